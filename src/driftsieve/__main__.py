@@ -1,0 +1,3 @@
+from driftsieve.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Evaluation and drift, as dataclasses."""

@@ -1,0 +1,1 @@
+"""Tables to arrays: roles, labels, leak audit, encoding and splits."""

@@ -1,0 +1,1 @@
+"""The deployable detector and its file."""

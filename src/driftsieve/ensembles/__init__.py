@@ -1,0 +1,1 @@
+"""scikit-learn classifiers made of many trees or learners."""

@@ -1,0 +1,27 @@
+"""The error that bad input raises, and the logger that carries notes to the user."""
+
+import difflib
+import logging
+from collections.abc import Iterable
+
+# Warnings reach standard error even when logging is not configured; the command also shows info.
+notes = logging.getLogger("driftsieve")
+
+
+class InputError(ValueError):
+    """Bad data, file or setting. The message names the place and the cause."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Quote the first few items for a message, and count the rest."""
+    names = [str(item) for item in items]
+    shown = ", ".join(repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def no_such(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for an unknown name, with the nearest known names or else the first few."""
+    known = list(known)
+    near = difflib.get_close_matches(str(name), known, n=3, cutoff=0.75)
+    hint = f"did you mean {listing(near)}?" if near else f"there are {listing(known, 20)}"
+    return InputError(f"no {kind} {name!r}; {hint}")

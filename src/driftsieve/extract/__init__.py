@@ -1,0 +1,1 @@
+"""Feature tables built from raw logs and reports."""

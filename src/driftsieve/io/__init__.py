@@ -1,0 +1,1 @@
+"""Files and streams to polars tables, and back."""

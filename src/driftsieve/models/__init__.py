@@ -1,0 +1,1 @@
+"""Fitted models as plain arrays. They predict without scikit-learn or XGBoost."""

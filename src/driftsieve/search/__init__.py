@@ -1,0 +1,1 @@
+"""What to try next: ask/tell strategies and the one loop that runs them."""

@@ -1,0 +1,1 @@
+"""scikit-learn selectors: a filter, a strategy and a scorer put together."""

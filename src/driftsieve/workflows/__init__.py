@@ -1,0 +1,1 @@
+"""Whole jobs: fit, select, compare and update."""
