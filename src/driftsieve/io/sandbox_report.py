@@ -1,0 +1,159 @@
+"""One Cuckoo 2 or CAPE report as counts of what the sample did.
+
+The structs name every field that is read. The decoder skips the rest without building it, which
+is where the speed comes from, and why the sandbox's own verdicts can never become features.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from driftsieve.errors import InputError
+
+HASHES = ("sha256", "sha1", "md5")
+KINDS = ("api", "category", "file", "registry", "dropped", "process")
+
+# Each summary feature, and the lists that hold it in Cuckoo's spelling and in CAPE's.
+_FILES_WRITTEN = ("file_written", "file_created", "file_recreated", "write_files")
+_SUMMARIES = {
+    "file:accessed": ("file_opened", "file_exists", "file_read", "file_deleted", "files")
+    + _FILES_WRITTEN,
+    "file:read": ("file_read", "read_files"),
+    "file:written": _FILES_WRITTEN,
+    "file:deleted": ("file_deleted", "delete_files"),
+    "registry:accessed": ("regkey_opened", "regkey_read", "regkey_written", "keys"),
+    "registry:read": ("regkey_read", "read_keys"),
+    "registry:written": ("regkey_written", "write_keys"),
+    "registry:deleted": ("regkey_deleted", "delete_keys"),
+    "process:commands": ("command_line", "executed_commands"),
+    "process:mutexes": ("mutex", "mutexes"),
+}
+_CUCKOO_CATEGORY = {"filesystem": "file", "synchronization": "synchronisation"}
+_LARGEST_COUNT = 2**53
+
+
+class _Call(msgspec.Struct, frozen=True, gc=False):
+    api: str
+    category: str | None = None
+    repeated: int = 0  # CAPE folds identical calls into one record
+
+
+class _Process(msgspec.Struct):
+    calls: list[_Call] = []
+
+
+class _CallCount(msgspec.Struct):
+    name: str
+    count: int
+
+
+class _Behavior(msgspec.Struct):
+    processes: list[_Process] = []
+    apistats: dict[str, dict[str, int]] = {}
+    summary: dict[str, Any] = {}
+
+
+class _File(msgspec.Struct):
+    sha256: str | None = None
+    sha1: str | None = None
+    md5: str | None = None
+    size: int | None = None
+    type: str | None = None
+
+
+class _Target(msgspec.Struct):
+    file: _File | None = None
+
+
+class _Document(msgspec.Struct):
+    behavior: _Behavior | None = None
+    target: _Target | None = None
+    dropped: list[_File] | None = None
+    data: "_Document | None" = None  # the REST API's envelope
+
+
+@dataclass
+class Report:
+    """A sample's hashes and counts, or else why there are none."""
+
+    hashes: dict[str, str] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    failure: str | None = None
+
+
+def parse_report(content: bytes) -> Report:
+    """Raises `InputError` unless `content` is a report of a run that recorded API calls."""
+    try:
+        document = msgspec.json.decode(content, type=_Document)
+        document = document.data or document
+        behavior = document.behavior or _Behavior()
+        counts = _call_counts(behavior) | _summary_counts(behavior)
+    except msgspec.ValidationError as error:
+        raise InputError(f"unknown report layout: {error}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"not readable as JSON: {error}") from error
+    except RecursionError as error:
+        raise InputError("JSON is nested too deeply") from error
+    if document.behavior is None and document.target is None:
+        raise InputError("unknown report layout: neither a Cuckoo 2 nor a CAPE report")
+    if not any(name.startswith("api:") for name in counts):
+        raise InputError("failed run: no API calls were recorded")
+    counts |= _dropped_counts(document.dropped or [])
+    if not all(0 <= count < _LARGEST_COUNT for count in counts.values()):
+        raise InputError("a count or size is negative or impossibly large")
+    sample = document.target.file if document.target else None
+    hashes = {kind: value.lower() for kind in HASHES if (value := getattr(sample, kind, None))}
+    return Report(hashes, counts)
+
+
+def _call_counts(behavior: _Behavior) -> dict[str, int]:
+    traced: Counter[str] = Counter()
+    categories: Counter[str] = Counter()
+    records = Counter(call for process in behavior.processes for call in process.calls)
+    for call, n_records in records.items():
+        traced[call.api] += n_records * (1 + call.repeated)
+        if call.category:
+            category = _CUCKOO_CATEGORY.get(call.category, call.category)
+            categories[category] += n_records * (1 + call.repeated)
+
+    # The sandbox's own totals stay whole when a trace has been cut or stripped.
+    totals: Counter[str] = Counter()
+    for per_process in behavior.apistats.values():
+        totals.update(per_process)
+    for total in msgspec.convert(behavior.summary.get("api_calls", []), list[_CallCount]):
+        totals[total.name] += total.count
+
+    return {
+        f"{kind}:{name}": count
+        for kind, counts in (("api", totals or traced), ("category", categories))
+        for name, count in counts.items()
+        if count and not (name.startswith("__") and name.endswith("__"))  # the monitor's notices
+    }
+
+
+def _summary_counts(behavior: _Behavior) -> dict[str, int]:
+    def entries(lists: tuple[str, ...]) -> set[str]:
+        found = (behavior.summary.get(name) or [] for name in lists)
+        return {entry for each in found for entry in msgspec.convert(each, list[str])}
+
+    counts = {feature: len(entries(lists)) for feature, lists in _SUMMARIES.items()}
+    written = [path.lower().rpartition("\\") for path in entries(_FILES_WRITTEN)]
+    extensions = {name.rpartition(".")[2] for _, _, name in written if "." in name}
+    return counts | {
+        "file:written_folders": len({folder for folder, _, _ in written}),
+        "file:written_extensions": len(extensions),
+        "process:traced": sum(bool(process.calls) for process in behavior.processes),
+    }
+
+
+def _dropped_counts(files: list[_File]) -> dict[str, int]:
+    kinds = [file.type or "" for file in files]
+    return {
+        "dropped:files": len(files),
+        "dropped:bytes": sum(file.size or 0 for file in files),
+        "dropped:executables": sum("executable" in kind for kind in kinds),
+        "dropped:text": sum("text" in kind for kind in kinds),
+        "dropped:opaque": kinds.count("data"),  # libmagic's word for encrypted or unknown content
+    }
