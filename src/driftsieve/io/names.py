@@ -1,0 +1,92 @@
+"""Column names: matching what the user typed to what a table has."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from driftsieve.errors import InputError, listing, no_such
+
+# The column that holds why a row could not be read; null on good rows.
+MALFORMED = "__malformed__"
+
+
+def fold(name: str) -> str:
+    """A name without its letter case and spaces."""
+    return "".join(name.split()).casefold()
+
+
+def match_names(wanted: Iterable[str], columns: Iterable[str]) -> dict[str, str]:
+    """For each wanted name that is found, its column: exact, or else the only one that folds alike.
+
+    A column that is wanted by its exact name answers to no other name.
+    """
+    wanted, exact = list(wanted), set(columns)
+    alike: dict[str, list[str]] = {}
+    if not exact.issuperset(wanted):
+        for column in exact.difference(wanted):
+            alike.setdefault(fold(column), []).append(column)
+    found = {}
+    for name in wanted:
+        if name in exact:
+            found[name] = name
+        elif len(candidates := alike.get(fold(name), [])) == 1:
+            found[name] = candidates[0]
+    return found
+
+
+def find_column(name: str, columns: Iterable[str]) -> str | None:
+    """The column called `name`, ignoring letter case and spaces if that leaves only one."""
+    return match_names([name], columns).get(name)
+
+
+def require_column(name: str, columns: Iterable[str]) -> str:
+    """As `find_column`, but an unknown name is an InputError."""
+    columns = list(columns)
+    found = find_column(name, columns)
+    if found is None:
+        raise no_such("column", name, columns)
+    return found
+
+
+def expand_columns(patterns: Iterable[str], columns: Iterable[str]) -> list[str]:
+    """The columns meant by names or `*` patterns, each once. Every pattern must match."""
+    patterns, columns = list(patterns), list(columns)
+    named = match_names(patterns, columns)
+    chosen = []
+    for pattern in patterns:
+        if pattern in named or "*" not in pattern:
+            chosen.append(named.get(pattern) or require_column(pattern, columns))
+            continue
+        matches = [column for column in columns if _fits(column, pattern)] or [
+            column for column in columns if _fits(fold(column), fold(pattern))
+        ]
+        if not matches:
+            raise InputError(f"no column matches {pattern!r}; there are {listing(columns, 20)}")
+        chosen += matches
+    return list(dict.fromkeys(chosen))
+
+
+def _fits(name: str, pattern: str) -> bool:
+    """Only `*` is special, since names hold brackets and question marks."""
+    first, *middle, last = pattern.split("*")
+    if not name.startswith(first):
+        return False
+    rest = name[len(first) :]
+    for part in middle:
+        if part not in rest:
+            return False
+        rest = rest[rest.index(part) + len(part) :]
+    return rest.endswith(last)
+
+
+def distinct_names(header: Iterable[str]) -> list[str]:
+    """Stripped names. A blank one becomes `column_N`; repeats of `a` become `a.1`, `a.2`."""
+    names = [name.strip() or f"column_{place}" for place, name in enumerate(header, 1)]
+    taken, seen = set(names), {MALFORMED}
+    repeats: Counter[str] = Counter()
+    for place, name in enumerate(names):
+        if name in seen:
+            while names[place] in taken or names[place] in seen:
+                repeats[name] += 1
+                names[place] = f"{name}.{repeats[name]}"
+        seen.add(names[place])
+    return names

@@ -1,0 +1,127 @@
+"""A file or standard input as a stream of decompressed bytes."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from driftsieve.errors import InputError, listing
+from driftsieve.io.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION
+
+Source = str | os.PathLike[str]
+STDIN = "-"
+
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_NOTES = re.compile(r"readme|licen[cs]e|.*\.(md|pdf|html?|names)$", re.IGNORECASE)
+
+
+def source_name(path: Source) -> str:
+    """What messages call this source."""
+    return "standard input" if path == STDIN else os.fspath(path)
+
+
+def is_side_file(path: PurePosixPath | Path) -> bool:
+    """Whether a path inside a folder or archive is hidden or is documentation."""
+    hidden = any(part.startswith((".", "__MACOSX", "~$", "_SUCCESS")) for part in path.parts)
+    return hidden or bool(_NOTES.match(path.name))
+
+
+@contextmanager
+def open_bytes(path: Source) -> Iterator[io.BufferedReader]:
+    """The content of a plain, gzip, bzip2, xz or one-file zip file, told apart by its first bytes.
+
+    Reading raises InputError if the file is damaged or expands past the limit.
+    """
+    name = source_name(path)
+    with ExitStack() as stack:
+        try:
+            file: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(_open(path))
+            stream = _decompressed(file, name, stack)
+        except (*_DAMAGE, RuntimeError) as error:  # zipfile's error for a password or odd method
+            raise _unreadable(name, error) from error
+        yield stream
+
+
+def _open(path: Source) -> io.BufferedReader:
+    return Path(path).open("rb")
+
+
+def _decompressed(file: Any, name: str, stack: ExitStack) -> io.BufferedReader:
+    if not hasattr(file, "peek"):
+        file = io.BufferedReader(_Metered(file, name))
+    magic = file.peek(10)
+    for pattern, decompressor in _DECOMPRESSORS.items():
+        if re.match(pattern, magic):
+            packed = _Metered(file, name)
+            content = stack.enter_context(decompressor(packed))
+            return io.BufferedReader(_Metered(content, name, lambda: packed.n_bytes))
+    if magic.startswith(b"PK\x03\x04"):
+        archive = stack.enter_context(zipfile.ZipFile(file))
+        if "xl/workbook.xml" in archive.namelist():
+            file.seek(0)
+            return file
+        member = _only_table(archive, name)
+        check_expansion(name, member.file_size, member.compress_size)
+        return io.BufferedReader(_Metered(stack.enter_context(archive.open(member)), name))
+    return file
+
+
+def _only_table(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    members = [
+        member
+        for member in archive.infolist()
+        if not member.is_dir() and not is_side_file(PurePosixPath(member.filename))
+    ]
+    if len(members) != 1:
+        held = listing(member.filename for member in members) or "none"
+        raise InputError(f"{name}: a zip file must hold one table, but holds {held}; unpack it")
+    return members[0]
+
+
+def check_expansion(name: str, n_bytes: int, n_packed: int) -> None:
+    """Refuse a decompression bomb."""
+    if n_bytes > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * n_packed):
+        raise InputError(
+            f"{name}: decompresses to over {FREE_EXPANSION_BYTES >> 20} MiB and over"
+            f" {MAX_EXPANSION} times its size, which is the limit; unpack it first if it is genuine"
+        )
+
+
+def _unreadable(name: str, error: Exception) -> InputError:
+    return InputError(f"{name}: cannot read: {getattr(error, 'strerror', None) or error}")
+
+
+class _Metered(io.RawIOBase):
+    """Counts the bytes that pass, and holds them to the limit if their packed size is known."""
+
+    def __init__(self, inner: Any, name: str, n_packed: Callable[[], int] | None = None) -> None:
+        self._inner, self._name, self._n_packed = inner, name, n_packed
+        self.n_bytes = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            data = self._inner.read(min(len(buffer), 1 << 20))
+        except _DAMAGE as error:
+            raise _unreadable(self._name, error) from error
+        buffer[: len(data)] = data
+        self.n_bytes += len(data)
+        if self._n_packed:
+            check_expansion(self._name, self.n_bytes, self._n_packed())
+        return len(data)

@@ -1,0 +1,148 @@
+"""Tables written as CSV, TSV, JSON Lines or Parquet."""
+
+import itertools
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from driftsieve.errors import InputError, listing
+from driftsieve.io.atomic import atomic_write
+from driftsieve.io.source import STDIN, Source
+
+# What a spreadsheet would run. A lone sign or a signed number is harmless and stays as it is.
+_FORMULA = r"^(\s*[=@+\-＝＠＋－]|[\t\r])"  # noqa: RUF001
+_HARMLESS = r"^[+-](\d+\.?\d*([eE][+-]?\d+)?)?$"
+# Unicode's control characters but for tab and line feed, and its overrides of text direction.
+_CONTROL = r"[\p{Cc}\u202a-\u202e\u2066-\u2069&&[^\t\n]]"
+
+
+def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Source | None) -> None:
+    """Write a table, or its batches one at a time, whole or not at all.
+
+    The ending of `path` picks the format. None writes CSV to standard output, batch by batch.
+    """
+    check_output(path)
+    batches = _alike([frames] if isinstance(frames, pl.DataFrame) else frames)
+    if path is None or path == STDIN:
+        sys.stdout.flush()
+        _write_delimited(batches, sys.stdout.buffer, separator=",")
+        return
+    with atomic_write(path) as file:
+        _WRITERS[Path(path).suffix.lower()](batches, file)
+
+
+def check_output(path: Source | None) -> None:
+    """Refuse a path that `write_table` could not write."""
+    if path is None or path == STDIN:
+        return
+    target = Path(path)
+    if target.suffix.lower() not in _WRITERS:
+        raise InputError(f"{path}: the ending picks the format; use one of {listing(_WRITERS)}")
+    check_writable(path)
+
+
+def check_writable(path: Source) -> None:
+    """Refuse a place where no file can be made."""
+    target = Path(path).resolve()
+    if os.path.isdir(target):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        raise InputError(f"{path}: cannot write: it is a folder")
+    if not os.path.isdir(target.parent):  # noqa: PTH112
+        raise InputError(f"{path}: cannot write: there is no folder {Path(path).parent}")
+    if not os.access(target.parent, os.W_OK | os.X_OK):
+        raise InputError(f"{path}: cannot write: permission denied")
+
+
+def _alike(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Batches with the first one's columns, in its order."""
+    names = None
+    for frame in frames:
+        names = names or frame.columns
+        if frame.columns != names and set(frame.columns) != set(names):
+            changed = sorted(set(names).symmetric_difference(frame.columns))
+            raise InputError(f"the columns change part of the way through: {listing(changed)}")
+        yield frame if frame.columns == names else frame[names]
+
+
+def _neutralised(text: pl.Series, on_terminal: bool) -> pl.Series:
+    if on_terminal:
+        text = text.str.replace_all(_CONTROL, "\ufffd")
+    runs = text.str.contains(_FORMULA)
+    if not runs.any():
+        return text
+    return ("'" + text).zip_with(runs & ~text.str.contains(_HARMLESS), text).alias(text.name)
+
+
+def _write_delimited(batches: Iterator[pl.DataFrame], file: BinaryIO, separator: str) -> None:
+    on_terminal = file.isatty()
+    for place, batch in enumerate(batches):
+        if place == 0:
+            names = _neutralised(pl.Series(batch.columns, dtype=pl.String), on_terminal)
+            quoted = '"' + names.str.replace_all('"', '""', literal=True) + '"'
+            header = quoted.zip_with(names.str.contains('[",;\t\r\n]'), names)
+            file.write(f"{separator.join(header)}\n".encode())
+        safe = pl.DataFrame(
+            _neutralised(column.cast(pl.String), on_terminal)
+            if column.dtype in (pl.String, pl.Categorical, pl.Enum)
+            else column
+            for column in batch.get_columns()
+        )
+        # Python does the writing, so that a closed pipe or a full disk raises its usual error.
+        for rows in safe.iter_slices(1 + 2_000_000 // max(safe.width, 1)):
+            file.write(rows.write_csv(include_header=False, separator=separator).encode())
+        file.flush()
+
+
+def _write_json_lines(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    for batch in batches:
+        for rows in batch.iter_slices(1 + 500_000 // max(batch.width, 1)):
+            file.write(rows.write_ndjson().encode())
+
+
+def _write_parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    first = next(batches, pl.DataFrame())
+    schema = pl.Schema({k: pl.String if v == pl.Null else v for k, v in first.schema.items()})
+    failures: list[BaseException] = []
+
+    def source(*_pushdowns: object) -> Iterator[pl.DataFrame]:
+        # polars would wrap an error of the batches' maker in one of its own.
+        try:
+            for batch in itertools.chain([first], batches):
+                yield batch if batch.schema == schema else _cast_exactly(batch, schema)
+        except BaseException as error:
+            failures.append(error)
+
+    try:
+        register_io_source(source, schema=schema).sink_parquet(file)
+    except pl.exceptions.PolarsError as error:
+        raise OSError(str(error)) from error
+    if failures:
+        raise failures[0]
+
+
+def _cast_exactly(batch: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    columns = []
+    for column in batch.get_columns():
+        cast = column.cast(schema[column.name], strict=False)
+        rounded = cast.dtype.is_integer() and column.dtype.is_float() and (cast != column).any()
+        if rounded or cast.null_count() > column.null_count():
+            raise InputError(
+                f"column {column.name!r} changes from {cast.dtype} to {column.dtype} part of the"
+                " way through, which Parquet cannot hold; write .csv or .jsonl"
+            )
+        columns.append(cast)
+    return pl.DataFrame(columns)
+
+
+_WRITERS: dict[str, Callable[[Iterator[pl.DataFrame], BinaryIO], None]] = {
+    ".csv": partial(_write_delimited, separator=","),
+    ".tsv": partial(_write_delimited, separator="\t"),
+    ".jsonl": _write_json_lines,
+    ".ndjson": _write_json_lines,
+    ".parquet": _write_parquet,
+}
