@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from driftsieve.errors import InputError
+from driftsieve.io.limits import MAX_DOCUMENT_BYTES
 from driftsieve.io.names import MALFORMED
 from driftsieve.io.sandbox_report import KINDS, Report, parse_report
 from driftsieve.io.source import open_bytes
@@ -16,7 +17,7 @@ from driftsieve.parallel import thread_map
 
 # Presence has names of its own, so that a model's columns say which of the two it was fitted on.
 PRESENCE_SUFFIX = ":called"
-MAX_REPORT_BYTES = 2**31
+_CHUNK_BYTES = 1 << 18
 
 _SECTION = re.compile(
     rb'"(?:behavior|info|statistics|target|CAPE|signatures|procmemory|static|dropped)"\s*:\s*[{\[]'
@@ -61,9 +62,11 @@ def load_reports(
 def _load(path: Path) -> Report:
     try:
         with open_bytes(path) as file:
-            content = file.read(MAX_REPORT_BYTES + 1)
-        if len(content) > MAX_REPORT_BYTES:
-            raise InputError(f"larger than the limit of {MAX_REPORT_BYTES:,} bytes")
+            content = bytearray()
+            while chunk := file.read(_CHUNK_BYTES):
+                content += chunk
+                if len(content) > MAX_DOCUMENT_BYTES:
+                    raise InputError(f"larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
         return parse_report(content)
     except InputError as error:
         return Report(failure=str(error).removeprefix(f"{path}: "))

@@ -83,7 +83,7 @@ class Report:
     failure: str | None = None
 
 
-def parse_report(content: bytes) -> Report:
+def parse_report(content: bytes | bytearray) -> Report:
     """Raises `InputError` unless `content` is a report of a run that recorded API calls."""
     try:
         document = msgspec.json.decode(content, type=_Document)
