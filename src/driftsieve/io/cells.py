@@ -1,0 +1,129 @@
+"""Columns of text cells become numbers, booleans or clean text."""
+
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+from driftsieve.io.numbers import decimal_mark, doubtful_cells, plain_numbers, written_numbers
+from driftsieve.io.reading import Reading
+
+MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN", "nan")
+# Among text these are values: UNSW-NB15's service `-`, or a cipher called `none`.
+MISSING_NUMBER = ("-", "--", "\u2013", "\u2014", ".", "na", "n.a.", "none", "missing", "unknown")
+_STRAY_SHARE = 0.05
+_ENOUGH_CELLS = 100  # fewer say too little about a column to overrule or bind other batches
+
+
+def clean_text(column: pl.Series) -> pl.Series:
+    """Text without surrounding spaces, and null where it spells a missing value."""
+    text = column.cast(pl.String)
+    distinct = text.unique() if len(text) > 1000 > 2 * text.head(1000).n_unique() else text
+    stripped = distinct.str.strip_chars()
+    if not ((stripped != distinct) | stripped.is_in(MISSING)).any():
+        return text
+    text = text.str.strip_chars()
+    return text.set(text.is_in(MISSING).fill_null(False), None)
+
+
+class Typer:
+    """Types one file's text columns, batch after batch.
+
+    A few stray cells among numbers or booleans become missing, with a note, or make their row
+    malformed where such rows are marked. More than a few make the column text.
+    """
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._texts: set[str] = set()
+        self._typed: dict[str, pl.DataType] = {}
+        self._declared: set[str] = set()
+        self._first_strays: dict[str, str] = {}
+        self.decimal = reading.request.decimal
+        self.doubtful_marks = ","
+
+    def declare_text(self, names: Iterable[str]) -> None:
+        self._texts.update(names)
+
+    def declare_numbers(self, names: Iterable[str]) -> None:
+        self._declared.update(names)
+
+    def is_text(self, name: str) -> bool:
+        return name in self._texts
+
+    def settle(self, column: pl.Series, lines: Sequence[int]) -> pl.Series:
+        """The typed column; `lines` holds each cell's line number, for messages."""
+        name = column.name
+        if name in self._texts:
+            return clean_text(column)
+        if column.dtype == pl.String:
+            column = self._from_text(column, lines).alias(name)
+        if column.null_count() == len(column):
+            return column.cast(self._typed.get(name, pl.Float64), strict=False)
+        if column.dtype != pl.String:
+            self._typed[name] = column.dtype
+        return column
+
+    def _from_text(self, column: pl.Series, lines: Sequence[int]) -> pl.Series:
+        name, text = column.name, column.str.strip_chars()
+        lowered = text.str.to_lowercase()
+        spelled_nan = lowered == "nan"
+        blank = (text.is_in(MISSING) | lowered.is_in(MISSING_NUMBER)).fill_null(True)
+        n_cells = len(text) - int(blank.sum())
+        known = name in self._typed or name in self._declared
+        if not n_cells and not known:
+            return clean_text(column)
+        cells = text.set(blank & ~spelled_nan.fill_null(False), None)
+        values = self._values(cells, lowered.set(blank, None))
+        strays = (values.is_null() & ~blank).arg_true()
+        n_values = n_cells - len(strays)
+        few_strays = len(strays) < n_values and len(strays) <= max(1, _STRAY_SHARE * n_cells)
+        stays = known and (n_cells < _ENOUGH_CELLS or self._reading.request.mark_malformed)
+        if few_strays or stays or not len(strays) or name in self._declared:
+            self._check_decimal(cells, lines)
+            self._report_strays(text, strays, lines, values.dtype)
+            return values
+        if n_values >= len(strays) or known:
+            example = text[strays[0]][:40]
+            self._reading.note(f"column {name!r} is read as text, since it holds {example!r}")
+        if n_cells >= _ENOUGH_CELLS:
+            self._texts.add(name)
+        return clean_text(column)
+
+    def _values(self, cells: pl.Series, lowered: pl.Series) -> pl.Series:
+        """The cells as numbers or as booleans, whichever fits more of them."""
+        numbers = plain_numbers(cells)
+        complete = numbers.null_count() == cells.null_count()
+        if complete and (self.decimal != "," or numbers.dtype.is_integer()):
+            return numbers
+        if cells.str.contains(r"^[+\-\u2212.,]?[\d\u221e]").any():
+            numbers = written_numbers(cells, decimal_mark(cells) or self.decimal or ".")
+        booleans = lowered.replace_strict({"true": True, "false": False}, default=None)
+        return booleans if booleans.null_count() < numbers.null_count() else numbers
+
+    def _check_decimal(self, cells: pl.Series, lines: Sequence[int]) -> None:
+        if self.decimal:
+            return
+        doubtful = doubtful_cells(cells, self.doubtful_marks).arg_true()
+        if len(doubtful):
+            self.decimal = decimal_mark(cells)
+            if not self.decimal:
+                raise self._reading.error(
+                    f"{cells[doubtful[0]]!r} in column {cells.name!r} could have a decimal mark"
+                    " or grouped thousands; name the decimal mark with --decimal . or --decimal ,",
+                    lines[doubtful[0]],
+                )
+
+    def _report_strays(
+        self, text: pl.Series, strays: pl.Series, lines: Sequence[int], dtype: pl.DataType
+    ) -> None:
+        kind = "true or false" if dtype == pl.Boolean else "a number"
+
+        def describe(row: int) -> str:
+            return f"{text[row][:40]!r} in column {text.name!r} is not {kind}"
+
+        if self._reading.request.mark_malformed:
+            for row in strays:
+                self._reading.malformed(lines[row], describe(row))
+        elif len(strays):
+            first = f"line {lines[strays[0]]}: {describe(strays[0])}; such cells read as missing"
+            self._reading.note(self._first_strays.setdefault(text.name, first), len(strays))

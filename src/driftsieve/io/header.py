@@ -1,0 +1,145 @@
+"""Where a table starts in separated text: its separator, any title lines, and its header."""
+
+import re
+from collections import Counter
+from itertools import islice
+from typing import NamedTuple
+
+from driftsieve.io.blocks import Block
+from driftsieve.io.cells import MISSING, MISSING_NUMBER
+from driftsieve.io.layouts import known_layout
+from driftsieve.io.names import distinct_names, fold
+from driftsieve.io.reading import Reading
+from driftsieve.io.records import Dialect
+
+SAMPLE_ROWS = 60
+_SAMPLE_BYTES = 1 << 18
+_SEPARATORS = (b"\t", b";", b",", b"|")  # in order of preference
+_NUMBER = re.compile(r"[+-]?([.,]?\d[\d.,]*(e[+-]?\d+)?|inf(inity)?)|true|false", re.IGNORECASE)
+_LABEL_NAMES = ("label", "class", "target", "y")
+
+
+class Row(NamedTuple):
+    line: int
+    offset: int
+    cells: list[str]
+
+    @property
+    def n_filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+class Head(NamedTuple):
+    dialect: Dialect
+    names: list[str]
+    body: Block  # the rest of the block, from the first row of data
+    rows: list[Row]  # a sample of the data
+    has_header: bool
+    layout: str | None = None
+
+
+def find_head(block: Block, reading: Reading) -> Head | None:
+    """The table that starts in this block, or None if the block is blank."""
+    dialect, rows = _split(block)
+    if not rows:
+        return None
+    reading.check_size(max(len(row.cells) for row in rows))
+    width = _usual_width(rows)
+    start, has_header = _start(rows, width, reading)
+    if start:
+        reading.note("lines above the table skipped", rows[start].line - rows[0].line)
+    first = rows[start]
+    body = block.after(first.offset)
+    if has_header:
+        following = next(islice(dialect.records(body), 1, None), None)
+        body = body.after(following.offset if following else len(body.data))
+        names = list(first.cells)
+        while len(names) > width and not names[-1]:
+            names.pop()
+        return Head(dialect, distinct_names(names), body, rows[start + 1 :], True)
+    rows = rows[start:]
+    if not any(row.cells[-1] for row in rows) and width > 1:  # a separator ends each line
+        width -= 1
+    layout = known_layout([row.cells[:width] for row in rows if len(row.cells) >= width])
+    title, names = layout or (None, distinct_names([""] * width))
+    if not layout:
+        reading.note(f"no header found, so the columns are named column_1 to column_{width}")
+    return Head(dialect, names, body, rows, False, title)
+
+
+def _split(block: Block) -> tuple[Dialect, list[Row]]:
+    """The separator that gives most rows one width, and the first rows split by it."""
+    best: tuple[Dialect, list[Row]] | None = None
+    most = 0
+    for separator in _SEPARATORS:
+        if block.data.find(separator, 0, _SAMPLE_BYTES) >= 0:
+            rows = _sample(block, Dialect(separator))
+            widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+            agreeing = max(widths.values(), default=0)
+            if agreeing > most and 3 * widths.total() >= len(rows):
+                best, most = (Dialect(separator), rows), agreeing
+    if best:
+        return best
+    spaced = _sample(block, Dialect(b" "))
+    if len({len(row.cells) for row in spaced}) == 1 and _numbers(spaced[-1].cells):
+        return Dialect(b" "), spaced
+    return Dialect(), _sample(block, Dialect())
+
+
+def _sample(block: Block, dialect: Dialect) -> list[Row]:
+    rows: list[Row] = []
+    for line, offset, cells in dialect.records(block):
+        if len(rows) == SAMPLE_ROWS or (len(rows) > 3 and offset > _SAMPLE_BYTES):
+            break
+        row = Row(line, offset, [cell.decode().strip() for cell in cells or ()])
+        if row.n_filled:
+            rows.append(row)
+    return rows
+
+
+def _usual_width(rows: list[Row]) -> int:
+    widths = Counter(len(row.cells) for row in rows)
+    return max(widths, key=lambda width: (width > 1, widths[width], width))
+
+
+def _start(rows: list[Row], width: int, reading: Reading) -> tuple[int, bool]:
+    """The index of the table's first row, and whether that row is a header."""
+    full = [place for place, row in enumerate(rows) if len(row.cells) == width]
+    fullest = max(rows[place].n_filled for place in full)
+
+    def is_title(row: Row) -> bool:
+        return 2 * row.n_filled <= fullest and not (row.n_filled > 1 and _numbers(row.cells))
+
+    start = next(place for place in full if not is_title(rows[place]))
+    below = [rows[place].cells for place in full if place > start]
+    if _is_header(rows[start].cells, below, reading):
+        return start, True
+    above = rows[start - 1]
+    if start and not _numbers(above.cells) and not above.cells[0].startswith("#"):
+        if 2 * above.n_filled > fullest or above.n_filled > 1:
+            return start - 1, True
+    return start, False
+
+
+def _is_header(cells: list[str], below: list[list[str]], reading: Reading) -> bool:
+    numbers = _numbers(cells)
+    if not numbers:
+        return True
+    if known_layout([cells]):
+        return False
+    for place, cell in enumerate(cells):
+        is_word = cell not in MISSING and cell.lower() not in MISSING_NUMBER
+        if is_word and not _NUMBER.fullmatch(cell):
+            column = [row[place] for row in below if row[place] not in MISSING]
+            if column and 2 * len(_numbers(column)) > len(column) and len(set(cells)) > 1:
+                return True
+    # What is left has numbers for names, such as the 0, 1, 2 that pandas gives an array.
+    asked = {fold(name) for name in reading.request.columns or ()}
+    folded = {fold(cell) for cell in cells}
+    counts_up = len(numbers) > 3 and numbers == [str(n) for n in range(len(numbers))]
+    named = not folded.isdisjoint(_LABEL_NAMES[:3]) or (bool(asked) and asked <= folded)
+    return counts_up or named
+
+
+def _numbers(cells: list[str]) -> list[str]:
+    return list(filter(_NUMBER.fullmatch, cells))

@@ -1,0 +1,95 @@
+"""What the caller asked of a read, and what there is to tell about one file."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from driftsieve.errors import InputError, notes
+from driftsieve.io.limits import MAX_COLUMNS, MAX_FILLED_CELLS
+from driftsieve.io.names import MALFORMED, match_names
+
+_MOST_NOTES = 12
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `read_batches`."""
+
+    columns: Sequence[str] | None = None
+    text_columns: Sequence[str] = ()
+    date_order: str | None = None
+    decimal: str | None = None
+    mark_malformed: bool = False
+
+    def wanted(self, names: Sequence[str]) -> list[str]:
+        """The names to read. If none was asked for, all, so that the caller can list them."""
+        found = set(match_names(self.columns or (), names).values())
+        return [name for name in names if name in found] or list(names)
+
+    def texts(self, names: Sequence[str]) -> set[str]:
+        """The names to keep as text."""
+        return set(match_names(self.text_columns, names).values())
+
+
+@dataclass
+class Reading:
+    """One file being read."""
+
+    name: str
+    request: Request
+    live: bool = False
+    # The columns where this format leaves zeros out, and whether it may leave any column out.
+    zero_columns: set[str] = field(default_factory=set)
+    omits_columns: bool = False
+    _tallies: Counter[str] = field(default_factory=Counter)
+    _faults: dict[int, str] = field(default_factory=dict)
+
+    def error(self, cause: str, line: int | None = None) -> InputError:
+        place = self.name if line is None else f"{self.name}, line {line}"
+        return InputError(f"{place}: {cause}")
+
+    def check_size(self, n_columns: int, n_filled_rows: int = 0) -> None:
+        """Refuse too many columns, or too many cells where the file does not spell each out."""
+        if n_columns > MAX_COLUMNS:
+            raise self.error(f"has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}")
+        if n_columns * n_filled_rows > MAX_FILLED_CELLS:
+            raise self.error(
+                f"{n_filled_rows:,} rows by {n_columns:,} columns is past the limit of"
+                f" {MAX_FILLED_CELLS:,} cells for a table whose file leaves cells out"
+            )
+
+    def note(self, what: str, count: int = 0) -> None:
+        """Tell the user once, with the total count: at the end, or now if there may be no end."""
+        if self.live and what not in self._tallies:
+            notes.warning("%s: %s", self.name, what)
+        self._tallies[what] += count
+
+    def finish(self) -> None:
+        """Give the notes that were waiting for their totals."""
+        if self.live:
+            return
+        for what, count in list(self._tallies.items())[:_MOST_NOTES]:
+            notes.warning("%s: %s%s", self.name, what, f": {count:,}" if count else "")
+        if len(self._tallies) > _MOST_NOTES:
+            notes.warning("%s: and %d more notes", self.name, len(self._tallies) - _MOST_NOTES)
+
+    def malformed(self, line: int, reason: str) -> None:
+        """Stop at a bad line, or report it and remember to mark it."""
+        if not self.request.mark_malformed:
+            raise self.error(reason, line)
+        if line not in self._faults:
+            notes.warning("%s", self.error(reason, line))
+            self._faults[line] = f"line {line}: {reason}"
+
+    def with_marks(self, frame: pl.DataFrame, lines: Sequence[int]) -> pl.DataFrame:
+        """The rows read from `lines`, with a row of nulls in the place of each malformed line."""
+        if not self._faults:
+            return frame
+        faults, self._faults = self._faults, {}
+        rows = {line: row for row, line in enumerate(lines) if line not in faults}
+        order = sorted([*rows, *faults])
+        places = pl.Series([rows.get(line) for line in order], dtype=pl.UInt32)
+        reasons = pl.Series(MALFORMED, [faults.get(line) for line in order], dtype=pl.String)
+        return pl.DataFrame([*(column.gather(places) for column in frame), reasons])

@@ -1,0 +1,212 @@
+"""Rows of separated text under a known header, shared by CSV, ARFF and Zeek.
+
+polars parses a block in one pass, with the types that earlier rows had. A block that it refuses,
+or might have misread, is checked record by record and parsed again.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from driftsieve.io.blocks import Block, Blocks
+from driftsieve.io.cells import Typer
+from driftsieve.io.limits import MAX_LINE_BYTES
+from driftsieve.io.reading import Reading
+from driftsieve.io.records import Dialect
+
+_WIDE = 256  # from this many columns on, small integers are kept in one byte
+_PACKED_STARTS = (b"x", b"\x1f", b"(")  # polars would try to decompress data that starts so
+
+
+class _Checked(NamedTuple):
+    data: bytes  # regular rows
+    lines: list[int]
+    rest: Block | None = None  # from a record that this header or block cannot complete
+    at_new_header: bool = False
+
+
+class RowParser:
+    """Turns blocks into frames. `types` holds the types that the file itself declares."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        dialect: Dialect,
+        reading: Reading,
+        types: Mapping[str, type[pl.DataType]] | None = None,
+        headers_recur: bool = False,
+    ) -> None:
+        reading.check_size(len(names))
+        self._names, self._dialect, self._reading = list(names), dialect, reading
+        self._wanted = reading.request.wanted(names)
+        self._header = [name.lower().encode() for name in names] if headers_recur else []
+        self._header_cells = set(self._header)
+        self._declared = dict(types or {})
+        self._schema: dict[str, pl.DataType | type[pl.DataType]] = {}
+        self.typer = Typer(reading)
+        self.typer.declare_text(reading.request.texts(names))
+        self.typer.declare_text(name for name, t in self._declared.items() if t == pl.String)
+        self.typer.declare_numbers(name for name, t in self._declared.items() if t.is_numeric())
+
+    def frames(self, blocks: Blocks) -> Iterator[pl.DataFrame]:
+        """A frame per block, up to the end or to a header with other columns."""
+        for block in blocks:
+            frame = self._parse_regular(block)
+            if frame is not None:
+                yield frame
+                continue
+            checked = self._check(block, blocks.more_is_waiting)
+            yield self._parse_checked(checked)
+            if checked.rest:
+                blocks.hand_back(checked.rest, extend=not checked.at_new_header)
+            if checked.at_new_header:
+                return
+
+    def parse(self, block: Block) -> pl.DataFrame:
+        """The frame of a block that ends with a whole record."""
+        frame = self._parse_regular(block)
+        return self._parse_checked(self._check(block, False)) if frame is None else frame
+
+    def _parse_regular(self, block: Block) -> pl.DataFrame | None:
+        data, width = block.data, len(self._names)
+        try:
+            if not self._schema:
+                self._guess_types(data)
+            frame = self._read(data, self._wanted)
+        except pl.exceptions.PolarsError:
+            return None
+        columns = frame.get_columns()
+        # polars pads short rows, and overlooks long ones unless it reads every column.
+        may_be_ragged = frame.width < width or columns[-1].has_nulls()
+        if may_be_ragged and not self._dialect.is_regular(data, width):
+            return None
+        if all(column.has_nulls() for column in columns) and self._has_blank_row(frame):
+            return None
+        if self._header and all(column.dtype == pl.String for column in columns):
+            name = self._wanted[0].lower()
+            if (columns[0].str.strip_chars().str.to_lowercase() == name).any() or (
+                self._reading.live
+            ):
+                return None
+        lines = range(block.line, block.line + frame.height)
+        if self._dialect.quoted and b'"' in data and data.count(b"\n") != frame.height:
+            return self._typed(columns, [record.line for record in self._dialect.records(block)])
+        return self._typed(columns, lines)
+
+    @staticmethod
+    def _has_blank_row(frame: pl.DataFrame) -> bool:
+        return frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
+
+    def _check(self, block: Block, more_is_waiting: bool) -> _Checked:
+        width, rows, lines = len(self._names), [], []
+        rest, at_new_header = None, False
+        for line, offset, cells in self._dialect.records(block, width + 1000):
+            if cells is None:
+                if more_is_waiting and len(block.data) - offset < MAX_LINE_BYTES // 16:
+                    rest = block.after(offset)
+                    break
+                self._reading.malformed(line, "a quote is not closed, or text follows it")
+            elif not cells[0].strip() and not b"".join(cells).strip():
+                if len(cells) > 1:
+                    self._reading.note("empty rows skipped", 1)
+            elif self._is_header(cells):
+                if [cell.strip().lower() for cell in cells] != self._header:
+                    rest, at_new_header = block.after(offset), True
+                    break
+                self._reading.note("repeats of the header skipped", 1)
+            elif len(cells) == width or (
+                len(cells) > width and not b"".join(cells[width:]).strip()
+            ):
+                rows.append(self._dialect.join(cells[:width]))
+                lines.append(line)
+            elif cells[0].startswith(b"#"):
+                self._reading.note("comment lines skipped", 1)
+            else:
+                fields = f"{len(cells)} field{'s' if len(cells) > 1 else ''}"
+                self._reading.malformed(line, f"ragged row: {fields} where {width} are expected")
+        return _Checked(b"\n".join([*rows, b""]), lines, rest, at_new_header)
+
+    def _is_header(self, cells: list[bytes]) -> bool:
+        known = self._header_cells
+        if cells[0].strip().lower() not in known and cells[-1].strip().lower() not in known:
+            return False
+        names = {cell.strip().lower() for cell in cells}
+        return 2 * len(names & known) > max(len(cells), len(known) // 2)
+
+    def _parse_checked(self, checked: _Checked) -> pl.DataFrame:
+        if not checked.lines:
+            return self._typed([pl.Series(name, dtype=pl.Null) for name in self._wanted], [])
+        if not self._schema:
+            self._guess_types(checked.data)
+        frame = self._read(checked.data, self._wanted, ignore_errors=True)
+        columns = {column.name: column for column in frame}
+        failed = [name for name, c in columns.items() if c.has_nulls() and c.dtype != pl.String]
+        if failed:
+            self._schema.update(dict.fromkeys(failed, pl.String))
+            columns.update((column.name, column) for column in self._read(checked.data, failed))
+        return self._typed(list(columns.values()), checked.lines)
+
+    def _typed(self, columns: list[pl.Series], lines: Sequence[int]) -> pl.DataFrame:
+        typed = []
+        for cells in columns:
+            column = self.typer.settle(cells, lines)
+            if cells.dtype == pl.String and self._polars_can_parse(cells, column):
+                self._schema[cells.name] = column.dtype
+            typed.append(column)
+        return self._reading.with_marks(pl.DataFrame(typed), lines)
+
+    def _polars_can_parse(self, cells: pl.Series, column: pl.Series) -> bool:
+        return (
+            column.dtype.is_numeric()
+            and self._is_safe(column.dtype)
+            and cells.null_count() < len(cells)
+            and cells.cast(column.dtype, strict=False).null_count() == cells.null_count()
+        )
+
+    def _is_safe(self, dtype: pl.DataType) -> bool:
+        """Whether polars reads this type as we would: 1.234 may be a grouped integer."""
+        if dtype == pl.Float64:
+            return (self.typer.decimal or self.typer.doubtful_marks) in (".", ",", ",.") and (
+                self.typer.decimal == "."
+                or (self.typer.decimal is None and "." not in self.typer.doubtful_marks)
+            )
+        return dtype in (pl.Int64, pl.Boolean)
+
+    def _guess_types(self, data: bytes) -> None:
+        sample = data[: data.index(b"\n", min(len(data) - 1, 1 << 16)) + 1]
+        guesses: list[pl.Series] = []
+        if len(self._declared) < len(self._names):
+            try:
+                guesses = self._read_csv(sample, infer_schema_length=None).get_columns()
+            except pl.exceptions.PolarsError:
+                pass
+        self._schema = dict.fromkeys(self._names, pl.String)
+        for name, guess in zip(self._names, guesses, strict=False):
+            if self._is_safe(guess.dtype):
+                is_flag = len(guesses) >= _WIDE and guess.dtype == pl.Int64 and guess[0] in (0, 1)
+                self._schema[name] = pl.Int8 if is_flag else guess.dtype
+        self._schema.update(self._declared)
+        self._schema.update({n: pl.String for n in self._names if self.typer.is_text(n)})
+
+    def _read(self, data: bytes, names: list[str], ignore_errors: bool = False) -> pl.DataFrame:
+        chosen = set(names)
+        places = [place for place, name in enumerate(self._names) if name in chosen]
+        return self._read_csv(
+            data,
+            schema=self._schema,
+            columns=places if len(places) < len(self._names) else None,
+            ignore_errors=ignore_errors,
+        )
+
+    def _read_csv(self, data: bytes, **options: object) -> pl.DataFrame:
+        disguised = data.startswith(_PACKED_STARTS)
+        return pl.read_csv(
+            b"\n" + data if disguised else data,
+            skip_lines=int(disguised),
+            has_header=False,
+            separator=self._dialect.separator.decode(),
+            quote_char='"' if self._dialect.quoted else None,
+            null_values=self._dialect.missing or None,
+            **options,  # type: ignore[arg-type]
+        )

@@ -1,0 +1,117 @@
+"""Zeek's tab-separated logs."""
+
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from driftsieve.io.blocks import Block, Blocks
+from driftsieve.io.names import distinct_names
+from driftsieve.io.reading import Reading
+from driftsieve.io.records import Dialect
+from driftsieve.io.rows import RowParser
+
+_TYPES: dict[str, type[pl.DataType]] = {
+    **dict.fromkeys(("time", "interval", "double"), pl.Float64),
+    **dict.fromkeys(("count", "int", "port"), pl.Int64),
+}
+_HEADER_LINE = re.compile(
+    rb"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)\b.?(.*?)\r?\n"
+)
+_LABEL_GAP = b"   "  # IoT-23 joins its label columns to the last one with three spaces
+
+# `tail` starts below the header, so conn.log's standard columns are known here.
+_CONN_ROW = re.compile(rb"\d+\.\d+\tC\w+\t([\w.:]+\t\d+\t){2}(tcp|udp|icmp|unknown_transport)\t")
+_CONN_COLUMNS = """
+    ts:time uid:string id.orig_h:addr id.orig_p:port id.resp_h:addr id.resp_p:port proto:enum
+    service:string duration:interval orig_bytes:count resp_bytes:count conn_state:string
+    local_orig:bool local_resp:bool missed_bytes:count history:string orig_pkts:count
+    orig_ip_bytes:count resp_pkts:count resp_ip_bytes:count tunnel_parents:set ip_proto:count
+"""
+
+
+def is_zeek(head: bytes) -> bool:
+    return bool(_HEADER_LINE.match(head) or _CONN_ROW.match(head)) and not re.match(
+        rb"#\w+[,;|]", head
+    )
+
+
+def read_zeek(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
+    """The rows of a log, or of several in a row, each under its own header."""
+    header: dict[str, bytes] = {}
+    log = None
+    for block in blocks:
+        for part in _parts(block):
+            if found := _HEADER_LINE.fullmatch(part.data):
+                key = found[1].decode()
+                if key == "fields":
+                    header.pop("types", None)
+                header[key], log = found[2], None
+                continue
+            if "fields" not in header:
+                header.update(_conn_header(part, reading))
+            log = log or _Log(header, reading, part.line)
+            yield log.parse(part)
+
+
+def _parts(block: Block) -> Iterator[Block]:
+    """Each header line, and each run of rows between them."""
+    data, line, start = block.data, block.line, 0
+    mark = data.find(b"#")
+    while mark >= 0:
+        at_line_start = mark == 0 or data[mark - 1] == ord("\n")
+        if at_line_start and (found := _HEADER_LINE.match(data, mark)):
+            if rows := data[start:mark]:
+                yield Block(rows, line)
+                line += rows.count(b"\n")
+            yield Block(found[0], line)
+            line, start = line + 1, found.end()
+        mark = data.find(b"#", data.index(b"\n", mark))
+    if start < len(data):
+        yield Block(data[start:], line)
+
+
+def _conn_header(rows: Block, reading: Reading) -> dict[str, bytes]:
+    columns = [column.encode().split(b":") for column in _CONN_COLUMNS.split()]
+    width = rows.data[: rows.data.index(b"\n")].count(b"\t") + 1
+    if not _CONN_ROW.match(rows.data) or width not in (len(columns) - 1, len(columns)):
+        raise reading.error("Zeek rows come before any #fields line; use tail -n +1", rows.line)
+    reading.note("no #fields line, so conn.log's standard columns are assumed")
+    names, types = zip(*columns[:width], strict=True)
+    return {"fields": b"\t".join(names), "types": b"\t".join(types)}
+
+
+class _Log:
+    """The rows under one header."""
+
+    def __init__(self, header: dict[str, bytes], reading: Reading, line: int) -> None:
+        spelled = header.get("separator", b"\t")
+        escape = re.fullmatch(rb"\\x([0-7][0-9a-fA-F])", spelled)
+        self._separator = bytes.fromhex(escape[1].decode()) if escape else spelled
+        if len(self._separator) != 1:
+            raise reading.error("the #separator must be one character", line)
+        self._has_gaps = _LABEL_GAP in header["fields"]
+        names = distinct_names(self._split(header["fields"]))
+        kinds = (
+            dict(zip(names, self._split(header["types"]), strict=False))
+            if "types" in header
+            else {}
+        )
+        types = {name: _TYPES.get(kind, pl.String) for name, kind in kinds.items()}
+        self._booleans = {name for name, kind in kinds.items() if kind == "bool"}
+        self._booleans -= reading.request.texts(names)
+        missing = header.get("unset_field", b"-"), header.get("empty_field", b"(empty)")
+        dialect = Dialect(self._separator, False, tuple(mark.decode() for mark in missing))
+        self._parser = RowParser(names, dialect, reading, types)
+
+    def _split(self, line: bytes) -> list[str]:
+        cells = line.strip().replace(_LABEL_GAP, self._separator).split(self._separator)
+        return [cell.decode() for cell in cells]
+
+    def parse(self, block: Block) -> pl.DataFrame:
+        if self._has_gaps:
+            block = Block(block.data.replace(_LABEL_GAP, self._separator), block.line)
+        frame = self._parser.parse(block)
+        return pl.DataFrame(
+            column == "T" if column.name in self._booleans else column for column in frame
+        )
