@@ -50,6 +50,9 @@ class Typer:
     def is_text(self, name: str) -> bool:
         return name in self._texts
 
+    def is_typed(self, name: str) -> bool:
+        return name in self._typed or name in self._declared
+
     def settle(self, column: pl.Series, lines: Sequence[int]) -> pl.Series:
         """The typed column; `lines` holds each cell's line number, for messages."""
         name = column.name
@@ -69,7 +72,7 @@ class Typer:
         spelled_nan = lowered == "nan"
         blank = (text.is_in(MISSING) | lowered.is_in(MISSING_NUMBER)).fill_null(True)
         n_cells = len(text) - int(blank.sum())
-        known = name in self._typed or name in self._declared
+        known = self.is_typed(name)
         if not n_cells and not known:
             return clean_text(column)
         cells = text.set(blank & ~spelled_nan.fill_null(False), None)

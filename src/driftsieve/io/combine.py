@@ -1,10 +1,14 @@
 """Batches from one file or many, put together as one table."""
 
+import re
 from collections.abc import Collection, Sequence
 
 import polars as pl
+import polars.selectors as cs
 
+from driftsieve.errors import listing, notes
 from driftsieve.io.names import match_names
+from driftsieve.io.reading import Reading
 
 
 class Spellings:
@@ -23,6 +27,39 @@ class Spellings:
                 frame.columns = names = respelled
             self._seen.update(dict.fromkeys(names))
         return frame
+
+
+def check_alike(parts: Sequence[tuple[Reading, pl.DataFrame]]) -> None:
+    """Refuse files that are not one table, and name the columns that only some of them have."""
+    first, expected = parts[0][0], parts[0][1].columns
+    told = set()
+    for reading, frame in parts[1:]:
+        differing = sorted(set(expected).symmetric_difference(frame.columns))
+        if not differing or (reading is first and reading.omits_columns) or reading in told:
+            continue
+        told.add(reading)
+        n_shared = len(set(expected).intersection(frame.columns))
+        difference = f"its columns differ from those that {first.name} starts with"
+        if 2 * n_shared < min(len(expected), frame.width):
+            raise reading.error(f"{difference}: {listing(differing)}")
+        if not reading.zero_columns:
+            notes.warning(
+                "%s: %s; missing where absent: %s", reading.name, difference, listing(differing)
+            )
+
+
+def without_spare_columns(table: pl.DataFrame) -> pl.DataFrame:
+    """The table less repeats of a column under its own name, and less blank, nameless columns."""
+    columns = {column.name: column for column in table}
+    nameless = [name for name in columns if re.fullmatch(r"column_\d+", name)]
+    has_header = len(nameless) < len(columns)
+    spare = [name for name in nameless if has_header and columns[name].null_count() == len(table)]
+    for name, column in columns.items():
+        original, _, copy_number = name.rpartition(".")
+        if copy_number.isdigit() and original in columns and column.equals(columns[original]):
+            notes.warning("column %r is there twice; one copy is kept", original)
+            spare.append(name)
+    return table.drop(cs.by_name(spare)) if spare else table
 
 
 def clashing_columns(frames: Sequence[pl.DataFrame]) -> list[str]:

@@ -1,10 +1,110 @@
 """The files that a folder stands for."""
 
+import os
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from driftsieve.io.reading import Request
-from driftsieve.io.source import Source
+from driftsieve.errors import InputError, listing, notes
+from driftsieve.io.jsonl import is_suricata, is_zeek_json
+from driftsieve.io.source import STDIN, Source, is_side_file, open_bytes
+from driftsieve.io.zeek import is_zeek
+
+_HEAD_BYTES = 1 << 16
+_TABLE_NAME = re.compile(
+    r"^[^.]*$|\.(csv|tsv|tab|psv|txt|data?|log|labeled|jsonl?|ndjson|parquet|pq|arff|xlsx"
+    r"|svm|svmlight|libsvm|gz|bz2|xz|zst|zip)($|[.-]\d)",
+    re.IGNORECASE,
+)
+_JSON_NAME = re.compile(r"\.json(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 
 
-def list_files(sources: list[Source], request: Request) -> list[Source]:
-    return [f for s in sources for f in (sorted(Path(s).iterdir()) if Path(s).is_dir() else [s])]
+def list_files(sources: Iterable[Source], columns: Sequence[str] | None) -> list[Source]:
+    """The sources, with each folder replaced by the tables in and below it, in name order."""
+    files: list[Source] = []
+    for source in sources:
+        is_folder = source != STDIN and os.path.isdir(source)  # noqa: PTH112 (never raises)
+        files += _tables_in(Path(source), columns) if is_folder else [source]
+    if not files:
+        raise InputError("no data was given")
+    return files
+
+
+def are_reports(files: Sequence[Source]) -> bool:
+    """Whether these are sandbox reports. One good report vouches for its damaged neighbours."""
+    if len(files) > 1 and not all(_JSON_NAME.search(os.fspath(file)) for file in files):
+        return False
+    return any(_is_report(_head(file)) for file in files)
+
+
+def can_reread(file: Source) -> bool:
+    """Pipes give their bytes only once."""
+    return file != STDIN and os.path.isfile(file)  # noqa: PTH113 (never raises)
+
+
+def _is_report(head: bytes) -> bool:
+    if not head.lstrip().startswith(b"{"):
+        return False
+    from driftsieve.io.sandbox import is_report  # brings numpy
+
+    return is_report(head)
+
+
+def _head(file: Source) -> bytes:
+    """The first bytes. If they cannot be read, the reader will say why."""
+    try:
+        if can_reread(file):
+            with open_bytes(file) as stream:
+                return stream.read(_HEAD_BYTES)
+    except InputError:
+        pass
+    return b""
+
+
+def _tables_in(folder: Path, columns: Sequence[str] | None) -> list[Path]:
+    files = [file for file in folder.rglob("*") if not is_side_file(file.relative_to(folder))]
+    files = sorted(filter(can_reread, files), key=_natural_order)
+    chosen = [file for file in files if _JSON_NAME.search(file.name)]
+    if are_reports(chosen):  # a sandbox keeps other JSON files beside each report.json
+        chosen = [file for file in chosen if file.name.startswith("report.json")] or chosen
+    else:
+        tables = [file for file in files if _TABLE_NAME.search(file.name) and file.stat().st_size]
+        chosen = _one_kind_of_log(folder, tables, columns or ())
+    if not chosen:
+        raise InputError(f"{folder}: the folder holds no tables")
+    if skipped := sorted(set(files).difference(chosen)):
+        notes.warning("%s: left out %s", folder, listing(f.relative_to(folder) for f in skipped))
+    return chosen
+
+
+def _natural_order(file: Path) -> str:
+    """day2 comes before day10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.as_posix())
+
+
+def _one_kind_of_log(folder: Path, files: list[Path], columns: Sequence[str]) -> list[Path]:
+    """Of a sensor's mixed logs, the kind with most of the needed columns, or else the flows."""
+    logs: dict[str, list[Path]] = {}
+    fit: dict[str, int] = {}
+    for file in files:
+        head = _head(file)
+        if kind := _kind_of_log(file, head):
+            logs.setdefault(kind, []).append(file)
+            fit[kind] = max(fit.get(kind, 0), sum(name.encode() in head for name in columns))
+    if not logs:
+        return files
+    best = [kind for kind in logs if fit[kind] == max(fit.values())]
+    flows = [kind for kind in ("conn", "eve") if kind in best]
+    if len(best) > 1 and not flows:
+        raise InputError(f"{folder}: holds the logs {listing(best)}; name the files of one kind")
+    return logs[(flows or best)[0]]
+
+
+def _kind_of_log(file: Path, head: bytes) -> str | None:
+    if is_suricata(head):
+        return "eve"
+    if not is_zeek(head) and not is_zeek_json(head):
+        return None
+    if path := re.search(rb'(?m)^#path\W+(\w+)|"_path": ?"(\w+)"', head):
+        return (path[1] or path[2]).decode()
+    return "conn" if b"conn_state" in head else file.name.partition(".")[0]

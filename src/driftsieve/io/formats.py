@@ -1,11 +1,12 @@
 """Which reader a file needs, told from its first bytes."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from driftsieve.io import arff, parquet, zeek
+from driftsieve.io import arff, jsonl, parquet, svmlight, xlsx, zeek
 from driftsieve.io.blocks import Blocks
 from driftsieve.io.delimited import read_delimited
 from driftsieve.io.reading import Reading
@@ -13,25 +14,43 @@ from driftsieve.io.reading import Reading
 Frames = Iterator[pl.DataFrame]
 Recogniser = Callable[[bytes], bool]
 
-_BINARY_FORMATS: list[tuple[Recogniser, Callable[[io.BufferedReader, Reading], Frames]]] = [
+_DOCUMENT_FORMATS: list[tuple[Recogniser, Callable[[io.BufferedReader, Reading], Frames]]] = [
     (parquet.is_parquet, parquet.read_parquet),
+    (xlsx.is_xlsx, xlsx.read_xlsx),
+    (jsonl.is_json_array, jsonl.read_json_array),
 ]
-_TEXT_FORMATS: list[tuple[Recogniser, Callable[[Blocks, Reading], Frames]]] = [
+# Text that is none of these is read as CSV or one of its relatives.
+_LINE_FORMATS: list[tuple[Recogniser, Callable[[Blocks, Reading], Frames]]] = [
     (zeek.is_zeek, zeek.read_zeek),
     (arff.is_arff, arff.read_arff),
+    (jsonl.is_json_lines, jsonl.read_json_lines),
+    (svmlight.is_svmlight, svmlight.read_svmlight),
 ]
+_REFUSALS = {
+    rb"\xff\xfe|\xfe\xff|([^\0]\0){4}|(\0[^\0]){4}": "is UTF-16 or UTF-32 text; save it as UTF-8",
+    rb"\x28\xb5\x2f\xfd": "is compressed with zstd; pipe it in: zstdcat FILE | driftsieve ... -",
+    rb"\xd0\xcf\x11\xe0": "is an old or encrypted Excel file; save it as .xlsx or .csv",
+    rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\n\r\r\n": "is a packet capture; run Zeek on it first",
+    rb"(?s).{257}ustar": "is a tar archive; unpack it and name the folder",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "is a web page or XML, not a table",
+    rb"version https://git-lfs": "is a Git LFS pointer, not the data; run git lfs pull",
+    rb"[^\0]{0,200}\0": "is not text, nor a table in any format that can be read",
+}
 
 
 def read_frames(stream: io.BufferedReader, reading: Reading) -> Frames:
     """The stream's rows in batches, whatever its format."""
     magic = stream.peek(512)
-    for recognises, read_binary in _BINARY_FORMATS:
+    for recognises, read_document in _DOCUMENT_FORMATS:
         if recognises(magic):
-            return read_binary(stream, reading)
+            return read_document(stream, reading)
+    for pattern, reason in _REFUSALS.items():
+        if re.match(pattern, magic):
+            raise reading.error(reason)
     blocks = Blocks(stream, reading)
     for block in blocks:
         if not block.data.isspace():
             blocks.hand_back(block)
-            readers = (read for recognises, read in _TEXT_FORMATS if recognises(block.data))
+            readers = (read for recognises, read in _LINE_FORMATS if recognises(block.data))
             return next(readers, read_delimited)(blocks, reading)
     return iter(())

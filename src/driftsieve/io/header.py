@@ -12,11 +12,11 @@ from driftsieve.io.names import distinct_names, fold
 from driftsieve.io.reading import Reading
 from driftsieve.io.records import Dialect
 
-SAMPLE_ROWS = 60
+_SAMPLE_ROWS = 60
 _SAMPLE_BYTES = 1 << 18
 _SEPARATORS = (b"\t", b";", b",", b"|")  # in order of preference
 _NUMBER = re.compile(r"[+-]?([.,]?\d[\d.,]*(e[+-]?\d+)?|inf(inity)?)|true|false", re.IGNORECASE)
-_LABEL_NAMES = ("label", "class", "target", "y")
+_LABEL_NAMES = ("label", "class", "target")
 
 
 class Row(NamedTuple):
@@ -89,7 +89,7 @@ def _split(block: Block) -> tuple[Dialect, list[Row]]:
 def _sample(block: Block, dialect: Dialect) -> list[Row]:
     rows: list[Row] = []
     for line, offset, cells in dialect.records(block):
-        if len(rows) == SAMPLE_ROWS or (len(rows) > 3 and offset > _SAMPLE_BYTES):
+        if len(rows) == _SAMPLE_ROWS or (len(rows) > 3 and offset > _SAMPLE_BYTES):
             break
         row = Row(line, offset, [cell.decode().strip() for cell in cells or ()])
         if row.n_filled:
@@ -114,10 +114,10 @@ def _start(rows: list[Row], width: int, reading: Reading) -> tuple[int, bool]:
     below = [rows[place].cells for place in full if place > start]
     if _is_header(rows[start].cells, below, reading):
         return start, True
+    # A header of another width than the rows: either one ends in a separator, or they are ragged.
     above = rows[start - 1]
-    if start and not _numbers(above.cells) and not above.cells[0].startswith("#"):
-        if 2 * above.n_filled > fullest or above.n_filled > 1:
-            return start - 1, True
+    if start and above.n_filled > 1 and not _numbers(above.cells) and above.cells[0][:1] != "#":
+        return start - 1, True
     return start, False
 
 
@@ -137,7 +137,7 @@ def _is_header(cells: list[str], below: list[list[str]], reading: Reading) -> bo
     asked = {fold(name) for name in reading.request.columns or ()}
     folded = {fold(cell) for cell in cells}
     counts_up = len(numbers) > 3 and numbers == [str(n) for n in range(len(numbers))]
-    named = not folded.isdisjoint(_LABEL_NAMES[:3]) or (bool(asked) and asked <= folded)
+    named = not folded.isdisjoint(_LABEL_NAMES) or (bool(asked) and asked <= folded)
     return counts_up or named
 
 

@@ -6,19 +6,20 @@ import polars as pl
 
 
 def flat_columns(columns: Iterable[pl.Series]) -> Iterator[pl.Series]:
-    """A struct's fields become `outer.inner`; a list becomes text with commas, as Zeek writes it."""
+    """The columns, with each struct's fields as `outer.inner`."""
     for column in columns:
         if column.dtype == pl.Struct:
             fields = column.struct.unnest() if column.struct.fields else ()
             yield from flat_columns(field.alias(f"{column.name}.{field.name}") for field in fields)
         else:
-            yield _simple(column)
+            yield column
 
 
-def _simple(column: pl.Series) -> pl.Series:
+def simple(column: pl.Series) -> pl.Series:
+    """Numbers, booleans, times or text. A list is text with commas, as Zeek writes it."""
     dtype = column.dtype
     if isinstance(dtype, pl.Array):
-        return _simple(column.arr.to_list())
+        return simple(column.arr.to_list())
     if isinstance(dtype, pl.List):
         if not dtype.inner.is_nested():
             return column.cast(pl.List(pl.String)).list.join(",")

@@ -7,7 +7,7 @@ import polars as pl
 
 from driftsieve.io.cells import clean_text
 from driftsieve.io.names import distinct_names
-from driftsieve.io.nested import flat_columns
+from driftsieve.io.nested import flat_columns, simple
 from driftsieve.io.reading import Reading
 
 _BATCH_CELLS = 16_000_000
@@ -34,7 +34,7 @@ def read_parquet(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataF
         for start in range(0, n_rows, step):
             columns = flat_columns(table.slice(start, step).collect())
             yield pl.DataFrame(
-                _cleaned(column.alias(name), name in texts)
+                _cleaned(simple(column).alias(name), name in texts)
                 for name, column in zip(names, columns, strict=True)
                 if name in wanted
             )

@@ -33,7 +33,7 @@ class Request:
         return set(match_names(self.text_columns, names).values())
 
 
-@dataclass
+@dataclass(eq=False)
 class Reading:
     """One file being read."""
 
@@ -83,11 +83,14 @@ class Reading:
             notes.warning("%s", self.error(reason, line))
             self._faults[line] = f"line {line}: {reason}"
 
-    def with_marks(self, frame: pl.DataFrame, lines: Sequence[int]) -> pl.DataFrame:
+    def with_marks(
+        self, frame: pl.DataFrame, lines: Sequence[int], ends_block: bool = True
+    ) -> pl.DataFrame:
         """The rows read from `lines`, with a row of nulls in the place of each malformed line."""
-        if not self._faults:
+        due = [line for line in self._faults if ends_block or line <= lines[-1]]
+        if not due:
             return frame
-        faults, self._faults = self._faults, {}
+        faults = {line: self._faults.pop(line) for line in due}
         rows = {line: row for row, line in enumerate(lines) if line not in faults}
         order = sorted([*rows, *faults])
         places = pl.Series([rows.get(line) for line in order], dtype=pl.UInt32)

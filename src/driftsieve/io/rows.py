@@ -5,6 +5,7 @@ or might have misread, is checked record by record and parsed again.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import polars as pl
@@ -167,20 +168,16 @@ class RowParser:
     def _is_safe(self, dtype: pl.DataType) -> bool:
         """Whether polars reads this type as we would: 1.234 may be a grouped integer."""
         if dtype == pl.Float64:
-            return (self.typer.decimal or self.typer.doubtful_marks) in (".", ",", ",.") and (
-                self.typer.decimal == "."
-                or (self.typer.decimal is None and "." not in self.typer.doubtful_marks)
-            )
+            mark = self.typer.decimal
+            return mark == "." if mark else "." not in self.typer.doubtful_marks
         return dtype in (pl.Int64, pl.Boolean)
 
     def _guess_types(self, data: bytes) -> None:
         sample = data[: data.index(b"\n", min(len(data) - 1, 1 << 16)) + 1]
         guesses: list[pl.Series] = []
         if len(self._declared) < len(self._names):
-            try:
+            with suppress(pl.exceptions.PolarsError):
                 guesses = self._read_csv(sample, infer_schema_length=None).get_columns()
-            except pl.exceptions.PolarsError:
-                pass
         self._schema = dict.fromkeys(self._names, pl.String)
         for name, guess in zip(self._names, guesses, strict=False):
             if self._is_safe(guess.dtype):

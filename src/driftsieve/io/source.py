@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from driftsieve.errors import InputError, listing
-from driftsieve.io.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION
+from driftsieve.io.limits import FREE_EXPANSION_BYTES, MAX_DOCUMENT_BYTES, MAX_EXPANSION
 
 Source = str | os.PathLike[str]
 STDIN = "-"
@@ -25,7 +25,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\xfd7zXZ\x00": lzma.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
 }
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _NOTES = re.compile(r"readme|licen[cs]e|.*\.(md|pdf|html?|names)$", re.IGNORECASE)
 
 
@@ -51,9 +51,18 @@ def open_bytes(path: Source) -> Iterator[io.BufferedReader]:
         try:
             file: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(_open(path))
             stream = _decompressed(file, name, stack)
-        except (*_DAMAGE, RuntimeError) as error:  # zipfile's error for a password or odd method
+        except (*DAMAGE, RuntimeError) as error:  # zipfile's error for a password or odd method
             raise _unreadable(name, error) from error
         yield stream
+
+
+def read_document(stream: io.BufferedReader, name: str) -> bytes:
+    """All of a stream whose format cannot be read piece by piece."""
+    content = io.BytesIO()
+    while content.write(stream.read(1 << 20)):
+        if content.tell() > MAX_DOCUMENT_BYTES:
+            raise InputError(f"{name}: larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+    return content.getvalue()
 
 
 def _open(path: Source) -> io.BufferedReader:
@@ -68,7 +77,7 @@ def _decompressed(file: Any, name: str, stack: ExitStack) -> io.BufferedReader:
         if re.match(pattern, magic):
             packed = _Metered(file, name)
             content = stack.enter_context(decompressor(packed))
-            return io.BufferedReader(_Metered(content, name, lambda: packed.n_bytes))
+            return io.BufferedReader(_Metered(content, name, packed))
     if magic.startswith(b"PK\x03\x04"):
         archive = stack.enter_context(zipfile.ZipFile(file))
         if "xl/workbook.xml" in archive.namelist():
@@ -106,10 +115,10 @@ def _unreadable(name: str, error: Exception) -> InputError:
 
 
 class _Metered(io.RawIOBase):
-    """Counts the bytes that pass, and holds them to the limit if their packed size is known."""
+    """Counts the bytes that pass, and holds them to the limit that their `packed` form sets."""
 
-    def __init__(self, inner: Any, name: str, n_packed: Callable[[], int] | None = None) -> None:
-        self._inner, self._name, self._n_packed = inner, name, n_packed
+    def __init__(self, inner: Any, name: str, packed: "_Metered | None" = None) -> None:
+        self._inner, self._name, self._packed = inner, name, packed
         self.n_bytes = 0
 
     def readable(self) -> bool:
@@ -118,10 +127,10 @@ class _Metered(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             data = self._inner.read(min(len(buffer), 1 << 20))
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise _unreadable(self._name, error) from error
         buffer[: len(data)] = data
         self.n_bytes += len(data)
-        if self._n_packed:
-            check_expansion(self._name, self.n_bytes, self._n_packed())
+        if self._packed:
+            check_expansion(self._name, self.n_bytes, self._packed.n_bytes)
         return len(data)

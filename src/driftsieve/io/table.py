@@ -2,25 +2,35 @@
 
 import math
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
+import polars.selectors as cs
 
 from driftsieve.errors import InputError, listing, notes
-from driftsieve.io.cells import Typer
-from driftsieve.io.combine import Spellings, clashing_columns, stack
-from driftsieve.io.folders import list_files
+from driftsieve.io.combine import (
+    Spellings,
+    check_alike,
+    clashing_columns,
+    stack,
+    without_spare_columns,
+)
+from driftsieve.io.folders import are_reports, can_reread, list_files
 from driftsieve.io.formats import read_frames
 from driftsieve.io.names import MALFORMED
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.source import STDIN, Source, open_bytes, source_name
-from driftsieve.io.times import NUMERIC_DATE, check_date_order, parse_times
+from driftsieve.io.times import NUMERIC_DATE, check_date_order, looks_like_times, parse_times
 
 __all__ = ["MALFORMED", "Sources", "read_batches", "read_table"]
 
 Sources = Source | Iterable[Source]
+
+_REPORTS_PER_BATCH = 256
+_SURELY_FITS_BYTES = 512 << 20
+_UNSW_PARTITIONS = {82_332: ("test", "train"), 175_341: ("train", "test")}
 
 
 def read_table(
@@ -45,18 +55,17 @@ def read_table(
         Columns to keep as text even if they look like numbers, so that 007 stays 007.
     """
     request = _request(None, text_columns, date_order, decimal, False)
-    paths = list_files(_as_list(sources), request)
-    parts = list(_read(paths, request))
-    frames = [frame for _, frame in parts]
-    clashing = clashing_columns(frames)
+    paths = list_files(_as_list(sources), None)
+    parts = _gather(paths, request)
+    check_alike(parts)
+    clashing = clashing_columns([frame for _, frame in parts])
     if clashing:
-        notes.warning("%s: numbers in some rows and text in others", listing(clashing))
-        if all(os.path.isfile(path) for path in paths):  # noqa: PTH113
-            again = replace(request, columns=None, text_columns=[*text_columns, *clashing])
-            frames = [frame for _, frame in _read(paths, again)]
-    _check_alike(parts)
-    zero_columns = set().union(*{id(r): r.zero_columns for r, _ in parts}.values())
-    return _without_spare_columns(stack(frames, zero_columns))
+        notes.warning("%s: read as text, though some stretches hold numbers", listing(clashing))
+        if all(map(can_reread, paths)):  # once more, to keep those numbers as they were written
+            parts.clear()
+            parts = _gather(paths, replace(request, text_columns=[*text_columns, *clashing]))
+    zero_columns = set().union(*(reading.zero_columns for reading in dict(parts)))
+    return without_spare_columns(stack([frame for _, frame in parts], zero_columns))
 
 
 def read_batches(
@@ -75,7 +84,7 @@ def read_batches(
     Each batch is typed on what has been seen so far, so integers may widen to floats later on.
     """
     request = _request(columns, text_columns, date_order, decimal, mark_malformed)
-    paths = list_files(_as_list(sources), request)
+    paths = list_files(_as_list(sources), columns)
     return (frame for _, frame in _read(paths, request))
 
 
@@ -97,7 +106,11 @@ def _request(
 
 
 def _read(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:
+    if are_reports(paths):
+        yield from _read_reports(paths, request)
+        return
     spellings = Spellings()
+    rowless = []
     for path in paths:
         reading = Reading(source_name(path), request, live=path == STDIN)
         n_rows = 0
@@ -105,19 +118,83 @@ def _read(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.D
             for frame in read_frames(stream, reading):
                 if frame.height:
                     n_rows += frame.height
-                    yield reading, spellings.apply(_finished(frame, reading))
-        if not n_rows:
-            raise reading.error("is empty: it has no rows of data")
+                    _count_non_finite(frame, reading)
+                    yield reading, spellings.apply(_with_dates(frame, reading))
+        _note_swapped_partition(path, n_rows, reading)
         reading.finish()
+        if not n_rows:
+            rowless.append(reading.name)
+    if len(rowless) == len(paths):
+        raise InputError(f"{rowless[0]}: is empty: it has no rows of data")
+    if rowless:
+        notes.warning("no rows of data in %s", listing(rowless))
 
 
-def _finished(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
-    return frame
+def _read_reports(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:
+    from driftsieve.io.sandbox import is_report_feature, read_reports
+
+    reading = Reading("the sandbox reports", request, omits_columns=True)
+    n_rows = 0
+    for start in range(0, len(paths), _REPORTS_PER_BATCH):
+        frame = read_reports(paths[start : start + _REPORTS_PER_BATCH], request.columns)
+        for report, reason in frame[["report", MALFORMED]].drop_nulls().iter_rows():
+            notes.warning("%s: %s", report, reason)
+        if not request.mark_malformed:
+            if n_failed := frame[MALFORMED].count():
+                reading.note("failed or unreadable ones left out", n_failed)
+            frame = frame.filter(frame[MALFORMED].is_null()).drop(MALFORMED)
+        reading.zero_columns.update(filter(is_report_feature, frame.columns))
+        if frame.height:
+            n_rows += frame.height
+            yield reading, frame
+    if not n_rows:
+        raise reading.error("none could be read")
+    reading.finish()
 
 
-def _check_alike(parts: list[tuple[Reading, pl.DataFrame]]) -> None:
-    pass
+def _count_non_finite(frame: pl.DataFrame, reading: Reading) -> None:
+    floats = frame.select(cs.float())
+    sums = floats.sum().row(0) if floats.width else ()
+    for column, total in zip(floats, sums, strict=True):
+        if not math.isfinite(total) and (count := int((~column.is_finite()).sum())):
+            reading.note(f"infinite or NaN cells in {column.name!r}", count)
 
 
-def _without_spare_columns(table: pl.DataFrame) -> pl.DataFrame:
-    return table
+def _with_dates(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
+    """Dates like 01/02/2024 as times, if their order was given."""
+    order = reading.request.date_order
+    if order is None:
+        return frame
+    texts = reading.request.texts(frame.columns)
+    dates = [
+        parse_times(column, date_order=order)
+        for column in frame.select(cs.string())
+        if column.name not in texts
+        and column.str.contains(NUMERIC_DATE).any()
+        and looks_like_times(column)
+    ]
+    return frame.with_columns(dates)
+
+
+def _note_swapped_partition(path: Source, n_rows: int, reading: Reading) -> None:
+    name = Path(path).name.lower()
+    for rows, (own_word, other_word) in _UNSW_PARTITIONS.items():
+        if n_rows == rows and other_word in name and own_word not in name:
+            reading.note(
+                f"{rows:,} rows is the size of UNSW-NB15's {own_word}ing partition;"
+                " many copies swap the names of the two partitions"
+            )
+
+
+def _gather(paths: list[Source], request: Request) -> list[tuple[Reading, pl.DataFrame]]:
+    """Every batch, unless they would fill the memory."""
+    parts, size = [], 0
+    for reading, frame in _read(paths, request):
+        parts.append((reading, frame))
+        size += int(frame.estimated_size())
+        if size > _SURELY_FITS_BYTES:
+            from psutil import virtual_memory
+
+            if virtual_memory().available < _SURELY_FITS_BYTES:
+                raise reading.error(f"the table does not fit in memory: over {size >> 20:,} MiB")
+    return parts

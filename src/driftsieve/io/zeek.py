@@ -22,12 +22,13 @@ _LABEL_GAP = b"   "  # IoT-23 joins its label columns to the last one with three
 
 # `tail` starts below the header, so conn.log's standard columns are known here.
 _CONN_ROW = re.compile(rb"\d+\.\d+\tC\w+\t([\w.:]+\t\d+\t){2}(tcp|udp|icmp|unknown_transport)\t")
-_CONN_COLUMNS = """
+_CONN_FIELDS = """
     ts:time uid:string id.orig_h:addr id.orig_p:port id.resp_h:addr id.resp_p:port proto:enum
     service:string duration:interval orig_bytes:count resp_bytes:count conn_state:string
     local_orig:bool local_resp:bool missed_bytes:count history:string orig_pkts:count
     orig_ip_bytes:count resp_pkts:count resp_ip_bytes:count tunnel_parents:set ip_proto:count
 """
+CONN_COLUMNS = dict(field.split(":") for field in _CONN_FIELDS.split())
 
 
 def is_zeek(head: bytes) -> bool:
@@ -72,13 +73,12 @@ def _parts(block: Block) -> Iterator[Block]:
 
 
 def _conn_header(rows: Block, reading: Reading) -> dict[str, bytes]:
-    columns = [column.encode().split(b":") for column in _CONN_COLUMNS.split()]
     width = rows.data[: rows.data.index(b"\n")].count(b"\t") + 1
-    if not _CONN_ROW.match(rows.data) or width not in (len(columns) - 1, len(columns)):
+    if not _CONN_ROW.match(rows.data) or width not in (len(CONN_COLUMNS) - 1, len(CONN_COLUMNS)):
         raise reading.error("Zeek rows come before any #fields line; use tail -n +1", rows.line)
     reading.note("no #fields line, so conn.log's standard columns are assumed")
-    names, types = zip(*columns[:width], strict=True)
-    return {"fields": b"\t".join(names), "types": b"\t".join(types)}
+    names, types = list(CONN_COLUMNS)[:width], list(CONN_COLUMNS.values())[:width]
+    return {"fields": "\t".join(names).encode(), "types": "\t".join(types).encode()}
 
 
 class _Log:

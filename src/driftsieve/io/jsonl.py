@@ -1,0 +1,193 @@
+"""JSON Lines and arrays of objects, Zeek's JSON logs and Suricata's eve.json among them."""
+
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from driftsieve.io.blocks import Block, Blocks
+from driftsieve.io.cells import Typer
+from driftsieve.io.json_values import TOO_DEEP, Values, flat_record, record_columns
+from driftsieve.io.limits import MAX_JSON_DEPTH
+from driftsieve.io.names import distinct_names, match_names
+from driftsieve.io.nested import flat_columns, simple
+from driftsieve.io.reading import Reading
+from driftsieve.io.source import read_document
+from driftsieve.io.zeek import CONN_COLUMNS
+
+_SURICATA = re.compile(rb'"event_type": ?"(\w+)"')
+_ZEEK_PATH = re.compile(rb'"_path": ?"(\w+)"')
+_BRACKETS_AS_BRACES = bytes.maketrans(b"[", b"{")
+_FEW_COLUMNS = 3  # so few may all be unset in a sound record
+_NOT_OPENING = bytes(set(range(256)).difference(b"[{\n"))
+
+
+def is_json_lines(head: bytes) -> bool:
+    """An object on the first line, or on the second if a stream starts in the middle of one."""
+    return bool(re.match(rb'\s*\{\s*["}]|.*\n\{"[^"].*\}\r?\n', head))
+
+
+def is_json_array(head: bytes) -> bool:
+    return bool(re.match(rb"(\xef\xbb\xbf)?\s*\[\s*[{\[\]]", head))
+
+
+def is_suricata(head: bytes) -> bool:
+    own_keys = rb'"(flow_id|stats)":|"src_ip":.*"dest_ip":.*"flow":'
+    first_lines = b"\n".join(line[:1000] for line in head.split(b"\n", 20)[:20])
+    return bool(_SURICATA.search(first_lines) and re.search(own_keys, first_lines))
+
+
+def is_zeek_json(head: bytes) -> bool:
+    return bool(re.match(rb'\s*\{("_\w+": ?"[^"]*", ?)*"ts":.*"(uid|id\.orig_h)":', head[:1000]))
+
+
+def read_json_lines(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
+    """A row per object. Of Suricata's events only flows are rows."""
+    table = None
+    for block in blocks:
+        is_sensor_log = is_suricata(block.data) or is_zeek_json(block.data)
+        table = table or _Table(reading, is_sensor_log)
+        lines = table.chosen_lines(block)
+        data = b"\n".join(lines.values())
+        columns = _parse_with_polars(data, len(lines), reading)
+        if columns is not None:
+            yield table.frame(columns, list(lines))
+        else:
+            records = _parse_one_by_one(lines, reading)
+            yield table.frame(record_columns(list(records.values()), reading), list(records))
+    if table:
+        table.report_absent()
+
+
+def read_json_array(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataFrame]:
+    text = read_document(file, reading.name).decode("utf-8-sig", errors="replace")
+    try:
+        records = [flat_record(record) for record in json.loads(text)]
+    except RecursionError as error:
+        raise reading.error(TOO_DEEP) from error
+    except ValueError as error:
+        raise reading.error(f"not a JSON array of objects: {error}") from error
+    table = _Table(reading, is_sensor_log=False)
+    yield table.frame(record_columns(records, reading), range(1, len(records) + 1))
+    table.report_absent()
+
+
+def _parse_with_polars(data: bytes, n_lines: int, reading: Reading) -> list[Values] | None:
+    """The columns, or None if the lines need a closer look."""
+    openings = data.translate(_BRACKETS_AS_BRACES, _NOT_OPENING)
+    if not data.startswith(b"{") or b"{" * MAX_JSON_DEPTH in openings:  # polars recurses unchecked
+        return None
+    try:
+        schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
+        empty = list(flat_columns(pl.DataFrame(schema=schema)))
+        reading.check_size(len(empty), n_lines)
+        if any(isinstance(c.dtype, pl.List) and c.dtype.inner.is_nested() for c in empty):
+            return None
+        frame = pl.read_ndjson(data, schema=schema)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        return None
+    if frame.height != n_lines:
+        return None
+    return [Values(simple(column), _holds(column, data)) for column in flat_columns(frame)]
+
+
+def _holds(column: pl.Series, data: bytes) -> str:
+    if column.dtype != pl.String:
+        return "lists" if column.dtype == pl.List else "other"
+    # polars turns numbers into text if one value of their key is text.
+    may_be_mixed = column.head(1000).cast(pl.Float64, strict=False).is_not_null().any()
+    key = re.escape(column.name.rpartition(".")[2].encode())
+    return "other" if may_be_mixed and re.search(key + rb'": ?-?\d', data) else "strings"
+
+
+def _parse_one_by_one(lines: dict[int, bytes], reading: Reading) -> dict[int, dict[str, object]]:
+    records = {}
+    for line, text in lines.items():
+        try:
+            records[line] = flat_record(json.loads(text.decode()))
+        except json.JSONDecodeError as error:
+            reading.malformed(line, f"not valid JSON: {error.msg} (column {error.colno})")
+        except RecursionError:
+            reading.malformed(line, TOO_DEEP)
+        except ValueError as error:
+            reading.malformed(line, str(error))
+    return records
+
+
+class _Table:
+    """What the records of one file have in common."""
+
+    def __init__(self, reading: Reading, is_sensor_log: bool) -> None:
+        self._reading, self._is_sensor_log = reading, is_sensor_log
+        self._typer = Typer(reading)
+        self._kind: tuple[re.Pattern[bytes], bytes] | None = None
+        self._absent = dict.fromkeys(reading.request.columns or ())
+        reading.omits_columns = True
+
+    def chosen_lines(self, block: Block) -> dict[int, bytes]:
+        """The lines by number, less blank ones and a sensor's other kinds of event."""
+        if is_suricata(block.data):
+            self._kind, self._is_sensor_log = (_SURICATA, b"flow"), True
+        elif self._is_sensor_log and re.search(rb'"_path": ?"conn"', block.data):
+            self._kind = _ZEEK_PATH, b"conn"
+        lines = dict(enumerate(block.data.split(b"\n"), block.line))
+        lines = {line: text for line, text in lines.items() if text and not text.isspace()}
+        if not self._kind:
+            return lines
+        pattern, kind = self._kind
+        others = [
+            line
+            for line, text in lines.items()
+            if (found := pattern.search(text)) and found[1] != kind and text.rstrip()[-1:] == b"}"
+        ]
+        for line in others:
+            del lines[line]
+        if others:
+            self._reading.note(f"events other than {kind.decode()} skipped", len(others))
+        return lines
+
+    def frame(self, columns: list[Values], lines: Sequence[int]) -> pl.DataFrame:
+        request = self._reading.request
+        names = distinct_names(values.column.name for values in columns)
+        by_name = dict(zip(names, columns, strict=True))
+        if "conn_state" in by_name:  # unset fields are left out, which upsets their order
+            by_name = {name: by_name[name] for name in [*CONN_COLUMNS, *names] if name in by_name}
+        wanted = set(request.wanted(names))
+        self._typer.declare_text(request.texts(names))
+        typed = [self._typed(n, values, lines) for n, values in by_name.items() if n in wanted]
+        if request.columns:
+            typed = self._with_absent(typed, lines)
+        return self._reading.with_marks(pl.DataFrame(typed), lines)
+
+    def _typed(self, name: str, values: Values, lines: Sequence[int]) -> pl.Series:
+        # Sensors quote only what is text, such as the TCP flags "02"; other writers quote numbers.
+        is_text = values.holds == "lists" or (values.holds == "strings" and self._is_sensor_log)
+        if is_text and not self._typer.is_typed(name):
+            self._typer.declare_text([name])
+        return self._typer.settle(values.column.alias(name), lines)
+
+    def _with_absent(self, columns: list[pl.Series], lines: Sequence[int]) -> list[pl.Series]:
+        """The columns that were asked for, with nulls for those that no record here has."""
+        asked = list(dict.fromkeys(self._reading.request.columns or ()))
+        found = match_names(asked, (column.name for column in columns))
+        if lines and not found and len(self._absent) == len(asked) and not self._reading.live:
+            return columns  # other data altogether: the caller says what it lacks
+        for name in found:
+            self._absent.pop(name, None)
+        columns = [column for column in columns if column.name in found.values()]
+        blank = pl.repeat(None, len(lines), eager=True)
+        self._typer.declare_text(self._reading.request.texts(asked))
+        columns += [self._typer.settle(blank.alias(n), lines) for n in asked if n not in found]
+        if self._reading.request.mark_malformed and len(asked) > _FEW_COLUMNS:
+            is_blank = pl.DataFrame(columns).select(pl.all_horizontal(pl.all().is_null()))
+            for row in is_blank.to_series().arg_true():
+                self._reading.malformed(lines[row], "has none of the columns that are needed")
+        if self._reading.live and lines:
+            self.report_absent()
+        return columns
+
+    def report_absent(self) -> None:
+        for name in self._absent:
+            self._reading.note(f"no record so far has {name!r}, so it is read as missing")
