@@ -4,6 +4,7 @@ The structs name every field that is read. The decoder skips the rest without bu
 is where the speed comes from, and why the sandbox's own verdicts can never become features.
 """
 
+import json
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,8 +19,14 @@ KINDS = ("api", "category", "file", "registry", "dropped", "process")
 # Each summary feature, and the lists that hold it in Cuckoo's spelling and in CAPE's.
 _FILES_WRITTEN = ("file_written", "file_created", "file_recreated", "write_files")
 _SUMMARIES = {
-    "file:accessed": ("file_opened", "file_exists", "file_read", "file_deleted", "files")
-    + _FILES_WRITTEN,
+    "file:accessed": (
+        "file_opened",
+        "file_exists",
+        "file_read",
+        "file_deleted",
+        "files",
+        *_FILES_WRITTEN,
+    ),
     "file:read": ("file_read", "read_files"),
     "file:written": _FILES_WRITTEN,
     "file:deleted": ("file_deleted", "delete_files"),
@@ -86,13 +93,13 @@ class Report:
 def parse_report(content: bytes | bytearray) -> Report:
     """Raises `InputError` unless `content` is a report of a run that recorded API calls."""
     try:
-        document = msgspec.json.decode(content, type=_Document)
+        document = _decode(content)
         document = document.data or document
         behavior = document.behavior or _Behavior()
         counts = _call_counts(behavior) | _summary_counts(behavior)
     except msgspec.ValidationError as error:
         raise InputError(f"unknown report layout: {error}") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except ValueError as error:
         raise InputError(f"not readable as JSON: {error}") from error
     except RecursionError as error:
         raise InputError("JSON is nested too deeply") from error
@@ -101,11 +108,25 @@ def parse_report(content: bytes | bytearray) -> Report:
     if not any(name.startswith("api:") for name in counts):
         raise InputError("failed run: no API calls were recorded")
     counts |= _dropped_counts(document.dropped or [])
+    if not all(name.isprintable() for name in counts):
+        raise InputError("the name of a call is not printable text")
     if not all(0 <= count < _LARGEST_COUNT for count in counts.values()):
         raise InputError("a count or size is negative or impossibly large")
     sample = document.target.file if document.target else None
-    hashes = {kind: value.lower() for kind in HASHES if (value := getattr(sample, kind, None))}
+    digests = {kind: getattr(sample, kind, None) or "" for kind in HASHES}
+    hashes = {kind: digest.lower() for kind, digest in digests.items() if digest.isalnum()}
     return Report(hashes, counts)
+
+
+def _decode(content: bytes | bytearray) -> _Document:
+    try:
+        return msgspec.json.decode(content, type=_Document)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        # Python writes NaN and unpaired surrogates, which strict JSON forbids. A sample must not
+        # escape analysis by naming a file with one.
+        return msgspec.convert(json.loads(content), _Document)
 
 
 def _call_counts(behavior: _Behavior) -> dict[str, int]:
@@ -123,7 +144,7 @@ def _call_counts(behavior: _Behavior) -> dict[str, int]:
     for per_process in behavior.apistats.values():
         totals.update(per_process)
     for total in msgspec.convert(behavior.summary.get("api_calls", []), list[_CallCount]):
-        totals[total.name] += total.count
+        totals[total.name] += total.count if total.count >= 0 else 1  # -1: called, not counted
 
     return {
         f"{kind}:{name}": count

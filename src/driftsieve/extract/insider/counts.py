@@ -1,0 +1,99 @@
+"""What each event adds to its user's day. Every feature is a sum, so batches add up."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from driftsieve.extract.common import text
+from driftsieve.extract.insider.config import Config
+
+_FILE_KINDS = {
+    "document": "doc docx pdf txt rtf odt ppt pptx xls xlsx csv",
+    "image": "jpg jpeg png gif bmp tif tiff",
+    "archive": "zip rar 7z gz tar",
+    "executable": "exe dll msi bat cmd ps1 sh",
+}
+# The activities that a log with that column must show; without any, it is spelled some other way.
+EXPECTED_ACTIVITIES = {"logon": ("logon", "logoff"), "device": ("connect", "disconnect")}
+
+
+def event_counts(log: str, fields: Collection[str], config: Config) -> dict[str, pl.Expr]:
+    """For each feature of `log`, what one event with these `fields` adds to it."""
+    start, end = config.working_day
+    early, late = pl.col("time").dt.time() < start, pl.col("time").dt.time() >= end
+    after_hours = early | late if start <= end else early & late  # a night shift wraps round
+    counts = {"logon": _logon, "device": _device, "file": _file, "email": _email, "http": _http}
+    features = counts[log](fields, config)
+    total, is_counted = next(iter(features.items()))
+    return {total: is_counted, f"{total}_after_hours": is_counted & after_hours} | features
+
+
+def _every_event() -> pl.Expr:
+    return pl.col("time").is_not_null()
+
+
+def is_activity(activity: str, fields: Collection[str]) -> pl.Expr:
+    """A log without an `activity` column records its main activity only."""
+    return pl.col("activity") == activity if "activity" in fields else _every_event()
+
+
+def _logon(fields: Collection[str], config: Config) -> dict[str, pl.Expr]:
+    logoffs = {"logoffs": is_activity("logoff", fields)} if "activity" in fields else {}
+    return {"logons": is_activity("logon", fields)} | logoffs
+
+
+def _device(fields: Collection[str], config: Config) -> dict[str, pl.Expr]:
+    return {"usb_connects": is_activity("connect", fields)}
+
+
+def _file(fields: Collection[str], config: Config) -> dict[str, pl.Expr]:
+    features = {"files": _every_event()}
+    for kind, endings in _FILE_KINDS.items():
+        pattern = rf"(?i)\.({endings.replace(' ', '|')})\s*$"
+        features[f"files_{kind}"] = pl.col("filename").str.contains(pattern)
+    if "activity" in fields:
+        for activity in ("open", "write", "copy", "delete"):
+            features[f"files_{activity}"] = pl.col("activity").str.ends_with(activity)
+    for field in ("to_removable_media", "from_removable_media"):
+        if field in fields:
+            features[f"files_{field}"] = text(field).str.contains(r"(?i)^(true|yes|1)$")
+    return features
+
+
+def _email(fields: Collection[str], config: Config) -> dict[str, pl.Expr]:
+    sent = is_activity("send", fields)
+    lists = [pl.col(name).fill_null("") for name in ("to", "cc", "bcc") if name in fields]
+    recipients = pl.concat_str(lists, separator=";")
+    features = {"emails_sent": sent, "email_recipients": recipients.str.count_matches("@") * sent}
+    if config.domains:
+        own = rf"(?i)@([\w-]+\.)*({_any_of(config.domains)})([^\w.-]|$)"
+        external = (recipients.str.count_matches("@") - recipients.str.count_matches(own)) * sent
+        features |= {"emails_external": external > 0, "email_external_recipients": external}
+    if "attachments" in fields:
+        listed = text("attachments")  # a count in r4.2, later a list of names
+        number = listed.cast(pl.Float64, strict=False).cast(pl.Int64, strict=False)
+        attachments = number.fill_null(listed.str.count_matches("[^;]+")) * sent
+        features["email_attachments"] = attachments
+        if config.domains:
+            features["email_external_attachments"] = attachments * (external > 0)
+    if "size" in fields:
+        features["email_bytes"] = pl.col("size").cast(pl.Int64) * sent
+    if "activity" in fields:
+        features["emails_received"] = pl.col("activity").is_in(["receive", "view"])
+    return features
+
+
+def _http(fields: Collection[str], config: Config) -> dict[str, pl.Expr]:
+    features = {"web_visits": _every_event()}
+    for category, hosts in config.site_categories.items():
+        # Anchored, so that a site's name in a path or inside another name does not count.
+        pattern = rf"(?i-u)^(\w+://)?([\w.-]+\.)?({_any_of(hosts)})\.?(:\d+)?([/?#]|$)"
+        features[f"web_{category}_sites"] = pl.col("url").str.contains(pattern)
+    if "activity" in fields:
+        for activity in ("upload", "download"):
+            features[f"web_{activity}s"] = pl.col("activity").str.ends_with(activity)
+    return features
+
+
+def _any_of(hosts: Collection[str]) -> str:
+    return "|".join(r"[\w.-]*".join(map(pl.escape_regex, host.split("*"))) for host in hosts)
