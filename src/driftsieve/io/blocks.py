@@ -4,18 +4,25 @@ import io
 import select
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from driftsieve.io.limits import MAX_LINE_BYTES
 from driftsieve.io.reading import Reading
 
-BLOCK_BYTES = 8 << 20  # at most MAX_LINE_BYTES, so only a line that spans blocks can be too long
+BLOCK_BYTES = 8 << 20  # half of MAX_LINE_BYTES, so only a line that spans blocks can be too long
 _GATHER_SECONDS = 0.1
 
 
-class Block(NamedTuple):
+@dataclass
+class Block:
     data: bytes  # ends with a line feed
     line: int  # the number of its first line
+
+    @cached_property
+    def n_lines(self) -> int:
+        """Counting takes a pass over the bytes, so a parser that knows the number sets it."""
+        return self.data.count(b"\n")
 
     def after(self, offset: int) -> "Block":
         return Block(self.data[offset:], self.line + self.data.count(b"\n", 0, offset))
@@ -26,7 +33,7 @@ class Blocks(Iterator[Block]):
 
     def __init__(self, stream: io.BufferedReader, reading: Reading) -> None:
         self._stream, self._reading = stream, reading
-        self._line = 1
+        self._last = Block(b"", 1)
         self._partial = b""
         self._returned: Block | None = None
         self._ends_lines_with_cr = False
@@ -46,7 +53,8 @@ class Blocks(Iterator[Block]):
         self._returned = block if block.data else None
 
     def _read(self) -> Block | None:
-        data = self._whole_lines()
+        line = self._last.line + self._last.n_lines
+        data = self._uncut_lines() or self._whole_lines(line)
         if not data:
             return None
         if not data.isascii():
@@ -54,11 +62,22 @@ class Blocks(Iterator[Block]):
             if text.count("\ufffd") > data.count("\ufffd".encode()):
                 self._reading.note("bytes that are not UTF-8 were read as U+FFFD")
             data = text.replace("\n\ufeff", "\n").encode()  # files joined by cat keep their marks
-        block = Block(data, self._line)
-        self._line += data.count(b"\n")
-        return block
+        self._last = Block(data, line)
+        return self._last
 
-    def _whole_lines(self) -> bytes:
+    def _uncut_lines(self) -> bytes:
+        """From a plain file, a block read up to a line's end, which saves copying it."""
+        if self._reading.live or self._partial or not self._stream.seekable():
+            return b""
+        start = self._stream.tell()
+        self._stream.seek(start + BLOCK_BYTES)
+        end_of_line = self._stream.readline(BLOCK_BYTES)
+        self._stream.seek(start)
+        if not end_of_line.endswith(b"\n"):
+            return b""
+        return self._stream.read(BLOCK_BYTES + len(end_of_line))
+
+    def _whole_lines(self, line: int) -> bytes:
         parts, size = [self._partial], len(self._partial)
         while chunk := self._chunk():
             first_end = chunk.find(b"\n")
@@ -67,7 +86,7 @@ class Blocks(Iterator[Block]):
             if size > MAX_LINE_BYTES:
                 if not was_too_long:
                     limit = f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
-                    self._reading.malformed(self._line, limit)
+                    self._reading.malformed(line, limit)
                 parts, chunk = [], chunk[first_end:] if first_end >= 0 else b""
             if first_end >= 0:
                 cut = chunk.rindex(b"\n") + 1
@@ -83,7 +102,7 @@ class Blocks(Iterator[Block]):
         else:
             chunk = self._stream.read(BLOCK_BYTES)
             self.more_is_waiting = len(chunk) == BLOCK_BYTES
-            if self._line == 1 and b"\n" not in chunk and b"\r" in chunk[:-1]:
+            if not self._last.data and b"\n" not in chunk and b"\r" in chunk[:-1]:
                 self._ends_lines_with_cr = True
         return chunk.replace(b"\r", b"\n") if self._ends_lines_with_cr else chunk
 

@@ -1,6 +1,7 @@
 """Columns of text cells become numbers, booleans or clean text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 
 import polars as pl
 
@@ -10,19 +11,43 @@ from driftsieve.io.reading import Reading
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN", "nan")
 # Among text these are values: UNSW-NB15's service `-`, or a cipher called `none`.
 MISSING_NUMBER = ("-", "--", "\u2013", "\u2014", ".", "na", "n.a.", "none", "missing", "unknown")
+_WORDS_AMONG_VALUES = (
+    *map(str.lower, MISSING),
+    *MISSING_NUMBER,
+    "true",
+    "false",
+    "inf",
+    "infinity",
+)
 _STRAY_SHARE = 0.05
 _ENOUGH_CELLS = 100  # fewer say too little about a column to overrule or bind other batches
 
 
+def cleaned_text(texts: pl.DataFrame, may_be_padded: bool = True) -> list[pl.Series]:
+    """Those columns that change if they lose surrounding spaces and spellings of missing."""
+    if not texts.width:
+        return []
+    stripped = pl.all().str.strip_chars()
+    changes = pl.all().is_in(MISSING).any()
+    if may_be_padded:
+        changes |= stripped.str.len_bytes().sum() < pl.all().str.len_bytes().sum()
+    changing = list(compress(texts.columns, texts.select(changes).row(0)))
+    if not changing:
+        return []
+    return texts[changing].select(pl.when(~stripped.is_in(MISSING)).then(stripped)).get_columns()
+
+
 def clean_text(column: pl.Series) -> pl.Series:
-    """Text without surrounding spaces, and null where it spells a missing value."""
+    """Any one column as clean text."""
     text = column.cast(pl.String)
-    distinct = text.unique() if len(text) > 1000 > 2 * text.head(1000).n_unique() else text
-    stripped = distinct.str.strip_chars()
-    if not ((stripped != distinct) | stripped.is_in(MISSING)).any():
-        return text
-    text = text.str.strip_chars()
-    return text.set(text.is_in(MISSING).fill_null(False), None)
+    return next(iter(cleaned_text(text.to_frame())), text)
+
+
+def _is_plainly_text(column: pl.Series) -> bool:
+    """Whether most of a spread-out sample are words, which spares the work of parsing them."""
+    sample = column.gather_every(len(column) // 500 + 1).str.strip_chars().str.to_lowercase()
+    words = sample.str.contains("^[a-z]") & ~sample.is_in(_WORDS_AMONG_VALUES)
+    return words.sum() >= max(_ENOUGH_CELLS, len(sample) / 2)
 
 
 class Typer:
@@ -47,6 +72,10 @@ class Typer:
     def declare_numbers(self, names: Iterable[str]) -> None:
         self._declared.update(names)
 
+    def remember(self, types: Mapping[str, pl.DataType]) -> None:
+        """The types of columns that were parsed elsewhere."""
+        self._typed.update(types)
+
     def is_text(self, name: str) -> bool:
         return name in self._texts
 
@@ -67,6 +96,9 @@ class Typer:
         return column
 
     def _from_text(self, column: pl.Series, lines: Sequence[int]) -> pl.Series:
+        if not self.is_typed(column.name) and _is_plainly_text(column):
+            self._texts.add(column.name)
+            return clean_text(column)
         name, text = column.name, column.str.strip_chars()
         lowered = text.str.to_lowercase()
         spelled_nan = lowered == "nan"

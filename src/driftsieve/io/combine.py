@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 import polars as pl
 import polars.selectors as cs
@@ -64,17 +65,18 @@ def without_spare_columns(table: pl.DataFrame) -> pl.DataFrame:
 
 def clashing_columns(frames: Sequence[pl.DataFrame]) -> list[str]:
     """The columns that are text in one frame, and numbers or booleans in another."""
+    texts = {name for frame in frames for name in frame.select(cs.string()).columns}
     kinds: dict[str, set[bool]] = {}
-    for frame in frames if not _same_schema(frames) else ():
-        for column in frame:
-            if column.null_count() < len(column) and not column.dtype.is_temporal():
+    for frame in frames:
+        for column in frame.select(cs.by_name(texts, require_all=False) - cs.temporal()):
+            if column.null_count() < len(column):
                 kinds.setdefault(column.name, set()).add(column.dtype == pl.String)
-    return [name for name, seen in kinds.items() if len(seen) > 1]
+    return sorted(name for name, seen in kinds.items() if len(seen) > 1)
 
 
 def stack(frames: Sequence[pl.DataFrame], zero_columns: Collection[str] = ()) -> pl.DataFrame:
     """The frames' rows, by column name. Where a frame lacks a column it is missing, or zero."""
-    if _same_schema(frames):
+    with suppress(pl.exceptions.PolarsError):  # most often all have the same columns and types
         return pl.concat(frames, rechunk=False)
     parts: dict[str, dict[int, pl.Series]] = {}
     for place, frame in enumerate(frames):
@@ -85,11 +87,6 @@ def stack(frames: Sequence[pl.DataFrame], zero_columns: Collection[str] = ()) ->
         _joined(found, heights, 0 if name in zero_columns else None).alias(name)
         for name, found in parts.items()
     )
-
-
-def _same_schema(frames: Sequence[pl.DataFrame]) -> bool:
-    first = frames[0].columns, frames[0].dtypes
-    return all((frame.columns, frame.dtypes) == first for frame in frames[1:])
 
 
 def _joined(parts: dict[int, pl.Series], heights: list[int], absent: int | None) -> pl.Series:

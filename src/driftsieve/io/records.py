@@ -53,6 +53,11 @@ class Dialect:
         line = self.separator * (width - 1) + b"\n"
         return outline == line * (len(outline) // len(line))
 
+    def has_spaces(self, data: bytes) -> bool:
+        """Whether any unquoted cell could have white space around it."""
+        spaces = b" \t".replace(self.separator, b"")
+        return any(space in data for space in spaces) or not data.isascii()
+
     @cached_property
     def _not_structure(self) -> bytes:
         structure = self.separator + (b'\n"' if self.quoted else b"\n")

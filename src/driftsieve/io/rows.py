@@ -9,9 +9,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from driftsieve.io.blocks import Block, Blocks
-from driftsieve.io.cells import Typer
+from driftsieve.io.cells import Typer, cleaned_text
 from driftsieve.io.limits import MAX_LINE_BYTES
 from driftsieve.io.reading import Reading
 from driftsieve.io.records import Dialect
@@ -44,7 +45,7 @@ class RowParser:
         self._header = [name.lower().encode() for name in names] if headers_recur else []
         self._header_cells = set(self._header)
         self._declared = dict(types or {})
-        self._schema: dict[str, pl.DataType | type[pl.DataType]] = {}
+        self._schema: dict[str, pl.DataType] = {}
         self.typer = Typer(reading)
         self.typer.declare_text(reading.request.texts(names))
         self.typer.declare_text(name for name, t in self._declared.items() if t == pl.String)
@@ -70,34 +71,34 @@ class RowParser:
         return self._parse_checked(self._check(block, False)) if frame is None else frame
 
     def _parse_regular(self, block: Block) -> pl.DataFrame | None:
-        data, width = block.data, len(self._names)
         try:
             if not self._schema:
-                self._guess_types(data)
-            frame = self._read(data, self._wanted)
+                self._guess_types(block.data)
+            frame = self._read(block.data, self._wanted)
         except pl.exceptions.PolarsError:
             return None
-        columns = frame.get_columns()
-        # polars pads short rows, and overlooks long ones unless it reads every column.
-        may_be_ragged = frame.width < width or columns[-1].has_nulls()
-        if may_be_ragged and not self._dialect.is_regular(data, width):
+        has_quotes = self._dialect.quoted and b'"' in block.data
+        if self._may_be_misread(frame, block.data, has_quotes):
             return None
-        if all(column.has_nulls() for column in columns) and self._has_blank_row(frame):
-            return None
-        if self._header and all(column.dtype == pl.String for column in columns):
-            name = self._wanted[0].lower()
-            if (columns[0].str.strip_chars().str.to_lowercase() == name).any() or (
-                self._reading.live
-            ):
-                return None
-        lines = range(block.line, block.line + frame.height)
-        if self._dialect.quoted and b'"' in data and data.count(b"\n") != frame.height:
-            return self._typed(columns, [record.line for record in self._dialect.records(block)])
-        return self._typed(columns, lines)
+        lines: Sequence[int] = range(block.line, block.line + frame.height)
+        if not has_quotes:
+            block.n_lines = frame.height
+        elif block.n_lines != frame.height:
+            lines = [record.line for record in self._dialect.records(block)]
+        return self._typed(frame, lines, has_quotes or self._dialect.has_spaces(block.data))
 
-    @staticmethod
-    def _has_blank_row(frame: pl.DataFrame) -> bool:
-        return frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
+    def _may_be_misread(self, frame: pl.DataFrame, data: bytes, has_quotes: bool) -> bool:
+        """polars pads short rows, overlooks long ones if it skips columns, and keeps blank ones."""
+        width, n_nulls = len(self._names), frame.null_count().row(0)
+        if frame.width < width or (n_nulls[-1] and has_quotes):
+            if not self._dialect.is_regular(data, width):
+                return True
+        elif n_nulls[-1] and data.count(self._dialect.separator) != frame.height * (width - 1):
+            return True
+        if all(n_nulls) and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+            return True
+        # Only a column that is not text would have stumbled over another header.
+        return bool(self._header) and all(self._schema[name] == pl.String for name in self._wanted)
 
     def _check(self, block: Block, more_is_waiting: bool) -> _Checked:
         width, rows, lines = len(self._names), [], []
@@ -137,25 +138,31 @@ class RowParser:
 
     def _parse_checked(self, checked: _Checked) -> pl.DataFrame:
         if not checked.lines:
-            return self._typed([pl.Series(name, dtype=pl.Null) for name in self._wanted], [])
+            return self._typed(pl.DataFrame(schema=dict.fromkeys(self._wanted, pl.String)), [])
         if not self._schema:
             self._guess_types(checked.data)
         frame = self._read(checked.data, self._wanted, ignore_errors=True)
-        columns = {column.name: column for column in frame}
-        failed = [name for name, c in columns.items() if c.has_nulls() and c.dtype != pl.String]
+        failed = [c.name for c in frame if c.has_nulls() and c.dtype != pl.String]
         if failed:
-            self._schema.update(dict.fromkeys(failed, pl.String))
-            columns.update((column.name, column) for column in self._read(checked.data, failed))
-        return self._typed(list(columns.values()), checked.lines)
+            self._schema.update(dict.fromkeys(failed, pl.String()))
+            frame = frame.with_columns(self._read(checked.data, failed).get_columns())
+        return self._typed(frame, checked.lines)
 
-    def _typed(self, columns: list[pl.Series], lines: Sequence[int]) -> pl.DataFrame:
-        typed = []
-        for cells in columns:
-            column = self.typer.settle(cells, lines)
-            if cells.dtype == pl.String and self._polars_can_parse(cells, column):
-                self._schema[cells.name] = column.dtype
-            typed.append(column)
-        return self._reading.with_marks(pl.DataFrame(typed), lines)
+    def _typed(
+        self, frame: pl.DataFrame, lines: Sequence[int], padded: bool = True
+    ) -> pl.DataFrame:
+        unparsed = frame.select(cs.string())
+        changed = cleaned_text(unparsed[list(filter(self.typer.is_text, unparsed.columns))], padded)
+        for cells in unparsed:
+            if not self.typer.is_text(cells.name):
+                changed.append(self.typer.settle(cells, lines))
+                if self._polars_can_parse(cells, changed[-1]):
+                    self._schema[cells.name] = changed[-1].dtype
+        if changed:
+            frame = frame.with_columns(changed)
+        if frame.width >= _WIDE:  # each piece of each column has a fixed cost in memory
+            frame = frame.rechunk()
+        return self._reading.with_marks(frame, lines)
 
     def _polars_can_parse(self, cells: pl.Series, column: pl.Series) -> bool:
         return (
@@ -178,13 +185,15 @@ class RowParser:
         if len(self._declared) < len(self._names):
             with suppress(pl.exceptions.PolarsError):
                 guesses = self._read_csv(sample, infer_schema_length=None).get_columns()
-        self._schema = dict.fromkeys(self._names, pl.String)
+        types: dict[str, pl.DataType] = {}
         for name, guess in zip(self._names, guesses, strict=False):
-            if self._is_safe(guess.dtype):
-                is_flag = len(guesses) >= _WIDE and guess.dtype == pl.Int64 and guess[0] in (0, 1)
-                self._schema[name] = pl.Int8 if is_flag else guess.dtype
-        self._schema.update(self._declared)
-        self._schema.update({n: pl.String for n in self._names if self.typer.is_text(n)})
+            if self._is_safe(dtype := guess.dtype):
+                is_flag = len(guesses) >= _WIDE and dtype.is_integer() and guess[0] in (0, 1)
+                types[name] = pl.Int8() if is_flag else dtype
+        types.update((name, dtype()) for name, dtype in self._declared.items())
+        types = {name: dtype for name, dtype in types.items() if not self.typer.is_text(name)}
+        self.typer.remember(types)
+        self._schema = {name: types.get(name, pl.String()) for name in self._names}
 
     def _read(self, data: bytes, names: list[str], ignore_errors: bool = False) -> pl.DataFrame:
         chosen = set(names)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 import polars as pl
+import polars.selectors as cs
 
 from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.names import distinct_names
@@ -69,7 +70,7 @@ def _parts(block: Block) -> Iterator[Block]:
             line, start = line + 1, found.end()
         mark = data.find(b"#", data.index(b"\n", mark))
     if start < len(data):
-        yield Block(data[start:], line)
+        yield Block(data[start:], line) if start else block
 
 
 def _conn_header(rows: Block, reading: Reading) -> dict[str, bytes]:
@@ -112,6 +113,5 @@ class _Log:
         if self._has_gaps:
             block = Block(block.data.replace(_LABEL_GAP, self._separator), block.line)
         frame = self._parser.parse(block)
-        return pl.DataFrame(
-            column == "T" if column.name in self._booleans else column for column in frame
-        )
+        booleans = cs.by_name(self._booleans.intersection(frame.columns))
+        return frame.with_columns(booleans.as_expr() == "T")
