@@ -49,6 +49,8 @@ def extract_history(
     table = as_table(data, date_order)
     roles = [require_column(name, table.columns) for name in (group, time, peer, label) if name]
     measures = _measures(table, roles, ignore, use)
+    if label is None:
+        notes.info("if one of these is the label, name it with --label: %s", listing(measures, 30))
     times = parse_times(table[roles[1]], date_order=date_order)
     entities = _Steps(table[roles[0]], times)
     peers = _Steps(table[roles[2]], times) if peer else None

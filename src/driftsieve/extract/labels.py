@@ -184,4 +184,6 @@ def _within(end: str, block: str) -> pl.Expr:
     network = ipaddress.ip_network(block, strict=False)
     offset = _IPV4_IN_IPV6 if network.version == 4 else 0
     low, high = (pl.lit(offset + int(network[place]), pl.UInt128) for place in (0, -1))
-    return pl.col(end).is_between(low, high)
+    within = pl.col(end).is_between(low, high)
+    is_wider_than_ipv4 = network.num_addresses > 2**32
+    return within & ~_within(end, "0.0.0.0/0") if is_wider_than_ipv4 else within

@@ -94,7 +94,9 @@ def report_table(
 
     failed = [row for row, report in enumerate(reports) if report.failure]
     columns = [
-        pl.Series("report", [os.fsencode(path).decode(errors="replace") for path in paths], str),
+        pl.Series(
+            "report", [os.fsencode(path).decode(errors="replace") for path in paths], pl.String
+        ),
         pl.Series("sha256", [report.hashes.get("sha256") for report in reports], pl.String),
     ]
     for name in features:

@@ -1,6 +1,7 @@
 """One log as batches of events, under our own field names."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -41,7 +42,7 @@ def read_events(path: Path, log: str, config: Config) -> Iterator[pl.DataFrame]:
     layout = config.layout(log)
     activities = {theirs.lower(): ours.lower() for theirs, ours in layout.activities.items()}
     n_skipped = 0
-    for batch in read_fields(path, ("date", "user", *required), optional, layout):
+    for batch in _read_ahead(read_fields(path, ("date", "user", *required), optional, layout)):
         events = batch.with_columns(time=local_times(batch["date"], path, config)).drop("date")
         if "activity" in events.columns:
             events = events.with_columns(text("activity").str.to_lowercase().replace(activities))
@@ -50,6 +51,15 @@ def read_events(path: Path, log: str, config: Config) -> Iterator[pl.DataFrame]:
         yield events
     if n_skipped:
         notes.warning("%s: left out %s rows without a date or a user", path, f"{n_skipped:,}")
+
+
+def _read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Reads the next batch while this one is counted, since much of reading uses one core."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def local_times(dates: pl.Series, path: Path, config: Config) -> pl.Series:
