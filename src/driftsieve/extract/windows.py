@@ -67,16 +67,21 @@ def extract_windows(
         notes.warning("left out %s flows without a time or a source address", f"{n_skipped:,}")
 
     keys = ["window", "host"]
-    flows = flows.sort("time").with_columns(window=pl.col("time").dt.truncate(every))
-    windows = flows.group_by(keys).agg(
-        pl.len().alias("flows"),
-        pl.col(volumes).sum(),
-        *_spread(flows.columns),
-        gap_mean=_gaps().mean(),
-        gap_variation=_gap_variation(),
+    flows = flows.with_columns(window=pl.col("time").dt.truncate(every))
+    windows = (
+        _with_gaps(flows, keys)
+        .group_by(keys)
+        .agg(
+            pl.len().alias("flows"),
+            pl.col(volumes).sum(),
+            *_spread(flows.columns),
+            gap_mean=pl.col("gap").mean(),
+            gap_variation=_gap_variation(),
+        )
     )
     # A beacon hides among a host's other traffic, but not among its flows to one address.
-    pairs = flows.group_by(*keys, "destination").agg(n=pl.len(), variation=_gap_variation())
+    pair = [*keys, "destination"]
+    pairs = _with_gaps(flows, pair).group_by(pair).agg(n=pl.len(), variation=_gap_variation())
     per_destination = pairs.group_by(keys).agg(
         top_destination_share=pl.col("n").max() / pl.col("n").sum(),
         steadiest_gap_variation=pl.col("variation").min(),
@@ -120,13 +125,16 @@ def _spread(fields: Sequence[str]) -> list[pl.Expr]:
     return features
 
 
-def _gaps() -> pl.Expr:
-    return pl.col("time").diff().dt.total_microseconds() / 1e6
+def _with_gaps(flows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """Seconds since the previous flow with the same keys; one sort is faster than a diff each."""
+    continues = pl.all_horizontal(pl.col(keys) == pl.col(keys).shift())
+    gap = pl.col("time").diff().dt.total_microseconds() / 1e6
+    return flows.sort(*keys, "time").with_columns(gap=pl.when(continues).then(gap))
 
 
 def _gap_variation() -> pl.Expr:
     """The gaps' coefficient of variation: 0 for clockwork, about 1 for random arrivals."""
-    variation = (_gaps().std(ddof=0) / _gaps().mean()).fill_nan(None)
+    variation = (pl.col("gap").std(ddof=0) / pl.col("gap").mean()).fill_nan(None)
     return pl.when(pl.len() > _FEWEST_GAPS).then(variation)
 
 
