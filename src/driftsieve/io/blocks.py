@@ -4,6 +4,7 @@ import io
 import select
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,11 +33,11 @@ class Blocks(Iterator[Block]):
     """The blocks of a stream. A reader may hand back the part of a block that it did not use."""
 
     def __init__(self, stream: io.BufferedReader, reading: Reading) -> None:
-        self._stream, self._reading = stream, reading
+        self._reading = reading
+        self._chunks = _live_chunks(stream) if reading.live else _file_chunks(stream)
         self._last = Block(b"", 1)
         self._partial = b""
         self._returned: Block | None = None
-        self._ends_lines_with_cr = False
         self.more_is_waiting = True  # false at the end, and when a live stream pauses
 
     def __next__(self) -> Block:
@@ -54,7 +55,7 @@ class Blocks(Iterator[Block]):
 
     def _read(self) -> Block | None:
         line = self._last.line + self._last.n_lines
-        data = self._uncut_lines() or self._whole_lines(line)
+        data = self._whole_lines(line)
         if not data:
             return None
         if not data.isascii():
@@ -65,21 +66,10 @@ class Blocks(Iterator[Block]):
         self._last = Block(data, line)
         return self._last
 
-    def _uncut_lines(self) -> bytes:
-        """From a plain file, a block read up to a line's end, which saves copying it."""
-        if self._reading.live or self._partial or not self._stream.seekable():
-            return b""
-        start = self._stream.tell()
-        self._stream.seek(start + BLOCK_BYTES)
-        end_of_line = self._stream.readline(BLOCK_BYTES)
-        self._stream.seek(start)
-        if not end_of_line.endswith(b"\n"):
-            return b""
-        return self._stream.read(BLOCK_BYTES + len(end_of_line))
-
     def _whole_lines(self, line: int) -> bytes:
         parts, size = [self._partial], len(self._partial)
-        while chunk := self._chunk():
+        for chunk, more_is_waiting in self._chunks:
+            self.more_is_waiting = more_is_waiting
             first_end = chunk.find(b"\n")
             was_too_long = size > MAX_LINE_BYTES
             size += len(chunk) if first_end < 0 else first_end
@@ -91,39 +81,50 @@ class Blocks(Iterator[Block]):
             if first_end >= 0:
                 cut = chunk.rindex(b"\n") + 1
                 self._partial = chunk[cut:]
-                return b"".join([*parts, memoryview(chunk)[:cut]])
+                is_whole = cut == len(chunk) and not any(parts)
+                return chunk if is_whole else b"".join([*parts, memoryview(chunk)[:cut]])
             parts.append(chunk)
-        self._partial = b""
+        self._partial, self.more_is_waiting = b"", False
         return b"".join([*parts, b"\n"]) if size else b""
 
-    def _chunk(self) -> bytes:
-        if self._reading.live:
-            chunk = self._arrivals()
-        else:
-            chunk = self._stream.read(BLOCK_BYTES)
-            self.more_is_waiting = len(chunk) == BLOCK_BYTES
-            if not self._last.data and b"\n" not in chunk and b"\r" in chunk[:-1]:
-                self._ends_lines_with_cr = True
-        return chunk.replace(b"\r", b"\n") if self._ends_lines_with_cr else chunk
 
-    def _arrivals(self) -> bytes:
-        """Wait for some bytes, then gather what follows closely: small batches are slow."""
-        chunk = bytearray(self._stream.read1(BLOCK_BYTES))
+def _file_chunks(stream: io.BufferedReader) -> Iterator[tuple[bytes, bool]]:
+    """Each chunk is read and decompressed while the one before is parsed."""
+    chunk = _file_chunk(stream)
+    has_cr_ends = b"\n" not in chunk and b"\r" in chunk  # as Excel for Mac once wrote them
+    with ThreadPoolExecutor(1) as reader:
+        while chunk:
+            ahead = reader.submit(_file_chunk, stream)
+            yield chunk.replace(b"\r", b"\n") if has_cr_ends else chunk, True
+            chunk = ahead.result()
+
+
+def _file_chunk(stream: io.BufferedReader) -> bytes:
+    size = BLOCK_BYTES
+    if stream.seekable():  # a chunk that ends with its line needs no copying later
+        start = stream.tell()
+        stream.seek(start + size)
+        size += len(stream.readline(BLOCK_BYTES))
+        stream.seek(start)
+    return stream.read(size)
+
+
+def _live_chunks(stream: io.BufferedReader) -> Iterator[tuple[bytes, bool]]:
+    """Whatever arrives, with what follows it closely, since small batches are slow."""
+    while chunk := bytearray(stream.read1(BLOCK_BYTES)):
         deadline = time.monotonic() + _GATHER_SECONDS
-        while self._arrives_within(max(0.01, deadline - time.monotonic())):
-            self.more_is_waiting = True
-            if len(chunk) >= BLOCK_BYTES or time.monotonic() > deadline:
-                return bytes(chunk)
-            if not (more := self._stream.read1(1 << 16)):
+        while more_is_waiting := _arrives(stream, max(0.02, deadline - time.monotonic())):
+            is_enough = len(chunk) >= BLOCK_BYTES or time.monotonic() > deadline
+            if is_enough or not (more := stream.read1(1 << 16)):
                 break
             chunk += more
-        self.more_is_waiting = False
-        return bytes(chunk)
+        yield bytes(chunk), more_is_waiting
 
-    def _arrives_within(self, seconds: float) -> bool:
-        try:
-            return bool(select.select([self._stream], [], [], seconds)[0])
-        except io.UnsupportedOperation:  # not a pipe, so it never pauses
-            return True
-        except OSError:  # Windows cannot wait on a pipe
-            return False
+
+def _arrives(stream: io.BufferedReader, seconds: float) -> bool:
+    try:
+        return bool(select.select([stream], [], [], seconds)[0])
+    except io.UnsupportedOperation:  # not a pipe, so it never pauses
+        return True
+    except OSError:  # Windows cannot wait on a pipe
+        return False

@@ -5,6 +5,7 @@ from itertools import compress
 
 import polars as pl
 
+from driftsieve.io.names import nameless
 from driftsieve.io.numbers import decimal_mark, doubtful_cells, plain_numbers, written_numbers
 from driftsieve.io.reading import Reading
 
@@ -88,18 +89,18 @@ class Typer:
         if name in self._texts:
             return clean_text(column)
         if column.dtype == pl.String:
-            column = self._from_text(column, lines).alias(name)
+            column = self._from_text(name, nameless(column), lines).alias(name)
         if column.null_count() == len(column):
             return column.cast(self._typed.get(name, pl.Float64), strict=False)
         if column.dtype != pl.String:
             self._typed[name] = column.dtype
         return column
 
-    def _from_text(self, column: pl.Series, lines: Sequence[int]) -> pl.Series:
-        if not self.is_typed(column.name) and _is_plainly_text(column):
-            self._texts.add(column.name)
+    def _from_text(self, name: str, column: pl.Series, lines: Sequence[int]) -> pl.Series:
+        if not self.is_typed(name) and _is_plainly_text(column):
+            self._texts.add(name)
             return clean_text(column)
-        name, text = column.name, column.str.strip_chars()
+        text = column.str.strip_chars()
         lowered = text.str.to_lowercase()
         spelled_nan = lowered == "nan"
         blank = (text.is_in(MISSING) | lowered.is_in(MISSING_NUMBER)).fill_null(True)
@@ -114,8 +115,8 @@ class Typer:
         few_strays = len(strays) < n_values and len(strays) <= max(1, _STRAY_SHARE * n_cells)
         stays = known and (n_cells < _ENOUGH_CELLS or self._reading.request.mark_malformed)
         if few_strays or stays or not len(strays) or name in self._declared:
-            self._check_decimal(cells, lines)
-            self._report_strays(text, strays, lines, values.dtype)
+            self._check_decimal(name, cells, lines)
+            self._report_strays(name, text, strays, lines, values.dtype)
             return values
         if n_values >= len(strays) or known:
             example = text[strays[0]][:40]
@@ -135,7 +136,7 @@ class Typer:
         booleans = lowered.replace_strict({"true": True, "false": False}, default=None)
         return booleans if booleans.null_count() < numbers.null_count() else numbers
 
-    def _check_decimal(self, cells: pl.Series, lines: Sequence[int]) -> None:
+    def _check_decimal(self, name: str, cells: pl.Series, lines: Sequence[int]) -> None:
         if self.decimal:
             return
         doubtful = doubtful_cells(cells, self.doubtful_marks).arg_true()
@@ -143,22 +144,27 @@ class Typer:
             self.decimal = decimal_mark(cells)
             if not self.decimal:
                 raise self._reading.error(
-                    f"{cells[doubtful[0]]!r} in column {cells.name!r} could have a decimal mark"
+                    f"{cells[doubtful[0]]!r} in column {name!r} could have a decimal mark"
                     " or grouped thousands; name the decimal mark with --decimal . or --decimal ,",
                     lines[doubtful[0]],
                 )
 
     def _report_strays(
-        self, text: pl.Series, strays: pl.Series, lines: Sequence[int], dtype: pl.DataType
+        self,
+        name: str,
+        text: pl.Series,
+        strays: pl.Series,
+        lines: Sequence[int],
+        dtype: pl.DataType,
     ) -> None:
         kind = "true or false" if dtype == pl.Boolean else "a number"
 
         def describe(row: int) -> str:
-            return f"{text[row][:40]!r} in column {text.name!r} is not {kind}"
+            return f"{text[row][:40]!r} in column {name!r} is not {kind}"
 
         if self._reading.request.mark_malformed:
             for row in strays:
                 self._reading.malformed(lines[row], describe(row))
         elif len(strays):
             first = f"line {lines[strays[0]]}: {describe(strays[0])}; such cells read as missing"
-            self._reading.note(self._first_strays.setdefault(text.name, first), len(strays))
+            self._reading.note(self._first_strays.setdefault(name, first), len(strays))

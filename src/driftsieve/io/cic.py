@@ -42,6 +42,8 @@ class _Clock:
     def times(self, text: pl.Series) -> pl.Series:
         if self._order is None:  # CICFlowMeter puts the day first; a spreadsheet may have swapped
             self._order = "mdy" if text.str.contains(r"^\d+\D(1[3-9]|[23]\d)\D").any() else "dmy"
+            if not text.str.contains(r"^(\d+\D)?(1[3-9]|[23]\d)\D").any():
+                self._reading.note("dates read day first, as CICFlowMeter writes; see --date-order")
         try:
             times = parse_times(text, date_order=self._order)
         except InputError as error:

@@ -58,7 +58,7 @@ def find_head(block: Block, reading: Reading) -> Head | None:
             names.pop()
         return Head(dialect, distinct_names(names), body, rows[start + 1 :], True)
     rows = rows[start:]
-    if not any(row.cells[-1] for row in rows) and width > 1:  # a separator ends each line
+    if width > 1 and not any(row.cells[-1] for row in rows):  # a separator ends each line
         width -= 1
     layout = known_layout([row.cells[:width] for row in rows if len(row.cells) >= width])
     title, names = layout or (None, distinct_names([""] * width))
@@ -118,6 +118,10 @@ def _start(rows: list[Row], width: int, reading: Reading) -> tuple[int, bool]:
     above = rows[start - 1]
     if start and above.n_filled > 1 and not _numbers(above.cells) and above.cells[0][:1] != "#":
         return start - 1, True
+    while (
+        start and len(_numbers(rows[start - 1].cells)) > 1 and rows[start - 1].cells[0][:1] != "#"
+    ):
+        start -= 1  # no title, but a ragged row, which the parser will report
     return start, False
 
 

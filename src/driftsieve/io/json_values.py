@@ -44,9 +44,12 @@ def record_columns(records: list[dict[str, object]], reading: Reading) -> list[V
     keys = list(dict.fromkeys(key for record in records for key in record))
     reading.check_size(len(keys), len(records))
     columns = []
+    parents = {key.rpartition(".")[0] for key in keys}
     for key in reading.request.wanted(keys):
         values = [record.get(key) for record in records]
         types = set(map(type, values)) - {type(None)}
+        if not types and key in parents:  # an object in other records
+            continue
         holds = "lists" if list in types else "strings" if types == {str} else "other"
         cells = [None if value is None else _as_text(value) for value in values]
         columns.append(Values(pl.Series(_as_text(key), cells, pl.String if types else None), holds))

@@ -11,7 +11,7 @@ from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.cells import Typer
 from driftsieve.io.json_values import TOO_DEEP, Values, flat_record, record_columns
 from driftsieve.io.limits import MAX_JSON_DEPTH
-from driftsieve.io.names import distinct_names, match_names
+from driftsieve.io.names import distinct_names, match_names, nameless
 from driftsieve.io.nested import flat_columns, simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import read_document
@@ -97,7 +97,7 @@ def _holds(column: pl.Series, data: bytes) -> str:
     if column.dtype != pl.String:
         return "lists" if column.dtype == pl.List else "other"
     # polars turns numbers into text if one value of their key is text.
-    may_be_mixed = column.head(1000).cast(pl.Float64, strict=False).is_not_null().any()
+    may_be_mixed = nameless(column).head(1000).cast(pl.Float64, strict=False).is_not_null().any()
     key = re.escape(column.name.rpartition(".")[2].encode())
     return "other" if may_be_mixed and re.search(key + rb'": ?-?\d', data) else "strings"
 

@@ -14,3 +14,4 @@ MAX_DOCUMENT_BYTES = 1 << 30
 
 # Formats that leave cells out (JSON, svmlight, workbooks) can describe a huge table in a few bytes.
 MAX_FILLED_CELLS = 200_000_000
+MAX_SHEET_AREA = 10_000_000

@@ -2,8 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from driftsieve.errors import InputError, listing, no_such
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # The column that holds why a row could not be read; null on good rows.
 MALFORMED = "__malformed__"
@@ -12,6 +16,11 @@ MALFORMED = "__malformed__"
 def fold(name: str) -> str:
     """A name without its letter case and spaces."""
     return "".join(name.split()).casefold()
+
+
+def nameless(column: "pl.Series") -> "pl.Series":
+    """Series methods fail on a name like `^a$`, which polars takes for a pattern."""
+    return column.alias("")
 
 
 def match_names(wanted: Iterable[str], columns: Iterable[str]) -> dict[str, str]:

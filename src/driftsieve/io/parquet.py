@@ -9,6 +9,7 @@ from driftsieve.io.cells import clean_text
 from driftsieve.io.names import distinct_names
 from driftsieve.io.nested import flat_columns, simple
 from driftsieve.io.reading import Reading
+from driftsieve.io.source import check_expansion, read_document
 
 _BATCH_CELLS = 16_000_000
 
@@ -18,6 +19,8 @@ def is_parquet(head: bytes) -> bool:
 
 
 def read_parquet(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataFrame]:
+    if reading.live or not file.seekable():  # the index of a Parquet file is at its end
+        file = io.BytesIO(read_document(file, reading.name))  # type: ignore[assignment]
     try:
         table = pl.scan_parquet(file, hive_partitioning=False)
         empty = pl.DataFrame(schema=table.collect_schema())
@@ -28,6 +31,7 @@ def read_parquet(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataF
         needed = {place for place, name in zip(origins, names, strict=True) if name in wanted}
         names = [name for place, name in zip(origins, names, strict=True) if place in needed]
         n_rows = table.select(pl.len()).collect().item()
+        check_expansion(reading.name, n_rows * len(names), file.seek(0, io.SEEK_END))
         if len(needed) < empty.width:
             table = table.select(pl.nth(sorted(needed)))
         step = max(1000, _BATCH_CELLS // max(len(names), 16))

@@ -8,7 +8,7 @@ import polars as pl
 
 from driftsieve.errors import InputError, notes
 from driftsieve.io.limits import MAX_COLUMNS, MAX_FILLED_CELLS
-from driftsieve.io.names import MALFORMED, match_names
+from driftsieve.io.names import MALFORMED, match_names, nameless
 
 _MOST_NOTES = 12
 
@@ -95,4 +95,6 @@ class Reading:
         order = sorted([*rows, *faults])
         places = pl.Series([rows.get(line) for line in order], dtype=pl.UInt32)
         reasons = pl.Series(MALFORMED, [faults.get(line) for line in order], dtype=pl.String)
-        return pl.DataFrame([*(column.gather(places) for column in frame), reasons])
+        return pl.DataFrame(
+            [*(nameless(column).gather(places).alias(column.name) for column in frame), reasons]
+        )

@@ -14,10 +14,13 @@ import polars.selectors as cs
 from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.cells import Typer, cleaned_text
 from driftsieve.io.limits import MAX_LINE_BYTES
+from driftsieve.io.names import nameless
 from driftsieve.io.reading import Reading
 from driftsieve.io.records import Dialect
 
 _WIDE = 256  # from this many columns on, small integers are kept in one byte
+_STRIDE = 251
+_SAMPLE_LINES = 200
 _PACKED_STARTS = (b"x", b"\x1f", b"(")  # polars would try to decompress data that starts so
 
 
@@ -46,6 +49,8 @@ class RowParser:
         self._header_cells = set(self._header)
         self._declared = dict(types or {})
         self._schema: dict[str, pl.DataType] = {}
+        self._has_parsed = False
+        self._held_line = 0
         self.typer = Typer(reading)
         self.typer.declare_text(reading.request.texts(names))
         self.typer.declare_text(name for name, t in self._declared.items() if t == pl.String)
@@ -71,6 +76,8 @@ class RowParser:
         return self._parse_checked(self._check(block, False)) if frame is None else frame
 
     def _parse_regular(self, block: Block) -> pl.DataFrame | None:
+        if self._would_mislead(block.data):
+            return None
         try:
             if not self._schema:
                 self._guess_types(block.data)
@@ -78,22 +85,29 @@ class RowParser:
         except pl.exceptions.PolarsError:
             return None
         has_quotes = self._dialect.quoted and b'"' in block.data
-        if self._may_be_misread(frame, block.data, has_quotes):
+        if self._may_be_misread(frame, block.data):
             return None
         lines: Sequence[int] = range(block.line, block.line + frame.height)
-        if not has_quotes:
+        if not has_quotes or (frame.width == len(self._names) and not _has_line_breaks(frame)):
             block.n_lines = frame.height
         elif block.n_lines != frame.height:
             lines = [record.line for record in self._dialect.records(block)]
         return self._typed(frame, lines, has_quotes or self._dialect.has_spaces(block.data))
 
-    def _may_be_misread(self, frame: pl.DataFrame, data: bytes, has_quotes: bool) -> bool:
+    def _would_mislead(self, data: bytes) -> bool:
+        """polars keeps a quote that follows a space, and would fill memory padding short lines."""
+        if self._dialect.quoted and data.find(self._dialect.separator + b' "', 0, 1 << 16) >= 0:
+            return True
+        sample = data[hash(data[:64]) % _STRIDE :: _STRIDE]  # from a start that no file can foresee
+        return sample.count(b"\n") * len(self._names) > 2 * len(sample) + 1000
+
+    def _may_be_misread(self, frame: pl.DataFrame, data: bytes) -> bool:
         """polars pads short rows, overlooks long ones if it skips columns, and keeps blank ones."""
-        width, n_nulls = len(self._names), frame.null_count().row(0)
-        if frame.width < width or (n_nulls[-1] and has_quotes):
-            if not self._dialect.is_regular(data, width):
-                return True
-        elif n_nulls[-1] and data.count(self._dialect.separator) != frame.height * (width - 1):
+        width, n_nulls, last = len(self._names), frame.null_count().row(0), frame.to_series(-1)
+        is_padded = n_nulls[-1]
+        if self._dialect.missing and last.dtype == pl.String:  # there null is a cell, "" is none
+            is_padded = (last == "").any()
+        if (frame.width < width or is_padded) and not self._dialect.is_regular(data, width):
             return True
         if all(n_nulls) and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
             return True
@@ -105,8 +119,10 @@ class RowParser:
         rest, at_new_header = None, False
         for line, offset, cells in self._dialect.records(block, width + 1000):
             if cells is None:
-                if more_is_waiting and len(block.data) - offset < MAX_LINE_BYTES // 16:
-                    rest = block.after(offset)
+                # The next block may close the quote. It gets one chance, or a stream would stall.
+                near_end = len(block.data) - offset < MAX_LINE_BYTES // 16
+                if more_is_waiting and near_end and self._held_line != line:
+                    rest, self._held_line = block.after(offset), line
                     break
                 self._reading.malformed(line, "a quote is not closed, or text follows it")
             elif not cells[0].strip() and not b"".join(cells).strip():
@@ -117,9 +133,7 @@ class RowParser:
                     rest, at_new_header = block.after(offset), True
                     break
                 self._reading.note("repeats of the header skipped", 1)
-            elif len(cells) == width or (
-                len(cells) > width and not b"".join(cells[width:]).strip()
-            ):
+            elif len(cells) >= width and not b"".join(cells[width:]).strip():
                 rows.append(self._dialect.join(cells[:width]))
                 lines.append(line)
             elif cells[0].startswith(b"#"):
@@ -151,6 +165,9 @@ class RowParser:
     def _typed(
         self, frame: pl.DataFrame, lines: Sequence[int], padded: bool = True
     ) -> pl.DataFrame:
+        if not self._has_parsed and frame.height:
+            self._has_parsed = True
+            self.typer.remember({n: t for n, t in self._schema.items() if t != pl.String})
         unparsed = frame.select(cs.string())
         changed = cleaned_text(unparsed[list(filter(self.typer.is_text, unparsed.columns))], padded)
         for cells in unparsed:
@@ -181,6 +198,7 @@ class RowParser:
 
     def _guess_types(self, data: bytes) -> None:
         sample = data[: data.index(b"\n", min(len(data) - 1, 1 << 16)) + 1]
+        sample = b"\n".join(sample.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES])
         guesses: list[pl.Series] = []
         if len(self._declared) < len(self._names):
             with suppress(pl.exceptions.PolarsError):
@@ -192,7 +210,6 @@ class RowParser:
                 types[name] = pl.Int8() if is_flag else dtype
         types.update((name, dtype()) for name, dtype in self._declared.items())
         types = {name: dtype for name, dtype in types.items() if not self.typer.is_text(name)}
-        self.typer.remember(types)
         self._schema = {name: types.get(name, pl.String()) for name in self._names}
 
     def _read(self, data: bytes, names: list[str], ignore_errors: bool = False) -> pl.DataFrame:
@@ -214,5 +231,13 @@ class RowParser:
             separator=self._dialect.separator.decode(),
             quote_char='"' if self._dialect.quoted else None,
             null_values=self._dialect.missing or None,
+            empty_string_is_null=not self._dialect.missing,
             **options,  # type: ignore[arg-type]
         )
+
+
+def _has_line_breaks(frame: pl.DataFrame) -> bool:
+    return any(
+        nameless(column).str.contains("\n", literal=True).any()
+        for column in frame.select(cs.string())
+    )

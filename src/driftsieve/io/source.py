@@ -46,13 +46,12 @@ def open_bytes(path: Source) -> Iterator[io.BufferedReader]:
 
     Reading raises InputError if the file is damaged or expands past the limit.
     """
-    name = source_name(path)
     with ExitStack() as stack:
         try:
-            file: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(_open(path))
-            stream = _decompressed(file, name, stack)
+            file = sys.stdin.buffer if path == STDIN else stack.enter_context(Path(path).open("rb"))
+            stream = _decompressed(file, source_name(path), stack)
         except (*DAMAGE, RuntimeError) as error:  # zipfile's error for a password or odd method
-            raise _unreadable(name, error) from error
+            raise _unreadable(source_name(path), error) from error
         yield stream
 
 
@@ -65,19 +64,14 @@ def read_document(stream: io.BufferedReader, name: str) -> bytes:
     return content.getvalue()
 
 
-def _open(path: Source) -> io.BufferedReader:
-    return Path(path).open("rb")
-
-
 def _decompressed(file: Any, name: str, stack: ExitStack) -> io.BufferedReader:
     if not hasattr(file, "peek"):
         file = io.BufferedReader(_Metered(file, name))
     magic = file.peek(10)
     for pattern, decompressor in _DECOMPRESSORS.items():
         if re.match(pattern, magic):
-            packed = _Metered(file, name)
-            content = stack.enter_context(decompressor(packed))
-            return io.BufferedReader(_Metered(content, name, packed))
+            unpacked = _Unpacked(file, name, decompressor)
+            return stack.enter_context(io.BufferedReader(unpacked))
     if magic.startswith(b"PK\x03\x04"):
         archive = stack.enter_context(zipfile.ZipFile(file))
         if "xl/workbook.xml" in archive.namelist():
@@ -106,7 +100,7 @@ def check_expansion(name: str, n_bytes: int, n_packed: int) -> None:
     if n_bytes > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * n_packed):
         raise InputError(
             f"{name}: decompresses to over {FREE_EXPANSION_BYTES >> 20} MiB and over"
-            f" {MAX_EXPANSION} times its size, which is the limit; unpack it first if it is genuine"
+            f" {MAX_EXPANSION} times its size, which is the limit; if it is genuine, store it unpacked"
         )
 
 
@@ -115,10 +109,10 @@ def _unreadable(name: str, error: Exception) -> InputError:
 
 
 class _Metered(io.RawIOBase):
-    """Counts the bytes that pass, and holds them to the limit that their `packed` form sets."""
+    """Counts the bytes that pass, and reports damage as an InputError."""
 
-    def __init__(self, inner: Any, name: str, packed: "_Metered | None" = None) -> None:
-        self._inner, self._name, self._packed = inner, name, packed
+    def __init__(self, inner: Any, name: str) -> None:
+        self._inner, self._name = inner, name
         self.n_bytes = 0
 
     def readable(self) -> bool:
@@ -131,6 +125,32 @@ class _Metered(io.RawIOBase):
             raise _unreadable(self._name, error) from error
         buffer[: len(data)] = data
         self.n_bytes += len(data)
-        if self._packed:
-            check_expansion(self._name, self.n_bytes, self._packed.n_bytes)
         return len(data)
+
+
+class _Unpacked(_Metered):
+    """A compressed file's content, held to the limit on expansion."""
+
+    def __init__(self, file: Any, name: str, decompressor: Callable[[Any], Any]) -> None:
+        self._file, self._decompressor = file, decompressor
+        self._packed = _Metered(file, name)
+        self._may_scout = file.seekable()
+        super().__init__(decompressor(self._packed), name)
+
+    def readinto(self, buffer: Any) -> int:
+        n_read = super().readinto(buffer)
+        check_expansion(self._name, self.n_bytes, self._packed.n_bytes)
+        if self._may_scout and self.n_bytes > MAX_EXPANSION * self._packed.n_bytes:
+            self._may_scout = False
+            self._scout()
+        return n_read
+
+    def _scout(self) -> None:
+        """Run ahead to the limit and keep nothing, so that a bomb is refused before it is parsed."""
+        position = self._file.tell()
+        self._file.seek(0)
+        scout = _Unpacked(self._file, self._name, self._decompressor)
+        scout._may_scout = False
+        while scout.n_bytes <= FREE_EXPANSION_BYTES and scout.read(1 << 20):
+            pass
+        self._file.seek(position)

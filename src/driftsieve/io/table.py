@@ -19,9 +19,9 @@ from driftsieve.io.combine import (
 )
 from driftsieve.io.folders import are_reports, can_reread, list_files
 from driftsieve.io.formats import read_frames
-from driftsieve.io.names import MALFORMED
+from driftsieve.io.names import MALFORMED, nameless
 from driftsieve.io.reading import Reading, Request
-from driftsieve.io.source import STDIN, Source, open_bytes, source_name
+from driftsieve.io.source import Source, open_bytes, source_name
 from driftsieve.io.times import NUMERIC_DATE, check_date_order, looks_like_times, parse_times
 
 __all__ = ["MALFORMED", "Sources", "read_batches", "read_table"]
@@ -112,7 +112,7 @@ def _read(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.D
     spellings = Spellings()
     rowless = []
     for path in paths:
-        reading = Reading(source_name(path), request, live=path == STDIN)
+        reading = Reading(source_name(path), request, live=not can_reread(path))
         n_rows = 0
         with open_bytes(path) as stream:
             for frame in read_frames(stream, reading):
@@ -153,10 +153,10 @@ def _read_reports(paths: list[Source], request: Request) -> Iterator[tuple[Readi
 
 
 def _count_non_finite(frame: pl.DataFrame, reading: Reading) -> None:
-    floats = frame.select(cs.float())
-    sums = floats.sum().row(0) if floats.width else ()
-    for column, total in zip(floats, sums, strict=True):
-        if not math.isfinite(total) and (count := int((~column.is_finite()).sum())):
+    for column in frame.select(cs.float()):
+        if not math.isfinite(column.sum()) and (
+            count := int((~nameless(column).is_finite()).sum())
+        ):
             reading.note(f"infinite or NaN cells in {column.name!r}", count)
 
 
@@ -170,7 +170,7 @@ def _with_dates(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         parse_times(column, date_order=order)
         for column in frame.select(cs.string())
         if column.name not in texts
-        and column.str.contains(NUMERIC_DATE).any()
+        and nameless(column).str.contains(NUMERIC_DATE).any()
         and looks_like_times(column)
     ]
     return frame.with_columns(dates)

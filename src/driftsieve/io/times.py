@@ -27,6 +27,7 @@ _SPELLINGS = (
 # Tried first, since polars parses these many times faster than the patterns above.
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%+")
 _DIGIT_FORMATS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_VERSION = r"^(\d\.\d+|\d+\.\d)\.\d\d$"  # 1.2.10 would pass for a date
 _EPOCH_RANGE = (6e8, 2.6e9)  # 1989 to 2052, in seconds
 
 
@@ -74,6 +75,8 @@ def looks_like_times(series: pl.Series) -> bool:
             return True
         return low >= 1e7 and _from_digits(sample) is not None
     if sample.dtype != pl.String or not sample.str.contains(r"\d\d").all():
+        return False
+    if sample.str.contains(_VERSION).any():
         return False
     return any(_from_text(sample, order).null_count() == 0 for order in DATE_ORDERS)
 

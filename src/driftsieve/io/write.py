@@ -13,6 +13,7 @@ from polars.io.plugins import register_io_source
 
 from driftsieve.errors import InputError, listing
 from driftsieve.io.atomic import atomic_write
+from driftsieve.io.names import nameless
 from driftsieve.io.source import STDIN, Source
 
 # What a spreadsheet would run. A lone sign or a signed number is harmless and stays as it is.
@@ -75,7 +76,7 @@ def _neutralised(text: pl.Series, on_terminal: bool) -> pl.Series:
     runs = text.str.contains(_FORMULA)
     if not runs.any():
         return text
-    return ("'" + text).zip_with(runs & ~text.str.contains(_HARMLESS), text).alias(text.name)
+    return ("'" + text).zip_with(runs & ~text.str.contains(_HARMLESS), text)
 
 
 def _write_delimited(batches: Iterator[pl.DataFrame], file: BinaryIO, separator: str) -> None:
@@ -87,7 +88,7 @@ def _write_delimited(batches: Iterator[pl.DataFrame], file: BinaryIO, separator:
             header = quoted.zip_with(names.str.contains('[",;\t\r\n]'), names)
             file.write(f"{separator.join(header)}\n".encode())
         safe = pl.DataFrame(
-            _neutralised(column.cast(pl.String), on_terminal)
+            _neutralised(nameless(column).cast(pl.String), on_terminal).alias(column.name)
             if column.dtype in (pl.String, pl.Categorical, pl.Enum)
             else column
             for column in batch.get_columns()

@@ -11,11 +11,11 @@ import polars as pl
 
 from driftsieve.io.blocks import Blocks
 from driftsieve.io.delimited import read_delimited
-from driftsieve.io.limits import MAX_DOCUMENT_BYTES
+from driftsieve.io.limits import MAX_DOCUMENT_BYTES, MAX_SHEET_AREA
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import DAMAGE, check_expansion, read_document
 
-_CELL = r'<(?:\w+:)?c r="(?<column>[A-Z]+)(?<row>\d{1,9})"[^>/]*>'
+_CELL = r'<(?:\w+:)?c (?:[^>]* )?r="(?<column>[A-Z]+)(?<row>\d{1,9})"[^>/]*>'
 
 
 def is_xlsx(head: bytes) -> bool:
@@ -45,17 +45,22 @@ def _check_size(content: bytes, reading: Reading) -> None:
             raise reading.error(f"unpacks past the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
         for member in archive.namelist():
             if re.match(r"xl/worksheets/[^/]*\.xml", member):
-                reading.check_size(*_extent(archive.read(member)))
+                n_columns, n_rows, n_cells = _extent(archive.read(member))
+                if n_columns * n_rows > max(MAX_SHEET_AREA, 20 * n_cells):
+                    raise reading.error(
+                        f"{n_cells:,} cells are scattered over {n_rows:,} rows by {n_columns:,}"
+                        f" columns; the limit for so empty a sheet is {MAX_SHEET_AREA:,} cells"
+                    )
 
 
-def _extent(sheet: bytes) -> tuple[int, int]:
-    """The last column and row in use: the library fills the whole rectangle."""
+def _extent(sheet: bytes) -> tuple[int, int, int]:
+    """The last column, the last row and the cells in use: the library fills the rectangle."""
     cells = pl.Series([sheet.decode(errors="replace")]).str.extract_all(_CELL).explode()
     places = cells.str.extract_groups(_CELL).struct.unnest().drop_nulls()
     n_columns = 0
     for letter in max(places["column"].unique(), key=lambda s: (len(s), s), default=""):
         n_columns = 26 * n_columns + ord(letter) - ord("A") + 1
-    return n_columns, places.select(pl.col("row").cast(pl.Int64).max()).item() or 0
+    return n_columns, places.select(pl.col("row").cast(pl.Int64).max()).item() or 0, len(places)
 
 
 def _as_csv(workbook: Any, reading: Reading) -> bytes:

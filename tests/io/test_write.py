@@ -1,0 +1,67 @@
+import csv
+
+import polars as pl
+import pytest
+
+from driftsieve.errors import InputError
+from driftsieve.io.table import read_table
+from driftsieve.io.write import check_output, write_table
+
+TABLE = pl.DataFrame(
+    {"score": [-0.5, None], "alert": [True, False], "^a$": ["x", None], 'a, "b"': ["x\ny", "-"]}
+)
+ENDINGS = [".csv", ".tsv", ".jsonl", ".parquet"]
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_batches_come_back(tmp_path, ending):
+    path = tmp_path / f"out{ending}"
+    write_table(iter([TABLE, TABLE[TABLE.columns[::-1]]]), path)
+    assert read_table(path).equals(pl.concat([TABLE, TABLE]))
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_failure_leaves_the_old_file(tmp_path, ending):
+    def batches():
+        yield TABLE
+        raise InputError("line 9")
+
+    path = tmp_path / f"out{ending}"
+    path.write_text("old")
+    with pytest.raises(InputError, match=r"^line 9$"):
+        write_table(batches(), path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_formulas_are_neutralised_in_cells_and_headers(tmp_path, dtype):
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "  =1", "\uff1d1"]
+    harmless = ["-", "-1.5", "a=b"]
+    write_table(pl.Series("=head", formulas + harmless, dtype).to_frame(), tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
+        cells = [row[0] for row in csv.reader(file)]
+    assert cells == ["'=head", *(f"'{formula}" for formula in formulas), *harmless]
+
+
+def test_standard_output_gets_each_batch_at_once(capfd):
+    def batches():
+        yield pl.DataFrame({"n": [1]})
+        assert capfd.readouterr().out == "n\n1\n"
+        yield pl.DataFrame({"n": [2]})
+
+    write_table(batches(), None)
+    assert capfd.readouterr().out == "2\n"
+
+
+def test_parquet_never_rounds_a_later_batch(tmp_path):
+    with pytest.raises(InputError, match="'n' changes"):
+        write_table([pl.DataFrame({"n": [1]}), pl.DataFrame({"n": [1.5]})], tmp_path / "o.parquet")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("out.xls", "ending"), ("no/out.csv", "no folder"), ("dir.csv", "a folder")]
+)
+def test_bad_outputs_are_refused_early(tmp_path, name, cause):
+    (tmp_path / "dir.csv").mkdir()
+    with pytest.raises(InputError, match=cause):
+        check_output(tmp_path / name)
