@@ -2,10 +2,22 @@
 
 import logging
 import sys
+import warnings
 
 import typer
 
-from driftsieve.cli import extract
+from driftsieve.cli import (
+    audit,
+    compare,
+    demo,
+    drift,
+    evaluate,
+    export,
+    extract,
+    fit,
+    score,
+    update,
+)
 from driftsieve.cli.console import NoteHandler
 from driftsieve.errors import InputError, notes
 
@@ -17,6 +29,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+for command in (
+    demo.demo,
+    fit.fit,
+    fit.select,
+    compare.compare,
+    audit.audit,
+    score.score,
+    evaluate.evaluate,
+    drift.drift,
+    update.update,
+    fit.info,
+    export.export,
+):
+    app.command()(command)
 app.add_typer(extract.app, name="extract")
 
 
@@ -25,9 +51,14 @@ def main(arguments: list[str] | None = None) -> None:
     notes.addHandler(handler)
     notes.setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="driftsieve")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *where: notes.warning("%s", message)
+            app(arguments, prog_name="driftsieve")
     except InputError as error:
         notes.error("error: %s", error)
+        sys.exit(2)
+    except MemoryError:
+        notes.error("error: out of memory; use fewer rows or columns")
         sys.exit(2)
     finally:
         notes.removeHandler(handler)

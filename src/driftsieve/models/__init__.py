@@ -1,1 +1,6 @@
 """Fitted models as plain arrays. They predict without scikit-learn or XGBoost."""
+
+# Importing a model's module registers its kind, which loading a file relies on.
+from driftsieve.models import bayes, composite, linear, projection, stack, svm, trees, vote
+
+__all__ = ["bayes", "composite", "linear", "projection", "stack", "svm", "trees", "vote"]

@@ -1,0 +1,2 @@
+def drift() -> None:
+    pass

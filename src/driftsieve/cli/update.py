@@ -1,0 +1,2 @@
+def update() -> None:
+    pass

@@ -1,0 +1,105 @@
+"""What scikit-learn's API accepts (numpy, scipy sparse, pandas, polars), as a `Dataset`."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.encoding import Encoder
+from driftsieve.data.frames import from_frame, to_series
+from driftsieve.data.labels import MAX_CLASSES, presume_benign
+from driftsieve.data.matrix import Matrix
+from driftsieve.errors import InputError
+from driftsieve.io.times import parse_times
+
+
+def to_dataset(
+    X: Any, y: Any, time: Any = None, groups: Any = None, benign: Any = None
+) -> tuple[Dataset, Encoder | None]:
+    """The rows, and the encoder to pass to `to_matrix` if `X` is a table."""
+    table = _as_table(X)
+    encoder = None if table is None else Encoder.fit(table)
+    matrix = to_matrix(X if table is None else table, encoder)
+    if y is None:
+        raise InputError("this estimator requires y to be passed, but the target y is None")
+    classes, codes = _number_classes(y)
+    check_consistent_length(matrix.values, codes, time, groups)
+    names = [f"x{i}" for i in range(matrix.n_features)] if encoder is None else encoder.names
+    data = Dataset(
+        matrix,
+        codes,
+        classes,
+        presume_benign(list(classes), codes, benign),
+        np.array(names, dtype=object),
+        None if time is None else time_numbers(to_series(time, "time")),
+        None if groups is None else group_numbers(to_series(groups, "groups")),
+    )
+    return data, encoder
+
+
+def to_matrix(X: Any, encoder: Encoder | None) -> Matrix:
+    table = None if encoder is None else _as_table(X, encoder.names)
+    if encoder is not None and table is not None:
+        return encoder.encode(table)
+    numbers = check_array(X, accept_sparse=["csc", "csr", "coo"], ensure_all_finite=False)
+    return Matrix.of_numbers(numbers)
+
+
+def to_seed(random_state: Any) -> int:
+    """An integer seed. None draws a fresh one, and leaves numpy's global state alone."""
+    if isinstance(random_state, int | np.integer):
+        return int(random_state) % (1 << 31)
+    return int(np.random.default_rng(random_state).integers(1 << 31))
+
+
+def time_numbers(column: pl.Series, date_order: str | None = None) -> np.ndarray:
+    """Microseconds since 1970, int64."""
+    times = parse_times(column, date_order=date_order)
+    if times.has_nulls():
+        raise InputError(
+            f"the time column {column.name!r} is empty in {times.null_count():,} rows, first in "
+            f"row {times.is_null().arg_max() + 1:,}; fill or remove them"  # type: ignore[operator]
+        )
+    return times.dt.epoch("us").to_numpy()
+
+
+def group_numbers(column: pl.Series) -> np.ndarray:
+    """Int32. The rows without a group form one group."""
+    return column.rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
+
+
+def _number_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    y = column_or_1d(y, warn=True)
+    if y.dtype.kind in "iub" and len(y) and y.min() >= 0 and y.max() < MAX_CLASSES:
+        is_present = np.bincount(y.astype(np.intp, copy=False)) > 0  # much faster than sorting
+        classes = np.flatnonzero(is_present).astype(y.dtype)
+        codes = (np.cumsum(is_present, dtype=np.int32) - 1)[y.astype(np.intp, copy=False)]
+    elif y.dtype.kind in "OU" and len(y) and isinstance(y[0], str):
+        labels = to_series(y, "y")
+        if labels.has_nulls():
+            raise InputError(f"y is missing in {labels.null_count():,} rows")
+        names = labels.unique().sort()
+        classes = names.to_numpy().astype(y.dtype)
+        codes = labels.cast(pl.Enum(names)).to_physical().to_numpy()
+    else:
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("y has one class only; benign and attack rows are both needed")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
+    return classes, codes.astype(np.int32)
+
+
+def _as_table(X: Any, names: list[str] | None = None) -> pl.DataFrame | None:
+    """`X` as a polars table, or None for an array of numbers."""
+    if (table := from_frame(X)) is not None:
+        return table if table.width and table.height else None  # scikit-learn words that refusal
+    is_array = isinstance(X, np.ndarray) and X.ndim == 2
+    if is_array and (X.dtype.kind in "OU" and any(isinstance(cell, str) for cell in X[:100].flat)):
+        names = names or [f"x{i}" for i in range(X.shape[1])]
+        return pl.DataFrame([to_series(X[:, i], name) for i, name in enumerate(names)])
+    return None

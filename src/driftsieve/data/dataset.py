@@ -1,0 +1,86 @@
+"""Labelled rows, ready to learn from."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from driftsieve.data.matrix import Matrix
+from driftsieve.kernels.rows import hash_dense_rows, hash_sparse_rows, number_keys
+
+
+@dataclass(frozen=True)
+class Dataset:
+    matrix: Matrix
+    y: np.ndarray  # int32 [rows]: a place in `classes`
+    classes: np.ndarray
+    benign: int  # the benign class's place in `classes`
+    names: np.ndarray  # object [features]
+    time: np.ndarray | None = None  # int64 [rows]
+    groups: np.ndarray | None = None  # int32 [rows]
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_features(self) -> int:
+        return self.matrix.n_features
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+    @cached_property
+    def is_attack(self) -> np.ndarray:
+        return self.y != self.benign
+
+    @cached_property
+    def class_counts(self) -> np.ndarray:
+        return np.bincount(self.y, minlength=self.n_classes)
+
+    @property
+    def fewest_groups(self) -> int:
+        """How many groups hold benign rows or attack rows, whichever is fewer."""
+        assert self.groups is not None
+        return min(len(np.unique(self.groups[self.is_attack == side])) for side in (False, True))
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """Int32 [rows]: rows with equal features share a number."""
+        values = self.matrix.values
+        hashes = np.ones(self.n_rows, np.uint64)
+        if self.matrix.is_sparse:
+            rows, starts = values.indices.astype(np.int64), values.indptr.astype(np.int64)
+            hash_sparse_rows(values.data.view(np.uint32), rows, starts, hashes)
+        else:
+            hash_dense_rows(values.T.view(np.uint32), hashes)
+        return number_keys(hashes)
+
+    def fingerprint(self) -> str:
+        """Changes with any value, name or role."""
+        values = self.matrix.values
+        parts = (
+            [values.data, values.indices, values.indptr] if self.matrix.is_sparse else [values.T]
+        )
+        digest = hashlib.sha256(repr((self.names.tolist(), self.benign)).encode())
+        for part in (*parts, self.matrix.n_categories, self.y, self.time, self.groups):
+            digest.update(b"-" if part is None else np.ascontiguousarray(part).data)
+        return digest.hexdigest()
+
+    def take_rows(self, rows: np.ndarray) -> "Dataset":
+        return replace(
+            self,
+            matrix=self.matrix.take_rows(rows),
+            y=self.y[rows],
+            time=None if self.time is None else self.time[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    def take_columns(self, columns: np.ndarray) -> "Dataset":
+        return replace(self, matrix=self.matrix.take_columns(columns), names=self.names[columns])
+
+    def against_rest(self, is_target: np.ndarray) -> "Dataset":
+        """The same rows as two classes: 1 where `is_target`, and 0, taken as benign, elsewhere."""
+        return replace(self, y=is_target.astype(np.int32), classes=np.arange(2), benign=0)

@@ -1,0 +1,105 @@
+"""Table columns to a `Matrix`, in the same way at fitting and at scoring."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from driftsieve.data.matrix import LARGEST, Matrix
+from driftsieve.errors import InputError, listing
+from driftsieve.io.names import match_names
+from driftsieve.memory import require_memory
+
+MAX_VOCABULARY = 10_000  # rarer values of a column are treated as unseen
+MISSING_CATEGORY = ""
+
+
+@dataclass(frozen=True)
+class Encoder:
+    names: list[str]
+    vocabularies: dict[str, list[str]]  # for the text columns; every other column is a number
+
+    @classmethod
+    def fit(cls, table: pl.DataFrame) -> "Encoder":
+        vocabularies = {}
+        for name, dtype in table.schema.items():
+            if not _is_number(dtype):
+                counted = _as_text(table[name]).rename("value").value_counts()
+                commonest = counted.sort("count", "value", descending=[True, False])["value"]
+                vocabularies[name] = commonest.head(MAX_VOCABULARY).to_list()
+        return cls(table.columns, vocabularies)
+
+    @property
+    def n_categories(self) -> np.ndarray:
+        return np.array([len(self.vocabularies.get(name, ())) for name in self.names], np.int64)
+
+    def take(self, columns: np.ndarray) -> "Encoder":
+        names = [self.names[column] for column in columns]
+        return Encoder(names, {n: self.vocabularies[n] for n in names if n in self.vocabularies})
+
+    def encode(self, table: pl.DataFrame, first_row: int = 0) -> Matrix:
+        """Find the columns by name. `first_row` is the table's place in its file, for messages."""
+        found = match_names(self.names, table.columns)
+        if missing := [name for name in self.names if name not in found]:
+            raise InputError(f"the data lacks columns that the model needs: {listing(missing)}")
+        shape = (table.height, len(self.names))
+        require_memory(4 * shape[0] * shape[1], f"a table of {shape[0]:,} x {shape[1]:,}")
+        values = np.empty(shape, np.float32, order="F")
+        columns = dict(zip(table.columns, table.get_columns(), strict=True))
+        for place, name in enumerate(self.names):
+            column = columns[found[name]]
+            if name in self.vocabularies:
+                column = _category_numbers(column, self.vocabularies[name])
+            elif not column.dtype.is_integer():
+                column = _as_numbers(column, first_row)
+            values[:, place] = column.to_numpy()
+        # Adding zero turns -0.0 into 0.0, so that equal rows have equal bits.
+        np.clip(values, -LARGEST, LARGEST, out=values)
+        values += np.float32(0)
+        return Matrix(values, self.n_categories)
+
+
+def _is_number(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Null)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():  # whole numbers become floats when a reader meets a gap
+        text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    elif isinstance(column.dtype, pl.List):
+        text = column.cast(pl.List(pl.String)).list.join(",")
+    elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+        raise InputError(f"column {column.name!r} holds {column.dtype}; ignore it or flatten it")
+    else:
+        text = column.cast(pl.String).str.strip_chars()
+    return text.fill_null(MISSING_CATEGORY)
+
+
+def _category_numbers(column: pl.Series, vocabulary: list[str]) -> pl.Series:
+    text = _as_text(column)
+    numbers = text.cast(pl.Enum(vocabulary), strict=False).to_physical().cast(pl.Float32)
+    if numbers.has_nulls():
+        # `TCP` is `tcp`, unless training showed that letter case means something in this column.
+        lowered = pl.Series(vocabulary, dtype=pl.String).str.to_lowercase()
+        if lowered.n_unique() == len(lowered):
+            any_case = text.str.to_lowercase().cast(pl.Enum(lowered), strict=False)
+            return any_case.to_physical().cast(pl.Float32)
+    return numbers
+
+
+def _as_numbers(column: pl.Series, first_row: int) -> pl.Series:
+    if column.dtype.is_temporal():
+        unit = pl.Duration("us") if column.dtype == pl.Duration else pl.Datetime("us")
+        column = column if column.dtype == pl.Time else column.cast(unit)
+        return (column.to_physical() / 1e6).cast(pl.Float32)
+    if _is_number(column.dtype):
+        return column.cast(pl.Float32)
+    text = _as_text(column).str.to_lowercase().replace({"true": "1", "false": "0"})
+    numbers = text.cast(pl.Float64, strict=False).cast(pl.Float32)
+    strays = (numbers.is_null() & (text != MISSING_CATEGORY)).arg_true()
+    if len(strays):
+        raise InputError(
+            f"column {column.name!r} held numbers in training, but row "
+            f"{first_row + strays[0] + 1:,} has {column[strays[0]]!r}"
+        )
+    return numbers

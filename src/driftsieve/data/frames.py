@@ -1,0 +1,63 @@
+"""Whatever holds the user's rows, as a polars table."""
+
+import os
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftsieve.errors import InputError
+from driftsieve.io.names import distinct_names
+from driftsieve.io.table import read_table
+
+
+def to_table(source: Any, **reading: Any) -> pl.DataFrame:
+    """A polars or pandas table, or else what `read_table` takes, with its keywords."""
+    if is_path(source):
+        return read_table(source, **reading)
+    if isinstance(source, pl.LazyFrame):
+        source = source.collect()
+    table = from_frame(source)
+    if table is None:
+        raise InputError(
+            f"expected a polars or pandas table or a path, not {type(source).__name__}"
+        )
+    names = distinct_names(table.columns)
+    return (
+        table
+        if names == table.columns
+        else table.rename(dict(zip(table.columns, names, strict=True)))
+    )
+
+
+def is_path(source: Any) -> bool:
+    """A path, or a list of them."""
+    paths = source if isinstance(source, list | tuple) else [source]
+    return all(isinstance(path, str | os.PathLike) for path in paths)
+
+
+def from_frame(frame: Any) -> pl.DataFrame | None:
+    """None unless `frame` is a polars or pandas table. polars' own conversion needs pyarrow."""
+    if isinstance(frame, pl.DataFrame):
+        return frame
+    if not (hasattr(frame, "iloc") and frame.ndim == 2):
+        return None
+    if len(set(map(str, frame.columns))) < frame.shape[1]:
+        raise InputError("the table has two columns of the same name")
+    return pl.DataFrame([to_series(column, str(name)) for name, column in frame.items()])
+
+
+def to_series(column: Any, name: str) -> pl.Series:
+    if isinstance(column, pl.Series):
+        return column
+    if hasattr(column, "iloc"):
+        if getattr(column.dtype, "tz", None) is not None:
+            column = column.dt.tz_convert(None)
+        if not isinstance(column.dtype, np.dtype) or column.dtype.kind == "O":
+            column = column.to_numpy(dtype=object, na_value=None)
+    values = np.asarray(column)
+    if values.dtype.kind == "M":
+        values = values.astype("datetime64[us]")
+    if values.dtype.kind != "O":
+        return pl.Series(name, values)
+    return pl.Series(name, [None if cell != cell else cell for cell in values], strict=False)

@@ -1,0 +1,52 @@
+"""Which column is the label, the time and the group, and which may be features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from driftsieve.errors import InputError, listing
+from driftsieve.io.names import expand_columns, find_column, require_column
+
+# The first of these that a table has is its label.
+LABEL_NAMES = ("label", "class", "target", "attack_cat", "scenario", "attack", "is_attack")
+
+
+@dataclass(frozen=True)
+class Roles:
+    label: str
+    time: str | None = None
+    group: str | None = None
+
+    @classmethod
+    def find(
+        cls, table: pl.DataFrame, label: str | None, time: str | None, group: str | None
+    ) -> "Roles":
+        """The roles as the table spells them."""
+        label = _plain_label(table) if label is None else require_column(label, table.columns)
+        time, group = (name and require_column(name, table.columns) for name in (time, group))
+        if label in (time, group):
+            raise InputError(f"column {label!r} cannot be the label and the time or group as well")
+        return cls(label, time, group)
+
+    def candidates(
+        self, columns: Sequence[str], ignore: Sequence[str], only: Sequence[str]
+    ) -> list[str]:
+        """The columns that the user allows as features, in the table's order."""
+        barred = {self.label, self.time, self.group, *expand_columns(ignore, columns)}
+        allowed = set(expand_columns(only, columns) if only else columns)
+        return [name for name in columns if name in allowed and name not in barred]
+
+
+def _plain_label(table: pl.DataFrame) -> str:
+    for name in LABEL_NAMES:
+        if (column := find_column(name, table.columns)) is not None:
+            return column
+    # A label has few values, and is usually among the first or last columns.
+    ends = dict.fromkeys([*table.columns[:-21:-1], *table.columns[:20]])
+    few = [name for name in ends if 2 <= table[name].n_unique() <= 50]
+    few.sort(key=lambda name: table.schema[name].is_numeric())
+    raise InputError(
+        f"cannot tell which column is the label; name it with --label. "
+        f"Candidates: {listing(few or ends)}"
+    )

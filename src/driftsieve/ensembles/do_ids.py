@@ -1,0 +1,5 @@
+from driftsieve.ensembles.base import SelectingClassifier
+
+
+class DOIDSClassifier(SelectingClassifier):
+    pass

@@ -1,0 +1,5 @@
+from driftsieve.ensembles.base import SelectingClassifier
+
+
+class ScenarioStackingClassifier(SelectingClassifier):
+    pass

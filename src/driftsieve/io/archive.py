@@ -1,0 +1,93 @@
+"""Model files and checkpoints: a zip of one JSON manifest and plain arrays, with a checksum."""
+
+import hashlib
+import io
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from driftsieve.errors import InputError
+from driftsieve.io.atomic import atomic_write
+
+MAX_UNPACKED_BYTES = 8 << 30
+_MANIFEST = "manifest.json"
+_DIGEST_BYTES = 64  # the zip's comment: SHA-256, in hex, of every byte before it
+_DAMAGE = (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, EOFError, zlib.error)
+
+
+def write_archive(
+    path: str | os.PathLike[str],
+    kind: str,
+    version: int,
+    content: Any,
+    arrays: Mapping[str, np.ndarray],
+) -> None:
+    """Equal contents give equal bytes."""
+    manifest = {"format": f"driftsieve {kind}", "version": version, "content": content}
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        # A bare ZipInfo has a fixed date. The manifest comes first, to mark a truncated file.
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, separators=(",", ":")))
+        for name, array in arrays.items():
+            member = io.BytesIO()
+            np.save(member, np.ascontiguousarray(array), allow_pickle=False)
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            archive.writestr(entry, member.getvalue(), zipfile.ZIP_DEFLATED, compresslevel=1)
+        archive.comment = bytes(_DIGEST_BYTES)
+    body = packed.getbuffer()[:-_DIGEST_BYTES]
+    with atomic_write(path) as file:
+        file.write(body)
+        file.write(hashlib.sha256(body).hexdigest().encode())
+
+
+@contextmanager
+def read_archive(
+    path: str | os.PathLike[str], kind: str, newest: int
+) -> Iterator[tuple[Any, dict[str, np.ndarray]]]:
+    """The content and arrays. An inconsistency that the block raises is reported as damage."""
+    foreign = InputError(f"{path}: not a driftsieve {kind} file")
+    try:
+        with Path(path).open("rb") as file:
+            head = file.read(128)
+            if f'{_MANIFEST}{{"format":"driftsieve {kind}"'.encode() not in head:
+                raise foreign
+            packed = head + file.read()
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror}") from error
+    try:
+        digest = hashlib.sha256(memoryview(packed)[:-_DIGEST_BYTES]).hexdigest()
+        if digest.encode() != packed[-_DIGEST_BYTES:]:
+            raise ValueError("it is truncated or altered, for its checksum does not match")
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB")
+            manifest = json.loads(archive.read(_MANIFEST))
+            if manifest["version"] > newest:
+                raise InputError(
+                    f"{path}: written by a newer driftsieve (format {manifest['version']}; this "
+                    f"one reads up to {newest}); upgrade driftsieve"
+                )
+            names = [name for name in archive.namelist() if name != _MANIFEST]
+            arrays = {name.removesuffix(".npy"): _array(archive.read(name)) for name in names}
+        yield manifest["content"], arrays
+    except InputError:
+        raise
+    except (*_DAMAGE, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: damaged {kind} file: {error}") from error
+
+
+def _array(member: bytes) -> np.ndarray:
+    stream = io.BytesIO(member)
+    np.lib.format.read_magic(stream)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != len(member) - stream.tell():
+        raise ValueError("an array is not plain numbers of its stated size")
+    return np.load(io.BytesIO(member), allow_pickle=False)

@@ -1,0 +1,49 @@
+"""How every kernel is compiled: lazily, cached, without the GIL and without fastmath.
+
+Kernels allocate nothing; their callers pass outputs and scratch space. That lets numba skip
+reference counting, which otherwise costs two atomic operations per array and call.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import event
+
+from driftsieve.errors import notes
+
+# numba wraps a signed index round when it is negative. Casting to this skips the test.
+index = np.uint64
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile `function` for calls from Python."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no writable folder for the cache
+        return numba.njit(**_OPTIONS)(function)
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Compile `function` as a part of kernels in the same file, whose cache then covers it."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+class _CompileNotice(event.Listener):
+    """Says once why a first run pauses."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.said and started.data["dispatcher"].__module__.startswith("driftsieve"):
+            self.said = True
+            notes.info("compiling kernels for this machine; later runs reuse them")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,108 @@
+"""The random forest, with scikit-learn's default settings."""
+
+import threading
+from dataclasses import dataclass
+from math import isqrt
+
+import numpy as np
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.splits import Fold
+from driftsieve.errors import InputError
+from driftsieve.kernels.forest import MAX_ROWS, Rows, Workspace, grow_trees
+from driftsieve.kernels.rows import merge_rows
+from driftsieve.learners.base import FoldPredictor, Learner, Prediction, append_rows
+from driftsieve.models.binning import Binning
+from driftsieve.models.trees import TreeModel
+from driftsieve.parallel import thread_map
+
+
+@dataclass(frozen=True)
+class Forest(Learner):
+    n_trees: int = 100
+    n_tries: int | None = None  # features tried per split; by default the root of their number
+    bootstrap: bool = True
+
+    def __post_init__(self) -> None:
+        if self.n_trees < 1:
+            raise InputError(f"a forest needs at least one tree, not {self.n_trees}")
+
+    def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> TreeModel:
+        _require_size(data.n_rows)
+        binning = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
+        codes = binning.codes(data.matrix, n_jobs)
+        rows = Rows.of(merge_rows(codes, np.arange(data.n_features), 0, data.n_rows, data.y))
+        no_votes = np.empty((0, data.n_classes), np.float32)
+        n_tries, local = self.tries(data.n_features), threading.local()
+
+        def grow(seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            if not hasattr(local, "work"):
+                local.work = Workspace.sized(len(rows.counts), 0, data.n_features, data.n_classes)
+            work = local.work
+            n_nodes, n_leaves = grow_trees(
+                rows, rows, seeds, n_tries, self.bootstrap, no_votes, work
+            )
+            return work.nodes[:n_nodes].copy(), work.leaves[:n_leaves].copy()
+
+        trees = thread_map(grow, self.tree_seeds(seed)[:, None], n_jobs)
+        n_mixed = 0
+        for nodes, leaves in trees:  # number the mixed leaves through the whole forest
+            nodes[nodes >> 32 <= ~data.n_classes] -= n_mixed << 32
+            n_mixed += len(leaves)
+        return TreeModel(
+            binning,
+            np.cumsum([0] + [len(nodes) for nodes, _ in trees[:-1]]),
+            np.concatenate([nodes for nodes, _ in trees]),
+            np.vstack([np.eye(data.n_classes, dtype=np.float32), *(leaves for _, leaves in trees)]),
+            is_boosted=False,
+        )
+
+    def on_fold(self, data: Dataset, fold: Fold, seed: int) -> FoldPredictor:
+        return _ForestOnFold(self, data, fold, seed)
+
+    def tries(self, n_features: int) -> int:
+        return min(self.n_tries or isqrt(n_features), n_features)
+
+    def tree_seeds(self, seed: int) -> np.ndarray:
+        return np.random.default_rng(seed).integers(1 << 62, size=self.n_trees)
+
+
+class _ForestOnFold(FoldPredictor):
+    """Gives exactly the probabilities of `Forest.fit` on the same rows, without keeping a tree."""
+
+    learner: Forest
+
+    def __init__(self, learner: Forest, data: Dataset, fold: Fold, seed: int) -> None:
+        super().__init__(learner, data, fold, seed)
+        _require_size(max(len(fold.train), len(fold.test)))
+        self._y, self._seeds = data.y[fold.train], learner.tree_seeds(seed)
+        self._codes = np.empty((0, 0), np.uint8)  # [slots, training rows then test rows]
+
+    def _append(self, columns: np.ndarray, n_jobs: int | None) -> None:
+        matrix, rows = self.data.matrix.take_columns(columns), np.concatenate(self.fold)
+
+        def encode_block(block: slice) -> np.ndarray:
+            part = matrix.take_columns(block)
+            binning = Binning.fit(part.take_rows(self.fold.train), self._y, self.data.n_classes, 1)
+            return binning.codes(part).take(rows, axis=1)
+
+        blocks = thread_map(encode_block, matrix.column_blocks(), n_jobs)
+        self._codes = append_rows(self._codes, np.concatenate(blocks))
+
+    def predict(self, columns: np.ndarray) -> Prediction:
+        slots, n_train, n_classes = self.slots[columns], len(self._y), self.data.n_classes
+        train = merge_rows(self._codes, slots, 0, n_train, self._y)
+        test = merge_rows(self._codes, slots, n_train, self._codes.shape[1])
+        votes = np.zeros((len(test.counts), n_classes), np.float32)
+        work = Workspace.sized(len(train.counts), len(votes), len(columns), n_classes)
+        n_tries, bootstrap = self.learner.tries(len(columns)), self.learner.bootstrap
+        grow_trees(Rows.of(train), Rows.of(test), self._seeds, n_tries, bootstrap, votes, work)
+        return Prediction(
+            lambda: (votes / np.float64(len(self._seeds))).take(test.inverse, axis=0),
+            votes.argmax(axis=1).astype(np.int32).take(test.inverse),
+        )
+
+
+def _require_size(n_rows: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise InputError(f"a forest learns from at most {MAX_ROWS:,} rows, not {n_rows:,}")

@@ -1,0 +1,5 @@
+from driftsieve.learners.base import Learner
+
+
+class SVM(Learner):
+    pass

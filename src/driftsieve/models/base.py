@@ -1,0 +1,57 @@
+"""What every fitted model offers."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from driftsieve.data.matrix import Matrix
+
+
+class Model:
+    """A frozen dataclass of arrays, numbers, text and other models, so that a file can hold it.
+
+    A subclass that names its `kind` can be loaded; one without lives only in memory.
+    """
+
+    kinds: ClassVar[dict[str, type["Model"]]] = {}
+    kind: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        cls.kind = kind
+        if kind:
+            Model.kinds[kind] = cls
+
+    def probabilities(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
+        """Float64 [rows, classes]. A row's values never depend on the other rows."""
+        raise NotImplementedError
+
+    def check(self, n_categories: np.ndarray, n_classes: int) -> None:
+        """Raise ValueError unless the arrays suit such input. Kernels do not check indices."""
+        raise NotImplementedError
+
+
+def expect(condition: Any, what: str) -> None:
+    if not np.all(condition):
+        raise ValueError(f"inconsistent {what}")
+
+
+def expect_array(array: np.ndarray, dtype: type, shape: tuple[int | None, ...], what: str) -> None:
+    """Check type and shape (None is any length), and that no value is NaN or infinite."""
+    expect(array.dtype == dtype and array.ndim == len(shape) and array.flags.c_contiguous, what)
+    expect([want in (None, have) for have, want in zip(array.shape, shape, strict=True)], what)
+    expect(np.isfinite(array), what)
+
+
+def softmax(margins: np.ndarray) -> np.ndarray:
+    """Probabilities from [rows, classes] log-odds; a single column is class 1 against class 0."""
+    margins = margins.astype(np.float64)
+    if margins.shape[1] == 1:
+        margins = np.hstack([np.zeros_like(margins), margins])
+    odds = np.exp(margins - margins.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def attack_score(probabilities: np.ndarray, benign: int) -> np.ndarray:
+    """The chance of any attack class. Summing them keeps small chances apart from zero."""
+    is_attack = np.arange(probabilities.shape[1]) != benign
+    return np.minimum(probabilities.sum(axis=1, where=is_attack), 1.0)

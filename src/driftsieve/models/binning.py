@@ -1,0 +1,101 @@
+"""Features to one-byte codes, which is all that a tree sees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftsieve.data.matrix import Matrix
+from driftsieve.kernels.bins import MAX_EDGES, encode, find_edges
+from driftsieve.kernels.tally import tally
+from driftsieve.memory import require_memory
+from driftsieve.models.base import expect, expect_array
+from driftsieve.parallel import thread_map
+
+# In a column of many categories, one seen so seldom would be ranked by its own rows' labels.
+_MANY_CATEGORIES, _RARE_CATEGORY = 32, 5
+
+
+@dataclass(frozen=True)
+class Binning:
+    """Feature `f` owns `tables[starts[f]:starts[f + 1]]`.
+
+    For a number these are rising edges, and its code is 1 + the count of edges below it. For a
+    category they are the code of each value.
+    """
+
+    is_category: np.ndarray  # bool [features]
+    starts: np.ndarray  # int64 [features + 1]
+    tables: np.ndarray  # float32
+    missing_codes: np.ndarray  # uint8 [features]
+
+    @classmethod
+    def fit(cls, matrix: Matrix, y: np.ndarray, n_classes: int, n_jobs: int | None) -> "Binning":
+        counts = np.bincount(y, minlength=n_classes)
+        class_weights = 1 / (np.maximum(counts, 1) * np.count_nonzero(counts))
+
+        def fit_block(block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            part = matrix.take_columns(block)
+            sizes, edges, missing = find_edges(tally(part.values, y, n_classes), class_weights)
+            if not part.is_category.any():
+                return sizes, edges, missing
+            tables = np.split(edges, np.cumsum(sizes)[:-1])
+            for column in np.flatnonzero(part.is_category):
+                size = sizes[column] = part.n_categories[column]
+                codes = _rank_categories(part.values[:, column], size, y, n_classes)
+                tables[column], missing[column] = codes[:-1], codes[-1]
+            return sizes, np.concatenate(tables), missing
+
+        blocks = thread_map(fit_block, matrix.column_blocks(dense=False), n_jobs)
+        sizes, tables, missing_codes = map(np.concatenate, zip(*blocks, strict=True))
+        return cls(matrix.is_category, np.r_[0, np.cumsum(sizes)], tables, missing_codes)
+
+    def codes(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
+        """Uint8 [features, rows]."""
+        shape = (matrix.n_features, matrix.n_rows)
+        require_memory(3 * shape[0] * shape[1], f"a tree model on {shape[0]:,} features")
+        codes = np.empty(shape, np.uint8)
+
+        def encode_block(block: slice) -> None:
+            values = matrix.take_columns(block).by_column()
+            starts = self.starts[block.start : block.stop + 1]
+            is_category, missing_codes = self.is_category[block], self.missing_codes[block]
+            encode(values, is_category, starts, self.tables, missing_codes, codes[block])
+
+        thread_map(encode_block, matrix.column_blocks(), n_jobs)
+        return codes
+
+    def check(self, n_categories: np.ndarray) -> None:
+        n_features = len(n_categories)
+        expect_array(self.is_category, np.bool_, (n_features,), "bins")
+        expect_array(self.starts, np.int64, (n_features + 1,), "bins")
+        expect_array(self.tables, np.float32, (self.starts[-1],), "bins")
+        expect_array(self.missing_codes, np.uint8, (n_features,), "bins")
+        sizes = np.diff(self.starts)
+        expect(self.starts[0] == 0 and (sizes >= 0).all(), "bins")
+        expect(self.is_category == (n_categories > 0), "bins")
+        expect(np.where(self.is_category, sizes == n_categories, sizes <= MAX_EDGES), "bins")
+
+
+def _rank_categories(values: np.ndarray, size: int, y: np.ndarray, n_classes: int) -> np.ndarray:
+    """A code per category and a last one for unseen values, in an order that one cut can use.
+
+    The order is the first principal component of the categories' class shares, which with two
+    classes is the attack share.
+    """
+    categories = np.nan_to_num(values, nan=size).astype(np.int64)
+    counts = np.bincount(categories * n_classes + y, minlength=(size + 1) * n_classes)
+    counts = counts.reshape(size + 1, n_classes).astype(np.float64)
+    n_rows = counts.sum(axis=1)
+    is_pooled = n_rows < (_RARE_CATEGORY if np.count_nonzero(n_rows) > _MANY_CATEGORIES else 1)
+    is_pooled[-1] = True
+    counts = np.vstack([counts[~is_pooled], counts[is_pooled].sum(axis=0)])
+    n_rows = counts.sum(axis=1, keepdims=True)
+    prior = counts.sum(axis=0) / len(y)
+    departures = (counts + prior) / (n_rows + 1) - prior
+    component = np.linalg.eigh((departures * n_rows).T @ departures)[1][:, -1]
+    component *= np.sign(component[np.flatnonzero(np.abs(component) > 1e-6)[-1]])
+    ranks = np.argsort(np.argsort((departures @ component).round(12), kind="stable"))
+    ranks = ranks * min(len(ranks), 256) // len(ranks)
+    codes = np.full(size + 1, ranks[-1], np.float32)
+    codes[~is_pooled] = ranks[:-1]
+    return codes

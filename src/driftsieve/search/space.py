@@ -1,0 +1,55 @@
+"""Which subsets a search may propose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Space:
+    """Subsets that are not empty, hold the required features, and keep to the size and cost."""
+
+    max_size: int
+    required: np.ndarray  # bool [features]
+    costs: np.ndarray  # float64 [features]
+    max_cost: float = np.inf
+
+    @classmethod
+    def free(cls, n_features: int, max_size: int | None = None) -> "Space":
+        return cls(max_size or n_features, np.zeros(n_features, bool), np.ones(n_features))
+
+    @property
+    def n_features(self) -> int:
+        return len(self.required)
+
+    def allows(self, masks: np.ndarray) -> np.ndarray:
+        """For one mask or a batch."""
+        sizes = masks.sum(axis=-1)
+        is_affordable = np.where(masks, self.costs, 0).sum(axis=-1) <= self.max_cost + 1e-9
+        has_required = masks[..., self.required].all(axis=-1)
+        return (sizes > 0) & (sizes <= self.max_size) & is_affordable & has_required
+
+    def fill(self, ranking: np.ndarray, size: int | None = None) -> np.ndarray:
+        """The required features, then those of `ranking` in turn that still fit, up to `size`."""
+        mask = self.required.copy()
+        room = max(0, min(size or self.max_size, self.max_size) - int(mask.sum()))
+        ranking = ranking[~mask[ranking]]
+        if self.max_cost == np.inf:
+            mask[ranking[:room]] = True
+            return mask
+        funds = self.max_cost + 1e-9 - self.costs[mask].sum()
+        for feature in ranking:
+            if room and self.costs[feature] <= funds:
+                mask[feature] = True
+                room, funds = room - 1, funds - self.costs[feature]
+        return mask
+
+    def random(self, rng: np.random.Generator, size: int | None = None) -> np.ndarray:
+        return self.fill(rng.permutation(self.n_features), size)
+
+    def repair(self, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """`mask` if it is allowed; else as much of it, taken at random, as is."""
+        if self.allows(mask):
+            return mask
+        mask = self.fill(rng.permutation(np.flatnonzero(mask)))
+        return mask if mask.any() else self.random(rng, 1)

@@ -1,0 +1,65 @@
+"""Imbalance-aware genetic selection."""
+
+from typing import Any
+
+import numpy as np
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.errors import no_such
+from driftsieve.search.genetic import Bits, Indices, genetic
+from driftsieve.selection.base import Selector, default_folds
+from driftsieve.selection.method import parameters
+from driftsieve.selection.run import Run
+
+_ENCODINGS = {"binary": Bits, "permutation": Indices}
+
+
+@parameters
+class GeneticSelector(Selector):
+    """The genetic selection of doi:10.3390/app13084958, by default with the paper's settings.
+
+    encoding : "binary" or "permutation"
+        A bit per feature, or exactly `max_features` (by default 8) distinct features. By default
+        the second if `max_features` is given.
+    model, n_trees, cv, metric
+        As in `SubsetScorer`. The default metric is our stand-in for the paper's lost formula;
+        `accuracy` gives the paper's wrapper-DR baseline. Three folds by default.
+    crossover, mutation, elitism
+        The chance per pair, the chance per member, and the share of members that survive.
+    patience : int
+        Generations without gain after which the search stops.
+    """
+
+    model: Any = "naive-bayes"
+    n_trees: int = 100
+    cv: Any = None
+    metric: Any = "fitness"
+    encoding: str | None = None
+    population_size: int = 100
+    generations: int = 100
+    crossover: float = 0.8
+    mutation: float = 0.2
+    elitism: float = 0.05
+    patience: int = 15
+
+    def choose(self, data: Dataset, run: Run) -> np.ndarray:
+        self._at_least(2, "population_size")
+        self._at_least(0, "generations", "patience")
+        self._are_chances("crossover", "mutation", "elitism")
+        name = self.encoding or ("permutation" if self.max_features else "binary")
+        if name not in _ENCODINGS:
+            raise no_such("encoding", name, _ENCODINGS)
+        space, rng = self.space(data, 8 if name == "permutation" else None), run.rng()
+        steps = genetic(
+            _ENCODINGS[name](space, rng),
+            rng,
+            self.population_size,
+            self.generations,
+            self.crossover,
+            self.mutation,
+            self.elitism,
+            self.patience,
+        )
+        cv = default_folds(self.cv, 3, data)
+        scorer = run.scorer(data, model=self.model, n_trees=self.n_trees, cv=cv, metric=self.metric)
+        return run.search(steps, scorer, self.population_size * (self.generations + 1))

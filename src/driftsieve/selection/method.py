@@ -1,0 +1,187 @@
+"""What every selection method has in common, be it a selector or a classifier that selects."""
+
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, dataclass_transform
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from driftsieve import __version__
+from driftsieve.data.arrays import to_dataset, to_seed
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.encoding import Encoder
+from driftsieve.errors import InputError, listing
+from driftsieve.io.names import expand_columns
+from driftsieve.learners.base import Learner
+from driftsieve.models.base import Model
+from driftsieve.scoring.checkpoint import Checkpoint
+from driftsieve.search.loop import Clock
+from driftsieve.search.space import Space
+from driftsieve.selection.run import Run
+
+Estimator = TypeVar("Estimator")
+
+# These change how a run goes, never what it finds.
+_CIRCUMSTANCES = ("budget", "checkpoint", "client", "n_jobs", "verbose")
+
+
+@dataclass_transform(kw_only_default=True)
+def parameters(cls: type[Estimator]) -> type[Estimator]:
+    """Write the constructor that scikit-learn wants from the annotated and inherited fields."""
+    return dataclass(kw_only=True, repr=False, eq=False)(cls)
+
+
+@parameters
+class TableEstimator(BaseEstimator):
+    """An estimator that takes numpy, scipy sparse, pandas or polars, with text and gaps."""
+
+    random_state: Any = 0
+    n_jobs: int | None = None
+
+    def _read(
+        self, X: Any, y: Any, time: Any = None, groups: Any = None
+    ) -> tuple[Dataset, Encoder | None]:
+        data, encoder = to_dataset(X, y, time, groups, getattr(self, "benign", None))
+        validate_data(self, X, skip_check_array=True)
+        return data, encoder
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.target_tags.required = True
+        return tags
+
+
+@dataclass(frozen=True)
+class Trained:
+    columns: np.ndarray  # the features that `model` takes, in that order
+    model: Model
+    learner: Learner  # what to fit on all features, for comparison
+
+
+@parameters
+class Method(TableEstimator):
+    """Parameters of every method.
+
+    max_features : int
+        The most features to keep.
+    require : list of names, `*` patterns or positions
+        Features that are always kept.
+    costs : dict from name or `*` pattern to price, or one price per feature
+        A feature that is not named costs 1.
+    max_cost : float
+        The most that the kept features may cost together.
+    benign : class label
+        As in `SubsetScorer`.
+    budget : float
+        Seconds after which the search stops, with the best subset so far.
+    max_evaluations : int
+        The same, counted in subsets proposed, and so repeatable.
+    checkpoint : path
+        Where progress is saved. Fitting again goes on from there, to the same result.
+    verbose : bool
+        Show a progress bar.
+    """
+
+    max_features: int | None = None
+    require: Any = None
+    costs: Any = None
+    max_cost: float | None = None
+    benign: Any = None
+    budget: float | None = None
+    max_evaluations: int | None = None
+    checkpoint: Any = None
+    verbose: bool = False
+
+    def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
+        """Select features and fit a model on them; `choose` gives the learner for the subset."""
+        raise NotImplementedError
+
+    def start(self, data: Dataset, **job: Any) -> Run:
+        """The run for these parameters. `job` is whatever else decides the result."""
+        self._at_least(0, "budget", "max_cost")
+        self._at_least(1, "max_features", "max_evaluations")
+        if self.max_features is not None and self.max_features > data.n_features:
+            warnings.warn(
+                f"asked for up to {self.max_features} features, and there are {data.n_features}",
+                stacklevel=3,
+            )
+        checkpoint = None
+        if self.checkpoint is not None:
+            settings = self.get_params(deep=False) | job | {"method": type(self).__name__}
+            described = {
+                name: re.sub(" at 0x[0-9a-f]+", "", repr(value))
+                for name, value in settings.items()
+                if name not in _CIRCUMSTANCES
+            }
+            identity = {"data": data.fingerprint(), "driftsieve version": __version__}
+            checkpoint = Checkpoint(self.checkpoint, described | identity)
+        return Run(
+            to_seed(self.random_state),
+            self.n_jobs,
+            Clock.within(self.budget),
+            checkpoint,
+            self.max_evaluations,
+            self.verbose,
+        )
+
+    def space(self, data: Dataset, default_size: int | None = None) -> Space:
+        """The subsets that these parameters allow. `default_size` stands in for `max_features`."""
+        required = np.zeros(data.n_features, bool)
+        require = [self.require] if isinstance(self.require, str | int) else self.require
+        for wanted in () if require is None else require:
+            required[_positions(wanted, data.names)] = True
+        size = self.max_features or max(default_size or data.n_features, int(required.sum()))
+        max_cost = np.inf if self.max_cost is None else self.max_cost
+        space = Space(min(int(size), data.n_features), required, self._prices(data), max_cost)
+        if required.sum() > size:
+            raise InputError(f"{required.sum()} features are required, but at most {size} allowed")
+        if (
+            least := space.costs[required].sum() if required.any() else space.costs.min()
+        ) > max_cost:
+            which = listing(data.names[required]) if required.any() else "the cheapest feature"
+            raise InputError(
+                f"the cost of {which} is {least:g}, and at most {max_cost:g} is allowed"
+            )
+        return space
+
+    def _prices(self, data: Dataset) -> np.ndarray:
+        prices = np.ones(data.n_features)
+        if isinstance(self.costs, Mapping):
+            # Patterns first, so that a feature's own price wins.
+            for name in sorted(self.costs, key=lambda name: "*" not in str(name)):
+                prices[_positions(name, data.names)] = self.costs[name]
+        elif self.costs is not None:
+            prices = np.asarray(self.costs, np.float64)
+        if prices.shape != (data.n_features,) or not (prices >= 0).all():
+            raise InputError(
+                f"costs must give each of {data.n_features} features a price of 0 or more"
+            )
+        return prices
+
+    def _at_least(self, least: float, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if value is not None and not (
+                isinstance(value, int | float | np.number) and value >= least
+            ):
+                raise InputError(f"{name} must be a number of at least {least}, not {value!r}")
+
+    def _are_chances(self, *names: str) -> None:
+        self._at_least(0, *names)
+        for name in names:
+            if getattr(self, name) > 1:
+                raise InputError(f"{name} must be between 0 and 1, not {getattr(self, name)!r}")
+
+
+def _positions(wanted: Any, names: np.ndarray) -> np.ndarray:
+    if isinstance(wanted, str):
+        return np.flatnonzero(np.isin(names, expand_columns([wanted], names.tolist())))
+    if not -len(names) <= wanted < len(names):
+        raise InputError(f"there is no feature {wanted}; there are {len(names)}")
+    return np.array([wanted])

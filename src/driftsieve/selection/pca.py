@@ -1,0 +1,7 @@
+from driftsieve.selection.base import Selector
+from driftsieve.selection.method import parameters
+
+
+@parameters
+class PCAMethod(Selector):
+    pass

@@ -1,0 +1,138 @@
+"""The main job: from a labelled table to a detector, with figures from rows that chose nothing."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from driftsieve import __version__
+from driftsieve.analysis.evaluation import Evaluation
+from driftsieve.data.audit import Finding
+from driftsieve.data.splits import require_rows
+from driftsieve.detector.calibration import Calibration
+from driftsieve.detector.detector import Detector
+from driftsieve.detector.reference import Reference
+from driftsieve.errors import notes
+from driftsieve.learners.registry import learner_name
+from driftsieve.models.base import attack_score
+from driftsieve.selection.method import Method, Trained
+from driftsieve.workflows.held_out import calibration_rows, plan_trial
+from driftsieve.workflows.methods import make_method, method_name, train
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import Prepared, prepare
+from driftsieve.workflows.select import MIN_ROWS
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """What fitting found, beyond the detector."""
+
+    held_out: Evaluation  # the method's features
+    all_features: Evaluation  # the same kind of model on every feature, on the same rows
+    held_out_rows: str  # which rows those are, in words
+    evaluations: int
+    cut_short: bool
+    history: list[tuple[int, float]]  # of the last search: subsets proposed, best merit
+    curve: list[dict[str, Any]]
+    findings: list[Finding]
+    left_out: list[Finding]
+
+
+def fit(table: Any, *, false_alarm_rate: float | None = None, **keywords: Any) -> Detector:
+    """Choose features and train a detector on a polars or pandas table, or on files.
+
+    Keywords are the command's options, as listed in `workflows.options.Options`. With
+    `false_alarm_rate`, the threshold is set so that this share of benign rows alerts. The
+    detector's `fit_result` holds the figures from held-out rows.
+    """
+    options = Options(**keywords)
+    prepared = prepare(table, options)
+    return fit_prepared(prepared, make_method(options, prepared), options, false_alarm_rate)
+
+
+def fit_prepared(
+    prepared: Prepared, method: Method, options: Options, false_alarm_rate: float | None
+) -> Detector:
+    """Without a time column, one set of held-out rows gives the threshold and the figures.
+
+    With one, the figures have to come from the latest rows, but those are the rows that a detector
+    most needs. So the method runs twice: on the past, to be judged, and then on all periods.
+    """
+    data = prepared.data
+    require_rows(data, MIN_ROWS, "folds and held-out rows")
+    run = method.start(data, job="fit", model=options.model, false_alarm_rate=false_alarm_rate)
+    is_calibration = calibration_rows(data, false_alarm_rate, run.seed)
+
+    def detector_of(trained: Trained, rows: np.ndarray) -> Detector:
+        matrix = data.matrix.take_columns(trained.columns).take_rows(rows)
+        scores = attack_score(trained.model.probabilities(matrix, run.n_jobs), data.benign)
+        return Detector(
+            prepared.encoder.take(trained.columns),
+            trained.model,
+            data.classes.tolist(),
+            data.benign,
+            Calibration.of(scores, data.is_attack[rows]),
+            false_alarm_rate,
+            prepared.roles,
+            training={},
+        )
+
+    def judged(trained: Trained) -> Evaluation:
+        features = data.matrix.take_columns(trained.columns)
+        verdicts = [
+            detector_of(trained, calibration).judge(features.take_rows(test), jobs=run.n_jobs)
+            for calibration, test in trial.tests
+        ]
+        return Evaluation.of(
+            data.classes.tolist(),
+            data.benign,
+            np.concatenate([data.y[test] for _, test in trial.tests]),
+            np.concatenate([each.predicted for each in verdicts]),
+            np.concatenate([each.score for each in verdicts]),
+        )
+
+    trial = plan_trial(data, is_calibration)
+    deadline = run.clock.deadline
+    if data.time is not None:
+        run.clock.deadline = time.monotonic() + 0.4 * run.clock.remaining
+    tried = final = train(method, options.model, trial.training, run)
+    run.clock.deadline = deadline
+    if data.time is not None and not run.clock.interrupted:
+        final = train(method, options.model, data.take_rows(np.flatnonzero(~is_calibration)), run)
+    cut_short = any(search.cut_short for search in run.searches)
+    if cut_short:
+        notes.warning("the search was cut short; the features are the best found by then")
+
+    held_out = all_features = judged(tried)
+    if len(tried.columns) < data.n_features:
+        model = tried.learner.fit(trial.training, run.seed, run.n_jobs)
+        all_features = judged(Trained(np.arange(data.n_features), model, tried.learner))
+    result = FitResult(
+        held_out,
+        all_features,
+        trial.description,
+        run.evaluations,
+        cut_short,
+        run.searches[-1].history if run.searches else [],
+        getattr(method, "curve_", []),
+        prepared.findings,
+        prepared.left_out,
+    )
+    training = {
+        "driftsieve": __version__,
+        "method": method_name(options.method),
+        "model": learner_name(final.learner),
+        "seed": run.seed,
+        "rows": data.n_rows,
+        "unlabelled_rows": prepared.n_unlabelled,
+        "candidates": data.n_features,
+        "held_out_rows": trial.description,
+        "held_out": held_out.figures(),
+        "all_features": all_features.figures(),
+        "curve": result.curve,
+    }
+    detector = detector_of(final, np.flatnonzero(is_calibration))
+    features = data.matrix.take_columns(final.columns)
+    reference = Reference.of(features, detector.judge(features, jobs=run.n_jobs), is_calibration)
+    return replace(detector, training=training, reference=reference, fit_result=result)

@@ -1,0 +1,105 @@
+"""The table of methods, and a method set up from the user's options."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from sklearn.base import clone
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.ensembles.do_ids import DOIDSClassifier
+from driftsieve.ensembles.stacking import ScenarioStackingClassifier
+from driftsieve.errors import InputError, no_such
+from driftsieve.learners.base import Learner
+from driftsieve.learners.registry import make_learner
+from driftsieve.selection.cfs import CFSSelector
+from driftsieve.selection.drift import DriftSelector, choose_learner
+from driftsieve.selection.everything import AllSelector
+from driftsieve.selection.fesa import FeSASelector
+from driftsieve.selection.genetic import GeneticSelector
+from driftsieve.selection.hibfs import HIBFSSelector
+from driftsieve.selection.info_gain import InfoGainSelector
+from driftsieve.selection.method import Method, Trained
+from driftsieve.selection.mifs import MIFSSelector
+from driftsieve.selection.pca import PCAMethod
+from driftsieve.selection.run import Run
+from driftsieve.selection.svm_rfe import SVMRFESelector
+from driftsieve.selection.wrapper import WrapperSelector
+from driftsieve.workflows.costs import read_costs
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import Prepared
+
+METHODS: dict[str, Callable[[], Method]] = {
+    "auto": DriftSelector,
+    "fesa": FeSASelector,
+    "genetic": GeneticSelector,
+    "hibfs": HIBFSSelector,
+    "do-ids": DOIDSClassifier,
+    "scenario-stack": ScenarioStackingClassifier,
+    "info-gain": InfoGainSelector,
+    "mifs": MIFSSelector,
+    "svm-rfe": SVMRFESelector,
+    "cfs": CFSSelector,
+    **{
+        search: partial(WrapperSelector, search=search)
+        for search in ("best-first", "greedy", "genetic-search", "evolutionary", "harmony")
+    },
+    "pca": PCAMethod,
+    "all": AllSelector,
+}
+
+
+def make_method(options: Options, prepared: Prepared) -> Method:
+    """A named `--model` is also the one that judges subsets, where the method has one."""
+    if isinstance(options.method, Method):
+        method = clone(options.method)
+    elif str(options.method).lower() in METHODS:
+        method = METHODS[options.method.lower()]()
+    else:
+        raise no_such("method", options.method, METHODS)
+    known = method.get_params(deep=False)
+    given: dict[str, Any] = {
+        "max_features": options.max_features,
+        "require": list(options.require) or None,
+        "costs": read_costs(options.costs, prepared),
+        "max_cost": options.max_cost,
+        "budget": options.budget,
+        "random_state": options.seed or None,
+        "n_jobs": options.jobs,
+        "checkpoint": options.checkpoint,
+        "verbose": options.verbose or None,
+    }
+    if not is_auto(options.model):
+        make_learner(options.model)  # an unknown name is refused before the search
+        if "model" in known and isinstance(options.method, str):
+            given["model"] = options.model
+    settings = _known_settings(options.settings or {}, known, options.method)
+    return method.set_params(**{k: v for k, v in given.items() if v is not None} | settings)
+
+
+def train(method: Method, model: Any, data: Dataset, run: Run) -> Trained:
+    return method.train(data, run, partial(_learner, model, run))
+
+
+def is_auto(model: Any) -> bool:
+    return isinstance(model, str) and model.lower() == "auto"
+
+
+def method_name(method: Any) -> str:
+    return method.lower() if isinstance(method, str) else type(method).__name__
+
+
+def _learner(model: Any, run: Run, data: Dataset) -> Learner:
+    return choose_learner(data, run) if is_auto(model) else make_learner(model)
+
+
+def _known_settings(
+    settings: Mapping[str, Any], known: dict[str, Any], method: Any
+) -> dict[str, Any]:
+    settings = {name.replace("-", "_"): value for name, value in settings.items()}
+    for name, value in settings.items():
+        if name not in known:
+            raise no_such(f"{method_name(method)} parameter", name, known)
+        if type(known[name]) in (int, bool) and not isinstance(value, int):
+            raise InputError(f"{name} must be like {known[name]!r}, not {value!r}")
+    return settings

@@ -1,0 +1,44 @@
+"""The keywords of `fit`, `select` and `compare`, which are the command's options."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(kw_only=True)
+class TableOptions:
+    """How to read a table. Options that name columns take exact names or else `*` patterns."""
+
+    label: str | None = None
+    benign: Any = None
+    time: str | None = None
+    group: str | None = None
+    ignore: Sequence[str] = ()
+    use: Sequence[str] = ()  # kept although the audit would leave them out
+    only: Sequence[str] = ()
+    date_order: str | None = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("ignore", "use", "only", "require"):
+            value = getattr(self, name, ())
+            if value is None or isinstance(value, str):
+                setattr(self, name, () if value is None else [value])
+
+
+@dataclass(kw_only=True)
+class Options(TableOptions):
+    """How to search, too."""
+
+    method: Any = "auto"  # a name, or one of our selectors or selecting classifiers
+    model: Any = "auto"  # a name or a scikit-learn classifier
+    max_features: int | None = None
+    require: Sequence[str] = ()
+    costs: Any = None  # a file, or a dict from column or pattern to price
+    max_cost: float | None = None
+    budget: float | None = None
+    settings: Mapping[str, Any] | None = None  # the method's own parameters
+    seed: int = 0
+    jobs: int | None = None
+    checkpoint: Any = None
+    verbose: bool = False

@@ -1,0 +1,49 @@
+"""Choosing features, and no more."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from driftsieve.data.audit import Finding
+from driftsieve.data.splits import require_rows
+from driftsieve.selection.base import Selector
+from driftsieve.workflows.methods import make_method, method_name, train
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import prepare
+
+MIN_ROWS = 5  # of benign rows, and of attack rows
+
+
+@dataclass(frozen=True)
+class Selection:
+    features: list[str]
+    method: str
+    n_candidates: int
+    evaluations: int
+    cut_short: bool  # by the budget or Ctrl-C
+    curve: list[dict[str, Any]]  # quality against size and cost, where the method keeps one
+    left_out: list[Finding]
+
+
+def select(table: Any, **keywords: Any) -> Selection:
+    """The features that a method chooses from all labelled rows. Keywords are those of `fit`."""
+    options = Options(**keywords)
+    prepared = prepare(table, options, needs_benign=False)
+    data = prepared.data
+    require_rows(data, MIN_ROWS, "folds")
+    method = make_method(options, prepared)
+    run = method.start(data, job="select")
+    if isinstance(method, Selector):
+        columns = np.flatnonzero(method.choose(data, run))
+    else:
+        columns = train(method, options.model, data, run).columns
+    return Selection(
+        data.names[columns].tolist(),
+        method_name(options.method),
+        data.n_features,
+        run.evaluations,
+        any(search.cut_short for search in run.searches),
+        getattr(method, "curve_", []),
+        prepared.left_out,
+    )
