@@ -98,9 +98,7 @@ def generate(folder, n_rows):
     header = (
         "#separator \\x09\n#set_separator\t,\n#empty_field\t(empty)\n#unset_field\t-\n#path\tconn\n"
         "#open\t2024-01-01-00-00-00\n#fields\t{}\n#types\t{}\n"
-    ).format(
-        "\t".join(fields), "\t".join(fields.values()).replace("set", "set[string]")
-    )
+    ).format("\t".join(fields), "\t".join(fields.values()).replace("set", "set[string]"))
     rows = conn.write_csv(include_header=False, separator="\t", null_value="-")
     (folder / "conn.log").write_text(header + rows + "#close\t2024-01-02-00-00-00\n")
     conn.head(n_rows // 4).write_ndjson(folder / "conn.jsonl")

@@ -98,6 +98,14 @@ def test_many_words_among_numbers_make_text_and_a_note(read, caplog):
     assert "column 'n' is read as text" in caplog.text
 
 
+def test_rare_named_classes_among_zeros_are_kept(read):
+    assert read("n,label\n" + "1,0\n" * 500 + "1,dos\n1,scan\n")["label"][-3:] == [
+        "0",
+        "dos",
+        "scan",
+    ]
+
+
 def test_types_that_change_late_in_a_file(read, monkeypatch):
     monkeypatch.setattr("driftsieve.io.blocks.BLOCK_BYTES", 4000)
     table = read("n,code,late\n" + "1,007,\n" * 1000 + "2.5,x1,y\n" * 1000)

@@ -16,7 +16,7 @@ FLOW = '{"flow_id":1,"event_type":"flow","a":%s}\n'
 def send(monkeypatch):
     """Write to a pipe that stands in for standard input."""
     reading_end, writing_end = os.pipe()
-    with open(reading_end) as stdin, open(writing_end, "wb", buffering=0) as pipe:
+    with os.fdopen(reading_end) as stdin, os.fdopen(writing_end, "wb", buffering=0) as pipe:
         monkeypatch.setattr(sys, "stdin", stdin)
         yield lambda text: pipe.write(text.encode())
 

@@ -119,7 +119,7 @@ def scattered_workbook():
 
 PAST_A_LIMIT = {
     "line is longer": lambda: gzip.compress(b"a" * (limits.MAX_LINE_BYTES + 1), 1),
-    "columns; the limit": lambda: b"1," * 3_000_000 + b"1\n",
+    "more columns than": lambda: b"1," * 3_000_000 + b"1\n",
     "nested deeper": lambda: b'{"a":' * 100_000 + b"1" + b"}" * 100_000,
     "decompresses to over": lambda: gzip.compress(b"0,0\n" * (1 << 20)) * 500,
     "leaves cells out": lambda: b"".join(b'{"k%d":1}\n' % key for key in range(50_000)),

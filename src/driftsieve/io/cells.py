@@ -112,7 +112,9 @@ class Typer:
         values = self._values(cells, lowered.set(blank, None))
         strays = (values.is_null() & ~blank).arg_true()
         n_values = n_cells - len(strays)
-        few_strays = len(strays) < n_values and len(strays) <= max(1, _STRAY_SHARE * n_cells)
+        # Words among nothing but 0 and 1 are more likely rare classes than mistakes.
+        allowed = _STRAY_SHARE * n_cells if values.drop_nulls().n_unique() > 2 else 0
+        few_strays = len(strays) < n_values and len(strays) <= max(1, allowed)
         stays = known and (n_cells < _ENOUGH_CELLS or self._reading.request.mark_malformed)
         if few_strays or stays or not len(strays) or name in self._declared:
             self._check_decimal(name, cells, lines)

@@ -41,19 +41,25 @@ def _flattened(record: dict[str, object], prefix: str) -> dict[str, object]:
 
 def record_columns(records: list[dict[str, object]], reading: Reading) -> list[Values]:
     """A column of text for each key that is needed."""
-    keys = list(dict.fromkeys(key for record in records for key in record))
-    reading.check_size(len(keys), len(records))
-    columns = []
-    parents = {key.rpartition(".")[0] for key in keys}
-    for key in reading.request.wanted(keys):
-        values = [record.get(key) for record in records]
-        types = set(map(type, values)) - {type(None)}
-        if not types and key in parents:  # an object in other records
-            continue
-        holds = "lists" if list in types else "strings" if types == {str} else "other"
-        cells = [None if value is None else _as_text(value) for value in values]
-        columns.append(Values(pl.Series(_as_text(key), cells, pl.String if types else None), holds))
-    return columns
+    by_key: dict[str, dict[int, object]] = {}
+    for row, record in enumerate(records):
+        for key, value in record.items():
+            values = by_key.setdefault(key, {})
+            if value is not None:
+                values[row] = value
+    reading.check_size(len(by_key), len(records))
+    parents = {key.rpartition(".")[0] for key in by_key}  # null here, an object elsewhere
+    keys = [key for key, values in by_key.items() if values or key not in parents]
+    return [_column(key, by_key[key], len(records)) for key in reading.request.wanted(keys)]
+
+
+def _column(key: str, values: dict[int, object], n_rows: int) -> Values:
+    cells: list[str | None] = [None] * n_rows
+    for row, value in values.items():
+        cells[row] = _as_text(value)
+    types = set(map(type, values.values()))
+    holds = "lists" if list in types else "strings" if types == {str} else "other"
+    return Values(pl.Series(_as_text(key), cells, pl.String if types else None), holds)
 
 
 def _as_text(value: object) -> str:

@@ -19,6 +19,7 @@ from driftsieve.io.zeek import CONN_COLUMNS
 
 _SURICATA = re.compile(rb'"event_type": ?"(\w+)"')
 _ZEEK_PATH = re.compile(rb'"_path": ?"(\w+)"')
+_KEY = re.compile(rb'"([^"]*+)" ?:')
 _BRACKETS_AS_BRACES = bytes.maketrans(b"[", b"{")
 _FEW_COLUMNS = 3  # so few may all be unset in a sound record
 _NOT_OPENING = bytes(set(range(256)).difference(b"[{\n"))
@@ -50,8 +51,7 @@ def read_json_lines(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
         is_sensor_log = is_suricata(block.data) or is_zeek_json(block.data)
         table = table or _Table(reading, is_sensor_log)
         lines = table.chosen_lines(block)
-        data = b"\n".join(lines.values())
-        columns = _parse_with_polars(data, len(lines), reading)
+        columns = _parse_with_polars(list(lines.values()), reading)
         if columns is not None:
             yield table.frame(columns, list(lines))
         else:
@@ -74,8 +74,11 @@ def read_json_array(file: io.BufferedReader, reading: Reading) -> Iterator[pl.Da
     table.report_absent()
 
 
-def _parse_with_polars(data: bytes, n_lines: int, reading: Reading) -> list[Values] | None:
+def _parse_with_polars(lines: list[bytes], reading: Reading) -> list[Values] | None:
     """The columns, or None if the lines need a closer look."""
+    if _keys_keep_changing(lines):
+        return None
+    data, n_lines = b"\n".join(lines), len(lines)
     openings = data.translate(_BRACKETS_AS_BRACES, _NOT_OPENING)
     if not data.startswith(b"{") or b"{" * MAX_JSON_DEPTH in openings:  # polars recurses unchecked
         return None
@@ -91,6 +94,13 @@ def _parse_with_polars(data: bytes, n_lines: int, reading: Reading) -> list[Valu
     if frame.height != n_lines:
         return None
     return [Values(simple(column), _holds(column, data)) for column in flat_columns(frame)]
+
+
+def _keys_keep_changing(lines: list[bytes]) -> bool:
+    """polars takes time for every key on every line, whether the line has the key or not."""
+    sample = lines[:: len(lines) // 200 + 1]
+    seen, others = (set(_KEY.findall(b"".join(half))) for half in (sample[::2], sample[1::2]))
+    return len(others - seen) > 40
 
 
 def _holds(column: pl.Series, data: bytes) -> str:

@@ -53,7 +53,7 @@ class Reading:
     def check_size(self, n_columns: int, n_filled_rows: int = 0) -> None:
         """Refuse too many columns, or too many cells where the file does not spell each out."""
         if n_columns > MAX_COLUMNS:
-            raise self.error(f"has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}")
+            raise self.error(f"has more columns than the limit of {MAX_COLUMNS:,}")
         if n_columns * n_filled_rows > MAX_FILLED_CELLS:
             raise self.error(
                 f"{n_filled_rows:,} rows by {n_columns:,} columns is past the limit of"

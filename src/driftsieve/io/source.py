@@ -100,7 +100,7 @@ def check_expansion(name: str, n_bytes: int, n_packed: int) -> None:
     if n_bytes > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * n_packed):
         raise InputError(
             f"{name}: decompresses to over {FREE_EXPANSION_BYTES >> 20} MiB and over"
-            f" {MAX_EXPANSION} times its size, which is the limit; if it is genuine, store it unpacked"
+            f" {MAX_EXPANSION} times its size, which is the limit; if genuine, store it unpacked"
         )
 
 
@@ -146,7 +146,7 @@ class _Unpacked(_Metered):
         return n_read
 
     def _scout(self) -> None:
-        """Run ahead to the limit and keep nothing, so that a bomb is refused before it is parsed."""
+        """Run ahead to the limit, keeping nothing, so that a bomb is refused unparsed."""
         position = self._file.tell()
         self._file.seek(0)
         scout = _Unpacked(self._file, self._name, self._decompressor)
