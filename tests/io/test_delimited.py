@@ -52,6 +52,7 @@ def test_tables_as_people_save_them(read, text):
         ("1,2\n3,4,5\n6,7,8\n", "line 1: ragged"),
         ('a,b\n1,"x\ny"\n2\n3,z\n', "line 4: ragged"),
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote is not closed"),
+        ('a,b,c\n1,"x\ny",z\n2,"p"q"r",s\n', "line 4: a quote is not closed"),
         ('a,b\n"1,200",x\n"3,400",y\n', "line 2: '1,200' in column 'a'.*--decimal"),
         ("a;b\n1.200;x\n3.400;y\n", "'1.200'.*--decimal"),
         ("a,b\n1,2\n".encode("utf-16"), "save it as UTF-8"),

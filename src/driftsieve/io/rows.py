@@ -91,7 +91,10 @@ class RowParser:
         if not has_quotes or (frame.width == len(self._names) and not _has_line_breaks(frame)):
             block.n_lines = frame.height
         elif block.n_lines != frame.height:
-            lines = [record.line for record in self._dialect.records(block)]
+            records = [(line, bool(cells)) for line, _, cells in self._dialect.records(block)]
+            if len(records) != frame.height or not all(is_closed for _, is_closed in records):
+                return None  # polars paired stray quotes across lines
+            lines = [line for line, _ in records]
         return self._typed(frame, lines, has_quotes or self._dialect.has_spaces(block.data))
 
     def _would_mislead(self, data: bytes) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from driftsieve.errors import InputError
 from driftsieve.io.blocks import Blocks
 from driftsieve.io.delimited import read_delimited
 from driftsieve.io.limits import MAX_DOCUMENT_BYTES, MAX_SHEET_AREA
@@ -31,7 +32,9 @@ def read_xlsx(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataFram
     try:
         _check_size(content, reading)
         text = _as_csv(fastexcel.read_excel(content), reading)
-    except (fastexcel.FastExcelError, *DAMAGE, RuntimeError) as error:
+    except InputError:
+        raise
+    except (fastexcel.FastExcelError, *DAMAGE, RuntimeError, ValueError) as error:
         raise reading.error(f"damaged workbook: {str(error).splitlines()[0]}") from error
     reading.request = replace(reading.request, decimal=".")
     yield from read_delimited(Blocks(io.BufferedReader(io.BytesIO(text)), reading), reading)

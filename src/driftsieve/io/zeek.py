@@ -17,7 +17,8 @@ _TYPES: dict[str, type[pl.DataType]] = {
     **dict.fromkeys(("count", "int", "port"), pl.Int64),
 }
 _HEADER_LINE = re.compile(
-    rb"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)\b.?(.*?)\r?\n"
+    rb"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)\b"
+    rb"[^\n\x80-\xff]?(.*?)\r?\n"
 )
 _LABEL_GAP = b"   "  # IoT-23 joins its label columns to the last one with three spaces
 
