@@ -52,7 +52,6 @@ def test_tables_as_people_save_them(read, text):
         ("1,2\n3,4,5\n6,7,8\n", "line 1: ragged"),
         ('a,b\n1,"x\ny"\n2\n3,z\n', "line 4: ragged"),
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote is not closed"),
-        ('a,b,c\n1,"x\ny",z\n2,"p"q"r",s\n', "line 4: a quote is not closed"),
         ('a,b\n"1,200",x\n"3,400",y\n', "line 2: '1,200' in column 'a'.*--decimal"),
         ("a;b\n1.200;x\n3.400;y\n", "'1.200'.*--decimal"),
         ("a,b\n1,2\n".encode("utf-16"), "save it as UTF-8"),
@@ -126,6 +125,11 @@ def test_line_numbers_hold_across_blocks(read, small_blocks):
 
 def test_quotes_inside_a_cell_are_text(read):
     assert read('n,size\n1,5" disk\n2,3" disk\n3,x\n')["size"] == ['5" disk', '3" disk', "x"]
+
+
+@pytest.mark.parametrize("blank_line", ["", "\n"])
+def test_unescaped_pairs_of_quotes_read_alike_on_both_paths(read, blank_line):
+    assert read(f'n,text\n1,"a "b" c"\n{blank_line}2,x\n')["text"] == ["a b c", "x"]
 
 
 def test_awkward_names_and_first_bytes(read):

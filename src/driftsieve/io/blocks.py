@@ -1,5 +1,6 @@
 """A byte stream cut into blocks of whole lines of UTF-8, for files and live streams alike."""
 
+import codecs
 import io
 import select
 import time
@@ -58,9 +59,10 @@ class Blocks(Iterator[Block]):
         data = self._whole_lines(line)
         if not data:
             return None
+        data = data.removeprefix(codecs.BOM_UTF8)
         if not data.isascii():
-            text = data.decode("utf-8-sig", errors="replace")
-            if text.count("\ufffd") > data.count("\ufffd".encode()):
+            text = data.decode(errors="replace")
+            if "\ufffd" in text and text.count("\ufffd") > data.count("\ufffd".encode()):
                 self._reading.note("bytes that are not UTF-8 were read as U+FFFD")
             data = text.replace("\n\ufeff", "\n").encode()  # files joined by cat keep their marks
         self._last = Block(data, line)

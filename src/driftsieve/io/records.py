@@ -67,7 +67,10 @@ class Dialect:
     def _cell(self) -> re.Pattern[bytes]:
         separator = re.escape(self.separator)
         pad = b"" if self.separator == b" " else b" *+"
-        quoted = pad + rb'"((?:[^"]++|"")*+)"' + pad + rb"\r?"
+        inner_pair = (
+            rb'"[^"\n' + separator + rb']*+"'
+        )  # an escaped quote, or a pair that is dropped
+        quoted = pad + rb'"((?:[^"]++|' + inner_pair + rb')*+)"' + pad + rb"\r?"
         bare = rb"(?!" + pad + rb'")([^\n' + separator + rb"]*+)"
         return re.compile(rb"(?:" + quoted + rb"|" + bare + rb")([\n" + separator + rb"])")
 
@@ -75,8 +78,12 @@ class Dialect:
         cells = []
         while match := self._cell.match(data, start):
             quoted, bare, end = match.groups()
-            cells.append(bare.rstrip(b"\r") if quoted is None else quoted.replace(b'""', b'"'))
+            cells.append(bare.rstrip(b"\r") if quoted is None else _unescaped(quoted))
             start = match.end()
             if end == b"\n" or len(cells) > most:
                 return cells, data.index(b"\n", start - 1) + 1
         return None
+
+
+def _unescaped(cell: bytes) -> bytes:
+    return re.sub(rb'"("?)', rb"\1", cell) if b'"' in cell else cell
