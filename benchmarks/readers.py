@@ -2,7 +2,7 @@
 
     python benchmarks/readers.py [--rows N] [--folder DIR]
 
-Each reader runs in a process of its own: the best of three reads, imports excluded.
+Each reader runs in a process of its own: the best of five reads, imports excluded.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def reader(name):
 
 def measure(name, path):
     read, seconds = reader(name), []
-    for _ in range(3):
+    for _ in range(5):
         start = time.perf_counter()
         n_rows = len(read(path))
         seconds.append(time.perf_counter() - start)

@@ -14,7 +14,6 @@ import polars.selectors as cs
 from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.cells import Typer, cleaned_text
 from driftsieve.io.limits import MAX_LINE_BYTES
-from driftsieve.io.names import nameless
 from driftsieve.io.reading import Reading
 from driftsieve.io.records import Dialect
 
@@ -240,7 +239,5 @@ class RowParser:
 
 
 def _has_line_breaks(frame: pl.DataFrame) -> bool:
-    return any(
-        nameless(column).str.contains("\n", literal=True).any()
-        for column in frame.select(cs.string())
-    )
+    breaks = frame.select(cs.string().as_expr().str.contains_any(["\n"]).any())
+    return any(column.item() for column in breaks)
