@@ -1,5 +1,124 @@
+"""Support vector machines."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.optimize import minimize_scalar
+from sklearn.svm import LinearSVC
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.errors import InputError, no_such
+from driftsieve.kernels.radial import similarities
 from driftsieve.learners.base import Learner
+from driftsieve.learners.hinge import SquaredHinge
+from driftsieve.learners.linear import distinct_rows, with_intercept
+from driftsieve.models.base import Model
+from driftsieve.models.design import Design
+from driftsieve.models.linear import LinearModel
+from driftsieve.models.svm import RadialModel
+from driftsieve.parallel import row_blocks, serial_blas, thread_map
+
+_MAX_ROWS = 1 << 17  # that a radial machine learns from
+_PILOT_STRIDE = 16
+_NEWTON_TERMS = 1024
+_JITTER = 1e-4  # bounds the weights of landmarks that nearly coincide
+_LEAST_VARIANCE = 1e-3
 
 
+@dataclass(frozen=True)
 class SVM(Learner):
-    pass
+    """The squared hinge; several classes are each fitted against the rest.
+
+    The radial machine is exact up to `n_landmarks` distinct rows, and beyond that is Nyström's
+    approximation. Log-odds are a multiple of the margin, so a probability of 0.5 is its zero.
+    """
+
+    kernel: str = "rbf"  # or "linear"
+    C: float = 1.0
+    gamma: float | None = None  # by default 1 over the summed variance of the terms
+    n_landmarks: int = 512
+
+    def __post_init__(self) -> None:
+        if self.kernel not in ("rbf", "linear"):
+            raise no_such("kernel", self.kernel, ("rbf", "linear"))
+        if self.C <= 0 or self.n_landmarks < 1 or (self.gamma is not None and self.gamma <= 0):
+            raise InputError(f"C, gamma and n_landmarks must be above 0 in {self!r}")
+
+    @serial_blas
+    def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> Model:
+        design, (rows, counts) = Design.fit(data.matrix), distinct_rows(data)
+        if self.kernel == "linear":
+            terms = with_intercept(design.terms(data.matrix.take_rows(rows))).T
+            weights = self._log_odds(terms, data.y[rows], data.n_classes, counts, None, n_jobs)
+            return LinearModel(design, weights[:, 1:].copy(), weights[:, 0].copy())
+
+        rng = np.random.default_rng(seed)
+        kept, stands_for = _sample(data.y[rows], _MAX_ROWS, rng)
+        rows, counts = rows[kept], counts[kept] * stands_for
+        matrix, y = data.matrix.take_rows(rows), data.y[rows]
+        landmarks = design.terms(matrix.take_rows(_sample(y, self.n_landmarks, rng)[0]))
+        gamma = self.gamma or 1 / max(float(landmarks.var(axis=1).sum()), _LEAST_VARIANCE)
+        near = np.ones((len(rows), 1 + landmarks.shape[1]), np.float32)
+
+        def measure(block: slice) -> None:
+            near[block, 1:] = similarities(design.terms(matrix.take_rows(block)), landmarks, gamma)
+
+        thread_map(measure, row_blocks(len(rows), 4 * max(landmarks.shape), n_jobs), n_jobs)
+        between = np.float64(similarities(landmarks, landmarks, gamma))
+        penalty = block_diag(1, (between + between.T) / 2) + _JITTER * np.eye(near.shape[1])
+        weights = self._log_odds(near, y, data.n_classes, counts, penalty, n_jobs)
+        return RadialModel(design, landmarks, gamma, weights[:, 1:].copy(), weights[:, 0].copy())
+
+    def _log_odds(
+        self,
+        terms: np.ndarray,
+        y: np.ndarray,
+        n_classes: int,
+        counts: np.ndarray,
+        penalty: np.ndarray | None,
+        n_jobs: int | None,
+    ) -> np.ndarray:
+        """Weights [outputs, terms] for `terms` [rows, terms]. No `penalty` is the plain ridge."""
+
+        def fit_one(target: int) -> np.ndarray:
+            weights = _fit_margin(terms, y == target, self.C * counts, penalty)
+            return weights * _slope(terms @ weights.astype(np.float32), y == target, counts)
+
+        return np.array(thread_map(fit_one, [1] if n_classes == 2 else range(n_classes), n_jobs))
+
+
+def _sample(y: np.ndarray, most: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `most` rows, as evenly from the classes as may be; and how many each stands for."""
+    shuffled = rng.permutation(len(y))
+    by_class, sizes = shuffled[np.argsort(y[shuffled], kind="stable")], np.bincount(y)
+    turns = np.arange(len(y)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    rows = np.sort(by_class[np.argsort(turns, kind="stable")[:most]])
+    return rows, sizes[y[rows]] / np.bincount(y[rows])[y[rows]]
+
+
+def _fit_margin(
+    terms: np.ndarray, is_target: np.ndarray, costs: np.ndarray, penalty: np.ndarray | None
+) -> np.ndarray:
+    if penalty is None:
+        if terms.shape[1] > _NEWTON_TERMS and 0 < is_target.sum() < len(is_target):
+            machine = LinearSVC(fit_intercept=False, dual=False)
+            return machine.fit(terms, is_target, costs).coef_[0]
+        penalty = np.eye(terms.shape[1])
+    machine = SquaredHinge(is_target, costs, penalty / 2)
+    if len(terms) > _PILOT_STRIDE * terms.shape[1]:
+        # From a pilot's weights most rows start outside the margin, and so cost nothing.
+        pilot = slice(None, None, _PILOT_STRIDE)
+        machine.weights = _fit_margin(terms[pilot], is_target[pilot], costs[pilot], penalty)
+    return machine.solve(terms)
+
+
+def _slope(margins: np.ndarray, is_target: np.ndarray, counts: np.ndarray) -> float:
+    """Platt's scaling without its offset. His softened targets keep it finite on separable rows."""
+    n_targets, n_others = counts @ is_target, counts @ ~is_target
+    targets = np.where(is_target, (n_targets + 1) / (n_targets + 2), 1 / (n_others + 2))
+
+    def loss(slope: float) -> float:
+        return counts @ (np.logaddexp(0, slope * margins) - targets * slope * margins)
+
+    return minimize_scalar(loss, bounds=(0.5, 10), options={"xatol": 0.01}).x

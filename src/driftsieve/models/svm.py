@@ -1,0 +1,43 @@
+"""A support vector machine with a radial kernel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftsieve.data.matrix import Matrix
+from driftsieve.kernels.radial import similarities
+from driftsieve.models.base import Model, expect, expect_array, softmax
+from driftsieve.models.design import Design
+from driftsieve.parallel import row_blocks, thread_map
+
+
+@dataclass(frozen=True)
+class RadialModel(Model, kind="radial"):
+    """Log-odds are `weights @ exp(-gamma |terms - landmark|^2) + intercepts`.
+
+    With two classes there is one output, for the second against the first.
+    """
+
+    design: Design
+    landmarks: np.ndarray  # float32 [terms, landmarks]
+    gamma: float
+    weights: np.ndarray  # float64 [outputs, landmarks]
+    intercepts: np.ndarray  # float64 [outputs]
+
+    def probabilities(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
+        def predict_block(rows: slice) -> np.ndarray:
+            terms = self.design.terms(matrix.take_rows(rows))
+            near = similarities(terms, self.landmarks, self.gamma)
+            sums = [(near * weights).sum(axis=1) for weights in self.weights]
+            return softmax(np.column_stack(sums) + self.intercepts)
+
+        blocks = row_blocks(matrix.n_rows, 8 * max(self.landmarks.shape), n_jobs)
+        return np.concatenate(thread_map(predict_block, blocks, n_jobs))
+
+    def check(self, n_categories: np.ndarray, n_classes: int) -> None:
+        self.design.check(n_categories)
+        n_outputs = 1 if n_classes == 2 else n_classes
+        expect_array(self.landmarks, np.float32, (len(self.design.features), None), "landmarks")
+        expect_array(self.weights, np.float64, (n_outputs, self.landmarks.shape[1]), "weights")
+        expect_array(self.intercepts, np.float64, (n_outputs,), "weights")
+        expect(0 < self.gamma < 1e30, "kernel width")

@@ -1,7 +1,53 @@
-from driftsieve.selection.base import Selector
-from driftsieve.selection.method import parameters
+"""Principal components, as a baseline."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from sklearn.decomposition import PCA
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.errors import InputError
+from driftsieve.learners.base import Learner
+from driftsieve.models.design import Design
+from driftsieve.models.projection import ProjectedModel, Projection
+from driftsieve.parallel import serial_blas
+from driftsieve.selection.method import Method, Trained, parameters
+from driftsieve.selection.run import Run
+from driftsieve.selection.screening import screen
+
+_MAX_ROWS = 50_000  # from which the components are found
 
 
 @parameters
-class PCAMethod(Selector):
-    pass
+class PCAMethod(Method):
+    """A model on the first `max_features` (by default 8) principal components.
+
+    Each component draws on every feature, so the detector needs them all, up to `max_candidates`:
+    a wider table is first screened to that many, by information gain.
+    """
+
+    max_candidates: int = 1000
+
+    def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
+        self._at_least(1, "max_candidates")
+        if self.max_cost is not None:
+            raise InputError("pca draws on every feature, so it cannot keep to a limit on cost")
+        candidates = screen(data, self.space(data), self.max_candidates, run.n_jobs)
+        matrix = candidates.data.matrix
+        projection = self._projection(candidates.data, run)
+        components = projection.project(matrix, run.n_jobs)
+        names = np.array([f"component {i + 1}" for i in range(components.n_features)], object)
+        projected = replace(data, matrix=components, names=names)
+        learner = choose(projected)
+        model = ProjectedModel(projection, learner.fit(projected, run.seed, run.n_jobs))
+        return Trained(np.flatnonzero(candidates.is_candidate), model, learner)
+
+    @serial_blas
+    def _projection(self, data: Dataset, run: Run) -> Projection:
+        design, rows = Design.fit(data.matrix), run.rng().permutation(data.n_rows)[:_MAX_ROWS]
+        terms = design.terms(data.matrix.take_rows(np.sort(rows))).T.astype(np.float64)
+        pca = PCA(min(self.max_features or 8, *terms.shape), random_state=run.seed)
+        with np.errstate(invalid="ignore"):  # constant columns have no variance to share out
+            weights = np.ascontiguousarray(pca.fit(terms).components_)
+        return Projection(design, weights, -weights @ pca.mean_)

@@ -1,0 +1,115 @@
+"""The baseline searches that keep a population of masks.
+
+A proposal outside the space is repaired before it is scored. Each search leaves the choice to the
+loop, which keeps the best subset ever seen.
+"""
+
+import numpy as np
+
+from driftsieve.search.space import Space
+from driftsieve.search.strategy import Steps
+
+
+def genetic_search(
+    space: Space,
+    rng: np.random.Generator,
+    population_size: int = 20,
+    generations: int = 20,
+    crossover: float = 0.6,
+    mutation: float = 0.033,
+) -> Steps:
+    """After WEKA's GeneticSearch: roulette on scaled merits; two copies of the best survive."""
+    n_features = space.n_features
+    members = np.zeros((population_size, n_features), bool)
+    for member in members:
+        member[rng.integers(n_features, size=rng.integers(n_features) + 1)] = True
+    members = _repaired(members, space, rng)
+    merits = yield members
+    for _ in range(generations):
+        if merits.min() == merits.max():
+            break
+        best = members[np.lexsort((members.sum(axis=1), -merits))[0]]
+        children, chances = [best, best], _roulette(merits)
+        while len(children) < population_size:
+            first, second = rng.choice(population_size, 2, p=chances)
+            pair = members[[first, second]]
+            if first == second:
+                pair[0, rng.integers(n_features)] ^= True
+            else:
+                pair = _offspring(pair, crossover, mutation, rng)
+            children.extend(pair)
+        members = _repaired(np.array(children[:population_size]), space, rng)
+        merits = yield members
+    return None
+
+
+def evolutionary(
+    space: Space,
+    rng: np.random.Generator,
+    population_size: int = 20,
+    generations: int = 20,
+    crossover: float = 0.6,
+    mutation: float = 0.01,
+) -> Steps:
+    """After WEKA's EvolutionarySearch: binary tournaments; only the best member survives."""
+    members = _repaired(rng.random((population_size, space.n_features)) < 0.5, space, rng)
+    merits = yield members
+    for _ in range(generations):
+        one, other = rng.integers(population_size, size=(2, population_size // 2, 2))
+        children = [members[merits.argmax()]]
+        for parents in np.where(merits[one] >= merits[other], one, other):
+            children.extend(_offspring(members[parents], crossover, mutation, rng))
+        members = _repaired(np.array(children[:population_size]), space, rng)
+        merits = yield members
+    return None
+
+
+def harmony(
+    space: Space,
+    rng: np.random.Generator,
+    population_size: int = 8,
+    generations: int = 50,
+    mutation: float = 0.1,
+) -> Steps:
+    """Each bit comes from a random member of the memory or, with chance `mutation`, from a coin.
+
+    A generation improvises as many subsets as the memory holds, so that they are scored together.
+    Each replaces the worst member if it beats it.
+    """
+    shape = (population_size, space.n_features)
+    memory = _repaired(rng.random(shape) < 0.5, space, rng)
+    remembered = (yield memory).copy()
+    for _ in range(generations):
+        recalled = np.take_along_axis(memory, rng.integers(population_size, size=shape), axis=0)
+        draws = rng.random(shape)
+        masks = _repaired(np.where(draws < mutation, draws < mutation / 2, recalled), space, rng)
+        merits = yield masks
+        for mask, merit in zip(masks, merits, strict=True):
+            if merit > remembered[worst := remembered.argmin()]:
+                memory[worst], remembered[worst] = mask, merit
+    return None
+
+
+def _repaired(masks: np.ndarray, space: Space, rng: np.random.Generator) -> np.ndarray:
+    for member in np.flatnonzero(~space.allows(masks)):
+        masks[member] = space.repair(masks[member], rng)
+    return masks
+
+
+def _offspring(
+    pair: np.ndarray, crossover: float, mutation: float, rng: np.random.Generator
+) -> np.ndarray:
+    """One-point crossover, then a chance for each bit to flip."""
+    if rng.random() < crossover:
+        cut = rng.integers(1, max(2, pair.shape[1]))
+        pair = np.hstack([pair[:, :cut], pair[::-1, cut:]])
+    return pair ^ (rng.random(pair.shape) < mutation)
+
+
+def _roulette(merits: np.ndarray) -> np.ndarray:
+    """Chances linear in merit: the best has twice the mean, unless the worst would go below 0."""
+    is_scored = np.isfinite(merits)
+    departures = merits[is_scored] - merits[is_scored].mean()
+    weights = np.zeros(len(merits))
+    weights[is_scored] = 1 + departures / max(np.abs(departures).max(), 1e-12)
+    return weights / weights.sum()

@@ -1,0 +1,98 @@
+"""Nearest-neighbour estimates of mutual information, in nats.
+
+Between a number and the class: Ross, doi:10.1371/journal.pone.0087357. Between two features:
+Kraskov, Stögbauer and Grassberger, doi:10.1103/PhysRevE.69.066138.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import digamma, entr
+
+from driftsieve.data.arrays import to_dataset
+from driftsieve.data.dataset import Dataset
+from driftsieve.kernels.information import discretise
+from driftsieve.kernels.ross import mean_log_crowding
+from driftsieve.kernels.tally import tally
+from driftsieve.parallel import thread_map
+
+_NEIGHBOURS = 3
+_ROUNDING = 1e-10
+_FAR = 1e3  # in standard deviations: beyond any distance within a sample of numbers
+
+
+def mutual_information(X: Any, y: Any, *, n_jobs: int | None = None) -> np.ndarray:
+    """Nats that each feature shares with the class, as in scikit-learn's `mutual_info_classif`.
+
+    Ties are averaged over, where scikit-learn adds noise, so no seed is needed and a constant
+    scores exactly 0. No score exceeds the entropy of `y`. Text is counted, a missing value is a
+    value of its own, and a class of one row is left out.
+    """
+    return class_information(to_dataset(X, y)[0], n_jobs)
+
+
+def class_information(data: Dataset, n_jobs: int | None) -> np.ndarray:
+    ceiling = entr(data.class_counts / data.n_rows).sum()
+    if (data.class_counts == 1).any():
+        data = data.take_rows(np.flatnonzero(data.class_counts[data.y] > 1))
+    if not data.n_rows:
+        return np.zeros(data.n_features)
+    sizes, table = data.class_counts, digamma(np.maximum(np.arange(data.n_rows + 1), 1))
+    neighbours = np.minimum(_NEIGHBOURS, sizes - 1).clip(1)
+    most = table[-1] + sizes @ (table[neighbours] - table[sizes]) / data.n_rows
+
+    def measure(block: slice) -> np.ndarray:
+        part = data.matrix.take_columns(block)
+        counted, nats = tally(part.values, data.y, data.n_classes), np.zeros(part.n_features)
+        if part.is_category.any():
+            nats = np.log(2) * discretise(counted, part.is_category, data.n_classes, True)[1]
+        numbers = np.flatnonzero(~part.is_category)
+        nats[numbers] = most - mean_log_crowding(counted, numbers, neighbours, table)
+        return nats
+
+    nats = np.concatenate(thread_map(measure, data.matrix.column_blocks(dense=False), n_jobs))
+    return np.where(nats > _ROUNDING, np.minimum(nats, ceiling), 0.0)
+
+
+class Axis(NamedTuple):
+    """A feature as positions on a line. Categories and missing values lie far apart on it."""
+
+    positions: np.ndarray  # float64 [distinct values], rising
+    n_below: np.ndarray  # int64 [distinct values + 1]: the rows before each position
+    places: np.ndarray  # int64 [rows]: in `positions`
+
+    @classmethod
+    def of(cls, values: np.ndarray, is_category: bool) -> "Axis":
+        known = values[~np.isnan(values)].astype(np.float64)
+        spread = (known.std() if len(known) else 0.0) or 1.0
+        scaled = values.astype(np.float64) * (_FAR if is_category else 1 / spread)
+        scaled[np.isnan(values)] = np.nanmax(scaled, initial=0) + _FAR
+        positions, places, counts = np.unique(scaled, return_inverse=True, return_counts=True)
+        return cls(positions, np.r_[0, np.cumsum(counts)], places)
+
+    def n_within(self, centres: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        above = np.searchsorted(self.positions, centres + reach, side="right")
+        return self.n_below[above] - self.n_below[np.searchsorted(self.positions, centres - reach)]
+
+
+def shared_information(one: Axis, other: Axis) -> float:
+    """Kraskov's first estimate. With categories it turns into Ross's, or into one from counts.
+
+    Where a row has k copies or more, these take the place of its k neighbours.
+    """
+    width, n_rows = len(other.positions), len(one.places)
+    cells, counts = np.unique(one.places * width + other.places, return_counts=True)
+    points = np.column_stack([one.positions[cells // width], other.positions[cells % width]])
+    n_inside, reach = counts.copy(), np.zeros(len(cells))
+    if (is_lonely := counts <= min(_NEIGHBOURS, n_rows - 1)).any():
+        tree = KDTree(points, balanced_tree=False)
+        distances, nearest = tree.query(points[is_lonely], _NEIGHBOURS + 1, p=np.inf)
+        met = np.r_[counts, 0][nearest]  # the tree pads with one place past the end
+        kth = (met.cumsum(axis=1) > min(_NEIGHBOURS, n_rows - 1)).argmax(axis=1)
+        reach[is_lonely] = distances[np.arange(len(kth)), kth] * (1 - 1e-6)  # strictly nearer
+        n_inside[is_lonely] = (met * (distances <= reach[is_lonely, None])).sum(axis=1)
+    crowding = digamma(one.n_within(points[:, 0], reach)) + digamma(
+        other.n_within(points[:, 1], reach)
+    )
+    return max(0.0, digamma(n_rows) + counts @ (digamma(n_inside) - crowding) / n_rows)
