@@ -102,6 +102,7 @@ def summarise(
     errors = [run.error for run in runs if run.error]
     done = [run for run in runs if not run.error]
     figures = _by_name([run.figures for run in done])
+    seconds = _by_name([run.seconds for run in done])
     counts = Counter(feature for run in done for feature in run.features)
     return Summary(
         runs[0].method,
@@ -115,7 +116,7 @@ def summarise(
         stability(list(counts.values()), len(done), n_candidates),
         {feature: count / len(done) for feature, count in counts.most_common()},
         _mean([run.evaluations for run in done]),
-        {step: float(np.median(v)) for step, v in _by_name([r.seconds for r in done]).items()},
+        {step: float(np.median(values or nan)) for step, values in seconds.items()},
     )
 
 
