@@ -12,7 +12,7 @@ from functools import cached_property
 from driftsieve.io.limits import MAX_LINE_BYTES
 from driftsieve.io.reading import Reading
 
-BLOCK_BYTES = 8 << 20  # half of MAX_LINE_BYTES, so only a line that spans blocks can be too long
+BLOCK_BYTES = 16 << 20  # half of MAX_LINE_BYTES, so only a line that spans blocks can be too long
 _GATHER_SECONDS = 0.1
 
 

@@ -1,6 +1,6 @@
 """Limits on input, set well above what real files bring."""
 
-MAX_LINE_BYTES = 16 << 20
+MAX_LINE_BYTES = 32 << 20
 MAX_COLUMNS = 200_000
 MAX_JSON_DEPTH = 64
 

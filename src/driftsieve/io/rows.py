@@ -50,6 +50,7 @@ class RowParser:
         self._schema: dict[str, pl.DataType] = {}
         self._has_parsed = False
         self._held_line = 0
+        self.already_clean: set[str] = set()  # text that is never padded, nor spells missing
         self.typer = Typer(reading)
         self.typer.declare_text(reading.request.texts(names))
         self.typer.declare_text(name for name, t in self._declared.items() if t == pl.String)
@@ -171,7 +172,10 @@ class RowParser:
             self._has_parsed = True
             self.typer.remember({n: t for n, t in self._schema.items() if t != pl.String})
         unparsed = frame.select(cs.string())
-        changed = cleaned_text(unparsed[list(filter(self.typer.is_text, unparsed.columns))], padded)
+        texts = [
+            n for n in unparsed.columns if self.typer.is_text(n) and n not in self.already_clean
+        ]
+        changed = cleaned_text(unparsed[texts], padded)
         for cells in unparsed:
             if not self.typer.is_text(cells.name):
                 changed.append(self.typer.settle(cells, lines))

@@ -16,6 +16,7 @@ _TYPES: dict[str, type[pl.DataType]] = {
     **dict.fromkeys(("time", "interval", "double"), pl.Float64),
     **dict.fromkeys(("count", "int", "port"), pl.Int64),
 }
+_SYMBOLS = ("addr", "subnet", "enum", "bool")
 _HEADER_LINE = re.compile(
     rb"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)\b"
     rb"[^\n\x80-\xff]?(.*?)\r?\n"
@@ -105,6 +106,7 @@ class _Log:
         missing = header.get("unset_field", b"-"), header.get("empty_field", b"(empty)")
         dialect = Dialect(self._separator, False, tuple(mark.decode() for mark in missing))
         self._parser = RowParser(names, dialect, reading, types)
+        self._parser.already_clean = {name for name, kind in kinds.items() if kind in _SYMBOLS}
 
     def _split(self, line: bytes) -> list[str]:
         cells = line.strip().replace(_LABEL_GAP, self._separator).split(self._separator)
