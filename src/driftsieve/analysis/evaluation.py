@@ -1,86 +1,162 @@
-"""How well a detector does on labelled rows."""
+"""Measuring a detector on labelled rows, in flat memory."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from driftsieve.data.frames import to_table
-from driftsieve.data.labels import UNLABELLED, class_key, read_labels
+from driftsieve.analysis.batches import Batch, Reading, judge_batches
+from driftsieve.analysis.classes import Classes
+from driftsieve.analysis.entities import EntityLog
+from driftsieve.analysis.figures import SIDES, Evaluation, Overlap
+from driftsieve.analysis.periods import Periods
+from driftsieve.analysis.tally import Tally, confusion_of, curve_of
+from driftsieve.analysis.tesseract import Breach, Window, check_order, check_share, check_windows
+from driftsieve.data.labels import UNLABELLED
+from driftsieve.detector.calibration import OWN_DECISION
 from driftsieve.detector.detector import Detector
-from driftsieve.errors import InputError
-from driftsieve.io.names import require_column
-from driftsieve.kernels.counts import confusion_matrix
-from driftsieve.scoring.metrics import Alerts, Curve, f1_per_class, macro_f1, ratio
+from driftsieve.detector.reference import NEW, SEEN, UNCHECKED
+from driftsieve.errors import InputError, notes
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    classes: list[Any]  # the detector's, then any that it has never seen
-    benign: int
-    confusion: np.ndarray  # [true class, predicted class]
-    curve: Curve
+def evaluate(
+    detector: Detector, table: Any, *, attack_share: float | None = None, **keywords: Any
+) -> Evaluation:
+    """Measure a detector on the labelled rows of a polars or pandas table, or of files.
 
-    @classmethod
-    def of(
-        cls,
-        classes: list[Any],
-        benign: int,
-        y: np.ndarray,
-        predicted: np.ndarray,
-        scores: np.ndarray,
-    ) -> "Evaluation":
-        """From int32 places in `classes`. A row alerts if its predicted class is not benign."""
-        confusion = confusion_matrix(y, predicted, len(classes))
-        return cls(classes, benign, confusion, Curve.trace(y != benign, scores))
+    `attack_share` is the share of rows that are attacks in deployment. The other keywords are the
+    command's options, as listed in `analysis.batches.Reading`.
+    """
+    if attack_share is not None and not 0 < attack_share < 1:
+        raise InputError(f"the attack share is between 0 and 1 (0.01 is 1%), not {attack_share:g}")
+    reading = Reading(**keywords)
+    periods, scorecard = Periods(reading.period), Scorecard(detector, reading)
+    for batch in judge_batches(detector, table, reading):
+        scorecard.add(batch, periods.place(batch.times))
+    periods.settle()
+    evaluation = scorecard.result(periods, attack_share)
+    if evaluation is None:
+        raise InputError(
+            f"no labelled row: the column {reading.label or detector.roles.label!r} is missing or "
+            "empty; name the label column with --label"
+        )
+    if reading.period and not evaluation.periods:
+        raise InputError("--period needs a time column; name it with --time")
+    return evaluation
 
-    @property
-    def alerts(self) -> Alerts:
-        return Alerts.of_confusion(self.confusion, self.benign)
 
-    def figures(self) -> dict[str, Any]:
-        """The headline figures: attack against benign, but for `macro_f1`."""
-        alerts = self.alerts
-        return {
-            "rows": alerts.n_rows,
-            "accuracy": alerts.accuracy,
-            "detection_rate": alerts.detection_rate,
-            "false_alarm_rate": alerts.false_alarm_rate,
-            "precision": alerts.precision,
-            "f1": alerts.f1,
-            "auc": self.curve.auc,
-            "average_precision": self.curve.average_precision,
-            "macro_f1": macro_f1(self.confusion),
-        }
+class Scorecard:
+    """Gathers the outcomes of labelled rows."""
 
-    def per_class(self) -> dict[str, dict[str, float]]:
-        return {
-            str(name): {
-                "rows": int(row.sum()),
-                "alerted": ratio(row.sum() - row[self.benign], row.sum()),
-                "recall": ratio(row[place], row.sum()),
-                "precision": ratio(row[place], self.confusion[:, place].sum()),
-                "f1": float(f1),
+    def __init__(self, detector: Detector, reading: Reading) -> None:
+        self._detector, self._jobs = detector, reading.jobs
+        self._classes = Classes(detector, reading.benign)
+        self._outcomes = Tally()
+        self._parts: dict[str, Tally] = defaultdict(Tally)
+        self._entities = EntityLog(reading.group or detector.roles.group or "")
+        self._windows: list[pl.DataFrame] = []
+        self._span = detector.reference and detector.reference.span
+        self._n_labelled = self._n_unlabelled = self._n_early = 0
+
+    def add(self, batch: Batch, starts: pl.Series) -> None:
+        """`starts` is each row's period, from `Periods.place`."""
+        truth = np.full(batch.matrix.n_rows, UNLABELLED, np.int32)
+        if batch.labels is not None:
+            truth = self._classes.number(batch.labels)
+        is_labelled = truth != UNLABELLED
+        self._n_labelled += int(is_labelled.sum())
+        self._n_unlabelled += int((~is_labelled).sum())
+        if not is_labelled.any():
+            return
+        reference, verdicts = self._detector.reference, batch.verdicts
+        rows = pl.DataFrame(
+            {
+                "period": starts,
+                "seen": reference.rows.look_up(batch.matrix) if reference else UNCHECKED,
+                "truth": truth,
+                "predicted": verdicts.predicted,
+                "score": verdicts.score,
+                "alert": verdicts.alert,
+                "is_attack": truth != self._classes.benign,
+                "time": batch.times,
+                "entity": batch.entities,
             }
-            for place, (name, row, f1) in enumerate(
-                zip(self.classes, self.confusion, f1_per_class(self.confusion), strict=True)
-            )
-            if not np.isnan(f1)
-        }
+        ).filter(is_labelled)
+        self._outcomes.add(rows[["period", "seen", "truth", "predicted", "score"]])
+        if batch.entities.count():
+            self._entities.add(rows)
+        if batch.times.count():
+            self._add_times(rows)
+        if hasattr(self._detector.model, "parts"):
+            sides = rows["is_attack"].cast(pl.Int32)
+            for name, scores in self._detector.model.parts(batch.matrix, self._jobs).items():
+                score = np.asarray(scores[is_labelled], np.float64)
+                alert = (score > OWN_DECISION).astype(np.int32)
+                part = {"truth": sides, "predicted": alert, "score": score}
+                self._parts[name].add(pl.DataFrame(part))
+
+    def result(self, periods: Periods, attack_share: float | None = None) -> Evaluation | None:
+        """None if no row was labelled."""
+        if not self._n_labelled:
+            return None
+        if self._n_unlabelled:
+            notes.warning("%s unlabelled rows are in no quality figure", f"{self._n_unlabelled:,}")
+        classes, lines = self._classes, self._outcomes.lines()
+        confusion = confusion_of(lines, len(classes.names))
+        classes.check_benign(confusion)
+        new_classes = classes.names[classes.n_known :]
+        known_attacks = np.delete(confusion[: classes.n_known], classes.benign, axis=0)
+        by_name = bool(known_attacks.any()) or not new_classes
+
+        def of(lines: pl.DataFrame) -> Evaluation:
+            confusion = confusion_of(lines, len(classes.names))
+            curve = curve_of(lines, classes.benign)
+            return Evaluation(classes.names, classes.benign, confusion, curve, new_classes, by_name)
+
+        whole = of(lines)
+        dated = lines.with_columns(period=periods.name(lines["period"])).drop_nulls("period")
+        by_period = sorted(dated.partition_by("period", as_dict=True).items())
+        seen, new = lines.filter(seen=SEEN), lines.filter(seen=NEW)
+        n_seen, n_new = (int(each["count"].sum()) for each in (seen, new))
+        overlap = Overlap(n_seen + n_new, n_seen, of(new) if n_new else None)
+        share = whole.figures()["attacks"] / self._n_labelled
+        return replace(
+            whole,
+            n_unlabelled=self._n_unlabelled,
+            attack_share=attack_share,
+            period_unit=periods.unit,
+            periods={name: of(part) for (name,), part in by_period},
+            breaches=self._time_breaches(periods) + check_share(share, attack_share),
+            overlap=overlap if overlap.n_checked else None,
+            entities=self._entities.result(),
+            parts={name: _two_sided(tally.lines()) for name, tally in self._parts.items()},
+        )
+
+    def _add_times(self, rows: pl.DataFrame) -> None:
+        time = pl.col("time").dt.epoch("us")
+        windows = rows.drop_nulls("time").select(
+            "period", "is_attack", n_rows=pl.lit(1, pl.Int64), first=time, last=time
+        )
+        if self._span:
+            self._n_early += int((windows["first"] <= self._span[1]).sum())
+        self._windows = [_merge_windows(pl.concat([*self._windows, windows]))]
+
+    def _time_breaches(self, periods: Periods) -> list[Breach]:
+        sides: dict[str, dict[bool, Window]] = defaultdict(dict)
+        for windows in self._windows:
+            named = _merge_windows(windows.with_columns(period=periods.name(windows["period"])))
+            for name, is_attack, *window in named.sort("period").iter_rows():
+                sides[name][is_attack] = Window(*window)
+        early = check_order(self._n_early, self._span[1]) if self._span else []
+        return early + check_windows(sides)
 
 
-def evaluate(detector: Detector, table: Any, *, label: str | None = None) -> Evaluation:
-    table = to_table(table, text_columns=list(detector.encoder.vocabularies))
-    labels = read_labels(table[require_column(label or detector.roles.label, table.columns)])
-    if not labels.classes:
-        raise InputError("no row is labelled")
-    classes = {class_key(name): name for name in detector.classes}
-    for name in labels.classes:
-        classes.setdefault(class_key(name), name)
-    places = np.array([list(classes).index(class_key(name)) for name in labels.classes], np.int32)
-    rows = labels.codes != UNLABELLED
-    verdicts = detector.judge(detector.encoder.encode(table.filter(rows)))
-    y = places[labels.codes[rows]]
-    return Evaluation.of(
-        list(classes.values()), detector.benign, y, verdicts.predicted, verdicts.score
-    )
+def _merge_windows(windows: pl.DataFrame) -> pl.DataFrame:
+    merged = pl.sum("n_rows"), pl.min("first"), pl.max("last")
+    return windows.group_by("period", "is_attack").agg(merged)
+
+
+def _two_sided(lines: pl.DataFrame) -> Evaluation:
+    return Evaluation(list(SIDES), 0, confusion_of(lines, 2), curve_of(lines, 0))

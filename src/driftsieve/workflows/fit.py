@@ -1,26 +1,30 @@
 """The main job: from a labelled table to a detector, with figures from rows that chose nothing."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from driftsieve import __version__
-from driftsieve.analysis.evaluation import Evaluation
+from driftsieve.analysis.figures import Evaluation
 from driftsieve.data.audit import Finding
+from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import require_rows
 from driftsieve.detector.calibration import Calibration
-from driftsieve.detector.detector import Detector
+from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.detector.reference import Reference
 from driftsieve.errors import notes
 from driftsieve.learners.registry import learner_name
 from driftsieve.models.base import attack_score
 from driftsieve.selection.method import Method, Trained
-from driftsieve.workflows.held_out import calibration_rows, plan_trial
+from driftsieve.workflows.held_out import Trial, calibration_rows, plan_trial
 from driftsieve.workflows.methods import make_method, method_name, train
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import Prepared, prepare
+from driftsieve.workflows.recipe import write_recipe
 from driftsieve.workflows.select import MIN_ROWS
 
 
@@ -37,6 +41,8 @@ class FitResult:
     curve: list[dict[str, Any]]
     findings: list[Finding]
     left_out: list[Finding]
+    tested: np.ndarray  # the held-out rows' places among the labelled rows
+    outcomes: Verdicts  # of the method's features on each of them
 
 
 def fit(table: Any, *, false_alarm_rate: float | None = None, **keywords: Any) -> Detector:
@@ -52,7 +58,11 @@ def fit(table: Any, *, false_alarm_rate: float | None = None, **keywords: Any) -
 
 
 def fit_prepared(
-    prepared: Prepared, method: Method, options: Options, false_alarm_rate: float | None
+    prepared: Prepared,
+    method: Method,
+    options: Options,
+    false_alarm_rate: float | None,
+    plan: Callable[[Dataset, np.ndarray], Trial] = plan_trial,
 ) -> Detector:
     """Without a time column, one set of held-out rows gives the threshold and the figures.
 
@@ -78,21 +88,20 @@ def fit_prepared(
             training={},
         )
 
-    def judged(trained: Trained) -> Evaluation:
+    def verdicts_of(trained: Trained) -> Verdicts:
         features = data.matrix.take_columns(trained.columns)
         verdicts = [
             detector_of(trained, calibration).judge(features.take_rows(test), jobs=run.n_jobs)
             for calibration, test in trial.tests
         ]
-        return Evaluation.of(
-            data.classes.tolist(),
-            data.benign,
-            np.concatenate([data.y[test] for _, test in trial.tests]),
-            np.concatenate([each.predicted for each in verdicts]),
-            np.concatenate([each.score for each in verdicts]),
-        )
+        return Verdicts(*map(np.concatenate, zip(*verdicts, strict=True)))
 
-    trial = plan_trial(data, is_calibration)
+    def judged(verdicts: Verdicts, rows: np.ndarray | slice = slice(None)) -> Evaluation:
+        outcomes = data.y[tested][rows], verdicts.predicted[rows], verdicts.score[rows]
+        return Evaluation.of(data.classes.tolist(), data.benign, *outcomes)
+
+    trial = plan(data, is_calibration)
+    tested = np.concatenate([test for _, test in trial.tests])
     deadline = run.clock.deadline
     if data.time is not None:
         run.clock.deadline = time.monotonic() + 0.4 * run.clock.remaining
@@ -104,10 +113,14 @@ def fit_prepared(
     if cut_short:
         notes.warning("the search was cut short; the features are the best found by then")
 
-    held_out = all_features = judged(tried)
+    outcomes = verdicts_of(tried)
+    held_out = all_features = judged(outcomes)
     if len(tried.columns) < data.n_features:
         model = tried.learner.fit(trial.training, run.seed, run.n_jobs)
-        all_features = judged(Trained(np.arange(data.n_features), model, tried.learner))
+        all_features = judged(
+            verdicts_of(Trained(np.arange(data.n_features), model, tried.learner))
+        )
+    is_unseen = _is_unseen(data, tested)
     result = FitResult(
         held_out,
         all_features,
@@ -118,6 +131,8 @@ def fit_prepared(
         getattr(method, "curve_", []),
         prepared.findings,
         prepared.left_out,
+        tested,
+        outcomes,
     )
     training = {
         "driftsieve": __version__,
@@ -129,10 +144,18 @@ def fit_prepared(
         "candidates": data.n_features,
         "held_out_rows": trial.description,
         "held_out": held_out.figures(),
+        "held_out_unseen": judged(outcomes, is_unseen).figures() if is_unseen.any() else None,
         "all_features": all_features.figures(),
         "curve": result.curve,
+        "recipe": write_recipe(options, method, prepared),
     }
     detector = detector_of(final, np.flatnonzero(is_calibration))
-    features = data.matrix.take_columns(final.columns)
-    reference = Reference.of(features, detector.judge(features, jobs=run.n_jobs), is_calibration)
+    judge = partial(detector.judge, jobs=run.n_jobs)
+    reference = Reference.of(data.take_columns(final.columns), judge, run.seed)
     return replace(detector, training=training, reference=reference, fit_result=result)
+
+
+def _is_unseen(data: Dataset, tested: np.ndarray) -> np.ndarray:
+    """Bool [tested rows]: no row outside them has the same features."""
+    n_others = np.bincount(np.delete(data.copies, tested), minlength=data.n_rows)
+    return n_others[data.copies[tested]] == 0

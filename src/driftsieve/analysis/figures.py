@@ -1,0 +1,157 @@
+"""How well a detector did on labelled rows."""
+
+from dataclasses import asdict, dataclass, field
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from driftsieve.analysis.entities import Entities
+from driftsieve.analysis.tesseract import Breach, area_under_time
+from driftsieve.kernels.counts import confusion_matrix
+from driftsieve.scoring.metrics import Alerts, Curve, f1_per_class, macro_f1, ratio
+
+SIDES = ("benign", "attack")
+USUAL_ATTACK_SHARES = (0.1, 0.01, 0.001)
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Rows that equal a training row in every feature that the detector uses."""
+
+    n_checked: int  # all, or a random sample of them if the training rows were very many
+    n_seen: int
+    unseen: "Evaluation | None"  # the checked rows less the seen ones, if any are left
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    classes: list[Any]  # the detector's, then any that it has never seen
+    benign: int
+    confusion: np.ndarray  # [true class, predicted class]
+    curve: Curve
+    new_classes: list[Any] = field(default_factory=list)
+    by_name: bool = True  # False if the rows and the detector have no attack class in common
+    # The rest is filled in by `evaluate`.
+    n_unlabelled: int = 0
+    attack_share: float | None = None  # in deployment, as the user stated it
+    period_unit: str | None = None
+    periods: dict[str, "Evaluation"] = field(default_factory=dict)  # in order of time
+    breaches: list[Breach] = field(default_factory=list)
+    overlap: Overlap | None = None
+    entities: Entities | None = None
+    parts: dict[str, "Evaluation"] = field(default_factory=dict)  # a stack's base learners
+
+    @classmethod
+    def of(
+        cls,
+        classes: list[Any],
+        benign: int,
+        y: np.ndarray,
+        predicted: np.ndarray,
+        scores: np.ndarray,
+    ) -> "Evaluation":
+        """From int32 places in `classes`. A row alerts if its predicted class is not benign."""
+        confusion = confusion_matrix(y, predicted, len(classes))
+        return cls(classes, benign, confusion, Curve.trace(y != benign, scores))
+
+    @classmethod
+    def of_alerts(
+        cls, is_attack: np.ndarray, alert: np.ndarray, scores: np.ndarray
+    ) -> "Evaluation":
+        return cls.of(list(SIDES), 0, is_attack.astype(np.int32), alert.astype(np.int32), scores)
+
+    @property
+    def alerts(self) -> Alerts:
+        return Alerts.of_confusion(self.confusion, self.benign)
+
+    def figures(self) -> dict[str, Any]:
+        """The headline figures: attack against benign, but for `macro_f1`."""
+        alerts = self.alerts
+        return {
+            "rows": alerts.n_rows,
+            "attacks": alerts.caught + alerts.missed,
+            "accuracy": alerts.accuracy,
+            "detection_rate": alerts.detection_rate,
+            "false_alarm_rate": alerts.false_alarm_rate,
+            "precision": alerts.precision,
+            "f1": alerts.f1,
+            "auc": self.curve.auc,
+            "average_precision": self.curve.average_precision,
+            "macro_f1": macro_f1(self.confusion if self.by_name else self._two_sided()),
+        }
+
+    def per_class(self) -> dict[str, dict[str, float]]:
+        """Without `by_name`, each attack class is set against the benign rows alone."""
+        rows = self.confusion.sum(axis=1)
+        alerted = rows - self.confusion[:, self.benign]
+        right, claimed = self.confusion.diagonal(), self.confusion.sum(axis=0)
+        is_listed = ~np.isnan(f1_per_class(self.confusion))
+        if not self.by_name:
+            is_attack, is_listed = np.arange(len(rows)) != self.benign, rows > 0
+            right = np.where(is_attack, alerted, right)
+            claimed = np.where(is_attack, alerted + alerted[self.benign], claimed)
+        return {
+            str(self.classes[place]): {
+                "rows": int(rows[place]),
+                "alerted": ratio(int(alerted[place]), int(rows[place])),
+                "recall": ratio(int(right[place]), int(rows[place])),
+                "precision": ratio(int(right[place]), int(claimed[place])),
+                "f1": ratio(2 * int(right[place]), int(rows[place] + claimed[place])),
+            }
+            for place in np.flatnonzero(is_listed)
+        }
+
+    def precision_at(self, attack_share: float) -> float:
+        """The precision that these detection and false-alarm rates give at that attack share."""
+        true = attack_share * self.alerts.detection_rate
+        return ratio(true, true + (1 - attack_share) * self.alerts.false_alarm_rate)
+
+    def precisions(self) -> dict[float, float]:
+        """Precision by attack share: the stated one, or else a few usual ones."""
+        shares = USUAL_ATTACK_SHARES if self.attack_share is None else [self.attack_share]
+        return {share: self.precision_at(share) for share in shares}
+
+    def aut(self) -> dict[str, float]:
+        """Each figure's area under time, over the periods that hold benign and attack rows."""
+        whole = [each.figures() for each in self.periods.values() if each.curve.is_defined]
+        names = [name for name in self.figures() if name not in ("rows", "attacks")]
+        return {name: area_under_time([each[name] for each in whole]) for name in names}
+
+    def learners(self) -> dict[str, dict[str, float]]:
+        """A stack's base learners, then the stack itself. Empty for any other model."""
+        return {
+            name: {
+                "accuracy": each.alerts.accuracy,
+                "sensitivity": each.alerts.detection_rate,
+                "specificity": 1 - each.alerts.false_alarm_rate,
+                "auc": each.curve.auc,
+                "average_precision": each.curve.average_precision,
+            }
+            for name, each in ((self.parts | {"stack": self}) if self.parts else {}).items()
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `evaluate --json` prints."""
+        overlap, stated = self.overlap, self.attack_share
+        return self.figures() | {
+            "per_class": self.per_class(),
+            "new_classes": self.new_classes,
+            "classes_matched_by_name": self.by_name,
+            "unlabelled_rows": self.n_unlabelled,
+            "attack_share": stated,
+            "precision_at_attack_share": nan if stated is None else self.precision_at(stated),
+            "precision_by_attack_share": self.precisions(),
+            "period": self.period_unit,
+            "periods": [{"period": name} | each.figures() for name, each in self.periods.items()],
+            "aut": self.aut(),
+            "breaches": [asdict(each) for each in self.breaches],
+            "seen_in_training": overlap and {"rows": overlap.n_seen, "of": overlap.n_checked},
+            "unseen_rows": overlap and overlap.unseen and overlap.unseen.figures(),
+            "entities": self.entities and asdict(self.entities),
+            "learners": self.learners(),
+        }
+
+    def _two_sided(self) -> np.ndarray:
+        alerts = self.alerts
+        return np.array([[alerts.quiet, alerts.false_alarms], [alerts.missed, alerts.caught]])

@@ -1,0 +1,5 @@
+"""The rows most worth labelling."""
+
+
+class Picker:
+    pass
