@@ -17,6 +17,8 @@ from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import expand_columns
 from driftsieve.workflows.options import TableOptions
 
+_MOST_NOTES = 5
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -49,16 +51,12 @@ def prepare(source: Any, options: TableOptions, needs_benign: bool = True) -> Pr
         notes.warning("%s unlabelled rows are not learned from", f"{n_unlabelled:,}")
         table = table.filter(is_labelled)
 
-    insisted = expand_columns([*options.use, *getattr(options, "require", ())], table.columns)
-    candidates = roles.candidates(table.columns, options.ignore, options.only)
-    findings = audit_columns(table, candidates, roles, y, benign)
-    left_out = [each for each in findings if each.leaves_out and each.column not in insisted]
-    kept = set(candidates).difference(each.column for each in left_out)
-    kept |= set(insisted) - {roles.label, *expand_columns(options.ignore, table.columns)}
-    if not kept:
+    features, findings, left_out = choose_features(table, roles, y != benign, options)
+    if not features.width:
         reasons = "; ".join(f"{each.column!r} {each.message}" for each in left_out[:5])
-        raise InputError(f"no column is left as a feature{reasons and ': '}{reasons}")
-    features = pl.DataFrame([column for column in table.get_columns() if column.name in kept])
+        hint = f": {reasons}. --use COLUMN brings one back" if reasons else ""
+        raise InputError(f"no column is left as a feature{hint}")
+    _note_doubts([each for each in findings if not each.leaves_out])
     encoder = Encoder.fit(features)
     data = Dataset(
         encoder.encode(features),
@@ -70,3 +68,27 @@ def prepare(source: Any, options: TableOptions, needs_benign: bool = True) -> Pr
         None if roles.group is None else group_numbers(table[roles.group]),
     )
     return Prepared(data, encoder, roles, table.columns, findings, left_out, n_unlabelled)
+
+
+def choose_features(
+    table: pl.DataFrame, roles: Roles, is_attack: np.ndarray, options: TableOptions
+) -> tuple[pl.DataFrame, list[Finding], list[Finding]]:
+    """The columns that pass the audit or that the user insists on, its findings, and those of
+    the findings that cost a column its place.
+    """
+    columns = table.columns
+    insisted = set(expand_columns([*options.use, *getattr(options, "require", ())], columns))
+    candidates = roles.candidates(columns, options.ignore, options.only)
+    findings = audit_columns(table, candidates, is_attack)
+    left_out = [each for each in findings if each.leaves_out and each.column not in insisted]
+    kept = set(candidates).difference(each.column for each in left_out)
+    kept |= insisted - {roles.label, *expand_columns(options.ignore, columns)}
+    features = pl.DataFrame([column for column in table.get_columns() if column.name in kept])
+    return features, findings, left_out
+
+
+def _note_doubts(doubts: list[Finding]) -> None:
+    for finding in doubts[:_MOST_NOTES]:
+        notes.warning("kept, but check it: %r %s", finding.column, finding.message)
+    if rest := [each.column for each in doubts[_MOST_NOTES:]]:
+        notes.warning("kept, but check them with `driftsieve audit`: %s", listing(rest))

@@ -1,0 +1,6 @@
+"""Columns that would give the label away, and other faults of a training table."""
+
+from driftsieve.data.audit.columns import audit_columns
+from driftsieve.data.audit.finding import Finding
+
+__all__ = ["Finding", "audit_columns"]

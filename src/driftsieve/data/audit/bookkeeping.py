@@ -1,0 +1,145 @@
+"""Columns that say which row this is, or whose, or when, and nothing of what happened."""
+
+import numpy as np
+import polars as pl
+
+from driftsieve.data.audit import names
+from driftsieve.data.audit.finding import Finding
+from driftsieve.data.audit.profile import Profile
+from driftsieve.io.times import looks_like_times
+
+_ENOUGH = 20  # fewer different values show no pattern
+_ADDRESS = (
+    r"(?i)(^|[^\w./])(\d{1,3}\.){3}\d{1,3}($|[^\w.])"  # IPv4, alone or in a flow's key
+    r"|^\[?([0-9a-f]{0,4}:){3,7}[0-9a-f]{0,4}(\]|%|/|$)|^[0-9a-f:]*::[0-9a-f:]*$"  # IPv6 and MAC
+    r"|^([0-9a-f]{2}-){5}[0-9a-f]{2}$|^[\w.+-]+@[\w-]+\.[\w.-]+$"
+)
+_HASH = r"(?i)^(\w+:)?[0-9a-f]{32,}$|^\{?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\}?$"
+_DATE = r"^(19|20)\d\d[-:/][01]\d[-:/][0-3]\d|^([A-Z][a-z]{2} +\d\d? )?\d\d?:\d\d:\d\d(\.\d+)?$"
+_SERIAL = r"^[A-Za-z]{1,8}[-_]?\d{3,}$"
+_PRIVATE_NETWORKS = ((0x0A000000, 1 << 24), (0xAC100000, 1 << 20), (0xC0A80000, 1 << 16))
+_SERVICES = (21, 22, 23, 25, 53, 67, 68, 80, 110, 111, 123, 135, 137, 138, 139, 143, 389, 443, 445)
+_FIRST_FREE_PORT, _LAST_PORT = 1024, 65535
+
+
+def find_bookkeeping(column: Profile) -> Finding | None:
+    if _is_time(column):
+        return column.finding("time", "holds times, which never recur; see --time")
+    if _is_address(column):
+        return column.finding("address", "holds addresses, which say who and not what")
+    if column.is_named(names.DESTINATION_PORT):
+        return _destination_port(column)
+    if column.is_named(names.SOURCE_PORT) or _holds_free_ports(column):
+        return column.finding("port", "holds source ports, which the sender picks at will")
+    if column.is_text and column.mostly_matches(_HASH):
+        return column.finding("id", "holds hashes, which identify rows")
+    if _is_row_id(column):
+        return column.finding("id", "identifies rows")
+    if _follows_row_order(column):
+        return column.finding("id", "follows the order of the rows, like a counter or a clock")
+    if _is_entity(column):
+        return column.finding("entity", "names users, hosts or files; see --group")
+    if column.is_text and len(column.distinct) >= _ENOUGH and column.mostly_matches(_SERIAL):
+        return column.finding("entity", "may name users or hosts; see --group", leaves_out=False)
+    return _destination_port(column) if _holds_service_ports(column) else None
+
+
+def _destination_port(column: Profile) -> Finding:
+    message = "holds destination ports; an attack on another port may be missed"
+    return column.finding("port", message, leaves_out=False)
+
+
+def _is_time(column: Profile) -> bool:
+    if column.sample.dtype in (pl.Date, pl.Datetime, pl.Time) or column.is_named(names.TIME):
+        return True
+    if column.is_text:
+        return column.mostly_matches(_DATE) or looks_like_times(column.texts)
+    if column.is_measurement or not column.sample.dtype.is_numeric():
+        return False
+    # Zero stands for an unknown time, and a few times are always wrong.
+    known = np.sort(column.present[column.present > 0])
+    usual = known[len(known) // 20 : len(known) - len(known) // 20]
+    if len(known) < len(column.present) / 2 or len(column.distinct) < 3:
+        return False
+    are_years = column.is_whole and usual[0] >= 1990 and usual[-1] <= 2040
+    return bool(are_years) or (usual[0] >= 1e7 and looks_like_times(pl.Series(usual)))
+
+
+def _is_address(column: Profile) -> bool:
+    if column.is_text:
+        return "version" not in column.name.lower() and column.mostly_matches(_ADDRESS)
+    values = column.present
+    if column.is_measurement or not _are_within(column, 2**32 - 1):
+        return False
+    if column.is_named(names.ADDRESS):
+        return bool(np.median(values) >= 1 << 24)
+    inside = sum(((values >= at) & (values < at + size)).mean() for at, size in _PRIVATE_NETWORKS)
+    return bool(inside > 0.8)
+
+
+def _are_within(column: Profile, largest: int) -> bool:
+    distinct = column.distinct
+    return column.is_whole and len(distinct) > 0 and distinct[0] >= 0 and distinct[-1] <= largest
+
+
+def _holds_free_ports(column: Profile) -> bool:
+    """Many values up to the top of the range, and next to none of those reserved for services."""
+    if column.is_measurement or not _are_within(column, _LAST_PORT):
+        return False
+    ports = np.setdiff1d(column.distinct, _SERVICES)
+    return bool(
+        len(ports) >= 2 * _ENOUGH
+        and ports[-1] >= 60_000
+        and (ports >= 32_768).mean() > 0.4
+        and ((ports > 0) & (ports < _FIRST_FREE_PORT)).mean() < 0.005
+        and (column.present >= _FIRST_FREE_PORT).mean() > 0.4
+    )
+
+
+def _holds_service_ports(column: Profile) -> bool:
+    if column.is_measurement or not _are_within(column, _LAST_PORT):
+        return False
+    is_service = np.isin(column.present, _SERVICES)
+    return bool(is_service.mean() > 0.5) and len(np.unique(column.present[is_service])) >= 3
+
+
+def _is_row_id(column: Profile) -> bool:
+    """Measurements can all differ too, but not when packed as tightly as serial numbers are."""
+    if column.is_named(names.IDENTIFIER) and (column.is_text or column.is_whole):
+        is_bare = column.name.lower() in ("id", "uid")
+        if is_bare or column.distinct_share > 0.5:
+            return True
+    if len(column.distinct) < _ENOUGH:
+        return False
+    if column.is_text:
+        return column.distinct_share > 0.9
+    if column.is_measurement or not column.is_whole or not column.sample.dtype.is_numeric():
+        return False
+    first_steps = np.diff(column.whole.head(1000).cast(pl.Float64).to_numpy())
+    if (first_steps == 1).mean() > 0.99:  # also where it starts again in each file
+        return True
+    if column.distinct_share < 0.99:
+        return False
+    if np.median(np.abs(column.distinct)) > 1e13:
+        return True
+    gap = np.median(np.diff(column.distinct)) * len(column.sample) / len(column.whole)
+    return bool(gap <= 5) and column.whole.n_unique() >= 0.999 * column.whole.count()
+
+
+def _follows_row_order(column: Profile) -> bool:
+    if column.is_text or column.is_measurement or len(column.distinct) < _ENOUGH:
+        return False
+    steps = np.sign(np.diff(column.present))
+    if abs(steps.sum()) < 0.5 * np.count_nonzero(steps):
+        return False
+    ranks = np.searchsorted(column.distinct, column.present)
+    return bool(abs(np.corrcoef(ranks, np.arange(len(ranks)))[0, 1]) > 0.95)
+
+
+def _is_entity(column: Profile) -> bool:
+    """By its name, or because the table holds the rows of each of many values together."""
+    if column.is_named(names.ENTITY):
+        return column.is_text or (column.is_whole and len(column.distinct) > 2)
+    if not column.is_text or column.is_measurement or len(column.distinct) < _ENOUGH:
+        return False
+    return bool(np.count_nonzero(np.diff(column.present)) < len(column.distinct))

@@ -1,0 +1,145 @@
+"""The audit of a table's columns: a quick pass over all, and a close look at the suspects."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from driftsieve.data.audit import names
+from driftsieve.data.audit.bookkeeping import find_bookkeeping
+from driftsieve.data.audit.finding import Finding
+from driftsieve.data.audit.giveaways import find_second_label, find_shortcut
+from driftsieve.data.audit.profile import (
+    Profile,
+    accuracy_alone,
+    as_numbers,
+    balanced_rows,
+    sample_rows,
+)
+from driftsieve.io.names import nameless
+
+_SAMPLE_CELLS, _FEWEST_PER_SIDE, _MOST_PER_SIDE = 30_000_000, 1000, 10_000
+_BLOCK_CELLS = 1 << 17
+_CLOSE_LOOKS = 300  # for each cause of suspicion; in a narrower table, all get one
+_GLANCE_PER_SIDE, _SUSPECT_ACCURACY = 48, 0.8
+_FEWEST_TO_JUDGE = 10  # rows per side, for an accuracy
+
+
+class _Glance(NamedTuple):
+    """Per column, on the sample."""
+
+    is_constant: np.ndarray
+    digests: np.ndarray  # equal for equal columns
+    may_be_bookkeeping: np.ndarray
+    accuracy: np.ndarray  # rough
+
+
+def audit_columns(
+    table: pl.DataFrame, candidates: Sequence[str], is_attack: np.ndarray
+) -> list[Finding]:
+    """At most one finding for each of `candidates`, in the table's order."""
+    wanted = set(candidates)
+    wholes = [each for each in table.get_columns() if each.name in wanted and _is_flat(each)]
+    if not wholes:
+        return []
+    per_side = int(np.clip(_SAMPLE_CELLS // (2 * len(wholes)), _FEWEST_PER_SIDE, _MOST_PER_SIDE))
+    rows = sample_rows(is_attack, per_side)
+    samples = wholes if len(rows) == table.height else pl.DataFrame(wholes)[rows].get_columns()
+    is_attack = is_attack[rows]
+    glance = _glance(samples, is_attack)
+    if samples is not wholes:
+        _confirm(glance, wholes)
+
+    balanced = balanced_rows(is_attack, per_side)
+    findings = []
+    originals: dict[int, str] = {}
+    suspects = _suspects(glance)
+    for place, (whole, sample) in enumerate(zip(wholes, samples, strict=True)):
+        name, finding = whole.name, None
+        original = originals.setdefault(glance.digests[place], name)
+        if place in suspects or _has_telling_name(name):
+            profile = Profile(name, nameless(whole), nameless(sample), is_attack)
+            finding = _look_closely(profile, balanced)
+        if finding is None or not finding.leaves_out:
+            if glance.is_constant[place]:
+                finding = Finding("constant", name, "has one value", True)
+            elif original != name:
+                finding = Finding("duplicate", name, f"repeats {original!r}", True)
+        if finding:
+            findings.append(finding)
+    return findings
+
+
+def _is_flat(column: pl.Series) -> bool:
+    return not (column.dtype.is_nested() or isinstance(column.dtype, pl.Object | pl.Binary))
+
+
+def _suspects(glance: _Glance) -> set[int]:
+    if len(glance.accuracy) <= _CLOSE_LOOKS:
+        return set(range(len(glance.accuracy)))
+    best = np.argsort(-glance.accuracy, kind="stable")[:_CLOSE_LOOKS]
+    # Where thousands of columns look like bookkeeping, the true ones stand at either end.
+    odd, half = np.flatnonzero(glance.may_be_bookkeeping), _CLOSE_LOOKS // 2
+    return {*best[glance.accuracy[best] >= _SUSPECT_ACCURACY], *odd[:half], *odd[-half:]}
+
+
+def _has_telling_name(name: str) -> bool:
+    return not names.EXTRACTED.search(name) and bool(names.TELLING.search(names.words_of(name)))
+
+
+def _look_closely(column: Profile, balanced: np.ndarray) -> Finding | None:
+    if not len(column.present):
+        return None
+    accuracy = 0.5
+    if len(balanced) >= 2 * _FEWEST_TO_JUDGE:
+        accuracy = accuracy_alone(column.values[None, balanced], column.is_attack[balanced])[0]
+    bookkeeping = find_bookkeeping(column)
+    if bookkeeping and bookkeeping.leaves_out:
+        return bookkeeping
+    if bookkeeping and bookkeeping.kind == "port":  # never a label, however well it does
+        return find_shortcut(column, accuracy) or bookkeeping
+    return find_second_label(column, accuracy) or find_shortcut(column, accuracy) or bookkeeping
+
+
+def _glance(samples: list[pl.Series], is_attack: np.ndarray) -> _Glance:
+    glance = _Glance(*(np.zeros(len(samples), dtype) for dtype in (bool, np.int64, bool, float)))
+    few = balanced_rows(is_attack, _GLANCE_PER_SIDE)
+    spread = np.linspace(0, len(is_attack) - 1, 2 * _GLANCE_PER_SIDE).astype(int)
+    step = max(1, _BLOCK_CELLS // len(is_attack))
+    for start in range(0, len(samples), step):
+        block = slice(start, start + step)
+        values = np.array([as_numbers(column) for column in samples[block]], np.float64)
+        glance.is_constant[block], glance.digests[block] = _summarise(values)
+        glance.may_be_bookkeeping[block] = _may_be_bookkeeping(values[:, spread])
+        if len(few):
+            glance.accuracy[block] = accuracy_alone(values[:, few], is_attack[few])
+    return glance
+
+
+def _summarise(values: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Which of `values` [columns, rows] are constant, and a digest of each."""
+    is_constant = (values == values[:, :1]).all(axis=1) | np.isnan(values).all(axis=1)
+    return is_constant, [hash(column.tobytes()) for column in values]
+
+
+def _may_be_bookkeeping(values: np.ndarray) -> np.ndarray:
+    """Ids, times, ports and text (as hashes) are large whole numbers or huge ones, or else rise."""
+    is_whole = ~(values != values.round()).any(axis=1, where=~np.isnan(values))
+    is_large = (np.abs(values) >= np.where(is_whole, 20, 1e8)[:, None]).mean(axis=1) > 0.4
+    rises = (values[:, 1:] > values[:, :-1]).sum(axis=1)
+    falls = (values[:, 1:] < values[:, :-1]).sum(axis=1)
+    return is_large | (np.abs(rises - falls) > np.maximum(10, (rises + falls) / 2))
+
+
+def _confirm(glance: _Glance, wholes: list[pl.Series]) -> None:
+    """Columns that are constant or equal in the sample need not be so in the table."""
+    alike = defaultdict(list)
+    for place, digest in enumerate(glance.digests.tolist()):
+        alike[digest].append(place)
+    for places in alike.values():
+        if len(places) > 1 or glance.is_constant[places[0]]:
+            for place in places:
+                values = np.asarray(as_numbers(wholes[place]), np.float64)[None]
+                (glance.is_constant[place],), (glance.digests[place],) = _summarise(values)

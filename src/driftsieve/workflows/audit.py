@@ -1,0 +1,111 @@
+"""What is wrong with a table, before anything is learned from it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftsieve.data.audit import Finding
+from driftsieve.data.audit.rows import (
+    find_confined_classes,
+    find_copies,
+    find_overlap,
+    find_sorted_labels,
+)
+from driftsieve.data.encoding import Encoder
+from driftsieve.data.frames import to_table
+from driftsieve.data.labels import UNLABELLED, Labels, presume_benign, read_labels
+from driftsieve.data.roles import LABEL_NAMES, Roles
+from driftsieve.errors import InputError, listing, notes
+from driftsieve.io.names import match_names, nameless, require_column
+from driftsieve.io.times import parse_times
+from driftsieve.kernels.rows import hash_dense_rows, number_keys
+from driftsieve.workflows.options import TableOptions
+from driftsieve.workflows.prepare import choose_features
+
+
+@dataclass(frozen=True)
+class Audit:
+    findings: list[Finding]  # on columns, in the table's order, and then on rows
+    features: list[str]  # what `fit` would choose among
+    left_out: list[str]
+    label: str | None
+    rows: int
+    classes: dict[Any, int]  # rows of each; the rest are unlabelled
+
+
+def audit(table: Any, *, test: Any = None, **keywords: Any) -> Audit:
+    """Find leaks and other faults in a polars or pandas table, or in files.
+
+    Keywords are the roles of `fit`, as listed in `workflows.options.TableOptions`. With `test`,
+    also count the rows of that table that this one holds too. No label is needed.
+    """
+    options = TableOptions(**keywords)
+    reading = {"date_order": options.date_order, "decimal": options.decimal}
+    table = to_table(table, **reading)
+    if not (n_rows := table.height):
+        raise InputError("the table has no rows")
+    roles, labels = _find_labels(table, options)
+    y, is_attack = np.zeros(n_rows, np.int32), np.zeros(n_rows, bool)
+    if labels.classes:
+        table, y = (
+            table.filter(labels.codes != UNLABELLED),
+            labels.codes[labels.codes != UNLABELLED],
+        )
+        is_attack = y != presume_benign(labels.classes, y, options.benign)
+    features, findings, left_out = choose_features(table, roles, is_attack, options)
+
+    if features.width:
+        encoder = Encoder.fit(features)
+        hashes = _row_hashes(features, encoder)
+        findings += find_copies(number_keys(hashes), y)
+        if test is not None:
+            test = to_table(test, text_columns=list(encoder.vocabularies), **reading)
+            findings += find_overlap(hashes, _row_hashes(test, encoder))
+    findings += find_sorted_labels(is_attack)
+    if len(labels.classes) > 1 and (time := _times(table, roles, findings, options)) is not None:
+        is_dated = time.is_not_null().to_numpy()
+        microseconds = time.drop_nulls().dt.epoch("us").to_numpy()
+        findings += find_confined_classes(microseconds, y[is_dated], labels.classes)
+    return Audit(
+        findings,
+        features.columns,
+        [str(each.column) for each in left_out],
+        roles.label or None,
+        n_rows,
+        dict(zip(labels.classes, np.bincount(y).tolist(), strict=False)),
+    )
+
+
+def _find_labels(table: pl.DataFrame, options: TableOptions) -> tuple[Roles, Labels]:
+    if options.label is not None or match_names(LABEL_NAMES, table.columns):
+        roles = Roles.find(table, options.label, options.time, options.group)
+        return roles, read_labels(table[roles.label])
+    notes.warning(
+        "no column is called %s, so nothing is held against a label; name it with --label",
+        listing(LABEL_NAMES),
+    )
+    time, group = (n and require_column(n, table.columns) for n in (options.time, options.group))
+    return Roles("", time, group), Labels([], np.empty(0, np.int32))
+
+
+def _row_hashes(table: pl.DataFrame, encoder: Encoder) -> np.ndarray:
+    """Equal for rows that a model cannot tell apart."""
+    hashes = np.ones(table.height, np.uint64)
+    hash_dense_rows(encoder.encode(table).values.T.view(np.uint32), hashes)
+    return hashes
+
+
+def _times(
+    table: pl.DataFrame, roles: Roles, findings: list[Finding], options: TableOptions
+) -> pl.Series | None:
+    """The time column, or else the first that the audit took for one and that can be read."""
+    if roles.time is not None:
+        times = parse_times(table[roles.time], date_order=options.date_order)
+        return times if times.count() else None
+    for name in [each.column for each in findings if each.kind == "time" and each.column]:
+        with suppress(InputError):
+            return parse_times(nameless(table[name]), date_order=options.date_order)
+    return None

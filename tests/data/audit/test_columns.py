@@ -1,0 +1,136 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftsieve.data.audit import audit_columns
+
+N = 2000
+IS_ATTACK = np.random.default_rng(0).random(N) < 0.3
+
+
+def findings_of(columns, is_attack=IS_ATTACK, n_fillers=0):
+    noise = np.random.default_rng(1).integers(0, 2, (n_fillers, len(is_attack)), dtype=np.int8)
+    fillers = [pl.Series(f"f{place}", values) for place, values in enumerate(noise)]
+    planted = [pl.Series(name, values) for name, values in columns.items()]
+    table = pl.DataFrame(fillers[::2] + planted + fillers[1::2])
+    return {each.column: each for each in audit_columns(table, table.columns, is_attack)}
+
+
+def leaks(rng):
+    """Name, which the audit never sees: the kind of finding, and the values."""
+    seconds = 1_700_000_000 + rng.integers(0, 10**7, N)
+    families = np.where(IS_ATTACK, rng.choice(["zeus", "emotet", "locky"], N), "none")
+    mislabelled = IS_ATTACK ^ (rng.random(N) < 0.02)
+    return {
+        "counter": ("id", np.arange(N)),
+        "counter per file": ("id", np.arange(N) % (N // 2)),
+        "shuffled serials": ("id", rng.permutation(3 * N)[:N] + 10_000 * IS_ATTACK),
+        "random ids": ("id", rng.integers(0, 2**52, N) + 2**54),
+        "text ids": ("id", [f"C{each:x}" for each in rng.integers(0, 2**60, N)]),
+        "repeated hashes": ("id", rng.choice([rng.bytes(16).hex() for _ in range(50)], N)),
+        "clock from zero": ("id", np.cumsum(rng.exponential(size=N))),
+        "ipv4": ("address", [f"10.0.{each % 3}.{each}" for each in rng.integers(0, 40, N)]),
+        "ipv6": ("address", [f"fe80::{each:x}" for each in rng.integers(0, 40, N)]),
+        "mac": ("address", [f"00:1b:44:11:3a:{each:02x}" for each in rng.integers(0, 40, N)]),
+        "ipv4 as a number": ("address", 0xC0A80000 + rng.integers(0, 500, N)),
+        "linux ports": ("port", rng.integers(32_768, 61_000, N)),
+        "any free port": ("port", rng.integers(1024, 65_536, N)),
+        "epoch": ("time", seconds),
+        "epoch with gaps": ("time", seconds * 1000 * (rng.random(N) < 0.8)),
+        "dates": ("time", seconds.astype("datetime64[s]").astype("datetime64[ms]")),
+        "written dates": ("time", seconds.astype("datetime64[s]").astype(str)),
+        "users in blocks": ("entity", [f"name {row // 40}" for row in range(N)]),
+        "label as 0 and 1": ("label", IS_ATTACK.astype(int)),
+        "families": ("label", families),
+        "family codes": ("label", IS_ATTACK * rng.integers(1, 12, N)),
+        "filled for attacks": ("label", np.where(IS_ATTACK, rng.random(N), np.nan)),
+        "older labels": ("label", np.where(mislabelled, "scan", "Benign")),
+        "constant": ("constant", np.full(N, 7)),
+        "empty": ("constant", np.full(N, np.nan)),
+    }
+
+
+@pytest.mark.parametrize("n_fillers", [0, 400])
+@pytest.mark.parametrize("leak", leaks(np.random.default_rng(0)))
+def test_a_leak_is_left_out_on_its_values_alone(leak, n_fillers):
+    kind, values = leaks(np.random.default_rng(2))[leak]
+    found = findings_of({"x": values}, n_fillers=n_fillers)
+    assert {name: (each.kind, each.leaves_out) for name, each in found.items()} == {
+        "x": (kind, True)
+    }
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_honest_features_stay(seed):
+    rng = np.random.default_rng(seed)
+    honest = {
+        "a": rng.normal(size=N) + IS_ATTACK,
+        "b": rng.choice(10**7, N, replace=False),
+        "c": rng.lognormal(8, 3, N).astype(int),
+        "d": rng.integers(0, 2**32, N),
+        "e": rng.integers(0, 65_536, N),
+        "f": rng.choice([f"service {each}" for each in range(300)], N),
+        "g": rng.poisson(2 + 3 * IS_ATTACK),
+        "h": np.arange(N) % 24,
+        "i": [f"Mozilla/5.0 Chrome/{each}.0.0.0" for each in rng.integers(100, 120, N)],
+        "sent_bytes": rng.permutation(N),
+        "event_id": rng.choice([4624, 4625, 4634], N),
+        "response_time": rng.exponential(size=N),
+        "ct_dst_sport_ltm": rng.poisson(3, N),
+        "STRING:family": rng.integers(0, 2, N),
+    }
+    assert not [name for name, each in findings_of(honest).items() if each.leaves_out]
+
+
+@pytest.mark.parametrize("n_fillers", [0, 400])
+def test_a_nearly_perfect_feature_is_flagged_and_kept(n_fillers):
+    rng = np.random.default_rng(3)
+    strong = {
+        "apart": rng.normal(size=N) + 20 * IS_ATTACK,
+        "between": rng.normal(size=N) + ~IS_ATTACK * rng.choice([-9, 9], N),
+        "almost": IS_ATTACK ^ (rng.random(N) < 0.005),
+        "api:CryptEncrypt": IS_ATTACK * rng.integers(1, 9, N),
+    }
+    found = findings_of(
+        strong | {"weaker": rng.normal(size=N) + 2 * IS_ATTACK}, IS_ATTACK, n_fillers
+    )
+    assert {name: (each.kind, each.leaves_out) for name, each in found.items()} == dict.fromkeys(
+        strong, ("near-perfect", False)
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["difficulty", "flow.alerted", "Attack Cat", "previous_label", "id.orig_p", "user_id"]
+)
+def test_a_name_is_enough_where_values_cannot_tell(name):
+    values = np.random.default_rng(4).integers(0, 5, N)
+    assert findings_of({name: values}, n_fillers=400)[name].leaves_out
+
+
+def test_a_match_that_chance_explains_is_no_label():
+    is_attack = np.arange(10) < 5
+    assert not findings_of({"x": is_attack}, is_attack)
+
+
+def test_constants_and_repeats_are_judged_on_every_row():
+    n_rows = 200_000
+    common = np.random.default_rng(5).integers(0, 9, n_rows)
+    rare = np.arange(n_rows) == 12_345
+    columns = {"a": common, "^b.*$": common * 1.0, "nearly": common + rare, "rare": rare}
+    found = findings_of(columns | {"none": rare & False}, np.arange(n_rows) % 2 == 0)
+    assert {name: each.message for name, each in found.items()} == {
+        "^b.*$": "repeats 'a'",
+        "none": "has one value",
+    }
+
+
+def test_every_type_of_column_can_be_audited():
+    numbers = pl.Series(np.random.default_rng(6).integers(0, 5, N)).scatter([3], None)
+    kinds = [pl.Decimal(9, 2), pl.Duration("ms"), pl.Boolean, pl.UInt8, pl.Float32, pl.Int128]
+    columns = {f"x{place}": (numbers * (place + 1)).cast(kind) for place, kind in enumerate(kinds)}
+    columns["listed"] = pl.Series([[1]] * N)
+    columns["category"] = numbers.cast(pl.String).cast(pl.Categorical)
+    columns["null"] = pl.Series([None] * N)
+    assert list(findings_of(columns)) == ["null"]
