@@ -1,17 +1,19 @@
-"""Per-scenario stacking, after Akanbi et al., "A Stacked Ensemble Framework for Detecting
-Malicious Insiders" (2020)."""
+"""Per-scenario stacking.
+
+After Akanbi et al., "A Stacked Ensemble Framework for Detecting Malicious Insiders" (2020).
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import cycle
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.splits import deal, require_rows
+from driftsieve.data.splits import require_rows
 from driftsieve.ensembles.base import SelectingClassifier
-from driftsieve.ensembles.scenario import Scenario, fit_base
+from driftsieve.ensembles.scenario import Scenario, rank_features, sample_rows, stacking_folds
 from driftsieve.errors import InputError, no_such
 from driftsieve.learners.base import Learner
 from driftsieve.learners.boosted import Boosted
@@ -20,70 +22,124 @@ from driftsieve.learners.neighbours import Neighbours
 from driftsieve.learners.network import Network
 from driftsieve.learners.registry import LEARNERS, make_learner
 from driftsieve.learners.two_stage import TwoStage
+from driftsieve.models.base import Model
+from driftsieve.models.composite import OnColumns
 from driftsieve.models.stack import StackModel, stacked
-from driftsieve.parallel import thread_map
 from driftsieve.selection.method import Trained, parameters
 from driftsieve.selection.run import Run
 
-PAPER = ("knn", "forest", "network")
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {"model": "forest", "scenario_size": 64, "max_rows": 10_000, "vote_weight": 0.5},
+    "paper": {
+        "model": ("knn", "forest", "network"),
+        "scenario_size": 16,
+        "max_rows": 4_000,
+        "vote_weight": 0.0,
+    },
+}
 
 # The settings among which validation chooses. Any other learner is taken as it is.
 _CANDIDATES: dict[str, list[Learner]] = {
-    "boosted": [Boosted(depth=4), Boosted(depth=6)],
-    "forest": [Forest(), Forest(n_tries=8)],
+    "forest": [Forest(200), Forest(200, n_tries=3)],
     "knn": [Neighbours(5), Neighbours(15), Neighbours(45)],
     "network": [Network(), Network(ridge=0.1)],
+    "boosted": [Boosted(depth=3), Boosted(depth=6)],
 }
-_TOP = TwoStage(Boosted(n_rounds=100, depth=3), Boosted(n_rounds=25, learning_rate=0.3))
-_SINGLE = Boosted()
+# Shallow, since a few insiders' scores are soon learned by heart.
+_TOP = TwoStage(Boosted(100, depth=2, learning_rate=0.1, feature_share=1), Boosted(25, 4, 0.3))
+_SINGLE = Forest(200)
 
 
 @parameters
 class ScenarioStackingClassifier(SelectingClassifier):
-    """Each attack class (scenario) gets its own features and learner; boosted trees join them."""
+    """Each attack class (scenario) gets its own features and learner; boosted trees join them.
 
-    model: Any = "boosted"
+    preset : "default" or "paper"
+        Gives `model`, `scenario_size`, `max_rows` and `vote_weight` where they are None.
+    model : name, scikit-learn classifier, or a list of them that the scenarios take in turn
+        Beside the usual names there are `knn` and `network`.
+    features : dict from attack class to names, `*` patterns or positions
+        That scenario's features. Those of the other scenarios are selected.
+    scenario_size : int
+        How many are selected for each. `max_features` limits all scenarios together.
+    max_rows : int
+        The most rows of its scenario, and the most benign rows, that a base learner sees.
+    cv : int
+        Folds for tuning and for the out-of-fold scores: by group, else by time, else at random.
+    with_inputs : bool
+        Give the boosted trees the features too.
+    vote_weight : float
+        The share of the result that comes straight from the base learners' odds.
+
+    After `fit`, `features_` maps each attack class to the names of its features.
+    """
+
+    preset: str = "default"
+    model: Any = None
     features: Any = None
-    scenario_size: int = 24
+    scenario_size: int | None = None
+    max_rows: int | None = None
     cv: int = 5
-    bootstrap: bool = True
     with_inputs: bool = False
-    max_rows: int = 10_000
+    vote_weight: float | None = None
 
     def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
-        self._at_least(1, "scenario_size", "max_rows")
-        self._at_least(2, "cv")
-        require_rows(data, 2, "out-of-fold predictions")
-        learners, named = self._learners(), self._named_features(data)
-        targets = [k for k in np.flatnonzero(data.class_counts) if k != data.benign]
-        scenarios = thread_map(
-            lambda target: Scenario.survey(data, target, self.max_rows, run.seed),
-            targets,
-            run.n_jobs,
-        )
-        subsets = self._subsets(data, [named.get(k) for k in targets], scenarios)
-        columns = np.unique(np.concatenate(subsets))
-        kept, folds = data.take_columns(columns), _folds(data, self.cv, run.seed)
+        settings: Any = self._with_preset()
+        learners = [_candidates(each) for each in _as_list("model", settings.model)]
+        named = self._named_features(data)
+        require_rows(data, 2, "out-of-fold scores")
+        folds = stacking_folds(data, int(self.cv), run.seed)
+        max_rows, size = int(settings.max_rows), int(settings.scenario_size)
 
-        names, bases, scores = [], [], []
-        for target, scenario, subset, (name, candidates) in zip(
-            targets, scenarios, subsets, cycle(learners), strict=False
+        targets = np.setdiff1d(np.flatnonzero(data.class_counts), data.benign).astype(np.int64)
+        samples = [sample_rows(data, data.y == target, max_rows, run) for target in targets]
+        rankings = [
+            named[target] if target in named else rank_features(data, rows, run)
+            for target, rows in zip(targets, samples, strict=True)
+        ]
+        subsets = self._subsets(data, dict(zip(targets, rankings, strict=True)), named, size)
+        self.features_ = {
+            data.classes.tolist()[target]: data.names[subset].tolist()
+            for target, subset in zip(targets, subsets, strict=True)
+        }
+        columns = np.unique(np.concatenate(subsets))
+        kept = data.take_columns(columns).against_rest(data.is_attack)
+
+        bases: list[Model] = []
+        names, scores = [], []
+        for target, rows, subset, (name, candidates) in zip(
+            targets, samples, subsets, cycle(learners), strict=False
         ):
             own = np.searchsorted(columns, subset)
-            base, score = fit_base(kept, scenario.rows, own, candidates, folds, self.bootstrap, run)
+            scenario = Scenario(kept.take_columns(own), rows, folds, run)
+            learner, out_of_fold = scenario.tune(candidates)
             names.append(f"{data.classes[target]} ({name})")
-            bases.append(base)
-            scores.append(score)
-        matrix = stacked(scores, kept.matrix, self.with_inputs)
-        above = replace(data, matrix=matrix, names=np.arange(matrix.n_features))
-        top = _TOP.fit(above, run.seed, run.n_jobs)
-        single = _SINGLE.fit(kept.against_rest(kept.is_attack), run.seed, run.n_jobs)
-        model = StackModel(names, bases, top, self.with_inputs, single)
-        return Trained(columns, model, make_learner("boosted"))
+            bases.append(OnColumns(scenario.fit(learner, n_jobs=run.n_jobs), own))
+            scores.append(out_of_fold)
 
-    def _learners(self) -> list[tuple[str, list[Learner]]]:
-        wanted = PAPER if self.model == "paper" else self.model
-        return [_candidates(each) for each in _as_list(wanted)]
+        matrix = stacked(np.array(scores), kept.matrix, self.with_inputs)
+        above = replace(data, matrix=matrix, names=np.arange(matrix.n_features))
+        model = StackModel(
+            names,
+            bases,
+            targets,
+            data.benign,
+            _TOP.fit(above, run.seed, run.n_jobs),
+            bool(self.with_inputs),
+            float(settings.vote_weight),
+            _SINGLE.fit(kept.take_rows(np.unique(np.concatenate(samples))), run.seed, run.n_jobs),
+        )
+        return Trained(columns, model, _SINGLE)
+
+    def _with_preset(self) -> Self:
+        if str(self.preset) not in PRESETS:
+            raise no_such("preset", self.preset, PRESETS)
+        unset = {k: v for k, v in PRESETS[self.preset].items() if getattr(self, k) is None}
+        settings = replace(self, **unset)
+        settings._at_least(1, "scenario_size", "max_rows")
+        settings._at_least(2, "cv")
+        settings._are_chances("vote_weight")
+        return settings
 
     def _named_features(self, data: Dataset) -> dict[int, np.ndarray]:
         if not isinstance(self.features, Mapping | None):
@@ -95,43 +151,43 @@ class ScenarioStackingClassifier(SelectingClassifier):
         for name, wanted in (self.features or {}).items():
             if str(name) not in attacks:
                 raise no_such("attack class", name, attacks)
-            own = replace(self, require=_as_list(wanted))
+            own = replace(self, require=_as_list(f"the features of {name!r}", wanted))
             named[attacks[str(name)]] = np.flatnonzero(own.space(data).required)
         return named
 
     def _subsets(
-        self, data: Dataset, named: list[np.ndarray | None], scenarios: list[Scenario]
+        self,
+        data: Dataset,
+        rankings: dict[int, np.ndarray],
+        named: dict[int, np.ndarray],
+        size: int,
     ) -> list[np.ndarray]:
+        """Each scenario's features. Under a limit on size or cost, they take turns to pick."""
         required = np.flatnonzero(self.space(data).required)
-        fixed = np.concatenate([required, *(own for own in named if own is not None)])
-        space = replace(self, require=fixed.tolist()).space(data)
-        turns = np.column_stack([each.ranking for each in scenarios]).ravel()
-        is_allowed = space.fill(turns[np.sort(np.unique(turns, return_index=True)[1])])
+        space = replace(self, require=np.concatenate([required, *named.values()])).space(data)
+        best_place = np.full(data.n_features, data.n_features)
+        for ranking in rankings.values():
+            np.minimum.at(best_place, ranking, np.arange(len(ranking)))
+        is_allowed = space.fill(np.argsort(best_place, kind="stable"))
         return [
             np.union1d(
-                required,
-                each.ranking[is_allowed[each.ranking]][: self.scenario_size]
-                if own is None
-                else own,
+                required, ranking if target in named else ranking[is_allowed[ranking]][:size]
             )
-            for own, each in zip(named, scenarios, strict=True)
+            for target, ranking in rankings.items()
         ]
 
 
-def _as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple | np.ndarray) else [given]
+def _as_list(what: str, given: Any) -> list[Any]:
+    items = list(given) if isinstance(given, list | tuple | np.ndarray) else [given]
+    if not items:
+        raise InputError(f"{what} must not be an empty list")
+    return items
 
 
 def _candidates(model: Any) -> tuple[str, list[Learner]]:
+    """A learner's name, and its settings to try."""
     if not isinstance(model, str):
         return type(model).__name__, [make_learner(model)]
-    if model.lower() not in _CANDIDATES | LEARNERS:
-        raise no_such("base learner", model, ["paper", *_CANDIDATES | LEARNERS])
-    return model.lower(), _CANDIDATES.get(model.lower()) or [make_learner(model)]
-
-
-def _folds(data: Dataset, n_folds: int, seed: int) -> np.ndarray:
-    n_folds = min(n_folds, *np.bincount(data.is_attack))
-    if data.groups is not None and data.fewest_groups > 1:
-        n_folds = min(n_folds, data.fewest_groups)
-    return deal(data, [1 / n_folds] * n_folds, seed)
+    if (name := model.lower()) not in _CANDIDATES | LEARNERS:
+        raise no_such("model", model, _CANDIDATES | LEARNERS)
+    return name, _CANDIDATES.get(name) or [make_learner(name)]

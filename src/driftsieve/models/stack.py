@@ -6,24 +6,35 @@ import numpy as np
 
 from driftsieve.data.matrix import Matrix
 from driftsieve.models import neighbours, network  # noqa: F401  (registers their kinds)
-from driftsieve.models.base import Model, expect
+from driftsieve.models.base import Model, expect, expect_array
 
 ALL_SCENARIOS = "one model, all scenarios"
+_DOUBT = 1e-3  # keeps the odds of a unanimous learner finite
 
 
 @dataclass(frozen=True)
 class StackModel(Model, kind="stack"):
-    """`bases` and `single` have two classes: benign, attack."""
+    """`bases` and `single` have two classes: benign, attack.
+
+    The result is the top model's, mixed with a share `vote_weight` of the bases' own vote.
+    """
 
     names: list[str]  # of the bases
     bases: list[Model]
+    targets: np.ndarray  # int64 [bases]: the class that each detects
+    benign: int
     top: Model  # takes `stacked` scores
     with_inputs: bool
+    vote_weight: float
     single: Model  # all attacks as one class, for comparison
 
     def probabilities(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
-        scores = [base.probabilities(matrix, n_jobs)[:, 1] for base in self.bases]
-        return self.top.probabilities(stacked(scores, matrix, self.with_inputs), n_jobs)
+        scores = np.array([base.probabilities(matrix, n_jobs)[:, 1] for base in self.bases])
+        top = self.top.probabilities(stacked(scores, matrix, self.with_inputs), n_jobs)
+        # Each base gives its class's odds against benign, so together they give every class's.
+        odds = np.zeros(top.shape)
+        odds[:, self.benign], odds[:, self.targets] = 1, (scores / (1 + _DOUBT - scores)).T
+        return top + self.vote_weight * (odds / odds.sum(axis=1, keepdims=True) - top)
 
     def parts(self, matrix: Matrix, n_jobs: int | None = 1) -> dict[str, np.ndarray]:
         """The attack score of each base learner, and of one model trained on all scenarios."""
@@ -31,17 +42,21 @@ class StackModel(Model, kind="stack"):
         return {name: model.probabilities(matrix, n_jobs)[:, 1] for name, model in models}
 
     def check(self, n_categories: np.ndarray, n_classes: int) -> None:
-        expect(len(self.names) == len(self.bases) > 0, "base learners")
+        expect(len(self.names) == len(self.bases) > 0 <= self.vote_weight <= 1, "base learners")
+        expect_array(self.targets, np.int64, (len(self.bases),), "classes")
+        classes = np.r_[self.benign, self.targets]
+        expect((classes >= 0) & (classes < n_classes), "classes")
+        expect(self.targets != self.benign, "classes")
         for model in (*self.bases, self.single):
             model.check(n_categories, 2)
         scores = np.zeros(len(self.bases), np.int64)
         self.top.check(np.r_[scores, n_categories] if self.with_inputs else scores, n_classes)
 
 
-def stacked(scores: list[np.ndarray], matrix: Matrix, with_inputs: bool) -> Matrix:
-    """What the top model sees: a column per base learner, then the features if wanted."""
-    columns, n_categories = np.array(scores, np.float32), np.zeros(len(scores), np.int64)
+def stacked(scores: np.ndarray, matrix: Matrix, with_inputs: bool) -> Matrix:
+    """What the top model sees: `scores` [bases, rows], then the features if wanted."""
+    above = Matrix.of_numbers(scores.T)
     if not with_inputs:
-        return Matrix(columns.T, n_categories)
-    columns = np.ascontiguousarray(np.vstack([columns, matrix.by_column()]))
-    return Matrix(columns.T, np.r_[n_categories, matrix.n_categories])
+        return above
+    values = np.asfortranarray(np.hstack([above.values, matrix.by_column().T]))
+    return Matrix(values, np.r_[above.n_categories, matrix.n_categories])
