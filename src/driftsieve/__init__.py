@@ -14,7 +14,7 @@ _HOMES = {
     "CFSSelector": "selection.cfs",
     "DOIDSClassifier": "ensembles.do_ids",
     "Detector": "detector.detector",
-    "DriftSelector": "selection.drift",
+    "DriftSelector": "selection.auto.selector",
     "FeSASelector": "selection.fesa",
     "ForestClassifier": "ensembles.forest",
     "GeneticSelector": "selection.genetic",

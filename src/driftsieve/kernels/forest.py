@@ -51,6 +51,7 @@ class Workspace(NamedTuple):
 
     nodes: np.ndarray  # int64 [nodes]
     leaves: np.ndarray  # float32 [mixed leaves, classes]
+    importances: np.ndarray  # the Gini impurity that each feature has removed, over all trees
     bag: np.ndarray
     probes: np.ndarray
     spare: np.ndarray
@@ -74,6 +75,7 @@ class Workspace(NamedTuple):
         return cls(
             np.empty(2 * n_rows, np.int64),
             np.empty((n_rows // 2 + 1, n_classes), np.float32),
+            np.zeros(n_features),
             np.empty(n_rows + 1, np.int64),
             np.empty(n_probes, np.int64),
             np.empty(max(n_rows, n_probes) + 1, np.int64),
@@ -349,13 +351,22 @@ def grow_trees(
                 left_totals = work.pending_totals[index(top + 1)]
                 for label in range(n_classes):
                     left_totals[label] = 0
-                n_left_classes = n_right_classes = 0
+                n_left_classes = n_right_classes = n_left = squares_left = squares_right = (
+                    squares
+                ) = 0
                 for i in range(n_present):
                     label = present[i]
-                    left_totals[index(label)] = work.best_left[i]
-                    totals[index(label)] -= work.best_left[i]
-                    n_left_classes += work.best_left[i] > 0
-                    n_right_classes += totals[index(label)] > 0
+                    left = left_totals[index(label)] = work.best_left[i]
+                    right = totals[index(label)] = totals[index(label)] - left
+                    n_left_classes += left > 0
+                    n_right_classes += right > 0
+                    n_left += left
+                    squares_left += left * left
+                    squares_right += right * right
+                    squares += (left + right) ** 2
+                work.importances[index(split >> 8)] += (
+                    squares_left / n_left + squares_right / (total - n_left) - squares / total
+                )
                 middle = start
                 if n_left_classes > 1 or n_right_classes > 1:
                     middle = _partition(rows, work.bag, start, stop, split, work.spare)

@@ -8,16 +8,23 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold
-from driftsieve.models.base import Model
+from driftsieve.models.base import Model, attack_score
 
 
 class Prediction:
     """A fold's test rows as a model sees them. Only what a metric asks for is computed."""
 
     def __init__(
-        self, probabilities: Callable[[], np.ndarray], predicted: np.ndarray | None = None
+        self,
+        probabilities: Callable[[], np.ndarray],
+        predicted: np.ndarray | None = None,
+        scores: Callable[[], np.ndarray] | None = None,
     ) -> None:
-        self._probabilities, self._predicted = probabilities, predicted
+        """`predicted` and `scores` are short cuts to what the probabilities give."""
+        self._probabilities, self._predicted, self._scores = probabilities, predicted, scores
+
+    def scores(self, benign: int) -> np.ndarray:
+        return self._scores() if self._scores else attack_score(self.probabilities, benign)
 
     @cached_property
     def probabilities(self) -> np.ndarray:

@@ -1,8 +1,10 @@
 """The random forest, with scikit-learn's default settings."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import isqrt
+from typing import Any
 
 import numpy as np
 
@@ -28,23 +30,15 @@ class Forest(Learner):
             raise InputError(f"a forest needs at least one tree, not {self.n_trees}")
 
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> TreeModel:
-        _require_size(data.n_rows)
-        binning = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
-        codes = binning.codes(data.matrix, n_jobs)
-        rows = Rows.of(merge_rows(codes, np.arange(data.n_features), 0, data.n_rows, data.y))
-        no_votes = np.empty((0, data.n_classes), np.float32)
-        n_tries, local = self.tries(data.n_features), threading.local()
-
-        def grow(seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            if not hasattr(local, "work"):
-                local.work = Workspace.sized(len(rows.counts), 0, data.n_features, data.n_classes)
-            work = local.work
-            n_nodes, n_leaves = grow_trees(
-                rows, rows, seeds, n_tries, self.bootstrap, no_votes, work
-            )
-            return work.nodes[:n_nodes].copy(), work.leaves[:n_leaves].copy()
-
-        trees = thread_map(grow, self.tree_seeds(seed)[:, None], n_jobs)
+        binning, trees = self._grow(
+            data,
+            seed,
+            n_jobs,
+            lambda work, n_nodes, n_leaves: (
+                work.nodes[:n_nodes].copy(),
+                work.leaves[:n_leaves].copy(),
+            ),
+        )
         n_mixed = 0
         for nodes, leaves in trees:  # number the mixed leaves through the whole forest
             nodes[nodes >> 32 <= ~data.n_classes] -= n_mixed << 32
@@ -56,6 +50,35 @@ class Forest(Learner):
             np.vstack([np.eye(data.n_classes, dtype=np.float32), *(leaves for _, leaves in trees)]),
             is_boosted=False,
         )
+
+    def importances(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> np.ndarray:
+        """The Gini impurity that each feature removes, in rows per tree."""
+        _, per_tree = self._grow(data, seed, n_jobs, lambda work, *_: work.importances.copy())
+        return np.mean(per_tree, axis=0)
+
+    def _grow(
+        self,
+        data: Dataset,
+        seed: int,
+        n_jobs: int | None,
+        keep: Callable[[Workspace, int, int], Any],
+    ) -> tuple[Binning, list[Any]]:
+        """What `keep` takes from the workspace after each tree."""
+        _require_size(data.n_rows)
+        binning = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
+        codes = binning.codes(data.matrix, n_jobs)
+        rows = Rows.of(merge_rows(codes, np.arange(data.n_features), 0, data.n_rows, data.y))
+        votes = np.empty((0, data.n_classes), np.float32)
+        n_tries, local = self.tries(data.n_features), threading.local()
+
+        def grow(seeds: np.ndarray) -> Any:
+            if not hasattr(local, "work"):
+                local.work = Workspace.sized(len(rows.counts), 0, data.n_features, data.n_classes)
+            work = local.work
+            work.importances[:] = 0
+            return keep(work, *grow_trees(rows, rows, seeds, n_tries, self.bootstrap, votes, work))
+
+        return binning, thread_map(grow, self.tree_seeds(seed)[:, None], n_jobs)
 
     def on_fold(self, data: Dataset, fold: Fold, seed: int) -> FoldPredictor:
         return _ForestOnFold(self, data, fold, seed)

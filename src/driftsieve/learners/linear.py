@@ -37,9 +37,11 @@ class Linear(Learner):
         return LinearModel(design, fitted[:, 1:].copy(), fitted[:, 0].copy())
 
 
-def distinct_rows(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """One row for each set of copies with one label, and how many it stands for."""
+def distinct_rows(data: Dataset, apart: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """One row for each set of copies with one label and `apart`, and how many it stands for."""
     keys = data.copies.astype(np.int64) * data.n_classes + data.y
+    if apart is not None:
+        keys = keys * (int(apart.max()) + 1) + apart
     _, rows, counts = np.unique(keys, return_index=True, return_counts=True)
     return rows, counts.astype(np.float64)
 

@@ -6,12 +6,19 @@ from typing import Any
 from driftsieve.errors import InputError, no_such
 from driftsieve.learners.base import Learner
 from driftsieve.learners.bayes import NaiveBayes
+from driftsieve.learners.blend import Blend
 from driftsieve.learners.boosted import Boosted
 from driftsieve.learners.external import External
 from driftsieve.learners.forest import Forest
 from driftsieve.learners.linear import Linear
 from driftsieve.learners.svm import SVM
 from driftsieve.learners.two_stage import TwoStage
+
+# What `--model auto` chooses between.
+BLENDS: dict[str, Learner] = {
+    "linear+forest": TwoStage(Blend((Linear(), Forest()), (1 / 3, 2 / 3)), Forest()),
+    "boosted+forest": TwoStage(Blend((Boosted(), Forest()), (0.5, 0.5)), Forest()),
+}
 
 # Each takes the forest's size, which the others ignore.
 LEARNERS: dict[str, Callable[[int], Learner]] = {
@@ -38,4 +45,5 @@ def make_learner(model: Any, n_trees: int = 100) -> Learner:
 
 def learner_name(learner: Learner) -> str:
     """Its name among the models, or else its settings."""
-    return next((name for name, make in LEARNERS.items() if make(100) == learner), repr(learner))
+    named = {name: make(100) for name, make in LEARNERS.items()} | BLENDS
+    return next((name for name in named if named[name] == learner), repr(learner))

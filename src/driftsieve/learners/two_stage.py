@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.learners.base import Learner
+from driftsieve.data.splits import Fold
+from driftsieve.learners.base import FoldPredictor, Learner, Prediction
 from driftsieve.models.base import Model
 from driftsieve.models.composite import TwoStageModel
 
@@ -31,4 +32,33 @@ class TwoStage(Learner):
             self.detect.fit(data.against_rest(data.is_attack), seed, n_jobs),
             self.name.fit(attacks, seed, n_jobs),
             data.benign,
+        )
+
+
+@dataclass(frozen=True)
+class Detection(Learner):
+    """The first stage alone, for scoring subsets by a metric that never asks which attack it is."""
+
+    learner: Learner
+
+    def on_fold(self, data: Dataset, fold: Fold, seed: int) -> FoldPredictor:
+        return _DetectionOnFold(self, data, fold, seed)
+
+
+class _DetectionOnFold(FoldPredictor):
+    def __init__(self, learner: Detection, data: Dataset, fold: Fold, seed: int) -> None:
+        super().__init__(learner, data, fold, seed)
+        self._sides = learner.learner.on_fold(data.against_rest(data.is_attack), fold, seed)
+
+    def _append(self, columns: np.ndarray, n_jobs: int | None) -> None:
+        self._sides.prepare(columns, n_jobs)
+
+    def predict(self, columns: np.ndarray) -> Prediction:
+        """Some attack class stands for them all."""
+        sides, benign = self._sides.predict(columns), self.data.benign
+        classes = np.array([benign, not benign], np.int32)
+        return Prediction(
+            lambda: sides.probabilities @ np.eye(self.data.n_classes)[classes],
+            classes.take(sides.predicted),
+            lambda: sides.probabilities[:, 1],
         )

@@ -53,5 +53,8 @@ def softmax(margins: np.ndarray) -> np.ndarray:
 
 def attack_score(probabilities: np.ndarray, benign: int) -> np.ndarray:
     """The chance of any attack class. Summing them keeps small chances apart from zero."""
-    is_attack = np.arange(probabilities.shape[1]) != benign
-    return np.minimum(probabilities.sum(axis=1, where=is_attack), 1.0)
+    scores = np.zeros(len(probabilities))
+    for label in range(probabilities.shape[1]):
+        if label != benign:
+            scores += probabilities[:, label]
+    return np.minimum(scores, 1.0)

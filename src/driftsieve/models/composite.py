@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
-from driftsieve.models.base import Model, expect, expect_array
+from driftsieve.models.base import Model, expect, expect_array, softmax
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,34 @@ class TwoStageModel(Model, kind="two-stage"):
         expect(0 <= self.benign < n_classes, "classes")
         self.detect.check(n_categories, 2)
         self.name.check(n_categories, n_classes - 1)
+
+
+@dataclass(frozen=True)
+class BlendModel(Model, kind="blend"):
+    """The softmax of the sum of `weights[i] * log(probabilities of models[i] + floors[i])`.
+
+    A floor keeps one member's certainty, such as a forest without a vote, from silencing the rest.
+    """
+
+    models: list[Model]
+    weights: np.ndarray  # float64 [models]
+    floors: np.ndarray  # float64 [models]
+
+    def probabilities(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
+        members = [model.probabilities(matrix, n_jobs) for model in self.models]
+        return blend(members, self.weights, self.floors)
+
+    def check(self, n_categories: np.ndarray, n_classes: int) -> None:
+        expect_array(self.weights, np.float64, (len(self.models),), "blend")
+        expect_array(self.floors, np.float64, (len(self.models),), "blend")
+        expect(self.models and (self.floors > 0).all(), "blend")
+        for model in self.models:
+            model.check(n_categories, n_classes)
+
+
+def blend(members: list[np.ndarray], weights: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    parts = zip(members, weights, floors, strict=True)
+    return softmax(np.sum([weight * np.log(each + floor) for each, weight, floor in parts], axis=0))
 
 
 @dataclass(frozen=True)

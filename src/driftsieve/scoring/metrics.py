@@ -11,7 +11,6 @@ import numpy as np
 
 from driftsieve.kernels.counts import confusion_matrix
 from driftsieve.learners.base import Prediction
-from driftsieve.models.base import attack_score
 
 
 def ratio(part: float, whole: float) -> float:
@@ -158,7 +157,7 @@ class Outcome:
 
     @cached_property
     def scores(self) -> np.ndarray:
-        return attack_score(self.prediction.probabilities, self.truth.benign)
+        return self.prediction.scores(self.truth.benign)
 
     @cached_property
     def alerts(self) -> Alerts:

@@ -22,6 +22,21 @@ class Space:
     def n_features(self) -> int:
         return len(self.required)
 
+    @property
+    def prices(self) -> np.ndarray:
+        """The costs, lifted off zero so that a gain can be divided by them."""
+        return self.costs + 1e-6 * max(self.costs.max(), 1e-6)
+
+    def within(self, features: np.ndarray) -> "Space":
+        """The same limits on a table of only these features."""
+        size = min(self.max_size, len(features))
+        return Space(size, self.required[features], self.costs[features], self.max_cost)
+
+    def additions(self, mask: np.ndarray) -> np.ndarray:
+        """Bool [features]: those that could join `mask`."""
+        funds = self.max_cost + 1e-9 - self.costs[mask].sum()
+        return ~mask & (self.costs <= funds) & (mask.sum() < self.max_size)
+
     def allows(self, masks: np.ndarray) -> np.ndarray:
         """For one mask or a batch."""
         sizes = masks.sum(axis=-1)

@@ -25,6 +25,7 @@ class Run:
     max_evaluations: int | None = None  # for each search
     verbose: bool = False
     evaluations: int = 0  # subsets scored so far, those from the checkpoint not counted
+    searched_rows: int | None = None  # set by a method that searches on a sample
     searches: list[SearchResult] = field(default_factory=list)
 
     def rng(self) -> np.random.Generator:
@@ -42,6 +43,15 @@ class Run:
             scorer.cache = self.checkpoint.cache(digest.hexdigest()[:16])
         return scorer
 
+    def measure(self, scorer: SubsetScorer, masks: np.ndarray) -> np.ndarray:
+        """The scorer's `fold_scores`, counted and saved."""
+        before = scorer.evaluations
+        figures = scorer.fold_scores(masks)
+        self.evaluations += scorer.evaluations - before
+        if self.checkpoint and scorer.evaluations > before:
+            self.checkpoint.save()
+        return figures
+
     def search(
         self,
         strategy: Strategy | Steps,
@@ -54,12 +64,8 @@ class Run:
             if not isinstance(judge, SubsetScorer):
                 self.evaluations += len(masks)
                 return judge(masks)
-            before = judge.evaluations
-            merits = judge.merit(masks)
-            self.evaluations += judge.evaluations - before
-            if self.checkpoint and judge.evaluations > before:
-                self.checkpoint.save()
-            return merits
+            self.measure(judge, masks)
+            return judge.merit(masks)
 
         asker = strategy if hasattr(strategy, "ask") else Stepwise(strategy)
         with progress_bar(self.verbose, expected) as show:

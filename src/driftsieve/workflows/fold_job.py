@@ -16,7 +16,7 @@ from driftsieve.learners.base import Learner, Prediction
 from driftsieve.learners.registry import learner_name, make_learner
 from driftsieve.scoring.metrics import METRICS, Outcome, Truth
 from driftsieve.scoring.user_metrics import make_metric
-from driftsieve.selection.drift import choose_learner
+from driftsieve.selection.auto.model_choice import choose_learner
 from driftsieve.selection.method import Method
 from driftsieve.workflows.contenders import Prior
 from driftsieve.workflows.methods import is_auto
@@ -42,7 +42,8 @@ class FoldJob:
 
 def run_fold(data: Dataset, job: FoldJob) -> FoldResult:
     """Select, train and test. A failure is a result too, so that other methods keep theirs."""
-    result = FoldResult(job.name, job.repeat, job.number, job.seed, *map(len, job.fold))
+    train, test = job.fold
+    result = FoldResult(job.name, job.repeat, job.number, job.seed, len(train), len(test))
     try:
         return replace(result, **_measure(data, job))
     except Exception as error:

@@ -12,8 +12,9 @@ from driftsieve.ensembles.stacking import ScenarioStackingClassifier
 from driftsieve.errors import InputError, no_such
 from driftsieve.learners.base import Learner
 from driftsieve.learners.registry import make_learner
+from driftsieve.selection.auto.model_choice import choose_learner
+from driftsieve.selection.auto.selector import DriftSelector
 from driftsieve.selection.cfs import CFSSelector
-from driftsieve.selection.drift import DriftSelector, choose_learner
 from driftsieve.selection.everything import AllSelector
 from driftsieve.selection.fesa import FeSASelector
 from driftsieve.selection.genetic import GeneticSelector

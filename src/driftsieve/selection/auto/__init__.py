@@ -1,0 +1,1 @@
+"""The default method, `auto`, and the default model. Their formulas are ours."""

@@ -1,0 +1,50 @@
+"""Features whose link with the label is dying away."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.splits import time_cuts
+from driftsieve.models.binning import Binning
+
+_PERIODS, _BINS = 4, 8
+_LEFT = 0.3  # a feature fades if less than this share of its early strength will be left
+_SURE = 4.0  # standard errors
+
+
+def fading_features(data: Dataset, n_jobs: int | None) -> np.ndarray:
+    """Bool [features]: the strength falls steadily, and its trend leaves little for next period."""
+    cuts = [] if data.time is None else time_cuts(data, np.arange(1, _PERIODS) / _PERIODS)
+    if data.time is None or not cuts:
+        return np.zeros(data.n_features, bool)
+    auc, errors = _auc_per_period(data, np.searchsorted(cuts, data.time, side="right"), n_jobs)
+    strength = ndtri(np.clip(auc, 0.01, 0.99))  # in proportion to a shift, where AUC saturates
+    places = np.arange(len(cuts) + 1) - len(cuts) / 2
+    slope = strength @ places / (places @ places)
+    coming = np.minimum(strength.mean(axis=1) + slope * (places[-1] + 1), strength[:, -1])
+    step_errors = np.hypot(errors[1:], errors[:-1])
+    has_fallen = auc[:, 0] - auc[:, -1] > _SURE * np.hypot(errors[0], errors[-1])
+    never_rose = (np.diff(auc) < 2 * step_errors).all(axis=1)
+    return has_fallen & never_rose & (coming < _LEFT * strength[:, 0])
+
+
+def _auc_per_period(
+    data: Dataset, periods: np.ndarray, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """[features, periods], reading each feature as the first period taught; and standard errors."""
+    sides = data.is_attack.astype(np.int32)
+    codes = Binning.fit(data.matrix, sides, 2, n_jobs).codes(data.matrix, n_jobs)
+    n_cells = 2 * (periods.max() + 1)
+    cells = (2 * periods + sides) * 256
+    auc = np.empty((data.n_features, n_cells // 2))
+    for feature, column in enumerate(codes):
+        counts = np.bincount(cells + column, minlength=n_cells * 256).reshape(-1, 2, 256)
+        shares = counts / counts.sum(axis=2, keepdims=True)
+        mass = shares.mean(axis=(0, 1))
+        bins = ((np.cumsum(mass) - mass / 2) * _BINS).astype(int)
+        shares = np.add.reduceat(shares, np.flatnonzero(np.diff(bins, prepend=-1)), axis=2)
+        order = np.argsort((shares[0, 1] + 1e-3) / (shares[0, 0] + 1e-3), kind="stable")
+        benign, attack = shares[:, 0, order], shares[:, 1, order]
+        auc[feature] = (attack * (np.cumsum(benign, axis=1) - benign / 2)).sum(axis=1)
+    sizes = np.bincount(2 * periods + sides).reshape(-1, 2)
+    return auc, np.sqrt((1 / sizes).sum(axis=1) / 12)

@@ -1,0 +1,31 @@
+"""`--model auto`."""
+
+import numpy as np
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.learners.base import Learner
+from driftsieve.learners.forest import Forest
+from driftsieve.learners.linear import Linear
+from driftsieve.learners.registry import BLENDS
+from driftsieve.learners.two_stage import Detection
+from driftsieve.selection.auto.trial import LOW_ALARM_DETECTION, Sample, usual_folds
+from driftsieve.selection.run import Run
+
+_CLEARLY_FEWER = 0.6
+
+
+def choose_learner(data: Dataset, run: Run) -> Learner:
+    """A blend of a linear model and a forest, unless validation shows that lines do not fit.
+
+    Blends are chosen among, and not single models, because each half covers the other's misses on
+    later data by more than a few folds can measure.
+    """
+    rows = Sample.of(data, run.rng()).data
+    folds, everything = usual_folds(rows, run.seed), np.ones(rows.n_features, bool)
+
+    def misses(learner: Learner) -> float:
+        scorer = run.scorer(rows, model=Detection(learner), cv=folds, metric=LOW_ALARM_DETECTION)
+        return 1 - np.nan_to_num(scorer.score(everything)[0])
+
+    is_curved = misses(Forest(32)) < _CLEARLY_FEWER * misses(Linear())
+    return BLENDS["boosted+forest" if is_curved else "linear+forest"]
