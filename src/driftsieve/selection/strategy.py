@@ -37,7 +37,7 @@ class StrategySelector(Selector):
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
         space, rng = self.space(data), run.rng()
         given = _at_random if self.strategy is None else self.strategy
-        strategy = given(space, rng) if callable(given) else deepcopy(given)
+        strategy: Any = given(space, rng) if callable(given) else deepcopy(given)
         if hasattr(strategy, "send"):
             strategy = Stepwise(strategy)
         if not (hasattr(strategy, "ask") and hasattr(strategy, "tell")):

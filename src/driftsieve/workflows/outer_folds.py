@@ -11,7 +11,7 @@ from driftsieve.data.frames import to_table
 from driftsieve.data.labels import UNLABELLED, class_key, read_labels
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.splits import Fold, make_folds
-from driftsieve.errors import InputError, notes
+from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import find_column, require_column
 from driftsieve.workflows.options import TableOptions
 from driftsieve.workflows.prepare import Prepared
@@ -73,6 +73,8 @@ def against_test(
     classes = {class_key(name): name for name in data.classes}
     for name in labels.classes:
         classes.setdefault(class_key(name), name)
+    if new := list(classes.values())[data.n_classes :]:
+        notes.warning("classes that only the test rows have count as attacks: %s", listing(new))
     places = np.array([list(classes).index(class_key(name)) for name in labels.classes], np.int32)
     groups = np.arange(table.height, dtype=np.int32)
     if roles.group and (column := find_column(roles.group, table.columns)):

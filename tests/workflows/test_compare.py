@@ -1,0 +1,167 @@
+import json
+import pickle
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.feature_selection import SelectFromModel, SelectKBest
+from sklearn.metrics import f1_score
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import ExtraTreeClassifier
+
+import driftsieve as ds
+from driftsieve.workflows import compare as workflow
+
+FAST = {"time": "seen", "model": "naive-bayes", "folds": 3}
+
+
+@pytest.fixture(scope="module")
+def table():
+    return ds.make_drifting(800, n_noise=6, n_fading=0)
+
+
+@pytest.fixture
+def file(table, tmp_path):
+    table.write_csv(tmp_path / "rows.csv")
+    return tmp_path / "rows.csv"
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """The rows and job of each run, which gets them through pickle as a worker would."""
+    seen, run_fold = [], workflow.run_fold
+
+    def spy(*arguments):
+        seen.append(pickle.loads(pickle.dumps(arguments)))
+        return run_fold(*seen[-1])
+
+    monkeypatch.setattr(workflow, "run_fold", spy)
+    return seen
+
+
+class Raises(SelectKBest):
+    def fit(self, X, y):
+        raise self.score_func("broken")
+
+
+def test_all_get_the_same_past_to_future_folds(table, jobs):
+    found = ds.compare(table, ["info-gain", SelectKBest(k=2), SelectKBest(k=4)], **FAST)
+    rows = ["info-gain", "SelectKBest", "SelectKBest 2", "all", "trivial"]
+    assert [each.method for each in found.summaries] == rows
+    assert [found[row].n_features for row in rows[1:]] == [2, 4, 14, 0]
+    assert found["trivial"].mean["detection_rate"] == 0 and found["trivial"].difference.high < 0
+    assert len({job.fold.test.tobytes() for _, job in jobs}) == 3
+    for data, job in jobs:
+        assert data.time[job.fold.train].max() < data.time[job.fold.test].min()
+
+
+def test_groups_stay_apart_and_repeats_are_dealt_anew(table, jobs):
+    users = table.with_columns(seen=pl.int_range(pl.len()) % 40)
+    found = ds.compare(users, "all", group="seen", folds=2, repeats=2, seed=7, model="naive-bayes")
+    assert found.table()["seed"].unique().sort().to_list() == [7, 8]
+    assert len({job.fold.test.tobytes() for _, job in jobs}) == 4
+    for data, job in jobs:
+        assert not set(data.groups[job.fold.train]) & set(data.groups[job.fold.test])
+
+
+def test_selecting_among_noise_looks_no_better_than_chance_and_is_unstable():
+    rng = np.random.default_rng(0)
+    noise = pl.DataFrame(rng.normal(size=(100, 500))).with_columns(label=np.arange(100) % 2)
+    found = ds.compare(noise, {"mine": SelectKBest(k=10)}, model="naive-bayes")
+    mine = found["mine"]
+    assert mine.mean["accuracy"] < 0.62  # selecting before the split gives about 0.8
+    assert mine.stability < 0.6 and found["all"].stability == 1
+    assert sum(mine.chosen.values()) == pytest.approx(10) and min(mine.chosen.values()) == 0.2
+
+
+def test_a_test_table_gives_scikit_learns_figures(table):
+    numbers = table.select("stable_3", "stable_4", "label")
+    train, test = numbers[:500], numbers[500:]
+    test = test.with_columns(
+        label=pl.when(pl.int_range(pl.len()) < 9).then(pl.lit("new")).otherwise("label")
+    )
+    shouted = test.select(pl.col("label").str.to_uppercase(), "stable_4", "stable_3")
+    found = ds.compare(train, "info-gain", test=shouted, model="naive-bayes", max_features=1)
+    predicted = GaussianNB().fit(train[:, :2], train["label"]).predict(test[:, :2])
+    expected = f1_score(test["label"], predicted, average="macro")
+    assert found["all"].mean["macro_f1"] == pytest.approx(expected)
+    gain = found["info-gain"].difference
+    assert gain.low < gain.mean < gain.high and found.seen_share == 0
+
+
+def test_sizes_evaluations_and_parameters_can_be_set(table, jobs):
+    found = ds.compare(
+        table,
+        ["genetic", "dr=genetic", SelectKBest(k=1), SelectKBest(k=9)],
+        max_features=4,
+        equal_size=True,
+        max_evaluations=12,
+        metric="auc",
+        baseline="genetic",
+        settings={"dr.metric": "accuracy", "dr.patience": 3, "patience": 2},
+        **FAST,
+    )
+    assert {len(run.features) for run in found.runs if run.method not in ("all", "trivial")} == {4}
+    assert 0 < found["dr"].evaluations <= 12
+    inner = [job.method.selector for _, job in jobs[:2]]
+    assert [(each.metric, each.patience) for each in inner] == [("fitness", 2), ("accuracy", 3)]
+    gain = found["dr"].mean["auc"] - found["genetic"].mean["auc"]
+    assert found["dr"].difference.mean == pytest.approx(gain)
+
+
+def test_an_unseeded_selector_repeats(table):
+    selector = SelectFromModel(ExtraTreeClassifier())
+    first, second = (ds.compare(table, selector, **FAST).table()["features"] for _ in range(2))
+    assert first.equals(second) and selector.estimator.random_state is None
+
+
+def test_a_failure_or_ctrl_c_loses_no_other_row(table):
+    found = ds.compare(table, [Raises(OSError), "info-gain"], **FAST)
+    assert (found["Raises"].n_failed, found["Raises"].error) == (3, "OSError: broken")
+    assert found["info-gain"].n_runs == 3 and found.table()["error"].null_count() == 9
+    found = ds.compare(table, ["info-gain", Raises(KeyboardInterrupt)], **FAST)
+    assert found.interrupted and [run.method for run in found.runs] == ["info-gain"]
+
+
+def test_a_checkpoint_spares_finished_runs_only(table, tmp_path, jobs):
+    keywords = FAST | {"checkpoint": tmp_path / "c"}
+    first = ds.compare(table, SelectKBest(k=2), **keywords)
+    assert ds.compare(table, SelectKBest(k=2), **keywords).table().equals(first.table())
+    assert len(jobs) == 9
+    assert ds.compare(table, SelectKBest(k=3), **keywords)["SelectKBest"].n_features == 3
+    assert len(jobs) == 12
+    with pytest.raises(ds.InputError, match="other data"):
+        ds.compare(table[1:], "all", **keywords)
+
+
+def test_the_command_prints_and_writes(cli, file, tmp_path):
+    common = ["compare", file, "--time", "seen", "--model", "naive-bayes", "--folds", 2]
+    common += ["--methods", "info-gain,genetic", "--set", "genetic.population_size=1"]
+    ran = cli(*common, "-o", tmp_path / "runs.csv")
+    assert "genetic failed in 2 of 2 runs" in ran.out and ran.err.count("genetic failed") == 1
+    written, runs = pl.read_csv(tmp_path / "runs.csv"), cli(*common, "--json").json["runs"]
+    assert list(map(json.loads, written["features"])) == [run["features"] for run in runs]
+    assert written["macro_f1"].to_list() == [run["figures"].get("macro_f1") for run in runs]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--methods", "fesaa"], "did you mean 'fesa'"),
+        (["--methods", "all=cfs"], "are taken"),
+        (["--methods", "a=cfs,a=mifs"], "two methods"),
+        (["--set", "nothing=1"], "no parameter"),
+        (["--set", "fesa.cv=2"], "no compared method"),
+        (["--baseline", "fesa"], "no compared method"),
+        (["--metric", "joy"], "no metric"),
+        (["--equal-size"], "needs --max-features"),
+        (["--repeats", 0], "at least 1"),
+        (["--folds", 1], "too few folds"),
+        (["--folds", 2, "--test", "x.csv"], "only one"),
+        (["--max-features", 0], "every method failed"),
+        (["-o", "runs.doc"], "ending"),
+    ],
+)
+def test_bad_usage_is_refused(cli, file, arguments, message):
+    ran = cli("compare", file, "--ignore", "seen", *arguments)
+    assert ran.status == 2 and message in ran.err
