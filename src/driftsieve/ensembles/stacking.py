@@ -29,7 +29,13 @@ from driftsieve.selection.method import Trained, parameters
 from driftsieve.selection.run import Run
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "default": {"model": "forest", "scenario_size": 64, "max_rows": 10_000, "vote_weight": 0.5},
+    "default": {
+        "model": "forest",
+        "scenario_size": 64,
+        "max_rows": 10_000,
+        "vote_weight": 0.5,
+        "cv": 5,
+    },
     "paper": {
         "model": ("knn", "forest", "network"),
         "scenario_size": 16,
@@ -55,7 +61,7 @@ class ScenarioStackingClassifier(SelectingClassifier):
     """Each attack class (scenario) gets its own features and learner; boosted trees join them.
 
     preset : "default" or "paper"
-        Gives `model`, `scenario_size`, `max_rows` and `vote_weight` where they are None.
+        Fills the parameters that are None, from `PRESETS`.
     model : name, scikit-learn classifier, or a list of them that the scenarios take in turn
         Beside the usual names there are `knn` and `network`.
     features : dict from attack class to names, `*` patterns or positions
@@ -79,7 +85,7 @@ class ScenarioStackingClassifier(SelectingClassifier):
     features: Any = None
     scenario_size: int | None = None
     max_rows: int | None = None
-    cv: int = 5
+    cv: int | None = None
     with_inputs: bool = False
     vote_weight: float | None = None
 
@@ -88,8 +94,9 @@ class ScenarioStackingClassifier(SelectingClassifier):
         learners = [_candidates(each) for each in _as_list("model", settings.model)]
         named = self._named_features(data)
         require_rows(data, 2, "out-of-fold scores")
-        folds = stacking_folds(data, int(self.cv), run.seed)
-        max_rows, size = int(settings.max_rows), int(settings.scenario_size)
+        folds = stacking_folds(data, int(min(settings.cv, data.n_rows)), run.seed)
+        max_rows = int(min(settings.max_rows, data.n_rows))
+        size = int(min(settings.scenario_size, data.n_features))
 
         targets = np.setdiff1d(np.flatnonzero(data.class_counts), data.benign).astype(np.int64)
         samples = [sample_rows(data, data.y == target, max_rows, run) for target in targets]
@@ -129,13 +136,14 @@ class ScenarioStackingClassifier(SelectingClassifier):
             float(settings.vote_weight),
             _SINGLE.fit(kept.take_rows(np.unique(np.concatenate(samples))), run.seed, run.n_jobs),
         )
-        return Trained(columns, model, _SINGLE)
+        first = learners[0][0]  # k-NN on every row and feature would take hours
+        return Trained(columns, model, make_learner(first if first in LEARNERS else "forest"))
 
     def _with_preset(self) -> Self:
         if str(self.preset) not in PRESETS:
             raise no_such("preset", self.preset, PRESETS)
-        unset = {k: v for k, v in PRESETS[self.preset].items() if getattr(self, k) is None}
-        settings = replace(self, **unset)
+        preset = PRESETS["default"] | PRESETS[self.preset]
+        settings = replace(self, **{k: v for k, v in preset.items() if getattr(self, k) is None})
         settings._at_least(1, "scenario_size", "max_rows")
         settings._at_least(2, "cv")
         settings._are_chances("vote_weight")

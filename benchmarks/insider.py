@@ -1,0 +1,118 @@
+"""Insider detection on CERT r4.2 user-days through the commands, beside plain boosted trees.
+
+    python benchmarks/insider.py user_days.csv.xz [--only NAME]... [--validation]
+
+The table has `user`, `date`, `scenario` (0 is benign) and daily counts. Training ends before
+2010-11-01, and the test is everything from then on. `--validation` leaves those rows out and tests
+on September and October instead: try new designs there.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import average_precision_score
+
+RATE = 0.001
+TEST_START, VALIDATION_START = date(2010, 11, 1), date(2010, 9, 1)
+ROLES = ("--label", "scenario", "--time", "date", "--group", "user")
+FITS = {
+    "stack": ("--method", "scenario-stack"),
+    "paper": ("--method", "scenario-stack", "--set", "preset=paper"),
+    "auto": (),
+}
+
+
+def driftsieve(*arguments: object) -> dict:
+    command = [sys.executable, "-m", "driftsieve", *map(str, arguments), "--json"]
+    return json.loads(subprocess.check_output(command))
+
+
+def show(name: str, precision: float, caught: int, malicious: int, rate: float) -> None:
+    print(
+        f"{name}: average precision {precision:.3f}, {caught} of {malicious} accounts alerted, "
+        f"{rate:.3%} false alarms"
+    )
+
+
+def run_commands(name: str, folder: Path) -> None:
+    def cpu_seconds() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    model, started, cpu_before = folder / "model.sieve", time.perf_counter(), cpu_seconds()
+    options = (*ROLES, *FITS[name], "--false-alarm-rate", RATE)
+    fitted = driftsieve("fit", folder / "train.parquet", "-o", model, *options)
+    seconds, cpu = time.perf_counter() - started, cpu_seconds() - cpu_before
+    found = driftsieve("evaluate", model, folder / "test.parquet")
+    accounts = found["entities"]["caught"], found["entities"]["malicious"]
+    show(name, found["average_precision"], *accounts, found["false_alarm_rate"])
+    print(f"  {len(fitted['features'])} features, fitted in {seconds:.0f} s ({cpu:.0f} s of CPU)")
+    for part, figures in (found.get("parts") or {}).items():
+        print(f"  {part}: average precision {figures['average_precision']:.3f}")
+
+
+def run_peer(name: str, train: pl.DataFrame, test: pl.DataFrame) -> None:
+    """Its threshold is read off the test rows, which favours it."""
+    from lightgbm import LGBMClassifier
+
+    X, new = (rows.drop("user", "date", "scenario").to_numpy() for rows in (train, test))
+    # Without the penalty, steps on so rare a class diverge.
+    peer = LGBMClassifier(n_estimators=300, learning_rate=0.05, reg_lambda=1, verbose=-1)
+    scores = peer.fit(X, train["scenario"].to_numpy() > 0).booster_.predict(new)
+    is_attack = test["scenario"].to_numpy() > 0
+    alert = scores > np.quantile(scores[~is_attack], 1 - RATE)
+    accounts = (test["user"].filter(rows).n_unique() for rows in (is_attack & alert, is_attack))
+    show(name, average_precision_score(is_attack, scores), *accounts, alert[~is_attack].mean())
+
+
+def with_simple_history(days: pl.DataFrame) -> pl.DataFrame:
+    """Each count's earlier mean, z-score and rolling means, per user."""
+    counts = pl.exclude("user", "date", "scenario")
+    past = {"window_size": 1000, "min_samples": 1}
+    mean, spread = counts.shift().rolling_mean(**past), counts.shift().rolling_std(**past)
+    added = {"mean": mean, "z": (counts - mean) / (spread + 0.1)}
+    added |= {f"last_{n}": counts.rolling_mean(n, min_samples=1) - mean for n in (5, 20)}
+    columns = [value.over("user").name.suffix(f":{name}") for name, value in added.items()]
+    return days.sort("user", "date").with_columns(columns)
+
+
+def main() -> None:
+    names = [*FITS, "lightgbm-simple", "lightgbm"]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("user_days", type=Path)
+    parser.add_argument("--only", action="append", choices=names)
+    parser.add_argument("--validation", action="store_true")
+    given = parser.parse_args()
+
+    def split(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        day = pl.col("date").cast(pl.String).str.head(10).str.to_date()
+        if given.validation:
+            table = table.filter(day < TEST_START)
+        start = VALIDATION_START if given.validation else TEST_START
+        return table.filter(day < start), table.filter(day >= start)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        driftsieve("extract", "history", given.user_days, *ROLES, "-o", folder / "all.parquet")
+        table = pl.read_parquet(folder / "all.parquet")
+        for rows, side in zip(split(table), ("train", "test"), strict=True):
+            rows.write_parquet(folder / f"{side}.parquet")
+        for name in given.only or names:
+            if name in FITS:
+                run_commands(name, folder)
+            elif name == "lightgbm":
+                run_peer(name, *split(table))
+            else:
+                run_peer(name, *split(with_simple_history(table.select(pl.exclude("^.*:.*$")))))
+
+
+if __name__ == "__main__":
+    main()
