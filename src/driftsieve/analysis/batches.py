@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.data.matrix import Matrix
-from driftsieve.data.roles import LABEL_NAMES
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.errors import InputError
+from driftsieve.io.folders import can_reread
 from driftsieve.io.names import find_column, nameless
 from driftsieve.io.table import read_batches
-from driftsieve.io.times import TIME, parse_times
+from driftsieve.io.times import parse_times
 
 _BATCH_ROWS, _BATCH_CELLS = 1 << 17, 1 << 24
 
@@ -30,10 +31,14 @@ class Reading:
     time: str | None = None
     group: str | None = None
     period: str | None = None  # second, minute, hour, day, week, month, quarter or year
-    false_alarm_rate: float | None = None  # in place of the fitted one
     date_order: str | None = None
     decimal: str | None = None
     jobs: int | None = None
+
+    def options(self, detector: Detector) -> dict[str, Any]:
+        """The keywords with which files are read for that detector."""
+        texts = list(detector.encoder.vocabularies)
+        return {"text_columns": texts, "date_order": self.date_order, "decimal": self.decimal}
 
 
 @dataclass(frozen=True)
@@ -48,28 +53,35 @@ class Batch:
 
 def judge_batches(detector: Detector, source: Any, reading: Reading) -> Iterator[Batch]:
     """`source` is a polars or pandas table, or what `read_table` takes."""
-    roles, features = detector.roles, detector.features
-    usual_labels = [name for name in LABEL_NAMES if not find_column(name, features)]
     given = {"label": reading.label, "time": reading.time, "group": reading.group}
-    own = {"label": [roles.label, *usual_labels], "time": [roles.time], "group": [roles.group]}
-    names = {role: [given[role]] if given[role] else list(filter(None, own[role])) for role in own}
-    needed = [*features, *(name for each in names.values() for name in each if name)]
+    names = {role: name or getattr(detector.roles, role) for role, name in given.items()}
+    needed = dict.fromkeys([*detector.features, *filter(None, names.values())])
     first_row = 0
-    for table in tables(detector, source, reading, list(dict.fromkeys(needed))):
+    for table in tables(detector, source, reading, list(needed)):
         matrix = detector.encoder.encode(table, first_row)
-        labels, times, entities = (_find(table, names[role], role, given[role]) for role in own)
+        found = {role: name and find_column(name, table.columns) for role, name in names.items()}
+        for role, name in given.items():
+            if name and not found[role]:
+                raise InputError(f"no column {name!r} in the data, which --{role} names")
+        label, time, group = found.values()
         nothing = pl.repeat(None, table.height, eager=True)
         yield Batch(
             first_row,
             matrix,
-            detector.judge(matrix, reading.false_alarm_rate, reading.jobs),
-            labels,
-            nothing.cast(TIME) if times is None else _times(times, reading),
-            (nothing if entities is None else nameless(entities)).cast(pl.String),
+            detector.judge(matrix, jobs=reading.jobs),
+            table[label] if label else None,
+            nameless(parse_times(table[time] if time else nothing, date_order=reading.date_order)),
+            nameless(table[group] if group else nothing).cast(pl.String),
         )
         first_row += table.height
     if not first_row:
         raise InputError("the table has no rows")
+
+
+def is_pipe(source: Any) -> bool:
+    """Whether some of the rows can be read only once."""
+    paths = source if isinstance(source, list | tuple) else [source]
+    return is_path(source) and not all(can_reread(path) or Path(path).is_dir() for path in paths)
 
 
 def tables(
@@ -77,27 +89,8 @@ def tables(
 ) -> Iterator[pl.DataFrame]:
     """Runs of rows with at least those of `columns` that there are; None asks for all."""
     if is_path(source):
-        frames = read_batches(
-            source,
-            columns=columns,
-            text_columns=list(detector.encoder.vocabularies),
-            date_order=reading.date_order,
-            decimal=reading.decimal,
-        )
+        frames = read_batches(source, columns=columns, **reading.options(detector))
     else:
         frames = iter([to_table(source)])
     for frame in frames:
         yield from frame.iter_slices(min(_BATCH_ROWS, 1 + _BATCH_CELLS // len(detector.features)))
-
-
-def _find(
-    table: pl.DataFrame, names: Sequence[Any], role: str, given: str | None
-) -> pl.Series | None:
-    found = [table[column] for name in names if (column := find_column(name, table.columns))]
-    if given and not found:
-        raise InputError(f"no column {given!r} in the data, which --{role} names")
-    return found[0] if found else None
-
-
-def _times(column: pl.Series, reading: Reading) -> pl.Series:
-    return nameless(parse_times(column, date_order=reading.date_order))

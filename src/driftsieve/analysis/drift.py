@@ -12,6 +12,7 @@ from driftsieve.analysis.figures import Evaluation
 from driftsieve.analysis.periods import Periods
 from driftsieve.analysis.picking import Picker
 from driftsieve.analysis.shifts import Shift, ShiftTest
+from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import DOUBTFUL, Reference, histograms
 from driftsieve.errors import InputError, notes
@@ -78,10 +79,12 @@ def drift(detector: Detector, table: Any, *, to_label: int | None = None, **keyw
     `to_label` asks for that many rows that are most worth labelling. The other keywords are the
     command's options, as listed in `analysis.batches.Reading`.
     """
-    reading = Reading(**keywords)
-    watch, periods = _Watch(detector, reading), Periods(reading.period)
+    reading, reference = Reading(**keywords), detector.reference
+    if reference is None:
+        raise InputError("this detector holds no record of its training rows; fit it again")
+    watch, periods = _Watch(detector, reference), Periods(reading.period)
     scorecard = Scorecard(detector, reading)
-    picker = None if to_label is None else Picker(detector, table, reading, to_label)
+    picker = None if to_label is None else Picker(detector, reference, table, reading, to_label)
     for batch in judge_batches(detector, picker.source if picker else table, reading):
         starts = periods.place(batch.times)
         watch.add(batch, starts)
@@ -104,14 +107,12 @@ def drift(detector: Detector, table: Any, *, to_label: int | None = None, **keyw
 class _Watch:
     """Gathers each period's histograms and verdicts."""
 
-    def __init__(self, detector: Detector, reading: Reading) -> None:
-        if detector.reference is None:
-            raise InputError("this detector holds no record of its training rows; fit it again")
-        self._reference: Reference = detector.reference
-        self._test = ShiftTest(self._reference, detector.encoder, len(_TESTED_RATES))
-        self._training, self._n_held_out = _held_out_rates(detector, reading.false_alarm_rate)
-        # Counted at the fitted threshold, so they say nothing of another.
-        self._tests_rates = reading.false_alarm_rate in (None, detector.false_alarm_rate)
+    def __init__(self, detector: Detector, reference: Reference) -> None:
+        self._reference = reference
+        self._test = ShiftTest(reference, detector.encoder, len(_TESTED_RATES))
+        self._training, self._n_held_out = _held_out_rates(
+            detector.calibration, detector.threshold, reference.attack_share
+        )
         self._counts: dict[Any, np.ndarray] = {}  # by the start of the period
         self._sums: dict[Any, np.ndarray] = {}  # of what `Rates` has the means
 
@@ -145,7 +146,7 @@ class _Watch:
         moved_rates = [
             name
             for place, name in enumerate(_TESTED_RATES)
-            if self._tests_rates and self._rate_moved(place, int(sums[place]), n_rows)
+            if self._rate_moved(place, int(sums[place]), n_rows)
         ]
         rates = Rates(*(sums / n_rows).tolist())
         return Drift(n_rows, self._test.shifts(counts), rates, self._training, moved_rates, quality)
@@ -169,11 +170,10 @@ def _rated(alert: np.ndarray, credibility: np.ndarray) -> list[np.ndarray]:
     return [alert, credibility < DOUBTFUL, credibility]
 
 
-def _held_out_rates(detector: Detector, false_alarm_rate: float | None) -> tuple[Rates, int]:
+def _held_out_rates(
+    calibration: Calibration, threshold: float, attack_share: float
+) -> tuple[Rates, int]:
     """At the training rows' attack share, and the size of a plain sample that is no surer."""
-    assert detector.reference is not None
-    calibration, attack_share = detector.calibration, detector.reference.attack_share
-    threshold = calibration.threshold(false_alarm_rate or detector.false_alarm_rate)
     means, sizes = np.zeros(3), []
     for scores, share in (
         (calibration.benign_scores, 1 - attack_share),

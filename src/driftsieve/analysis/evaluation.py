@@ -1,13 +1,15 @@
 """Measuring a detector on labelled rows, in flat memory."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from driftsieve.analysis.batches import Batch, Reading, judge_batches
+from driftsieve.analysis.batches import Batch, Reading, is_pipe, judge_batches, tables
 from driftsieve.analysis.classes import Classes
 from driftsieve.analysis.entities import EntityLog
 from driftsieve.analysis.figures import SIDES, Evaluation, Overlap
@@ -15,25 +17,35 @@ from driftsieve.analysis.periods import Periods
 from driftsieve.analysis.tally import Tally, confusion_of, curve_of
 from driftsieve.analysis.tesseract import Breach, Window, check_order, check_share, check_windows
 from driftsieve.data.labels import UNLABELLED
+from driftsieve.data.roles import Roles
 from driftsieve.detector.calibration import OWN_DECISION
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import NEW, SEEN, UNCHECKED
 from driftsieve.errors import InputError, notes
+from driftsieve.io.names import match_names
 
 
 def evaluate(
-    detector: Detector, table: Any, *, attack_share: float | None = None, **keywords: Any
+    detector: Detector,
+    table: Any,
+    *,
+    attack_share: float | None = None,
+    false_alarm_rate: float | None = None,
+    **keywords: Any,
 ) -> Evaluation:
     """Measure a detector on the labelled rows of a polars or pandas table, or of files.
 
-    `attack_share` is the share of rows that are attacks in deployment. The other keywords are the
-    command's options, as listed in `analysis.batches.Reading`.
+    `attack_share` is the share of rows that are attacks in deployment, and `false_alarm_rate`
+    replaces the fitted one. The other keywords are listed in `analysis.batches.Reading`.
     """
     if attack_share is not None and not 0 < attack_share < 1:
         raise InputError(f"the attack share is between 0 and 1 (0.01 is 1%), not {attack_share:g}")
+    if false_alarm_rate is not None:
+        detector.calibration.require(false_alarm_rate)
+        detector = replace(detector, false_alarm_rate=false_alarm_rate)
     reading = Reading(**keywords)
     periods, scorecard = Periods(reading.period), Scorecard(detector, reading)
-    for batch in judge_batches(detector, table, reading):
+    for batch in _labelled_batches(detector, table, reading):
         scorecard.add(batch, periods.place(batch.times))
     periods.settle()
     evaluation = scorecard.result(periods, attack_share)
@@ -45,6 +57,22 @@ def evaluate(
     if reading.period and not evaluation.periods:
         raise InputError("--period needs a time column; name it with --time")
     return evaluation
+
+
+def _labelled_batches(detector: Detector, source: Any, reading: Reading) -> Iterator[Batch]:
+    """If the rows lack the detector's label column, theirs is found as `fit` would find it."""
+    batches = judge_batches(detector, source, reading)
+    first = next(batches)
+    if first.labels is not None or is_pipe(source):
+        return chain([first], batches)
+    table = next(tables(detector, source, reading, None))
+    features = set(match_names(detector.features, table.columns).values())
+    others = [column for column in table if column.name not in features]
+    if not others:
+        raise InputError(f"the data has no label column, such as {detector.roles.label!r}")
+    label = Roles.find(pl.DataFrame(others), None, None, None).label
+    notes.info("there is no column %r; the labels are read from %r", detector.roles.label, label)
+    return judge_batches(detector, source, replace(reading, label=label))
 
 
 class Scorecard:

@@ -15,6 +15,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import require_rows
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector, Verdicts
+from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.reference import Reference
 from driftsieve.errors import notes
 from driftsieve.learners.registry import learner_name
@@ -150,9 +151,14 @@ def fit_prepared(
         "recipe": write_recipe(options, method, prepared),
     }
     detector = detector_of(final, np.flatnonzero(is_calibration))
-    judge = partial(detector.judge, jobs=run.n_jobs)
-    reference = Reference.of(data.take_columns(final.columns), judge, run.seed)
-    return replace(detector, training=training, reference=reference, fit_result=result)
+    selected = data.take_columns(final.columns)
+    return replace(
+        detector,
+        training=training,
+        reference=Reference.of(selected, partial(detector.judge, jobs=run.n_jobs), run.seed),
+        typical_benign=typical_benign(selected, final.model),
+        fit_result=result,
+    )
 
 
 def _is_unseen(data: Dataset, tested: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from driftsieve.analysis.periods import spell_time
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import deal, require_time_cuts, time_cuts
 from driftsieve.detector.calibration import benign_rows_needed
@@ -53,15 +54,20 @@ def plan_trial(data: Dataset, is_calibration: np.ndarray) -> Trial:
             f"{len(rows):,} held-out rows{apart}",
         )
     (cut,) = require_time_cuts(data, np.array([1 - HELD_OUT_SHARE]))
+    return trial_from(data, is_calibration, cut)
+
+
+def trial_from(data: Dataset, is_calibration: np.ndarray, cut: int) -> Trial:
+    """Learn from the rows before the time `cut`, and judge the others."""
+    assert data.time is not None
     is_past = data.time < cut
     past = data.take_rows(np.flatnonzero(is_past & ~is_calibration))
     if past.is_attack.all() or not past.is_attack.any() or not time_cuts(past, np.array([0.5])):
         notes.warning("too few periods to judge subsets on later rows in the trial run")
         past = replace(past, time=None)
-    later, start = np.flatnonzero(~is_past), np.datetime64(cut, "us").astype("datetime64[s]")
+    later = np.flatnonzero(~is_past)
     return Trial(
         past,
         [(np.flatnonzero(is_past & is_calibration), later)],
-        f"the {len(later):,} rows from {str(start).removesuffix('T00:00:00')} on, "
-        "in a trial run on the earlier rows",
+        f"the {len(later):,} rows from {spell_time(cut)} on, in a trial run on the earlier rows",
     )

@@ -1,0 +1,119 @@
+from datetime import date
+
+import polars as pl
+import pytest
+
+import driftsieve as ds
+
+
+@pytest.fixture(scope="module")
+def table():
+    return ds.make_drifting(6000, n_noise=3, n_redundant=0).rename({"label": "verdict"})
+
+
+@pytest.fixture(scope="module")
+def first_year(table):
+    return table.filter(pl.col("seen") < date(2022, 1, 1))
+
+
+@pytest.fixture(scope="module")
+def old(first_year):
+    settings = {"method": "info-gain", "model": "linear", "max_features": 3, "jobs": 1}
+    return ds.fit(
+        first_year,
+        label="verdict",
+        time="seen",
+        ignore=["stable_5", "noise_3"],
+        false_alarm_rate=0.05,
+        **settings,
+    )
+
+
+def test_faded_features_go_and_the_new_detector_wins(old, table):
+    new = ds.update(old, table)
+    result = new.fit_result
+    assert result.removed == old.features
+    assert result.added == new.features
+    assert all(name.startswith("stable") for name in new.features)
+    assert result.contest.new.alerts.f1 > result.contest.old.alerts.f1 + 0.3
+    latest = table[-result.contest.old.alerts.n_rows :]
+    assert result.contest.old.alerts == ds.evaluate(old, latest).alerts
+
+
+def test_options_stay_unless_replaced(old, table, tmp_path):
+    old.save(tmp_path / "old.sieve")
+    loaded = ds.load(tmp_path / "old.sieve")
+    new = ds.update(loaded, table.drop("noise_3"))
+    assert (new.roles, new.false_alarm_rate, len(new.features)) == (old.roles, 0.05, 3)
+    assert (new.training["method"], new.training["model"]) == ("info-gain", "linear")
+    assert new.training["recipe"]["ignore"] == ["stable_5"]
+    other = ds.update(loaded, table, max_features=5, false_alarm_rate=None, time=None)
+    assert (other.roles.time, other.false_alarm_rate, len(other.features)) == (None, None, 5)
+
+
+def test_prices_outlive_their_file(first_year, table, tmp_path):
+    prices = tmp_path / "prices.csv"
+    prices.write_text("feature,cost\nstable_*,10\n")
+    settings = {"label": "verdict", "time": "seen", "method": "info-gain", "model": "linear"}
+    old = ds.fit(first_year, costs=prices, max_cost=12, **settings)
+    prices.unlink()
+    assert sum(name.startswith("stable") for name in ds.update(old, table).features) == 1
+
+
+def test_a_few_new_rows_are_compared_after_the_old_training_ends(old, first_year, table):
+    recent = table.filter(pl.col("seen") >= date(2023, 10, 1))[:100]
+    contest = ds.update(old, pl.concat([recent, first_year])).fit_result.contest
+    assert 50 <= contest.old.alerts.n_rows == contest.new.alerts.n_rows < 70
+    assert "from 2023-10" in contest.rows
+
+
+def test_without_later_rows_only_those_new_to_the_old_detector_count(old, first_year, table):
+    assert ds.update(old, first_year).fit_result.contest is None
+    unlabelled = table[:40].with_columns(verdict=pl.lit("unknown"))
+    result = ds.update(old, pl.concat([unlabelled, table]).drop("seen")).fit_result
+    new_rows = table[result.tested[result.tested >= first_year.height]]
+    assert result.contest.old.alerts == ds.evaluate(old, new_rows).alerts
+
+
+def test_a_retired_feature_is_replaced(old, table, caplog):
+    result = ds.update(old, table.drop(old.features[0])).fit_result
+    assert old.features[0] in result.removed
+    assert result.contest is None
+    assert "cannot be compared" in caplog.text
+
+
+def test_auto_sets_out_from_the_present_features(first_year, table, monkeypatch):
+    old = ds.fit(first_year, label="verdict", time="seen", model="linear", max_features=4, jobs=1)
+    starts, choose = [], ds.DriftSelector.choose
+
+    def spy(selector, data, run):
+        starts.append(selector.start_from)
+        return choose(selector, data, run)
+
+    monkeypatch.setattr(ds.DriftSelector, "choose", spy)
+    ds.update(old, table, jobs=1)
+    assert starts == [old.features] * 2
+
+
+def test_a_method_object_has_to_be_given_again(first_year, table):
+    method = ds.InfoGainSelector(max_features=2)
+    old = ds.fit(first_year, label="verdict", time="seen", method=method, model="linear")
+    with pytest.raises(ds.InputError, match="method held a Python object"):
+        ds.update(old, table)
+    assert len(ds.update(old, table, method=method).features) == 2
+
+
+def test_the_command_leaves_the_old_model_alone(cli, old, table, tmp_path):
+    model, new, rows = (tmp_path / name for name in ("old.sieve", "new.sieve", "rows.csv"))
+    old.save(model)
+    table.write_csv(rows)
+    before = model.read_bytes()
+    (tmp_path / "link.sieve").symlink_to(model)
+    for output in (model, tmp_path / "link.sieve", rows):
+        assert cli("update", model, rows, "-o", output).status == 2
+    result = cli("update", model, rows, "-o", new, "--json").json
+    assert result["features"] == result["added"] == ds.load(new).features
+    assert result["false_alarm_rate"] == 0.05
+    assert result["new"]["f1"] > result["old"]["f1"]
+    assert "out: 'fading" in cli("update", model, rows, "-o", new, "--model", "forest").out
+    assert model.read_bytes() == before
