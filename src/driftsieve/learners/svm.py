@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import minimize_scalar
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import LinearSVC
 
 from driftsieve.data.dataset import Dataset
@@ -35,7 +36,7 @@ class SVM(Learner):
     """
 
     kernel: str = "rbf"  # or "linear"
-    C: float = 1.0
+    C: float = 10.0
     gamma: float | None = None  # by default 1 over the summed variance of the terms
     n_landmarks: int = 512
 
@@ -54,10 +55,10 @@ class SVM(Learner):
             return LinearModel(design, weights[:, 1:].copy(), weights[:, 0].copy())
 
         rng = np.random.default_rng(seed)
-        kept, stands_for = _sample(data.y[rows], _MAX_ROWS, rng)
+        kept, stands_for = even_sample(data.y[rows], _MAX_ROWS, rng)
         rows, counts = rows[kept], counts[kept] * stands_for
         matrix, y = data.matrix.take_rows(rows), data.y[rows]
-        landmarks = design.terms(matrix.take_rows(_sample(y, self.n_landmarks, rng)[0]))
+        landmarks = design.terms(matrix.take_rows(even_sample(y, self.n_landmarks, rng)[0]))
         gamma = self.gamma or 1 / max(float(landmarks.var(axis=1).sum()), _LEAST_VARIANCE)
         near = np.ones((len(rows), 1 + landmarks.shape[1]), np.float32)
 
@@ -65,8 +66,8 @@ class SVM(Learner):
             near[block, 1:] = similarities(design.terms(matrix.take_rows(block)), landmarks, gamma)
 
         thread_map(measure, row_blocks(len(rows), 4 * max(landmarks.shape), n_jobs), n_jobs)
-        between = np.float64(similarities(landmarks, landmarks, gamma))
-        penalty = block_diag(1, (between + between.T) / 2) + _JITTER * np.eye(near.shape[1])
+        between = rbf_kernel(landmarks.T.astype(np.float64), gamma=gamma)
+        penalty = block_diag(1, between) + _JITTER * np.eye(near.shape[1])
         weights = self._log_odds(near, y, data.n_classes, counts, penalty, n_jobs)
         return RadialModel(design, landmarks, gamma, weights[:, 1:].copy(), weights[:, 0].copy())
 
@@ -88,7 +89,9 @@ class SVM(Learner):
         return np.array(thread_map(fit_one, [1] if n_classes == 2 else range(n_classes), n_jobs))
 
 
-def _sample(y: np.ndarray, most: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def even_sample(
+    y: np.ndarray, most: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Up to `most` rows, as evenly from the classes as may be; and how many each stands for."""
     shuffled = rng.permutation(len(y))
     by_class, sizes = shuffled[np.argsort(y[shuffled], kind="stable")], np.bincount(y)

@@ -52,7 +52,7 @@ class CFSMerit:
     def add_locally_predictive(self, mask: np.ndarray, space: Space) -> np.ndarray:
         """Add each feature that says as much about the class as about any member, if it fits."""
         mask = mask.copy()
-        closest = np.max([self.redundancy(member) for member in np.flatnonzero(mask)], axis=0)
+        closest = np.max([self.redundancy(int(member)) for member in np.flatnonzero(mask)], axis=0)
         for feature in falling(self.relevance):
             if not mask[feature] and closest[feature] <= self.relevance[feature]:
                 mask[feature] = True

@@ -12,9 +12,10 @@ from driftsieve.parallel import serial_blas, thread_map
 from driftsieve.search.space import Space
 from driftsieve.selection.base import Selector, default_folds, falling, nothing_informative
 from driftsieve.selection.method import parameters
-from driftsieve.selection.mifs import greedy_picks, half_of
+from driftsieve.selection.mifs import greedy_picks
 from driftsieve.selection.mutual_information import class_information
 from driftsieve.selection.run import Run
+from driftsieve.selection.screening import half_of
 from driftsieve.selection.svm_rfe import eliminate, unit_terms
 
 
@@ -62,7 +63,8 @@ class HIBFSSelector(Selector):
             """Each feature's rank score, and the test rows got right with 1, 2, ... features."""
             train, test = terms.take(fold.train, axis=1), terms.take(fold.test, axis=1)
             n_right = np.zeros(len(columns))
-            for stage in eliminate(train, data.y[fold.train], self.C, space.required[columns]):
+            y, required = data.y[fold.train], space.required[columns]
+            for stage in eliminate(train, y, self.C, required, run.rng()):
                 margins = stage.weights.astype(np.float32) @ test
                 predicted = margins[0] > 0 if len(margins) == 1 else margins.argmax(axis=0)
                 n_right[stage.n_left - 1] = np.count_nonzero(predicted == data.y[fold.test])

@@ -13,9 +13,10 @@ from driftsieve.selection.base import Selector, falling, nothing_informative
 from driftsieve.selection.method import parameters
 from driftsieve.selection.mutual_information import Axis, class_information, shared_information
 from driftsieve.selection.run import Run
+from driftsieve.selection.screening import half_of
 
 _MAX_CANDIDATES = 256
-_REDUNDANCY_ROWS = 2048
+_REDUNDANCY_ROWS = 1 << 16
 
 # (relevance, redundancy summed over the picks so far, their number) -> the worth of each feature
 Criterion = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
@@ -23,7 +24,7 @@ Criterion = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 @parameters
 class MIFSSelector(Selector):
-    """Battiti's MIFS, doi:10.1109/72.298224: add the feature of highest I(C;f) - beta sum I(f;s).
+    """Battiti's MIFS: add the feature of highest I(C;f) - beta sum I(f;s).
 
     It keeps `max_features`; by default half the features, at most 32, and only informative ones.
     After `fit`, `scores_` holds each I(C;f), in nats.
@@ -48,11 +49,6 @@ class MIFSSelector(Selector):
         return space.fill(np.r_[picked, rest[~np.isin(rest, picked)]].astype(np.int64))
 
 
-def half_of(data: Dataset) -> int:
-    """The size of a subset where neither the user nor the method sets one."""
-    return min(32, (data.n_features + 1) // 2)
-
-
 def greedy_picks(
     data: Dataset, relevance: np.ndarray, criterion: Criterion, space: Space, run: Run
 ) -> Iterator[tuple[int, float]]:
@@ -64,7 +60,7 @@ def greedy_picks(
         islice(_distinct(data, relevance, space), max(_MAX_CANDIDATES, 2 * space.max_size)), int
     )
     pool.sort()
-    rows = np.sort(run.rng().permutation(data.n_rows)[:_REDUNDANCY_ROWS])
+    rows = run.rng().permutation(data.n_rows)[:_REDUNDANCY_ROWS]
     sample = data.matrix.take_columns(pool).take_rows(rows)
     values = sample.by_column()
     axis = cache(lambda member: Axis.of(values[member], sample.is_category[member]))

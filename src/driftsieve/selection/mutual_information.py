@@ -1,7 +1,6 @@
 """Nearest-neighbour estimates of mutual information, in nats.
 
-Between a number and the class: Ross, doi:10.1371/journal.pone.0087357. Between two features:
-Kraskov, Stögbauer and Grassberger, doi:10.1103/PhysRevE.69.066138.
+Ross's between a number and the class; Kraskov, Stögbauer and Grassberger's between two features.
 """
 
 from typing import Any, NamedTuple
@@ -18,8 +17,9 @@ from driftsieve.kernels.tally import tally
 from driftsieve.parallel import thread_map
 
 _NEIGHBOURS = 3
+_MAX_POINTS = 2048
 _ROUNDING = 1e-10
-_FAR = 1e3  # in standard deviations: beyond any distance within a sample of numbers
+_FAR = 1e3  # in standard deviations: beyond any distance within 100,000 numbers
 
 
 def mutual_information(X: Any, y: Any, *, n_jobs: int | None = None) -> np.ndarray:
@@ -59,40 +59,48 @@ class Axis(NamedTuple):
     """A feature as positions on a line. Categories and missing values lie far apart on it."""
 
     positions: np.ndarray  # float64 [distinct values], rising
-    n_below: np.ndarray  # int64 [distinct values + 1]: the rows before each position
-    places: np.ndarray  # int64 [rows]: in `positions`
+    places: np.ndarray  # int32 [rows]: in `positions`
 
     @classmethod
     def of(cls, values: np.ndarray, is_category: bool) -> "Axis":
+        distinct = np.unique(values)
         known = values[~np.isnan(values)].astype(np.float64)
         spread = (known.std() if len(known) else 0.0) or 1.0
-        scaled = values.astype(np.float64) * (_FAR if is_category else 1 / spread)
-        scaled[np.isnan(values)] = np.nanmax(scaled, initial=0) + _FAR
-        positions, places, counts = np.unique(scaled, return_inverse=True, return_counts=True)
-        return cls(positions, np.r_[0, np.cumsum(counts)], places)
+        positions = distinct.astype(np.float64) * (_FAR if is_category else 1 / spread)
+        positions[np.isnan(distinct)] = np.nanmax(positions, initial=0) + _FAR
+        return cls(positions, np.searchsorted(distinct, values).astype(np.int32))
 
-    def n_within(self, centres: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    def n_within(self, places: np.ndarray, counts: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """Of `counts` rows at each of `places`, how many are within `reach` of each."""
+        n_below = np.r_[0, np.cumsum(np.bincount(places, counts, len(self.positions)))]
+        centres = self.positions[places]
         above = np.searchsorted(self.positions, centres + reach, side="right")
-        return self.n_below[above] - self.n_below[np.searchsorted(self.positions, centres - reach)]
+        return n_below[above] - n_below[np.searchsorted(self.positions, centres - reach)]
 
 
 def shared_information(one: Axis, other: Axis) -> float:
     """Kraskov's first estimate. With categories it turns into Ross's, or into one from counts.
 
-    Where a row has k copies or more, these take the place of its k neighbours.
+    A row's copies, if it has k or more, take the place of its k neighbours. The work grows with
+    the distinct points, so where those are many only the first rows count: shuffle them.
     """
     width, n_rows = len(other.positions), len(one.places)
-    cells, counts = np.unique(one.places * width + other.places, return_counts=True)
-    points = np.column_stack([one.positions[cells // width], other.positions[cells % width]])
-    n_inside, reach = counts.copy(), np.zeros(len(cells))
-    if (is_lonely := counts <= min(_NEIGHBOURS, n_rows - 1)).any():
+    while True:
+        keys = one.places[:n_rows] * np.int64(width) + other.places[:n_rows]
+        cells, counts = np.unique(keys, return_counts=True)
+        if len(cells) <= _MAX_POINTS:
+            break
+        n_rows = int(0.9 * n_rows * _MAX_POINTS / len(cells))
+    across, up = np.divmod(cells, width)
+    points = np.column_stack([one.positions[across], other.positions[up]])
+    n_inside, reach, k = counts.copy(), np.zeros(len(cells)), min(_NEIGHBOURS, n_rows - 1)
+    if (is_lonely := counts <= k).any():
         tree = KDTree(points, balanced_tree=False)
-        distances, nearest = tree.query(points[is_lonely], _NEIGHBOURS + 1, p=np.inf)
+        distances, nearest = tree.query(points[is_lonely], k + 1, p=np.inf)
         met = np.r_[counts, 0][nearest]  # the tree pads with one place past the end
-        kth = (met.cumsum(axis=1) > min(_NEIGHBOURS, n_rows - 1)).argmax(axis=1)
+        kth = (met.cumsum(axis=1) > k).argmax(axis=1)
         reach[is_lonely] = distances[np.arange(len(kth)), kth] * (1 - 1e-6)  # strictly nearer
         n_inside[is_lonely] = (met * (distances <= reach[is_lonely, None])).sum(axis=1)
-    crowding = digamma(one.n_within(points[:, 0], reach)) + digamma(
-        other.n_within(points[:, 1], reach)
-    )
-    return max(0.0, digamma(n_rows) + counts @ (digamma(n_inside) - crowding) / n_rows)
+    terms = digamma(n_inside) - digamma(one.n_within(across, counts, reach))
+    terms -= digamma(other.n_within(up, counts, reach))
+    return max(0.0, digamma(n_rows) + counts @ terms / n_rows)

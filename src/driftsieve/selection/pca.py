@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import TransformerMixin
 from sklearn.decomposition import PCA
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from driftsieve.data.arrays import to_matrix
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
 from driftsieve.learners.base import Learner
@@ -20,7 +24,7 @@ _MAX_ROWS = 50_000  # from which the components are found
 
 
 @parameters
-class PCAMethod(Method):
+class PCAMethod(TransformerMixin, Method):
     """A model on the first `max_features` (by default 8) principal components.
 
     Each component draws on every feature, so the detector needs them all, up to `max_candidates`:
@@ -29,25 +33,41 @@ class PCAMethod(Method):
 
     max_candidates: int = 1000
 
+    def fit(self, X: Any, y: Any) -> Self:
+        """For use as a transformer. Only the screening looks at `y`."""
+        data, self.encoder_ = self._read(X, y)
+        self.columns_, self.projection_ = self._find(data, self.start(data))
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Float64 [rows, components]."""
+        check_is_fitted(self, "projection_")
+        matrix = to_matrix(X, self.encoder_)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        components = self.projection_.project(matrix.take_columns(self.columns_), self.n_jobs)
+        return components.values.astype(np.float64)
+
     def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
-        self._at_least(1, "max_candidates")
-        if self.max_cost is not None:
-            raise InputError("pca draws on every feature, so it cannot keep to a limit on cost")
-        candidates = screen(data, self.space(data), self.max_candidates, run.n_jobs)
-        matrix = candidates.data.matrix
-        projection = self._projection(candidates.data, run)
-        components = projection.project(matrix, run.n_jobs)
+        columns, projection = self._find(data, run)
+        components = projection.project(data.matrix.take_columns(columns), run.n_jobs)
         names = np.array([f"component {i + 1}" for i in range(components.n_features)], object)
         projected = replace(data, matrix=components, names=names)
         learner = choose(projected)
         model = ProjectedModel(projection, learner.fit(projected, run.seed, run.n_jobs))
-        return Trained(np.flatnonzero(candidates.is_candidate), model, learner)
+        return Trained(columns, model, learner)
 
     @serial_blas
-    def _projection(self, data: Dataset, run: Run) -> Projection:
-        design, rows = Design.fit(data.matrix), run.rng().permutation(data.n_rows)[:_MAX_ROWS]
-        terms = design.terms(data.matrix.take_rows(np.sort(rows))).T.astype(np.float64)
+    def _find(self, data: Dataset, run: Run) -> tuple[np.ndarray, Projection]:
+        """The features in use, and their projection."""
+        self._at_least(1, "max_candidates")
+        if self.max_cost is not None:
+            raise InputError("pca draws on every feature, so it cannot keep to a limit on cost")
+        candidates = screen(data, self.space(data), self.max_candidates, run.n_jobs)
+        matrix, rows = candidates.data.matrix, run.rng().permutation(data.n_rows)[:_MAX_ROWS]
+        design = Design.fit(matrix)
+        terms = design.terms(matrix.take_rows(np.sort(rows))).T.astype(np.float64)
         pca = PCA(min(self.max_features or 8, *terms.shape), random_state=run.seed)
         with np.errstate(invalid="ignore"):  # constant columns have no variance to share out
             weights = np.ascontiguousarray(pca.fit(terms).components_)
-        return Projection(design, weights, -weights @ pca.mean_)
+        projection = Projection(design, weights, -weights @ pca.mean_)
+        return np.flatnonzero(candidates.is_candidate), projection

@@ -48,3 +48,8 @@ def screen(data: Dataset, space: Space, most: int, n_jobs: int | None) -> Candid
     is_candidate = space.required.copy()
     is_candidate[ranking[:most]] = True
     return Candidates.of(data, space, is_candidate)
+
+
+def half_of(data: Dataset) -> int:
+    """The size of a subset where neither the user nor the method sets one."""
+    return min(32, (data.n_features + 1) // 2)

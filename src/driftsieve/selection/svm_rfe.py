@@ -1,6 +1,7 @@
 """Recursive feature elimination by a linear SVM."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,21 +9,22 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
 from driftsieve.learners.hinge import SquaredHinge
+from driftsieve.learners.svm import even_sample
 from driftsieve.memory import require_memory
 from driftsieve.parallel import serial_blas, thread_map
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import parameters
-from driftsieve.selection.mifs import half_of
 from driftsieve.selection.run import Run
-from driftsieve.selection.screening import screen
+from driftsieve.selection.screening import half_of, screen
 
 _ONE_BY_ONE = 128  # with more features left, a tenth of them go at each step
+_MAX_ROWS = 1 << 20  # over all the machines of a fit; more are sampled
 _PRIOR_ROWS = 10  # how firmly a rare category is drawn to the overall attack share
 
 
 @parameters
 class SVMRFESelector(Selector):
-    """SVM-RFE, doi:10.1023/A:1012487302797: scikit-learn's `RFE(LinearSVC())` on min-max scales.
+    """SVM-RFE: scikit-learn's `RFE(LinearSVC())` on min-max scales.
 
     It keeps `max_features`; by default half the features, at most 32. Of equal weights, the later
     column goes first. After `fit`, `ranking_` is 1 for the kept features and rises for those that
@@ -42,10 +44,9 @@ class SVMRFESelector(Selector):
         space = self.space(data, half_of(data))
         candidates = screen(data, space, max(self.max_candidates, space.max_size), run.n_jobs)
         data, space = candidates.data, candidates.space
+        terms = unit_terms(data, run.n_jobs)
         with serial_blas:
-            stages = eliminate(
-                unit_terms(data, run.n_jobs), data.y, self.C, space.required, run.n_jobs
-            )
+            stages = eliminate(terms, data.y, self.C, space.required, run.rng(), run.n_jobs)
             order = next(stage for stage in stages if stage.n_left <= space.max_size).order
         mask = space.fill(order)
         ranks = np.ones(data.n_features, np.int64)
@@ -86,7 +87,12 @@ def unit_terms(data: Dataset, n_jobs: int | None) -> np.ndarray:
 
 
 def eliminate(
-    terms: np.ndarray, y: np.ndarray, C: float, required: np.ndarray, n_jobs: int | None = 1
+    terms: np.ndarray,
+    y: np.ndarray,
+    C: float,
+    required: np.ndarray,
+    rng: np.random.Generator,
+    n_jobs: int | None = 1,
 ) -> Iterator[Stage]:
     """Fit, drop the lightest feature, and so on down to one. `terms` is used up.
 
@@ -97,13 +103,15 @@ def eliminate(
     n_features, n_classes = len(terms) - 1, y.max() + 1
     costs, penalty = np.full(len(y), C), np.eye(len(terms)) / 2
     targets = [1] if n_classes == 2 else range(n_classes)
+    if len(y) * len(targets) > _MAX_ROWS:
+        rows, stands_for = even_sample(y, max(_MAX_ROWS // len(targets), 2 * n_classes), rng)
+        terms, y, costs = terms.take(rows, axis=1), y[rows], C * stands_for
     machines = [SquaredHinge(y == target, costs, penalty) for target in targets]
     left, gone = np.arange(n_features), np.empty(0, np.int64)
     while len(left):
-        in_use = terms[: 1 + len(left)].T
+        solve = partial(SquaredHinge.solve, terms=terms[: 1 + len(left)].T)
         weights = np.zeros((len(machines), 1 + n_features))
-        solved = thread_map(lambda machine, terms=in_use: machine.solve(terms), machines, n_jobs)  # type: ignore[misc]
-        weights[:, np.r_[0, 1 + left]] = solved
+        weights[:, np.r_[0, 1 + left]] = thread_map(solve, machines, n_jobs)
         sizes = np.linalg.norm(weights[:, 1 + left], axis=0)
         sizes = np.round(sizes / (sizes.max() or 1), 8)  # so that rounding breaks no tie
         order = np.lexsort((left, -sizes, ~required[left]))

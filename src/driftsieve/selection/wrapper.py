@@ -74,7 +74,6 @@ class WrapperSelector(CFSSelector):
             return super()._search(data, space, run)
         cv = default_folds(self.cv, 5, data)
         scorer = run.scorer(data, model=self.model, n_trees=self.n_trees, cv=cv, metric=self.metric)
-
         mask = run.search(self._steps(space, run), scorer)
         self.merit_ = float(scorer.score(mask).mean())
         return mask
