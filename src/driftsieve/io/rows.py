@@ -115,7 +115,10 @@ class RowParser:
         if all(n_nulls) and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
             return True
         # Only a column that is not text would have stumbled over another header.
-        return bool(self._header) and all(self._schema[name] == pl.String for name in self._wanted)
+        if not self._header or any(self._schema[name] != pl.String for name in self._wanted):
+            return False
+        firsts = frame.to_series(0).str.strip_chars().str.to_lowercase()
+        return firsts.is_in([cell.decode(errors="replace") for cell in self._header]).any()
 
     def _check(self, block: Block, more_is_waiting: bool) -> _Checked:
         width, rows, lines = len(self._names), [], []

@@ -21,7 +21,10 @@ _BLOCK = 2048
 
 @dataclass(frozen=True)
 class Linear(Learner):
-    """Several classes are each fitted against the rest."""
+    """Several classes are each fitted against the rest.
+
+    Copies of a row count by their root: a sample seen a hundred times is not a hundred witnesses.
+    """
 
     ridge: float = 1.0
 
@@ -29,6 +32,7 @@ class Linear(Learner):
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> LinearModel:
         design = Design.fit(data.matrix)
         rows, counts = distinct_rows(data)
+        counts = np.sqrt(counts)
         terms, y = with_intercept(design.terms(data.matrix.take_rows(rows))), data.y[rows]
         targets = [1] if data.n_classes == 2 else range(data.n_classes)
         fitted = np.array(

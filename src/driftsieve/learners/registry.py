@@ -16,7 +16,7 @@ from driftsieve.learners.two_stage import TwoStage
 
 # What `--model auto` chooses between.
 BLENDS: dict[str, Learner] = {
-    "linear+forest": TwoStage(Blend((Linear(), Forest()), (1 / 3, 2 / 3)), Forest()),
+    "linear+forest": TwoStage(Blend((Linear(), Forest()), (0.5, 0.5)), Forest()),
     "boosted+forest": TwoStage(Blend((Boosted(), Forest()), (0.5, 0.5)), Forest()),
 }
 
@@ -27,6 +27,7 @@ LEARNERS: dict[str, Callable[[int], Learner]] = {
     "linear": lambda _: TwoStage(Linear(), Linear()),
     "boosted": lambda _: TwoStage(Boosted(), Boosted(n_rounds=25, learning_rate=0.3)),
     "svm": lambda _: TwoStage(SVM(), Linear()),
+    "linear-svm": lambda _: TwoStage(SVM(kernel="linear"), Linear()),
 }
 
 

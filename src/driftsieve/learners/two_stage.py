@@ -10,6 +10,8 @@ from driftsieve.learners.base import FoldPredictor, Learner, Prediction
 from driftsieve.models.base import Model
 from driftsieve.models.composite import TwoStageModel
 
+_USUAL_CLASS, _MOST_REPEATS = 2000, 50
+
 
 @dataclass(frozen=True)
 class TwoStage(Learner):
@@ -29,10 +31,22 @@ class TwoStage(Learner):
             benign=0,
         )
         return TwoStageModel(
-            self.detect.fit(data.against_rest(data.is_attack), seed, n_jobs),
+            self.detect.fit(_sides(data), seed, n_jobs),
             self.name.fit(attacks, seed, n_jobs),
             data.benign,
         )
+
+
+def _sides(data: Dataset) -> Dataset:
+    """Attack against benign, with rare attack classes repeated so that floods do not drown them."""
+    counts = np.delete(data.class_counts, data.benign)
+    usual = min(counts[counts > 0].mean(), _USUAL_CLASS)
+    repeats = np.clip(usual // np.maximum(data.class_counts, 1), 1, _MOST_REPEATS).astype(np.int64)
+    repeats[data.benign] = 1
+    sides = data.against_rest(data.is_attack)
+    if (repeats[data.class_counts > 0] == 1).all():
+        return sides
+    return sides.take_rows(np.repeat(np.arange(data.n_rows), repeats[data.y]))
 
 
 @dataclass(frozen=True)

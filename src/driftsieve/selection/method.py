@@ -3,8 +3,10 @@
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeVar, dataclass_transform
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from types import NoneType
+from typing import Any, TypeVar, dataclass_transform, get_args
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -165,12 +167,14 @@ class Method(TableEstimator):
         return prices
 
     def _at_least(self, least: float, *names: str) -> None:
+        kinds = {each.name: each.type for each in fields(self)}
         for name in names:
-            value = getattr(self, name)
-            if value is not None and not (
-                isinstance(value, int | float | np.number) and value >= least
-            ):
-                raise InputError(f"{name} must be a number of at least {least}, not {value!r}")
+            value, is_whole = getattr(self, name), kinds[name] in (int, int | None)
+            if value is None and NoneType in get_args(kinds[name]):
+                continue
+            if not (isinstance(value, Integral if is_whole else Real) and value >= least):  # type: ignore[operator]
+                kind = "a whole number" if is_whole else "a number"
+                raise InputError(f"{name} must be {kind} of at least {least}, not {value!r}")
 
     def _are_chances(self, *names: str) -> None:
         self._at_least(0, *names)
@@ -182,6 +186,6 @@ class Method(TableEstimator):
 def _positions(wanted: Any, names: np.ndarray) -> np.ndarray:
     if isinstance(wanted, str):
         return np.flatnonzero(np.isin(names, expand_columns([wanted], names.tolist())))
-    if not -len(names) <= wanted < len(names):
-        raise InputError(f"there is no feature {wanted}; there are {len(names)}")
+    if not (isinstance(wanted, int | np.integer) and -len(names) <= wanted < len(names)):
+        raise InputError(f"there is no feature {wanted!r}; there are {len(names)}")
     return np.array([wanted])

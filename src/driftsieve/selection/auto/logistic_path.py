@@ -25,7 +25,7 @@ _HOPELESS = 2.0  # a score test below this is not worth a step
 
 
 def row_weights(data: Dataset, copies: np.ndarray) -> np.ndarray:
-    """Of mean 1. Copies and large attack classes count by their root; recent rows count more."""
+    """Of mean 1. Copies and attack classes count by their root; recent rows count more."""
     weights = np.sqrt(copies / np.where(data.is_attack, data.class_counts[data.y], 1))
     for side, share in ((data.is_attack, _ATTACK_WEIGHT), (~data.is_attack, 1 - _ATTACK_WEIGHT)):
         if data.time is not None:
@@ -123,7 +123,7 @@ class LogisticPath:
         self._loss = self._weights @ losses + penalties @ fitted**2 / 2
 
     def _score_tests(self) -> np.ndarray:
-        """Twice the fall in loss that each feature promises, less what its extra terms would fake."""
+        """Twice the fall in loss that each feature promises, less 1 for each extra term."""
         curvatures = self._curvatures.astype(np.float32)
         probes = np.vstack([self._held_terms * curvatures, self._residuals], dtype=np.float32)
         products = probes @ self._terms.T

@@ -1,5 +1,7 @@
 """`--model auto`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
@@ -8,7 +10,7 @@ from driftsieve.learners.forest import Forest
 from driftsieve.learners.linear import Linear
 from driftsieve.learners.registry import BLENDS
 from driftsieve.learners.two_stage import Detection
-from driftsieve.selection.auto.trial import LOW_ALARM_DETECTION, Sample, usual_folds
+from driftsieve.selection.auto.trial import CURVE_METRICS, Sample, misses, usual_folds
 from driftsieve.selection.run import Run
 
 _CLEARLY_FEWER = 0.6
@@ -23,9 +25,12 @@ def choose_learner(data: Dataset, run: Run) -> Learner:
     rows = Sample.of(data, run.rng()).data
     folds, everything = usual_folds(rows, run.seed), np.ones(rows.n_features, bool)
 
-    def misses(learner: Learner) -> float:
-        scorer = run.scorer(rows, model=Detection(learner), cv=folds, metric=LOW_ALARM_DETECTION)
-        return 1 - np.nan_to_num(scorer.score(everything)[0])
-
-    is_curved = misses(Forest(32)) < _CLEARLY_FEWER * misses(Linear())
+    forest, linear = (
+        run.scorer(rows, model=Detection(learner), cv=folds, metric=CURVE_METRICS)
+        for learner in (Forest(32), Linear())
+    )
+    quiet = replace(run, checkpoint=None)  # these are no subsets, to be counted or saved
+    is_curved = misses(forest, everything, quiet) < _CLEARLY_FEWER * misses(
+        linear, everything, quiet
+    )
     return BLENDS["boosted+forest" if is_curved else "linear+forest"]

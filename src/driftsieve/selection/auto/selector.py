@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.errors import listing, notes
+from driftsieve.data.splits import Fold
+from driftsieve.learners.base import Learner
 from driftsieve.learners.forest import Forest
 from driftsieve.learners.linear import Linear
 from driftsieve.learners.two_stage import Detection
@@ -15,12 +16,14 @@ from driftsieve.parallel import serial_blas
 from driftsieve.scoring.scorer import SubsetScorer
 from driftsieve.search.elimination import eliminate
 from driftsieve.search.space import Space
+from driftsieve.selection.auto.curve import trace_curve
 from driftsieve.selection.auto.fading import fading_features
 from driftsieve.selection.auto.logistic_path import LogisticPath, row_weights
 from driftsieve.selection.auto.trial import (
     CURVE_METRICS,
     LOW_ALARM_DETECTION,
     Sample,
+    misses,
     novelty_folds,
     usual_folds,
 )
@@ -30,9 +33,7 @@ from driftsieve.selection.method import parameters
 from driftsieve.selection.run import Run
 
 _POOL = 2000  # of a wider table, the features of highest information gain
-_SEARCH_FOREST = Detection(Forest(16))
 _CLEARLY_FEWER = 0.75  # the share of the linear model's misses that makes a forest the better judge
-_TOLERANCE = 0.02  # of the best subset's misses: a smaller loss is no loss
 
 
 @parameters
@@ -69,7 +70,7 @@ class DriftSelector(Selector):
         return best if best.any() else nothing_informative(space)
 
     def _improvements(self, data: Dataset, space: Space, run: Run) -> Iterator[np.ndarray]:
-        """Better and better masks, so that there is one to keep whenever the search is stopped."""
+        """Better and better masks, so that there is one to keep whenever the search stops."""
         sample = Sample.of(data, run.rng())
         if sample.is_thinned:
             run.searched_rows = sample.data.n_rows
@@ -89,26 +90,29 @@ class DriftSelector(Selector):
         if not run.clock.remaining:
             return
 
-        folds = usual_folds(rows, run.seed)
-        judge = run.scorer(rows, model=Detection(Linear()), cv=folds, metric=CURVE_METRICS)
-        importances = Forest(32).importances(
-            rows.against_rest(rows.is_attack), run.seed, run.n_jobs
-        )
-        forest = run.scorer(rows, model=_SEARCH_FOREST, cv=folds, metric=LOW_ALARM_DETECTION)
+        folds, rng = usual_folds(rows, run.seed), run.rng()
+
+        def scorer(learner: Learner, cv: list[Fold], metric: Any = CURVE_METRICS) -> SubsetScorer:
+            return run.scorer(rows, model=Detection(learner), cv=cv, metric=metric)
+
+        sides = rows.against_rest(rows.is_attack)
+        importances = Forest(32).importances(sides, run.seed, run.n_jobs)
         forest_best = room.fill(falling(importances))
-        linear_misses = 1 - np.nan_to_num(run.measure(judge, linear_best)[0, :, 0]).mean()
-        forest_misses = 1 - np.nan_to_num(run.measure(forest, forest_best)).mean()
-        self.misses_ = (linear_misses, forest_misses)
-        if forest_misses < _CLEARLY_FEWER * linear_misses:
+        judges, forest = [scorer(Linear(), folds)], scorer(Forest(48), folds)
+        if misses(forest, forest_best, run) < _CLEARLY_FEWER * misses(judges[0], linear_best, run):
             yield whole(forest_best)
-            folds = novelty_folds(rows, folds)
-            forest = run.scorer(rows, model=_SEARCH_FOREST, cv=folds, metric=LOW_ALARM_DETECTION)
-            ranking = _rank_by_forest(forest, room, importances, linear_best | start[pool], run)
+            guide = scorer(
+                Forest(12), novelty_folds(rows, folds, rng) or folds, LOW_ALARM_DETECTION
+            )
+            ranking = _rank_by_forest(guide, room, importances, linear_best | start[pool], run)
             ranking = ranking[room.fill(ranking)[ranking]]
-            judge = run.scorer(rows, model=Detection(Forest(48)), cv=folds, metric=CURVE_METRICS)
             yield whole(room.fill(ranking))
-        if len(ranking) and run.clock.remaining:
-            size = self._trace_curve(judge, ranking, room, run)
+            unseen = novelty_folds(
+                rows, folds, rng
+            )  # dealt anew: the ranking is fitted to the last
+            judges = [forest, scorer(Forest(24), unseen)] if unseen else [forest]
+        if len(ranking):
+            size, self.curve_ = trace_curve(judges, ranking, room, run)
             yield whole(room.fill(ranking[:size]))
 
     def _pool(self, data: Dataset, space: Space, ranking: np.ndarray, run: Run) -> np.ndarray:
@@ -120,38 +124,7 @@ class DriftSelector(Selector):
         if is_fading.all() or not is_fading.any():
             return pool
         self.fading_[pool[is_fading]] = True
-        notes.debug("fading with time: %s", listing(data.names[self.fading_]))
         return pool[~is_fading]
-
-    def _trace_curve(self, judge: SubsetScorer, ranking: np.ndarray, space: Space, run: Run) -> int:
-        """Fill `curve_`. Returns the smallest size that is shown to be as good as the best."""
-        sizes = np.arange(max(1, space.required.sum()), len(ranking) + 1)
-        masks = np.array([np.isin(np.arange(space.n_features), ranking[:size]) for size in sizes])
-        for some in np.array_split(masks, -(-len(masks) // 4)):
-            if run.clock.remaining:
-                run.measure(judge, some)
-        if not run.clock.remaining:
-            return len(ranking)
-        figures = np.nan_to_num(judge.fold_scores(masks))
-        quality = figures[..., 0]
-        best = quality.mean(axis=1).argmax()
-        losses = quality[best] - quality
-        noise = losses.std(axis=1) / np.sqrt(max(1, losses.shape[1] - 1))
-        is_as_good = losses.mean(axis=1) + noise <= _TOLERANCE * (1 - quality[best].mean()) + 1e-4
-        chosen = int(sizes[is_as_good.argmax()])
-        self.curve_ = [
-            {
-                "size": int(size),
-                "added": str(judge.bench.data.names[ranking[size - 1]]),
-                "cost": float(space.costs[mask].sum()),
-                "quality": float(figure[:, 0].mean()),
-                "spread": float(figure[:, 0].std()),
-                "detection_at_1_percent": float(figure[:, 1].mean()),
-                "chosen": bool(size == chosen),
-            }
-            for size, mask, figure in zip(sizes, masks, figures, strict=True)
-        ]
-        return chosen
 
 
 def _rank_by_forest(

@@ -8,9 +8,11 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold, make_folds
 from driftsieve.learners.linear import distinct_rows
 from driftsieve.scoring.metrics import Metric, Outcome, detection_at
+from driftsieve.scoring.scorer import SubsetScorer
 from driftsieve.selection.base import default_folds
+from driftsieve.selection.run import Run
 
-MOST_BENIGN, MOST_ATTACKS = 20_000, 8_000
+MOST_BENIGN, MOST_ATTACKS = 20_000, 6_000
 _LOWEST_RATE = 0.001
 _MOST_DEDUPLICATED = 500_000
 
@@ -63,19 +65,27 @@ def usual_folds(data: Dataset, seed: int) -> list[Fold]:
     return make_folds(data, default_folds(None, 3, data), seed)
 
 
-def novelty_folds(data: Dataset, folds: list[Fold]) -> list[Fold]:
-    """Where neither time nor groups bring anything new, each fold also hides some attack classes."""
-    attacks = [k for k in np.argsort(-data.class_counts, kind="stable") if k != data.benign]
-    attacks = [k for k in attacks if data.class_counts[k]]
+def novelty_folds(data: Dataset, folds: list[Fold], rng: np.random.Generator) -> list[Fold]:
+    """The folds again, each with some attack classes moved whole to its test rows.
+
+    None where time or groups already bring new attacks, or there are too few classes. The classes
+    are dealt twice, since much depends on which are hidden together.
+    """
+    attacks = np.unique(data.y[data.is_attack])
     if data.time is not None or data.groups is not None or len(attacks) < len(folds):
-        return folds
+        return []
     hidden = []
-    for place, (train, test) in enumerate(folds):
-        is_hidden = np.isin(data.y[train], attacks[place :: len(folds)])
-        keeps_attacks = data.is_attack[train[~is_hidden]].any()
-        is_hidden &= keeps_attacks
-        hidden.append(Fold(train[~is_hidden], np.concatenate([test, train[is_hidden]])))
+    for dealt in (rng.permutation(attacks), rng.permutation(attacks)):
+        for place, (train, test) in enumerate(folds):
+            is_hidden = np.isin(data.y[train], dealt[place :: len(folds)])
+            if data.is_attack[train[~is_hidden]].any():
+                hidden.append(Fold(train[~is_hidden], np.concatenate([test, train[is_hidden]])))
     return hidden
+
+
+def misses(scorer: SubsetScorer, mask: np.ndarray, run: Run) -> float:
+    """What the subset leaves undetected, by a scorer of `CURVE_METRICS`."""
+    return float(1 - np.nan_to_num(run.measure(scorer, mask)[0, :, 0]).mean())
 
 
 def _low_alarm_detection(outcome: Outcome) -> float:
