@@ -67,6 +67,16 @@ def test_a_few_new_rows_are_compared_after_the_old_training_ends(old, first_year
     assert "from 2023-10" in contest.rows
 
 
+@pytest.mark.parametrize("dropped", [[], ["seen"]])
+def test_a_few_new_rows_outweigh_as_many_old_ones(old, first_year, table, dropped):
+    rows = pl.concat([first_year, table[-40:]]).drop(dropped)
+    settings = {"method": "all", "model": "linear", "false_alarm_rate": None, "ignore": []}
+    plain = ds.fit(rows, label="verdict", time=None if dropped else "seen", **settings)
+    updated = ds.update(old, rows, max_features=None, **settings)
+    future = table[-1500:-40]
+    assert ds.evaluate(updated, future).alerts.f1 > ds.evaluate(plain, future).alerts.f1 + 0.05
+
+
 def test_without_later_rows_only_those_new_to_the_old_detector_count(old, first_year, table):
     assert ds.update(old, first_year).fit_result.contest is None
     unlabelled = table[:40].with_columns(verdict=pl.lit("unknown"))

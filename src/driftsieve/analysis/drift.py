@@ -162,7 +162,8 @@ class _Watch:
             (round(held_out * self._n_held_out), self._n_held_out),
         )
         sides = {count * n_old > old * n_rows for old, n_old in baselines}
-        return len(sides) == 1 and all(self._test.differs(*old, count, n_rows) for old in baselines)
+        differ = (self._test.differs(old, n_old, count, n_rows) for old, n_old in baselines)
+        return len(sides) == 1 and all(differ)
 
 
 def _rated(alert: np.ndarray, credibility: np.ndarray) -> list[np.ndarray]:

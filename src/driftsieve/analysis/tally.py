@@ -5,15 +5,15 @@ import polars as pl
 
 from driftsieve.scoring.metrics import Curve
 
-MAX_LINES = 1_000_000
+MAX_LINES = 500_000
 _MANTISSA_BITS, _FIRST_ROUNDING = 52, 16
 
 
 class Tally:
     """How many rows share each combination of values, of which one is `score`.
 
-    Past MAX_LINES combinations the scores lose their last digits. That touches only the curves,
-    since whether a row alerted is a value of its own.
+    Up to MAX_LINES rows it is exact. Beyond, scores may lose their last digits. That touches only
+    the curves, since whether a row alerted is a value of its own.
     """
 
     def __init__(self) -> None:

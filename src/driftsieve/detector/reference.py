@@ -154,7 +154,7 @@ def _commonest(categories: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 def _edges(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Edges halfway between distinct values, so that rounding moves no common value across one."""
-    reach = np.diff(values) / 2 if len(values) > 1 else np.float32([0.5])
+    reach = np.diff(values) / 2 if len(values) > 1 else np.array([0.5], np.float32)
     below = np.r_[values[0] - reach[0], values[1:] - reach[: len(values) - 1]]
     above_all = max(values[-1] + reach[-1], np.nextafter(values[-1], NO_MARK))
     shares = counts / counts.sum()

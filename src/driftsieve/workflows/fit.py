@@ -64,11 +64,13 @@ def fit_prepared(
     options: Options,
     false_alarm_rate: float | None,
     plan: Callable[[Dataset, np.ndarray], Trial] = plan_trial,
+    repeats: np.ndarray | None = None,
 ) -> Detector:
     """Without a time column, one set of held-out rows gives the threshold and the figures.
 
     With one, the figures have to come from the latest rows, but those are the rows that a detector
     most needs. So the method runs twice: on the past, to be judged, and then on all periods.
+    `repeats` says how many times each row counts in training.
     """
     data = prepared.data
     require_rows(data, MIN_ROWS, "folds and held-out rows")
@@ -101,15 +103,23 @@ def fit_prepared(
         outcomes = data.y[tested][rows], verdicts.predicted[rows], verdicts.score[rows]
         return Evaluation.of(data.classes.tolist(), data.benign, *outcomes)
 
+    def repeated(rows: Dataset, is_left_out: np.ndarray) -> Dataset:
+        if repeats is None:
+            return rows
+        return rows.take_rows(np.repeat(np.arange(rows.n_rows), repeats[~is_left_out]))
+
     trial = plan(data, is_calibration)
     tested = np.concatenate([test for _, test in trial.tests])
+    is_tested = np.bincount(tested, minlength=data.n_rows) > 0
+    trial = replace(trial, training=repeated(trial.training, is_calibration | is_tested))
     deadline = run.clock.deadline
     if data.time is not None:
         run.clock.deadline = time.monotonic() + 0.4 * run.clock.remaining
     tried = final = train(method, options.model, trial.training, run)
     run.clock.deadline = deadline
     if data.time is not None and not run.clock.interrupted:
-        final = train(method, options.model, data.take_rows(np.flatnonzero(~is_calibration)), run)
+        rows = data.take_rows(np.flatnonzero(~is_calibration))
+        final = train(method, options.model, repeated(rows, is_calibration), run)
     cut_short = any(search.cut_short for search in run.searches)
     if cut_short:
         notes.warning("the search was cut short; the features are the best found by then")

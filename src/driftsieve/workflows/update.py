@@ -11,6 +11,7 @@ from driftsieve.analysis.figures import Evaluation
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.frames import to_table
 from driftsieve.data.labels import UNLABELLED, class_key, read_labels
+from driftsieve.data.matrix import Matrix
 from driftsieve.data.splits import require_time_cuts
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import NEW
@@ -20,8 +21,10 @@ from driftsieve.workflows.fit import FitResult, fit_prepared
 from driftsieve.workflows.held_out import HELD_OUT_SHARE, Trial, plan_trial, trial_from
 from driftsieve.workflows.methods import make_method
 from driftsieve.workflows.options import Options
-from driftsieve.workflows.prepare import Prepared, prepare
+from driftsieve.workflows.prepare import prepare
 from driftsieve.workflows.recipe import for_columns, read_recipe
+
+_MOST_REPEATS, _OLD_PER_NEW = 10, 4
 
 
 @dataclass(frozen=True)
@@ -76,14 +79,16 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     method = make_method(options, prepared)
     if "start_from" in method.get_params(deep=False):
         method.set_params(start_from=list(present.values()))
+    matrix = _as_old_sees(detector, table, prepared.roles.label)
     end = _end_of_training(detector, prepared.data)
+    is_new = _is_new(detector, prepared.data, matrix, end)
     plan = plan_trial if end is None else partial(_plan_after, end)
-    new = fit_prepared(prepared, method, options, false_alarm_rate, plan)
+    new = fit_prepared(prepared, method, options, false_alarm_rate, plan, _repeats(is_new))
     result = UpdateResult(
         **vars(new.fit_result),
         added=[name for name in new.features if name not in present.values()],
         removed=[name for name in detector.features if present.get(name) not in new.features],
-        contest=_contest(detector, table, prepared, new.fit_result, are_later=end is not None),
+        contest=matrix and _contest(detector, matrix, prepared.data, is_new, new.fit_result),
     )
     return replace(new, fit_result=result)
 
@@ -119,28 +124,48 @@ def _plan_after(end: int, data: Dataset, is_calibration: np.ndarray) -> Trial:
     return trial_from(data, is_calibration, max(int(later[len(later) // 2]), *usual))
 
 
-def _contest(
-    old: Detector, table: pl.DataFrame, prepared: Prepared, result: FitResult, are_later: bool
-) -> Contest | None:
-    """On the new detector's held-out rows, less any that the old one may have been fitted on."""
-    data, label = prepared.data, prepared.roles.label
-    labelled = np.flatnonzero(read_labels(table[label]).codes != UNLABELLED)
-    rows, words = table[labelled[result.tested]], result.held_out_rows
+def _as_old_sees(detector: Detector, table: pl.DataFrame, label: str) -> Matrix | None:
+    """The labelled rows in the detector's features, unless those are gone or have changed type."""
     try:
-        matrix = old.encoder.encode(rows)
+        matrix = detector.encoder.encode(table)
     except InputError as error:
         notes.warning("the old detector cannot be compared: %s", error)
         return None
-    is_fair = np.ones(rows.height, bool)
-    if not are_later and old.reference:
-        is_fair = old.reference.rows.look_up(matrix) == NEW
-        words = f"the {is_fair.sum():,} rows that are new to the old detector, among {words}"
-    if not is_fair.any():
+    return matrix.take_rows(np.flatnonzero(read_labels(table[label]).codes != UNLABELLED))
+
+
+def _is_new(
+    detector: Detector, data: Dataset, matrix: Matrix | None, end: int | None
+) -> np.ndarray:
+    """Bool [rows]: later than the detector's training rows, or else unlike each of them."""
+    if end is not None and data.time is not None:
+        return data.time > end
+    if matrix is None or detector.reference is None:
+        return np.ones(data.n_rows, bool)
+    return detector.reference.rows.look_up(matrix) == NEW
+
+
+def _repeats(is_new: np.ndarray) -> np.ndarray | None:
+    """A few new rows would be drowned by the old ones, so each counts several times."""
+    n_new = int(is_new.sum())
+    times = min(_MOST_REPEATS, (len(is_new) - n_new) // (_OLD_PER_NEW * n_new)) if n_new else 1
+    return np.where(is_new, times, 1) if times > 1 else None
+
+
+def _contest(
+    old: Detector, matrix: Matrix, data: Dataset, is_new: np.ndarray, result: FitResult
+) -> Contest | None:
+    """On the new detector's held-out rows, less any that the old one may have been fitted on."""
+    is_fair, words = is_new[result.tested], result.held_out_rows
+    rows, new = result.tested[is_fair], result.outcomes
+    if not len(rows):
         notes.warning("the old detector cannot be compared: it was fitted on all the held-out rows")
         return None
-    y = data.y[result.tested][is_fair] != data.benign
-    verdicts = old.judge(matrix), result.outcomes
+    if not is_fair.all():
+        words = f"the {len(rows):,} rows that are new to the old detector, among {words}"
+    verdicts, is_attack = old.judge(matrix.take_rows(rows)), data.is_attack[rows]
     return Contest(
         words,
-        *(Evaluation.of_alerts(y, each.alert[is_fair], each.score[is_fair]) for each in verdicts),
+        Evaluation.of_alerts(is_attack, verdicts.alert, verdicts.score),
+        Evaluation.of_alerts(is_attack, new.alert[is_fair], new.score[is_fair]),
     )
