@@ -81,6 +81,10 @@ class Dataset:
     def take_columns(self, columns: np.ndarray) -> "Dataset":
         return replace(self, matrix=self.matrix.take_columns(columns), names=self.names[columns])
 
+    def sides(self) -> "Dataset":
+        """The same rows as attack against benign."""
+        return self if self.n_classes == 2 else self.against_rest(self.is_attack)
+
     def against_rest(self, is_target: np.ndarray) -> "Dataset":
         """The same rows as two classes: 1 where `is_target`, and 0, taken as benign, elsewhere."""
         return replace(self, y=is_target.astype(np.int32), classes=np.arange(2), benign=0)

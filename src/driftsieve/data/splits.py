@@ -25,8 +25,6 @@ class Fold(NamedTuple):
 def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     """Folds from a count, a scikit-learn splitter, or (train, test) pairs, which are read once."""
     if isinstance(cv, int | np.integer):
-        if cv < 2 and (data.time is None or cv < 1):
-            raise InputError(f"{cv} is too few folds; at least 2 are needed")
         return random_folds(data, int(cv), seed) if data.time is None else time_folds(data, int(cv))
     if hasattr(cv, "split"):
         cv = cv.split(data.matrix.values, data.y, data.groups)
@@ -38,6 +36,8 @@ def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
 
 
 def random_folds(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
+    if n_folds < 2:
+        raise InputError(f"{n_folds} is too few folds; at least 2 are needed")
     require_rows(data, n_folds, f"{n_folds} folds")
     parts = deal(data, [1 / n_folds] * n_folds, seed)
     return [_fold(parts == part) for part in range(n_folds)]
@@ -49,6 +49,8 @@ def time_folds(data: Dataset, n_folds: int) -> list[Fold]:
     A period that lacks benign or attack rows is joined to the next, so there may be fewer folds.
     """
     assert data.time is not None
+    if n_folds < 1:
+        raise InputError(f"{n_folds} is too few folds; at least 1 is needed")
     require_rows(data, n_folds + 1, f"{n_folds} past-to-future folds")
     cuts = require_time_cuts(data, np.arange(1, n_folds + 1) / (n_folds + 1))
     periods = np.searchsorted(cuts, data.time, side="right")

@@ -351,9 +351,8 @@ def grow_trees(
                 left_totals = work.pending_totals[index(top + 1)]
                 for label in range(n_classes):
                     left_totals[label] = 0
-                n_left_classes = n_right_classes = n_left = squares_left = squares_right = (
-                    squares
-                ) = 0
+                n_left_classes = n_right_classes = 0
+                n_left = squares_left = squares_right = squares = 0
                 for i in range(n_present):
                     label = present[i]
                     left = left_totals[index(label)] = work.best_left[i]

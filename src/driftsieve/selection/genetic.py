@@ -1,10 +1,12 @@
 """Imbalance-aware genetic selection."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.splits import random_folds
 from driftsieve.errors import no_such
 from driftsieve.search.genetic import Bits, Indices, genetic
 from driftsieve.selection.base import Selector, default_folds
@@ -22,8 +24,9 @@ class GeneticSelector(Selector):
         A bit per feature, or exactly `max_features` (by default 8) distinct features. By default
         the second if `max_features` is given.
     model, n_trees, cv, metric
-        As in `SubsetScorer`. The default metric is our stand-in for the paper's lost formula;
-        `accuracy` gives the paper's wrapper-DR baseline. Three folds by default.
+        As in `SubsetScorer`; three folds by default. The paper's fitness formula is lost. The
+        default is its imbalance-aware measure of results, `ets`; `fitness` is our stand-in for
+        the formula, and `accuracy` gives its wrapper-DR baseline.
     crossover, mutation, elitism
         The chance per pair, the chance per member, and the share of members that survive.
     patience : int
@@ -33,7 +36,7 @@ class GeneticSelector(Selector):
     model: Any = "naive-bayes"
     n_trees: int = 100
     cv: Any = None
-    metric: Any = "fitness"
+    metric: Any = "ets"
     encoding: str | None = None
     population_size: int = 100
     generations: int = 100
@@ -60,6 +63,11 @@ class GeneticSelector(Selector):
             self.elitism,
             self.patience,
         )
+        if self.metric in ("ets", "fitness"):  # the paper's task: attack against benign
+            data = data.sides()
         cv = default_folds(self.cv, 3, data)
+        if self.model == "naive-bayes" and isinstance(cv, int) and data.time is data.groups is None:
+            # It cannot memorise a row, and keeping copies together would leave whole floods unseen.
+            cv = random_folds(replace(data, groups=np.arange(data.n_rows)), cv, run.seed)
         scorer = run.scorer(data, model=self.model, n_trees=self.n_trees, cv=cv, metric=self.metric)
         return run.search(steps, scorer, self.population_size * (self.generations + 1))

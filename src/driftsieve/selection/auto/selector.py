@@ -75,7 +75,7 @@ class DriftSelector(Selector):
         if sample.is_thinned:
             run.searched_rows = sample.data.n_rows
         start = np.isin(data.names, self.start_from or ())
-        gains = information_gain(sample.data.against_rest(sample.data.is_attack), run.n_jobs)
+        gains = information_gain(sample.data.sides(), run.n_jobs)
         yield space.fill(falling(gains))
         pool = self._pool(sample.data, space, falling(gains + start), run)
         rows, room = sample.data.take_columns(pool), space.within(pool)
@@ -95,8 +95,7 @@ class DriftSelector(Selector):
         def scorer(learner: Learner, cv: list[Fold], metric: Any = CURVE_METRICS) -> SubsetScorer:
             return run.scorer(rows, model=Detection(learner), cv=cv, metric=metric)
 
-        sides = rows.against_rest(rows.is_attack)
-        importances = Forest(32).importances(sides, run.seed, run.n_jobs)
+        importances = Forest(32).importances(rows.sides(), run.seed, run.n_jobs)
         forest_best = room.fill(falling(importances))
         judges, forest = [scorer(Linear(), folds)], scorer(Forest(48), folds)
         if misses(forest, forest_best, run) < _CLEARLY_FEWER * misses(judges[0], linear_best, run):

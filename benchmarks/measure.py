@@ -1,0 +1,58 @@
+"""What the benchmarks share: timing, and the public data sets as arrays."""
+
+import os
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import driftsieve as ds
+
+FILES = {
+    "nsl-kdd": "network/nsl-kdd/KDDTrain+.txt.xz",
+    "nsl-kdd-test": "network/nsl-kdd/KDDTest+.txt.xz",
+    "unsw-nb15": "network/unsw-nb15/UNSW_NB15_testing-set.csv.xz",
+    "mlran": "malware/mlran/mlran_dated.csv.xz",
+}
+
+
+def data_folder():
+    if not os.environ.get("DRIFTSIEVE_DATA"):
+        raise SystemExit("set DRIFTSIEVE_DATA to the folder of public data sets")
+    return Path(os.environ["DRIFTSIEVE_DATA"])
+
+
+@cache
+def table(name):
+    return ds.read_table(data_folder() / FILES[name])
+
+
+def timed(work, repeats=1):
+    """The least wall-clock time of some runs, and the last one's result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), result
+
+
+def as_numbers(features, dtype=np.float64):
+    """Text as integer codes, which every peer takes."""
+    return (
+        features.with_columns(pl.col(pl.String).rank("dense").fill_null(0)).to_numpy().astype(dtype)
+    )
+
+
+def arrays(name):
+    """NSL-KDD and MLRan as attack against benign; UNSW-NB15 with its ten classes."""
+    rows = table(name)
+    if name == "unsw-nb15":
+        features, y = rows.drop("id", "label", "attack_cat"), rows["attack_cat"].rank("dense") - 1
+    elif name == "mlran":
+        features, y = rows[:, 4:], rows["label"] == "ransomware"
+    else:
+        features, y = rows[:, :41], rows["label"] != "normal"
+    return np.ascontiguousarray(as_numbers(features, np.float32)), y.to_numpy().astype(np.int64)
