@@ -53,6 +53,28 @@ def test_mean_and_z_agree_with_a_plain_loop(table):
             assert z == pytest.approx(change / np.hypot(past.std(ddof=0), change / 10), abs=1e-4)
 
 
+@given(tables)
+def test_the_settled_past_agrees_with_a_plain_loop(table):
+    found = history(table).drop_nulls("user")
+    for user, day, x, *features in found.select(
+        "user", "day", "x", "x:peak", "x:spread", "x:rarity"
+    ).rows():
+        past = table.filter(pl.col("user") == user, pl.col("day") < day)
+        days = past["day"].unique().sort()
+        is_settled = pl.col("day").is_in(days[: (len(days) + 1) // 2].to_list())
+        settled = past.filter(is_settled, pl.col("x").is_finite())
+        tops, rarity = settled.group_by("day").max()["x"], None
+        if len(tops) and x is not None and np.isfinite(x):
+            rarity = np.log((1 + len(tops)) / (1 + (tops >= x).sum()))
+        expected = [tops.max(), settled["x"].std(ddof=0), rarity]
+        np.testing.assert_allclose(np.array(features, float), np.array(expected, float), 1e-5, 1e-4)
+
+
+def test_rarity_forgets_the_distant_past():
+    rows = history(table_of([("a", day, 9 if day in (0, 100, 400) else 1) for day in range(401)]))
+    assert rows["x:rarity"][-2:].to_list() == pytest.approx([0, np.log(251 / 2)])
+
+
 @given(tables, st.data())
 def test_a_row_sees_only_strictly_earlier_rows(table, data):
     table = table.with_columns(team=pl.lit("t"))
@@ -104,3 +126,7 @@ def test_command_names_a_missing_column(cli, put):
     arguments = ("extract", "history", path, "--time", "date", "-o", path.with_name("out.csv"))
     assert cli(*arguments, "--group", "user", "--json").json["measures"] == ["n"]
     assert "did you mean 'user'" in cli(*arguments, "--group", "users").err
+
+
+def test_rows_that_all_lack_a_group_have_no_past():
+    assert history(table_of([(None, 0, 1), (None, 1, 2)]))["x:rarity"].to_list() == [None, None]

@@ -15,11 +15,13 @@ from driftsieve.extract.common import Summary, as_table
 from driftsieve.io.names import expand_columns, require_column
 from driftsieve.io.table import Sources
 from driftsieve.io.times import parse_times
+from driftsieve.kernels.rarity import rarity
 
 # Lengths in steps. The settled past ends well before the present, so that a change which lasts
 # for weeks does not become its own baseline.
 _SETTLING_STEPS = 60
 _RECENT_STEPS = 20
+_RARITY_STEPS = 250
 _TREND_HALF_LIFE = 2
 _RATE_HALF_LIFE = 5
 
@@ -62,6 +64,7 @@ def extract_history(
         values = table[name].cast(pl.Float64)
         values = values.set(~values.is_finite().fill_null(True), None)
         features = entities.beside_past(values, _own_past()).select(**_own_features())
+        features = features.with_columns(rarity=entities.rarity(values))
         if peers:
             from_peers = peers.beside_past(values, [_moments()]).select(
                 peer_z=_departure(pl.col("value"))
@@ -114,6 +117,20 @@ class _Steps:
         gap = pl.col("time").diff().over("entity").dt.total_microseconds() / 86_400e6
         return self._steps.select(gap).to_series().gather(self._step)
 
+    def rarity(self, values: pl.Series) -> pl.Series:
+        """How seldom the last steps of each row's settled past reached its value."""
+        rows = pl.DataFrame({"step": self._step, "value": values}).drop_nulls("step")
+        tops = rows.group_by("step").max().sort("step")["value"]
+        place = pl.int_range(pl.len()).over("entity")
+        first = pl.int_range(pl.len()) - place
+        stop = first + _settled_end(place - 1) + 1
+        windows = self._steps.select(
+            start=pl.max_horizontal(first, stop - _RARITY_STEPS), stop=stop
+        )
+        starts, stops = (ends.gather(self._step).fill_null(0) for ends in windows)
+        arrays = (each.to_numpy(writable=True) for each in (values, tops, starts, stops))
+        return pl.Series(rarity(*arrays), nan_to_null=True)
+
     def beside_past(self, values: pl.Series, stages: list[dict[str, pl.Expr]]) -> pl.DataFrame:
         """Each row's `value` beside the state that `stages` had reached before its step."""
         value = pl.col("value")
@@ -148,22 +165,27 @@ def _moments() -> dict[str, pl.Expr]:
     return {"mean": origin + running_mean(offset), "spread": variance.clip(0).sqrt()}
 
 
+def _settled_end(place: pl.Expr) -> pl.Expr:
+    """The last settled step of a past that ends at `place`."""
+    return pl.max_horizontal(place - _SETTLING_STEPS, place // 2)
+
+
 def _own_past() -> list[dict[str, pl.Expr]]:
     level, top = pl.col("level"), pl.col("top")
     place = pl.int_range(pl.len())
-    settled_end = pl.max_horizontal(place - _SETTLING_STEPS, place // 2)
     is_high = top > (pl.col("mean") + pl.col("spread")).shift()
     is_new_high = (top > pl.col("settled_peak").shift()).cast(pl.Float64)
     return [
         _moments()
         | {
             "trend": _smoothed(level, _TREND_HALF_LIFE),
-            "settled_peak": top.cum_max().forward_fill().gather(settled_end),
+            "settled_peak": top.cum_max().forward_fill().gather(_settled_end(place)),
             "recent_peak": top.rolling_max(_RECENT_STEPS, min_samples=1),
         },
         {
             "new_high_rate": _smoothed(is_new_high, _RATE_HALF_LIFE),
             "calm_steps": place - pl.when(is_high).then(place).forward_fill(),
+            "settled_spread": pl.col("spread").gather(_settled_end(place)),
         },
     ]
 
@@ -175,6 +197,8 @@ def _own_features() -> dict[str, pl.Expr]:
         "mean": pl.col("mean"),
         "z": _departure(pl.col("value")),
         "trend": _departure(_blend(pl.col("trend"), value, _TREND_HALF_LIFE)),
+        "spread": pl.col("settled_spread"),
+        "peak": peak,
         "over_peak": value - peak,
         "recent_over_peak": pl.max_horizontal(value, "recent_peak") - peak,
         "new_high_rate": _blend(
