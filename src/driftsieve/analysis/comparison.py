@@ -9,6 +9,7 @@ import polars as pl
 from scipy.special import stdtrit
 
 from driftsieve.data.audit import Finding
+from driftsieve.display import Displayed
 
 CONFIDENCE = 0.95
 
@@ -62,7 +63,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Displayed):
     summaries: list[Summary]
     runs: list[FoldResult]
     metric: str  # what the differences are in

@@ -15,6 +15,7 @@ from driftsieve.analysis.shifts import Shift, ShiftTest
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import DOUBTFUL, Reference, histograms
+from driftsieve.display import Displayed
 from driftsieve.errors import InputError, notes
 from driftsieve.io.times import TIME
 
@@ -31,7 +32,7 @@ class Rates:
 
 
 @dataclass(frozen=True)
-class Drift:
+class Drift(Displayed):
     n_rows: int
     shifts: list[Shift]  # every selected feature: the moved first, most moved first
     rates: Rates

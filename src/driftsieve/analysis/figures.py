@@ -8,6 +8,7 @@ import numpy as np
 
 from driftsieve.analysis.entities import Entities
 from driftsieve.analysis.tesseract import Breach, area_under_time
+from driftsieve.display import Displayed
 from driftsieve.kernels.counts import confusion_matrix
 from driftsieve.scoring.metrics import Alerts, Curve, f1_per_class, macro_f1, ratio
 
@@ -25,7 +26,7 @@ class Overlap:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Displayed):
     classes: list[Any]  # the detector's, then any that it has never seen
     benign: int
     confusion: np.ndarray  # [true class, predicted class]

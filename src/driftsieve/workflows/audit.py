@@ -18,6 +18,7 @@ from driftsieve.data.encoding import Encoder
 from driftsieve.data.frames import to_table
 from driftsieve.data.labels import UNLABELLED, Labels, presume_benign, read_labels
 from driftsieve.data.roles import LABEL_NAMES, Roles
+from driftsieve.display import Displayed
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import match_names, nameless, require_column
 from driftsieve.io.times import parse_times
@@ -27,7 +28,7 @@ from driftsieve.workflows.prepare import choose_features
 
 
 @dataclass(frozen=True)
-class Audit:
+class Audit(Displayed):
     findings: list[Finding]  # on columns, in the table's order, and then on rows
     features: list[str]  # what `fit` would choose among
     left_out: list[str]

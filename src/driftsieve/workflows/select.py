@@ -7,6 +7,7 @@ import numpy as np
 
 from driftsieve.data.audit import Finding
 from driftsieve.data.splits import require_rows
+from driftsieve.display import Displayed
 from driftsieve.selection.base import Selector
 from driftsieve.workflows.methods import make_method, method_name, train
 from driftsieve.workflows.options import Options
@@ -16,7 +17,7 @@ MIN_ROWS = 5  # of benign rows, and of attack rows
 
 
 @dataclass(frozen=True)
-class Selection:
+class Selection(Displayed):
     features: list[str]
     method: str
     n_candidates: int

@@ -1,0 +1,89 @@
+"""Which results make which chart."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from driftsieve.analysis.figures import Evaluation
+from driftsieve.report.plot import Axis, Line, Plot
+from driftsieve.scoring.metrics import Curve
+
+_CURVE_STEPS = 150
+
+
+def roc(evaluations: Mapping[str, Evaluation]) -> Plot:
+    """The first evaluation's threshold is marked. No false alarm at all stands on the left edge."""
+    lines = []
+    for name, each in evaluations.items():
+        caught, false_alarms = _thinned(each.curve)
+        lines.append(Line(name, false_alarms / false_alarms[-1], caught / caught[-1], False))
+    alerts = next(iter(evaluations.values())).alerts
+    one_alarm = 1 / (alerts.false_alarms + alerts.quiet)
+    return Plot(
+        "Detection against false alarms (ROC)",
+        Axis.decades("false-alarm rate (log scale)", one_alarm, 1, "%"),
+        Axis.around("detection rate", [0, 1], "%"),
+        lines,
+        ("operating point", alerts.false_alarm_rate, alerts.detection_rate),
+    )
+
+
+def precision_recall(evaluations: Mapping[str, Evaluation]) -> Plot:
+    lines = []
+    for name, each in evaluations.items():
+        caught, false_alarms = (counts[1:] for counts in _thinned(each.curve))
+        lines.append(Line(name, caught / caught[-1], caught / (caught + false_alarms), False))
+    alerts = next(iter(evaluations.values())).alerts
+    return Plot(
+        "Precision against recall",
+        Axis.around("recall (detection rate)", [0, 1], "%"),
+        Axis.around("precision", [0, 1], "%"),
+        lines,
+        ("operating point", alerts.detection_rate, alerts.precision),
+    )
+
+
+def by_size(curve: Sequence[Mapping[str, Any]]) -> Plot:
+    sizes = [point["size"] for point in curve]
+    shown = {"quality": "quality", "detection_at_1_percent": "detection at 1% false alarms"}
+    lines = [Line(name, sizes, [point[key] for point in curve]) for key, name in shown.items()]
+    chosen = next(point for point in curve if point["chosen"])
+    return Plot(
+        "Quality against feature count",
+        Axis.around("features", sizes, least_step=1),
+        Axis.around("on validation folds", [line.y for line in lines], "%"),
+        lines,
+        ("chosen", chosen["size"], chosen["quality"]),
+    )
+
+
+def progress(history: Sequence[tuple[int, float]]) -> Plot:
+    proposals, merits = np.array(history).T
+    steps = np.unique(np.linspace(0, len(history) - 1, _CURVE_STEPS).astype(int))
+    merits = np.where(np.isfinite(merits), merits, np.nan)
+    return Plot(
+        "Progress of the search",
+        Axis.around("subsets proposed", [0, proposals[-1]], least_step=1),
+        Axis.around("the search's own measure", merits),
+        [Line("best so far", proposals[steps], merits[steps])],
+    )
+
+
+def over_time(
+    title: str, unit: str, periods: Mapping[str, Any], shares: Mapping[str, Sequence[float]]
+) -> Plot:
+    """A line for each of `shares`, which have a value per period."""
+    lines = [Line(name, range(len(periods)), values) for name, values in shares.items()]
+    heights = Axis.around("", np.r_[0, *shares.values()], "%")
+    return Plot(title, Axis.named(unit, list(periods)), heights, lines)
+
+
+def _thinned(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
+    """The curve's counts at a bounded number of its thresholds, dense where false alarms are few."""
+    steps = np.r_[
+        np.searchsorted(curve.caught, np.linspace(1, curve.caught[-1], _CURVE_STEPS)),
+        np.searchsorted(curve.false_alarms, np.geomspace(1, curve.false_alarms[-1], _CURVE_STEPS)),
+    ]
+    kept = np.unique(np.r_[0, steps - 1, steps, len(curve.caught)].clip(0, len(curve.caught) - 1))
+    return curve.caught[kept], curve.false_alarms[kept]
