@@ -108,13 +108,19 @@ def say_detector(detector: "Detector") -> None:
     _say_features(detector.features, training["candidates"], training["method"], _MOST_LISTED)
     benign = detector.classes[detector.benign]
     attacks = [name for name in detector.classes if name != benign]
-    say(f"Model: {training['model']}, from {training['rows']:,} rows.")
+    rows = f"{training['rows']:,} rows"
+    if training["rows"] < training["labelled_rows"]:
+        rows = f"a sample of {rows} of {training['labelled_rows']:,}, rare classes whole"
+    say(f"Model: {training['model']}, from {rows}.")
+    if training["searched_rows"]:
+        say(f"The search used {training['searched_rows']:,} distinct rows, rare classes whole.")
     say(f"Benign: {benign!r}. Attacks: {listing(attacks, 5)}.")
     aim = "attack more likely than benign" if rate is None else f"{100 * rate:g}% false alarms"
     say(f"Alerts above a score of {detector.threshold:.4g} ({aim}).")
     say()
     say(f"On {training['held_out_rows']}:")
-    everything = f"all {training['candidates']:,} features"
+    count = training["all_features_count"]
+    everything = f"{'all' if count == training['candidates'] else 'best'} {count:,} features"
     say_figures({"chosen features": training["held_out"], everything: training["all_features"]})
     say()
 

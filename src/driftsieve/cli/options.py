@@ -48,6 +48,7 @@ ROLES = READING | {
     "ignore": columns("Never a feature."),
     "use": columns("A feature, although the audit would leave it out."),
     "only": columns("Choose among these alone."),
+    "max_rows": option(int, "N", "Learn from a sample of a longer table.  [default: 1000000]"),
 }
 SEARCH = {
     "method": option(str, "NAME", "How to choose features.  [default: auto]"),

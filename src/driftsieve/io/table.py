@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,13 +23,14 @@ from driftsieve.io.names import MALFORMED, nameless
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.source import Source, open_bytes, source_name
 from driftsieve.io.times import NUMERIC_DATE, check_date_order, looks_like_times, parse_times
+from driftsieve.memory import require_memory
 
 __all__ = ["MALFORMED", "Sources", "read_batches", "read_table"]
 
 Sources = Source | Iterable[Source]
+Sift = Callable[[pl.DataFrame, int], pl.DataFrame]
 
 _REPORTS_PER_BATCH = 256
-_SURELY_FITS_BYTES = 512 << 20
 _UNSW_PARTITIONS = {82_332: ("test", "train"), 175_341: ("train", "test")}
 
 
@@ -39,6 +40,7 @@ def read_table(
     date_order: str | None = None,
     decimal: str | None = None,
     text_columns: Sequence[str] = (),
+    sift: Sift | None = None,
 ) -> pl.DataFrame:
     """Read files as one table, whatever their format and compression.
 
@@ -53,17 +55,20 @@ def read_table(
         `.` or `,`: the decimal mark, where the numbers leave it in doubt (1,234).
     text_columns
         Columns to keep as text even if they look like numbers, so that 007 stays 007.
+    sift
+        Given each batch and the number of its first row, returns what to keep of it.
     """
     request = _request(None, text_columns, date_order, decimal, False)
     paths = list_files(_as_list(sources), None)
-    parts = _gather(paths, request)
+    parts = _gather(paths, request, sift)
     check_alike(parts)
     clashing = clashing_columns([frame for _, frame in parts])
     if clashing:
         notes.warning("%s: read as text, though some stretches hold numbers", listing(clashing))
         if all(map(can_reread, paths)):  # once more, to keep those numbers as they were written
             parts.clear()
-            parts = _gather(paths, replace(request, text_columns=[*text_columns, *clashing]))
+            request = replace(request, text_columns=[*text_columns, *clashing])
+            parts = _gather(paths, request, sift)
     zero_columns = set().union(*(reading.zero_columns for reading in dict(parts)))
     return without_spare_columns(stack([frame for _, frame in parts], zero_columns))
 
@@ -186,15 +191,16 @@ def _note_swapped_partition(path: Source, n_rows: int, reading: Reading) -> None
             )
 
 
-def _gather(paths: list[Source], request: Request) -> list[tuple[Reading, pl.DataFrame]]:
+def _gather(
+    paths: list[Source], request: Request, sift: Sift | None
+) -> list[tuple[Reading, pl.DataFrame]]:
     """Every batch, unless they would fill the memory."""
-    parts, size = [], 0
-    for reading, frame in _read(paths, request):
+    parts, size, n_rows = [], 0, 0
+    for reading, batch in _read(paths, request):
+        frame = sift(batch, n_rows) if sift else batch
+        n_rows += batch.height
         parts.append((reading, frame))
         size += int(frame.estimated_size())
-        if size > _SURELY_FITS_BYTES:
-            from psutil import virtual_memory
-
-            if virtual_memory().available < _SURELY_FITS_BYTES:
-                raise reading.error(f"the table does not fit in memory: over {size >> 20:,} MiB")
+        # Joining the batches and encoding them takes as much again.
+        require_memory(size, f"{reading.name}: a table of over {n_rows:,} rows")
     return parts

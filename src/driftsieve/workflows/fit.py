@@ -20,13 +20,18 @@ from driftsieve.detector.reference import Reference
 from driftsieve.errors import notes
 from driftsieve.learners.registry import learner_name
 from driftsieve.models.base import attack_score
+from driftsieve.selection.base import falling
+from driftsieve.selection.info_gain import information_gain
 from driftsieve.selection.method import Method, Trained
+from driftsieve.selection.run import Run
 from driftsieve.workflows.held_out import Trial, calibration_rows, plan_trial
 from driftsieve.workflows.methods import make_method, method_name, train
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import Prepared, prepare
 from driftsieve.workflows.recipe import write_recipe
 from driftsieve.workflows.select import MIN_ROWS
+
+_FEWEST_RIVALS, _MOST_RIVAL_CELLS = 500, 100_000_000
 
 
 @dataclass(frozen=True)
@@ -126,11 +131,10 @@ def fit_prepared(
 
     outcomes = verdicts_of(tried)
     held_out = all_features = judged(outcomes)
-    if len(tried.columns) < data.n_features:
-        model = tried.learner.fit(trial.training, run.seed, run.n_jobs)
-        all_features = judged(
-            verdicts_of(Trained(np.arange(data.n_features), model, tried.learner))
-        )
+    rivals = _all_features(trial.training, run)
+    if len(tried.columns) < len(rivals):
+        model = tried.learner.fit(trial.training.take_columns(rivals), run.seed, run.n_jobs)
+        all_features = judged(verdicts_of(Trained(rivals, model, tried.learner)))
     is_unseen = _is_unseen(data, tested)
     result = FitResult(
         held_out,
@@ -151,11 +155,14 @@ def fit_prepared(
         "model": learner_name(final.learner),
         "seed": run.seed,
         "rows": data.n_rows,
+        "labelled_rows": prepared.n_labelled,
+        "searched_rows": run.searched_rows,
         "unlabelled_rows": prepared.n_unlabelled,
         "candidates": data.n_features,
         "held_out_rows": trial.description,
         "held_out": held_out.figures(),
         "held_out_unseen": judged(outcomes, is_unseen).figures() if is_unseen.any() else None,
+        "all_features_count": max(len(rivals), len(tried.columns)),
         "all_features": all_features.figures(),
         "curve": result.curve,
         "recipe": write_recipe(options, method, prepared),
@@ -169,6 +176,14 @@ def fit_prepared(
         typical_benign=typical_benign(selected, final.model),
         fit_result=result,
     )
+
+
+def _all_features(data: Dataset, run: Run) -> np.ndarray:
+    """Every feature, or the most informative of a table too wide to be made dense for a baseline."""
+    most = max(_FEWEST_RIVALS, _MOST_RIVAL_CELLS // data.n_rows)
+    if data.n_features <= most:
+        return np.arange(data.n_features)
+    return np.sort(falling(information_gain(data, run.n_jobs))[:most])
 
 
 def _is_unseen(data: Dataset, tested: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ class TableOptions:
     only: Sequence[str] = ()
     date_order: str | None = None
     decimal: str | None = None
+    max_rows: int = 1_000_000  # a longer table is sampled
 
     def __post_init__(self) -> None:
         for name in ("ignore", "use", "only", "require"):

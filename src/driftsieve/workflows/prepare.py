@@ -6,52 +6,44 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.data.arrays import group_numbers, time_numbers
+from driftsieve.data.arrays import group_numbers, time_numbers, to_seed
 from driftsieve.data.audit import Finding, audit_columns
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder
-from driftsieve.data.frames import to_table
-from driftsieve.data.labels import UNLABELLED, find_benign, presume_benign, read_labels
+from driftsieve.data.frames import is_path, to_table
+from driftsieve.data.labels import UNLABELLED, Labels, find_benign, presume_benign, read_labels
+from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import Roles
+from driftsieve.data.sampling import RowSampler
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import expand_columns
 from driftsieve.workflows.options import TableOptions
+from driftsieve.workflows.sparse_input import read_wide_sparse
 
 _MOST_NOTES = 5
 
 
 @dataclass(frozen=True)
 class Prepared:
-    data: Dataset  # the labelled rows
+    data: Dataset  # the labelled rows, or a sample of them
+    table: pl.DataFrame  # the same rows as they were read; of a sparse file, the label alone
     encoder: Encoder
     roles: Roles
     columns: list[str]  # all that the table has
     findings: list[Finding]
     left_out: list[Finding]  # those that cost a column its place
+    n_labelled: int
     n_unlabelled: int
 
 
 def prepare(source: Any, options: TableOptions, needs_benign: bool = True) -> Prepared:
     """`source` is a polars or pandas table, or what `read_table` takes."""
-    table = to_table(source, date_order=options.date_order, decimal=options.decimal)
+    if sparse := read_wide_sparse(source):
+        return _prepare_sparse(*sparse, options, needs_benign)
+    table, sampler = _read_sample(source, options)
     roles = Roles.find(table, options.label, options.time, options.group)
-    labels = read_labels(table[roles.label])
-    if len(labels.classes) < 2:
-        found = f"only one class, {labels.classes[0]!r}" if labels.classes else "no labelled row"
-        raise InputError(f"the label column {roles.label!r} has {found}; two classes are needed")
-    if needs_benign and find_benign(labels.classes, options.benign) is None:
-        raise InputError(
-            f"cannot tell which class of {roles.label!r} is benign; name it with --benign. "
-            f"Candidates: {listing(labels.classes, 20)}"
-        )
-    is_labelled = labels.codes != UNLABELLED
-    y = labels.codes[is_labelled]
-    benign = presume_benign(labels.classes, y, options.benign)
-    if n_unlabelled := table.height - len(y):
-        notes.warning("%s unlabelled rows are not learned from", f"{n_unlabelled:,}")
-        table = table.filter(is_labelled)
-
-    features, findings, left_out = choose_features(table, roles, y != benign, options)
+    labels, benign = _classes(table[roles.label], options, needs_benign)
+    features, findings, left_out = choose_features(table, roles, labels.codes != benign, options)
     if not features.width:
         reasons = "; ".join(f"{each.column!r} {each.message}" for each in left_out[:5])
         hint = f": {reasons}. --use COLUMN brings one back" if reasons else ""
@@ -60,14 +52,66 @@ def prepare(source: Any, options: TableOptions, needs_benign: bool = True) -> Pr
     encoder = Encoder.fit(features)
     data = Dataset(
         encoder.encode(features),
-        y,
+        labels.codes,
         np.array(labels.classes, dtype=object),
         benign,
         np.array(encoder.names, dtype=object),
         None if roles.time is None else time_numbers(table[roles.time], options.date_order),
         None if roles.group is None else group_numbers(table[roles.group]),
     )
-    return Prepared(data, encoder, roles, table.columns, findings, left_out, n_unlabelled)
+    counts = sampler.n_labelled, sampler.n_unlabelled
+    return Prepared(data, table, encoder, roles, table.columns, findings, left_out, *counts)
+
+
+def _read_sample(source: Any, options: TableOptions) -> tuple[pl.DataFrame, RowSampler]:
+    if options.max_rows < 100:
+        raise InputError(f"--max-rows must be at least 100, not {options.max_rows}")
+    sampler = RowSampler(options.label, options.max_rows, to_seed(getattr(options, "seed", 0)))
+    if is_path(source):
+        reading = {"date_order": options.date_order, "decimal": options.decimal}
+        table = sampler.finish(to_table(source, sift=sampler.sift, **reading))
+    else:
+        table = sampler.finish(sampler.sift(to_table(source)))
+    if sampler.n_unlabelled and table.height:
+        notes.warning("%s unlabelled rows are not learned from", f"{sampler.n_unlabelled:,}")
+    if table.height < sampler.n_labelled:
+        notes.warning(
+            "learning from a sample of %s of the %s rows, with rare classes whole; --max-rows "
+            "raises it",
+            *(f"{count:,}" for count in (table.height, sampler.n_labelled)),
+        )
+    return table, sampler
+
+
+def _prepare_sparse(
+    matrix: Matrix, label: pl.Series, names: list[str], options: TableOptions, needs_benign: bool
+) -> Prepared:
+    """Such a file has no ids, times or groups to audit or to split by."""
+    rows = np.flatnonzero(read_labels(label).codes != UNLABELLED)
+    table = label.gather(rows).to_frame()
+    roles = Roles.find(table, options.label, options.time, options.group)
+    labels, benign = _classes(table[roles.label], options, needs_benign)
+    candidates = roles.candidates(names, options.ignore, options.only)
+    all_names = np.array(names, dtype=object)
+    data = Dataset(
+        matrix.take_rows(rows), labels.codes, np.array(labels.classes, object), benign, all_names
+    ).take_columns(np.flatnonzero(pl.Series(names).is_in(candidates)))
+    counts = len(rows), len(label) - len(rows)
+    return Prepared(data, table, Encoder(candidates, {}), roles, names, [], [], *counts)
+
+
+def _classes(column: pl.Series, options: TableOptions, needs_benign: bool) -> tuple[Labels, int]:
+    """The labels, and the benign class's place."""
+    labels = read_labels(column)
+    if len(labels.classes) < 2:
+        found = f"only one class, {labels.classes[0]!r}" if labels.classes else "no labelled row"
+        raise InputError(f"the label column {column.name!r} has {found}; two classes are needed")
+    if needs_benign and find_benign(labels.classes, options.benign) is None:
+        raise InputError(
+            f"cannot tell which class of {column.name!r} is benign; name it with --benign. "
+            f"Candidates: {listing(labels.classes, 20)}"
+        )
+    return labels, presume_benign(labels.classes, labels.codes, options.benign)
 
 
 def choose_features(

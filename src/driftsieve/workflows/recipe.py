@@ -12,7 +12,7 @@ from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import Prepared
 
 _KEPT = (
-    *("method", "model", "settings", "max_features", "max_cost", "budget", "seed"),
+    *("method", "model", "settings", "max_features", "max_cost", "budget", "seed", "max_rows"),
     *("ignore", "use", "only", "require", "date_order", "decimal"),
 )
 _OBJECT = "(a Python object)"

@@ -10,7 +10,7 @@ import polars as pl
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.frames import to_table
-from driftsieve.data.labels import UNLABELLED, class_key, read_labels
+from driftsieve.data.labels import class_key, read_labels
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.splits import require_time_cuts
 from driftsieve.detector.detector import Detector
@@ -79,7 +79,7 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     method = make_method(options, prepared)
     if "start_from" in method.get_params(deep=False):
         method.set_params(start_from=list(present.values()))
-    matrix = _as_old_sees(detector, table, prepared.roles.label)
+    matrix = _as_old_sees(detector, prepared.table)
     end = _end_of_training(detector, prepared.data)
     is_new = _is_new(detector, prepared.data, matrix, end)
     plan = plan_trial if end is None else partial(_plan_after, end)
@@ -124,14 +124,13 @@ def _plan_after(end: int, data: Dataset, is_calibration: np.ndarray) -> Trial:
     return trial_from(data, is_calibration, max(int(later[len(later) // 2]), *usual))
 
 
-def _as_old_sees(detector: Detector, table: pl.DataFrame, label: str) -> Matrix | None:
-    """The labelled rows in the detector's features, unless those are gone or have changed type."""
+def _as_old_sees(detector: Detector, table: pl.DataFrame) -> Matrix | None:
+    """The rows in the detector's features, unless those are gone or have changed type."""
     try:
-        matrix = detector.encoder.encode(table)
+        return detector.encoder.encode(table)
     except InputError as error:
         notes.warning("the old detector cannot be compared: %s", error)
         return None
-    return matrix.take_rows(np.flatnonzero(read_labels(table[label]).codes != UNLABELLED))
 
 
 def _is_new(
