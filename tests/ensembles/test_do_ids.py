@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
@@ -67,7 +68,8 @@ def test_a_class_of_one_row_and_sparse_input():
     rng = np.random.default_rng(0)
     y = np.r_[np.zeros(400, int), np.ones(100, int), 2]
     X = sparse.csr_array(np.c_[y, rng.random((len(y), 3)) > 0.7])
-    assert ds.DOIDSClassifier(**QUICK).fit(X, y).score(X, y) > 0.99
+    for model in ("forest", LogisticRegression()):  # the second refuses a fold of one class
+        assert ds.DOIDSClassifier(model=model, **QUICK).fit(X, y).score(X, y) > 0.99
 
 
 def test_saves_and_loads(table, tmp_path):

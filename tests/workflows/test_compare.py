@@ -11,6 +11,7 @@ from sklearn.tree import ExtraTreeClassifier
 
 import driftsieve as ds
 from driftsieve.workflows import compare as workflow
+from driftsieve.workflows import sparse_input
 
 FAST = {"time": "seen", "model": "naive-bayes", "folds": 3}
 
@@ -89,6 +90,22 @@ def test_a_test_table_gives_scikit_learns_figures(table):
     assert gain.low < gain.mean < gain.high and found.seen_share == 0
 
 
+def test_a_sparse_test_file_may_use_other_columns(tmp_path, monkeypatch):
+    (tmp_path / "train.svm").write_text("".join(f"{i % 2} {1 + i % 2}:1 9:1\n" for i in range(40)))
+    (tmp_path / "test.svm").write_text("0 1:1\n1 2:1 5:1\n1 1:1\n")
+    for most_dense in (10**9, 0):
+        monkeypatch.setattr(sparse_input, "_MOST_DENSE_CELLS", most_dense)
+        found = ds.compare(
+            tmp_path / "train.svm", SelectKBest(k=1), test=tmp_path / "test.svm", use="f*"
+        )
+        assert found["SelectKBest"].mean["detection_rate"] == 0.5
+
+
+def test_folds_of_row_numbers_are_refused_for_a_sampled_table(table):
+    with pytest.raises(ds.InputError, match="sampled"):
+        ds.compare(table, "all", folds=[(np.arange(50), np.arange(50, 99))], max_rows=100)
+
+
 def test_sizes_evaluations_and_parameters_can_be_set(table, jobs):
     found = ds.compare(
         table,
@@ -104,7 +121,10 @@ def test_sizes_evaluations_and_parameters_can_be_set(table, jobs):
     assert {len(run.features) for run in found.runs if run.method not in ("all", "trivial")} == {4}
     assert 0 < found["dr"].evaluations <= 12
     inner = [job.method.selector for _, job in jobs[:2]]
-    assert [(each.metric, each.patience) for each in inner] == [("fitness", 2), ("accuracy", 3)]
+    assert [(each.metric, each.patience) for each in inner] == [
+        (ds.GeneticSelector().metric, 2),
+        ("accuracy", 3),
+    ]
     gain = found["dr"].mean["auc"] - found["genetic"].mean["auc"]
     assert found["dr"].difference.mean == pytest.approx(gain)
 

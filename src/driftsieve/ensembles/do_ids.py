@@ -1,6 +1,7 @@
 """DO-IDS."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -145,7 +146,7 @@ class DOIDSClassifier(SelectingClassifier):
             )
             for target, choice in choices.items():
                 own = _own_rows(plan, target, choice, fold.train)
-                if own.class_counts.all():
+                with suppress(ValueError):  # a fold may leave a classifier too few of a rare class
                     member = OnColumns(learner.fit(own, run.seed), np.flatnonzero(choice.features))
                     votes[:, target] = member.probabilities(test)[:, 1] + FLOOR
             return votes

@@ -1,7 +1,7 @@
 """Methods side by side on the same outer folds, with selection redone inside each."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -64,6 +64,8 @@ def compare(
     metric_name = make_metric(metric).name
     prepared = prepare(table, options, needs_benign=False)
     require_rows(prepared.data, MIN_ROWS, "folds")
+    if isinstance(folds, Iterable) and prepared.data.n_rows < prepared.n_labelled:
+        raise InputError("the folds name rows, but the table was sampled; raise max_rows")
     wanted = keywords.get("method", USUAL) if methods is None else methods
     contenders = line_up(wanted, options, prepared, equal_size, max_evaluations)
     if baseline not in contenders:

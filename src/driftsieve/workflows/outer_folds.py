@@ -1,18 +1,21 @@
 """The rows on which compared methods are trained and tested."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
+from scipy import sparse
 
 from driftsieve.data.arrays import group_numbers, time_numbers
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.frames import to_table
+from driftsieve.data.frames import is_path, to_table
 from driftsieve.data.labels import UNLABELLED, class_key, read_labels
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.splits import Fold, make_folds
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import find_column, require_column
+from driftsieve.io.table import read_batches
 from driftsieve.workflows.options import TableOptions
 from driftsieve.workflows.prepare import Prepared
 
@@ -47,26 +50,18 @@ def against_test(
     prepared: Prepared, test: Any, options: TableOptions, n_repeats: int
 ) -> OuterFolds:
     """One fold: the prepared rows, and `test` encoded as they were."""
-    data, encoder, roles = prepared.data, prepared.encoder, prepared.roles
-    table = to_table(
-        test,
-        text_columns=list(encoder.vocabularies),
-        date_order=options.date_order,
-        decimal=options.decimal,
-    )
+    data = prepared.data
     try:
-        labels = read_labels(table[require_column(roles.label, table.columns)])
+        matrix, table = _read_test(prepared, test, options)
+        labels = read_labels(table["label"])
         if not labels.classes:
             raise InputError("no row is labelled")
         is_labelled = labels.codes != UNLABELLED
-        values = np.vstack([data.matrix.values, encoder.encode(table).values[is_labelled]])
         table = table.filter(is_labelled)
-        if data.time is not None and (column := find_column(str(roles.time), table.columns)):
-            times = time_numbers(table[column], options.date_order)
+        if data.time is not None and "time" in table.columns:
+            times = time_numbers(table["time"], options.date_order)
             if n_early := int((times <= data.time.max()).sum()):
-                notes.warning(
-                    "%s test rows are no later than the last training row", f"{n_early:,}"
-                )
+                notes.warning("%s test rows do not follow all training rows", f"{n_early:,}")
     except InputError as error:
         raise InputError(f"in the test data: {error}") from error
 
@@ -76,12 +71,10 @@ def against_test(
     if new := list(classes.values())[data.n_classes :]:
         notes.warning("classes that only the test rows have count as attacks: %s", listing(new))
     places = np.array([list(classes).index(class_key(name)) for name in labels.classes], np.int32)
-    groups = np.arange(table.height, dtype=np.int32)
-    if roles.group and (column := find_column(roles.group, table.columns)):
-        groups = group_numbers(table[column])
+    groups = group_numbers(table.get_column("group", default=pl.arange(table.height, eager=True)))
     both = replace(
         data,
-        matrix=Matrix(np.asfortranarray(values), data.matrix.n_categories),
+        matrix=_stack([data.matrix, matrix.take_rows(np.flatnonzero(is_labelled))]),
         y=np.r_[data.y, places[labels.codes[is_labelled]]],
         classes=np.array(list(classes.values()), dtype=object),
         time=None if data.time is None else np.pad(data.time, (0, table.height)),  # never read
@@ -89,3 +82,37 @@ def against_test(
     )
     fold = Fold(np.arange(data.n_rows), np.arange(data.n_rows, both.n_rows))
     return OuterFolds(both, [[fold]] * n_repeats, False, f"{table.height:,} test rows")
+
+
+def _read_test(prepared: Prepared, test: Any, options: TableOptions) -> tuple[Matrix, pl.DataFrame]:
+    """The features, as sparse as the training rows, and the columns of roles, named by role."""
+    encoder, parts, tables = prepared.encoder, [prepared.data.matrix.take_rows(slice(0))], []
+    roles = {role: name for role, name in asdict(prepared.roles).items() if name}
+    batches = (
+        read_batches(
+            test,
+            columns=[*encoder.names, *roles.values()],
+            text_columns=list(encoder.vocabularies),
+            date_order=options.date_order,
+            decimal=options.decimal,
+        )
+        if is_path(test)
+        else iter([to_table(test)])
+    )
+    for batch in batches:
+        require_column(roles["label"], batch.columns)
+        part = encoder.encode(batch, sum(each.n_rows for each in parts))
+        parts.append(_stack([parts[0], part]))
+        found = {role: find_column(name, batch.columns) for role, name in roles.items()}
+        tables.append(pl.DataFrame({role: batch[name] for role, name in found.items() if name}))
+    if not tables:
+        raise InputError("there are no rows")
+    return _stack(parts), pl.concat(tables, how="diagonal_relaxed")
+
+
+def _stack(parts: list[Matrix]) -> Matrix:
+    """Their rows in turn, sparse if the first is."""
+    if parts[0].is_sparse:
+        return Matrix.of_numbers(sparse.vstack([sparse.csc_array(part.values) for part in parts]))
+    values = np.asfortranarray(np.vstack([part.values for part in parts]))
+    return Matrix(values, parts[0].n_categories)
