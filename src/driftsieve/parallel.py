@@ -1,40 +1,110 @@
-"""Threads. Kernels release the GIL, so a plain pool uses every core and survives a fork."""
+"""Threads. Kernels release the GIL, so one plain pool uses every core and survives a fork."""
 
+import math
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ContextDecorator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ContextDecorator, contextmanager, nullcontext, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # v2, v1
+_POOL_SIZES = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class _Share(threading.local):
+    threads = sys.maxsize  # the most that the work in this thread may use
+
+
+_share = _Share()
+_working: set[int] = set()  # the threads that are in a `thread_map`, whoever called it
+
 
 def thread_count(n_jobs: int | None) -> int:
-    """Threads for `n_jobs`: None or -1 is every core this process may use, -2 all but one."""
-    if n_jobs is not None and n_jobs > 0:
-        return n_jobs
-    from joblib import cpu_count  # honours affinity and container limits
+    """Threads for `n_jobs`: None or -1 is every core this process may use, -2 all but one.
 
-    return max(1, cpu_count() + 1 + (n_jobs or -1))
+    Work that is itself one of several tasks gets no more than its share.
+    """
+    if n_jobs is None or n_jobs <= 0:
+        n_jobs = max(1, _allotted_cores() + 1 + (n_jobs or -1))
+    return min(n_jobs, _share.threads)
 
 
 def thread_map(
     work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
 ) -> list[Result]:
-    """`work` applied to each item, in the items' order whatever the thread count."""
+    """`work` applied to each item, in the items' order whatever the thread count.
+
+    The caller works too, joined by pool threads while cores are free, so calls may nest or come
+    from several threads. After an error or Ctrl-C no further item is started.
+    """
     items = list(items)
-    n_threads = min(thread_count(n_jobs), len(items)) if len(items) > 1 else 1
-    if n_threads == 1:
+    n_threads = thread_count(n_jobs)
+    team = min(n_threads, len(items))
+    if team <= 1:
         return [work(item) for item in items]
-    pool = ThreadPoolExecutor(n_threads)
+    results: list[Any] = [None] * len(items)
+    errors: dict[int, BaseException] = {}
+    waiting, n_cores, caller = list(enumerate(items))[::-1], _cores(), threading.get_ident()
+
+    def take_turns() -> None:
+        is_caller = threading.get_ident() == caller
+        with _counted(), thread_share(n_threads // team):
+            while is_caller or len(_working) <= n_cores:
+                try:
+                    place, item = waiting.pop()
+                except IndexError:
+                    return
+                try:
+                    results[place] = work(item)
+                except BaseException as error:
+                    waiting.clear()
+                    errors[place if isinstance(error, Exception) else -1] = error
+
+    helpers: list[Future[None]] = []
     try:
-        return list(pool.map(work, items))
+        helpers.extend(_pool().submit(take_turns) for _ in range(min(team, n_cores) - 1))
+        take_turns()
     finally:
-        pool.shutdown(cancel_futures=True)
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if errors:
+        raise errors.pop(min(errors))
+    return results
+
+
+@contextmanager
+def thread_share(n_threads: int) -> Iterator[None]:
+    """Hold this thread's work to `n_threads`, the OpenMP loops of a user's classifier included."""
+    before, _share.threads = _share.threads, n_threads
+    try:
+        with _libraries("openmp").limit(limits=n_threads) if _loaded() else nullcontext():
+            yield
+    finally:
+        _share.threads = before
+
+
+@contextmanager
+def library_threads(n_jobs: int | None) -> Iterator[None]:
+    """Size the pools of polars, BLAS and OpenMP. They read these variables when first imported."""
+    before = {name: os.environ.get(name) for name in _POOL_SIZES if n_jobs is not None}
+    os.environ.update(dict.fromkeys(before, str(min(thread_count(n_jobs), _cores()))))
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            del os.environ[name]
+            if value is not None:
+                os.environ[name] = value
 
 
 def row_blocks(n_rows: int, width: int, n_jobs: int | None) -> list[slice]:
@@ -46,6 +116,42 @@ def row_blocks(n_rows: int, width: int, n_jobs: int | None) -> list[slice]:
     return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]
 
 
+@cache
+def _cores() -> int:
+    """Within the affinity mask and the container's quota. Asking joblib costs 0.1 s to import."""
+    n_cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+            quota, period = map(int, " ".join((_CGROUP / n).read_text() for n in names).split())
+            if quota > 0:
+                return min(n_cores, math.ceil(quota / period))
+    return n_cores
+
+
+def _allotted_cores() -> int:
+    """joblib and Dask tell their worker processes their share through OMP_NUM_THREADS."""
+    processes = sys.modules.get("multiprocessing.process")
+    if processes and processes.parent_process():
+        with suppress(KeyError, ValueError):
+            return min(_cores(), int(os.environ["OMP_NUM_THREADS"]))
+    return _cores()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, _cores() - 1), "driftsieve")
+
+
+@contextmanager
+def _counted() -> Iterator[None]:
+    newcomers = {threading.get_ident()} - _working
+    try:
+        _working.update(newcomers)
+        yield
+    finally:
+        _working.difference_update(newcomers)
+
+
 class _SerialBlas(ContextDecorator):
     """Holds BLAS to one thread for as long as any thread is inside.
 
@@ -53,17 +159,15 @@ class _SerialBlas(ContextDecorator):
     """
 
     def __init__(self) -> None:
-        self._forget()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget)
+        self.forget()
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
         self._lock, self._n_inside = threading.Lock(), 0
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._n_inside:
-                self._limits = _blas_libraries("scipy.linalg" in sys.modules).limit(limits=1)
+                self._limits = _libraries("blas").limit(limits=1)
             self._n_inside += 1
 
     def __exit__(self, *error: object) -> None:
@@ -73,12 +177,38 @@ class _SerialBlas(ContextDecorator):
                 self._limits.restore_original_limits()
 
 
+def _loaded() -> tuple[str, ...]:
+    """The imported packages that bring a thread pool of their own, beside numpy's."""
+    return tuple(name for name in ("scipy.linalg", "sklearn", "xgboost") if name in sys.modules)
+
+
+def _libraries(kind: str) -> Any:
+    return _find_libraries(kind, _loaded())
+
+
 @cache
-def _blas_libraries(with_scipy: bool) -> Any:
-    """Finding them takes milliseconds, so it is repeated only once scipy has brought its own."""
+def _find_libraries(kind: str, loaded: tuple[str, ...]) -> Any:
+    """This takes milliseconds, so it is repeated only when more packages have been loaded."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api=kind)
+
+
+def _before_fork() -> None:
+    """GNU OpenMP would wait for ever, in the child, for the threads it has kept. So end them."""
+    for library in _libraries("openmp").lib_controllers if _loaded() else ():
+        if library.prefix == "libgomp" and hasattr(library.dynlib, "omp_pause_resource_all"):
+            library.dynlib.omp_pause_resource_all(1)
+
+
+def _after_fork() -> None:
+    """The child has none of the parent's threads."""
+    _pool.cache_clear()
+    _cores.cache_clear()
+    _working.clear()
+    serial_blas.forget()
 
 
 serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

@@ -4,11 +4,13 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from driftsieve.errors import InputError
+from driftsieve.parallel import library_threads
 
 Data = Annotated[
     list[str], Argument(metavar="DATA...", help="Files or folders; - is standard input.")
@@ -65,6 +67,7 @@ SEARCH = {
     "seed": option(int, "N", "The same seed gives the same result.  [default: 0]"),
     "jobs": Jobs,
     "checkpoint": option(str, "FILE", "Save progress here, and go on from it if it exists."),
+    "scheduler": option(str, "ADDRESS", "Search on this Dask cluster, as in tcp://HOST:8786."),
 }
 
 Command = Callable[..., None]
@@ -78,7 +81,9 @@ def shared_options(group: dict[str, Any]) -> Callable[[Command], Command]:
         def run(**given: Any) -> None:
             if given.get("settings"):
                 given["settings"] = dict(map(_setting, given["settings"]))
-            command(**{k: v for k, v in given.items() if v is not None or k not in group})
+            _check_checkpoint(given)
+            with library_threads(given.get("jobs")):
+                command(**{k: v for k, v in given.items() if v is not None or k not in group})
 
         own = inspect.signature(command).parameters.values()
         keyword = inspect.Parameter.KEYWORD_ONLY
@@ -91,6 +96,16 @@ def shared_options(group: dict[str, Any]) -> Callable[[Command], Command]:
         return run
 
     return decorate
+
+
+def _check_checkpoint(given: dict[str, Any]) -> None:
+    if (checkpoint := given.get("checkpoint")) is None:
+        return
+    inputs = [*given["data"], *(given.get("test") or ()), given.get("old"), given.get("costs")]
+    others = {"an input": inputs, "an output": [given.get("output"), given.get("report")]}
+    for role, paths in others.items():
+        if Path(checkpoint).resolve() in {Path(path).resolve() for path in paths if path}:
+            raise InputError(f"{checkpoint}: is the checkpoint and {role} too; name another file")
 
 
 def _setting(text: str) -> tuple[str, Any]:

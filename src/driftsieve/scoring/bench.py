@@ -1,7 +1,9 @@
 """One scoring problem: rows, folds, a learner and metrics. It lives wherever the work is done."""
 
-from collections.abc import Sequence
-from functools import cached_property
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,14 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold
 from driftsieve.errors import InputError
 from driftsieve.learners.base import FoldPredictor, Learner
-from driftsieve.parallel import serial_blas, thread_count, thread_map
+from driftsieve.parallel import serial_blas, thread_map
 from driftsieve.scoring.metrics import Metric, Outcome, Truth
+
+Task = tuple[int, np.ndarray]  # a fold's number and a subset's columns
 
 
 class Bench:
-    """A candidate's figures depend on nothing but these arguments and the candidate."""
+    """A subset's figures depend on nothing but these arguments and the subset."""
 
     def __init__(
         self,
@@ -27,48 +31,67 @@ class Bench:
     ) -> None:
         self.data, self.folds, self.learner = data, list(folds), learner
         self.metrics, self.seed = list(metrics), seed
+        self._predictors: dict[int, FoldPredictor] = {}
+        self._truths: dict[int, Truth] = {}
+        self._turn, self._n_measuring = threading.Condition(), 0
 
-    def measure(self, masks: np.ndarray, n_jobs: int | None) -> tuple[np.ndarray, Exception | None]:
-        """Float64 [subsets, folds, metrics], NaN for an empty or failed subset; and a failure."""
-        n_folds, predictors, truths = len(self.folds), self._predictors, self._truths
-        subsets = [np.flatnonzero(mask) for mask in masks]
-        in_use = np.flatnonzero(masks.any(axis=0))
-        failures: dict[int, Exception] = {}
-        threads_each = max(1, thread_count(n_jobs) // n_folds)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Each process prepares for itself, which is faster than sending what was prepared."""
+        return Bench, (self.data, self.folds, self.learner, self.metrics, self.seed)
 
-        def measure_one(task: int) -> list[float]:
-            columns, fold = subsets[task // n_folds], task % n_folds
+    def measure(
+        self, tasks: Sequence[Task], n_jobs: int | None = None
+    ) -> list[list[float] | Exception]:
+        """Each task's metrics, or why it failed. Safe to call from several threads."""
+        with serial_blas, self._prepared_for(tasks, n_jobs):
+            return thread_map(self._measure_one, tasks, n_jobs)
 
-            def inputs() -> Any:
-                matrix = self.data.matrix.take_columns(columns)
-                return matrix.take_rows(self.folds[fold].test).values
-
-            try:
-                if len(columns):
-                    outcome = Outcome(truths[fold], predictors[fold].predict(columns), inputs)
-                    return [metric.measure(outcome) for metric in self.metrics]
-            except (InputError, MemoryError):
-                raise
-            except Exception as error:  # a user's classifier or scorer may fail on some subsets
-                failures[task // n_folds] = error
+    def _measure_one(self, task: Task) -> list[float] | Exception:
+        fold, columns = task
+        if not len(columns):
             return [np.nan] * len(self.metrics)
 
-        with serial_blas:
-            if any((each.slots[in_use] < 0).any() for each in predictors):
-                thread_map(lambda each: each.prepare(in_use, threads_each), predictors, n_jobs)
-            figures = thread_map(measure_one, range(len(masks) * n_folds), n_jobs)
-        result = np.array(figures, np.float64).reshape(len(masks), n_folds, len(self.metrics))
-        result[list(failures)] = np.nan
-        return result, failures[min(failures)] if failures else None
+        def inputs() -> Any:
+            return self.data.matrix.take_columns(columns).take_rows(self.folds[fold].test).values
 
-    @cached_property
-    def _predictors(self) -> list[FoldPredictor]:
-        return [self.learner.on_fold(self.data, fold, self.seed) for fold in self.folds]
+        try:
+            outcome = Outcome(self._truths[fold], self._predictors[fold].predict(columns), inputs)
+            return [float(metric.measure(outcome)) for metric in self.metrics]
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # a user's classifier or scorer may fail on some subsets
+            return error
 
-    @cached_property
-    def _truths(self) -> list[Truth]:
-        data = self.data
-        return [
-            Truth(data.y[test], data.classes, data.benign, 1 - data.is_attack[train].mean())
-            for train, test in self.folds
-        ]
+    @contextmanager
+    def _prepared_for(self, tasks: Sequence[Task], n_jobs: int | None) -> Iterator[None]:
+        """Preparing changes what predictions read, so it waits until none is under way."""
+        subsets = defaultdict(list)
+        for fold, columns in tasks:
+            subsets[fold].append(columns)
+        in_use = {fold: np.concatenate(each) for fold, each in subsets.items()}
+
+        def lacks(fold: int) -> bool:
+            predictor = self._predictors.get(fold)
+            return predictor is None or bool((predictor.slots[in_use[fold]] < 0).any())
+
+        def prepare(fold: int) -> None:
+            if fold not in self._predictors:
+                self._set_up(fold)
+            self._predictors[fold].prepare(np.unique(in_use[fold]), n_jobs)
+
+        with self._turn:
+            self._turn.wait_for(lambda: not self._n_measuring or not any(map(lacks, in_use)))
+            thread_map(prepare, filter(lacks, in_use), n_jobs)
+            self._n_measuring += 1
+        try:
+            yield
+        finally:
+            with self._turn:
+                self._n_measuring -= 1
+                self._turn.notify_all()
+
+    def _set_up(self, fold: int) -> None:
+        data, (train, test) = self.data, self.folds[fold]
+        benign_share = 1 - data.is_attack[train].mean()
+        self._truths[fold] = Truth(data.y[test], data.classes, data.benign, benign_share)
+        self._predictors[fold] = self.learner.on_fold(data, self.folds[fold], self.seed)

@@ -1,6 +1,7 @@
 """Scores for batches of feature subsets."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +12,10 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import make_folds
 from driftsieve.errors import InputError
 from driftsieve.learners.registry import make_learner
-from driftsieve.scoring.bench import Bench
-from driftsieve.scoring.checkpoint import Cache
+from driftsieve.parallel import thread_count
+from driftsieve.scoring.bench import Bench, Task
+from driftsieve.scoring.checkpoint import Checkpoint, digest
+from driftsieve.scoring.cluster import Cluster, Shared
 from driftsieve.scoring.user_metrics import make_metric
 
 
@@ -37,6 +40,8 @@ class SubsetScorer:
         of two classes or the commonest of more.
     n_jobs : int
         Threads; every core by default. Scores do not depend on it.
+    client : distributed.Client or a scheduler's address
+        Score on that Dask cluster, with the same results.
 
     Attributes
     ----------
@@ -58,6 +63,7 @@ class SubsetScorer:
         benign: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        client: Any = None,
     ) -> None:
         data = X if isinstance(X, Dataset) else to_dataset(X, y, time, groups, benign)[0]
         seed = to_seed(random_state)
@@ -66,9 +72,29 @@ class SubsetScorer:
         learner = make_learner(model, n_trees)
         self.bench = Bench(data, make_folds(data, cv, seed), learner, metrics, seed)
         self.n_features, self.n_jobs = data.n_features, n_jobs
-        self.cache: Cache = {}
         self.evaluations = 0
         self.last_error: Exception | None = None
+        self._cache: dict[str, list[list[float]]] = {}  # a subset's key -> [folds][metrics]
+        self._checkpoint: Checkpoint | None = None
+        self._cluster = client if isinstance(client, Cluster | None) else Cluster(client)
+        self._shared = Shared(self.bench)
+
+    @property
+    def width(self) -> int:
+        """The fewest subsets whose folds share out evenly among the threads."""
+        n_threads = self._cluster.n_threads if self._cluster else thread_count(self.n_jobs)
+        return n_threads // math.gcd(n_threads, len(self.bench.folds))
+
+    def resume_from(self, checkpoint: Checkpoint) -> None:
+        """Take the figures that it has of this very problem, and add each new one to it."""
+        bench = self.bench
+        problem = bench.data.fingerprint(), bench.folds, bench.learner, bench.metrics, bench.seed
+        self._checkpoint, self._section = checkpoint, digest(problem)
+        self._cache.update(checkpoint.section(self._section))
+
+    def is_new(self, masks: np.ndarray) -> np.ndarray:
+        """Bool [subsets]: not scored yet."""
+        return np.array([key not in self._cache for key in mask_keys(masks)])
 
     def score(self, masks: Any) -> np.ndarray:
         """The mean over folds for bool [subsets, features]: [subsets], or [subsets, metrics].
@@ -90,16 +116,37 @@ class SubsetScorer:
     def fold_scores(self, masks: Any) -> np.ndarray:
         """Float64 [subsets, folds], or [subsets, folds, metrics]."""
         masks = self._checked(masks)
-        keys = [_key(mask) for mask in masks]
-        new = {key: place for place, key in enumerate(keys) if key not in self.cache}
-        if new:
-            figures, error = self.bench.measure(masks[list(new.values())], self.n_jobs)
-            self.last_error = error or self.last_error
-            self.cache.update(zip(new, figures, strict=True))
-            self.evaluations += len(new)
+        keys = mask_keys(masks)
+        if new := {key: place for place, key in enumerate(keys) if key not in self._cache}:
+            self._add({key: np.flatnonzero(masks[place]) for key, place in new.items()})
         shape = (len(masks), len(self.bench.folds), len(self.bench.metrics))
-        scores = np.array([self.cache[key] for key in keys]).reshape(shape)
+        scores = np.array([self._cache[key] for key in keys]).reshape(shape)
         return scores[..., 0] if self._is_one_metric else scores
+
+    def _add(self, subsets: dict[str, np.ndarray]) -> None:
+        n_folds, scored = len(self.bench.folds), {}
+        results = self._measure([(f, each) for f in range(n_folds) for each in subsets.values()])
+        for place, key in enumerate(subsets):
+            figures = results[place :: len(subsets)]
+            if errors := [each for each in figures if isinstance(each, Exception)]:
+                self.last_error = errors[0]
+                self._cache[key] = [[np.nan] * len(self.bench.metrics)] * n_folds
+            else:  # a failure is not saved, since its cause may pass
+                self._cache[key] = scored[key] = figures
+        self.evaluations += len(subsets)
+        if self._checkpoint:
+            self._checkpoint.add(self._section, scored)
+
+    def _measure(self, tasks: list[Task]) -> list[Any]:
+        if self._cluster is None:
+            return self.bench.measure(tasks, self.n_jobs)
+        # Dask pays by the task, so each thread gets one, with a like mix of folds and subsets.
+        n_parts = min(len(tasks), self._cluster.n_threads)
+        parts = [tasks[first::n_parts] for first in range(n_parts)]
+        results: list[Any] = [None] * len(tasks)
+        for first, part in self._cluster.each(Bench.measure, self._shared, parts):
+            results[first::n_parts] = part
+        return results
 
     def _checked(self, masks: Sequence[Any]) -> np.ndarray:
         array = np.atleast_2d(masks)
@@ -112,6 +159,9 @@ class SubsetScorer:
         return array.astype(bool, copy=False)
 
 
-def _key(mask: np.ndarray) -> bytes:
-    packed = np.packbits(mask).tobytes()
-    return packed if len(packed) <= 16 else hashlib.blake2b(packed, digest_size=16).digest()
+def mask_keys(masks: np.ndarray) -> list[str]:
+    """A short text for each row of bool [subsets, features]."""
+    packed = np.ascontiguousarray(np.packbits(masks, axis=1))
+    if packed.shape[1] > 16:
+        return [hashlib.blake2b(row, digest_size=16).hexdigest() for row in packed]
+    return packed.tobytes().hex(" ", packed.shape[1]).split()

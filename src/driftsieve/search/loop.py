@@ -6,25 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from driftsieve.search.clock import Clock
 from driftsieve.search.strategy import Strategy
 
-_CHUNK_SECONDS = 0.5  # how long the budget and the progress bar may go unattended
+__all__ = ["Clock", "SearchResult", "run_search"]
 
-
-@dataclass
-class Clock:
-    """When searching has to stop: at the deadline, or after Ctrl-C."""
-
-    deadline: float = np.inf  # on `time.monotonic`
-    interrupted: bool = False
-
-    @classmethod
-    def within(cls, seconds: float | None) -> "Clock":
-        return cls(np.inf if seconds is None else time.monotonic() + seconds)
-
-    @property
-    def remaining(self) -> float:
-        return 0.0 if self.interrupted else max(0.0, self.deadline - time.monotonic())
+_CHUNK_SECONDS = 1.0  # how long the clock, the checkpoint and the progress bar may go unattended
 
 
 @dataclass
@@ -52,30 +39,40 @@ def run_search(
     clock: Clock | None = None,
     max_proposals: int | None = None,
     on_progress: Callable[[SearchResult], None] | None = None,
+    *,
+    width: int = 1,
+    is_new: Callable[[np.ndarray], np.ndarray] = lambda masks: np.ones(len(masks), bool),
 ) -> SearchResult:
-    """Run `strategy` on `merit` until it finishes, time is up, or Ctrl-C; keep the best so far."""
+    """Run `strategy` on `merit` until it finishes, time is up, or Ctrl-C; keep the best so far.
+
+    A batch is scored in chunks that the time allows. Each holds a multiple of `width` subsets
+    that `is_new` marks; the others are taken to cost nothing.
+    """
     clock, result = clock or Clock(), SearchResult()
-    chunk_size = 2 if clock.deadline < np.inf else 8
+    most_new, pace = width, np.inf  # for the next chunk; seconds per new subset
     try:
         while (asked := strategy.ask()) is not None and len(asked):
             masks = np.atleast_2d(np.asarray(asked, bool))
+            n_new_before = np.r_[0, np.cumsum(is_new(masks))]
             merits: list[np.ndarray] = []
-            done = 0
-            while done < len(masks):
-                allowance = np.inf if max_proposals is None else max_proposals - result.proposals
-                if allowance <= 0 or (result.best is not None and not clock.remaining):
+            start = 0
+            while start < len(masks):
+                allowance = (
+                    len(masks) if max_proposals is None else max_proposals - result.proposals
+                )
+                seconds = min(_CHUNK_SECONDS, clock.remaining)
+                if allowance <= 0 or (result.best is not None and not seconds):
                     result.cut_short = allowance > 0
                     return result
-                chunk, started = (
-                    masks[done : done + int(min(chunk_size, allowance))],
-                    time.monotonic(),
-                )
-                merits.append(merit(chunk))
-                result.consider(chunk, merits[-1])
-                done += len(chunk)
-                pace = (time.monotonic() - started + 1e-6) / len(chunk)
-                affordable = min(_CHUNK_SECONDS, clock.remaining) / pace
-                chunk_size = 2 * int(np.clip(affordable / 2, 1, min(2 * chunk_size, 512)))
+                n_wanted = width * max(1, int(min(most_new, seconds / pace)) // width)
+                end = int(np.searchsorted(n_new_before, n_new_before[start] + n_wanted, "right"))
+                end, started = min(end - 1, start + allowance), time.monotonic()
+                merits.append(merit(masks[start:end]))
+                result.consider(masks[start:end], merits[-1])
+                if n_new := n_new_before[end] - n_new_before[start]:
+                    pace = (time.monotonic() - started + 1e-6) / n_new
+                    most_new = max(most_new, 8 * n_new)  # a few subsets say little of the next
+                start = end
                 if on_progress:
                     on_progress(result)
             result.history.append((result.proposals, result.merit))

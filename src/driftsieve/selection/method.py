@@ -1,19 +1,18 @@
 """What every selection method has in common, be it a selector or a classifier that selects."""
 
-import re
 import warnings
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from types import NoneType
-from typing import Any, TypeVar, dataclass_transform, get_args
+from typing import Any, Self, TypeVar, dataclass_transform, get_args
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from driftsieve import __version__
 from driftsieve.data.arrays import to_dataset, to_seed
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder
@@ -22,14 +21,15 @@ from driftsieve.io.names import expand_columns
 from driftsieve.learners.base import Learner
 from driftsieve.models.base import Model
 from driftsieve.scoring.checkpoint import Checkpoint
-from driftsieve.search.loop import Clock
+from driftsieve.scoring.cluster import Cluster, address_of
+from driftsieve.search.clock import Clock
 from driftsieve.search.space import Space
 from driftsieve.selection.run import Run
 
 Estimator = TypeVar("Estimator")
 
 # These change how a run goes, never what it finds.
-_CIRCUMSTANCES = ("budget", "checkpoint", "client", "n_jobs", "verbose")
+CIRCUMSTANCES = ("budget", "checkpoint", "client", "n_jobs", "verbose")
 
 
 @dataclass_transform(kw_only_default=True)
@@ -86,6 +86,8 @@ class Method(TableEstimator):
         The same, counted in subsets proposed, and so repeatable.
     checkpoint : path
         Where progress is saved. Fitting again goes on from there, to the same result.
+    client : distributed.Client or a scheduler's address
+        Score subsets on that Dask cluster, to the same result.
     verbose : bool
         Show a progress bar.
     """
@@ -98,7 +100,17 @@ class Method(TableEstimator):
     budget: float | None = None
     max_evaluations: int | None = None
     checkpoint: Any = None
+    client: Any = None
     verbose: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A live client cannot be copied, and so travels as its address."""
+        return super().__getstate__() | {"client": address_of(self.client)}
+
+    def __sklearn_clone__(self) -> Self:
+        twin = BaseEstimator.__sklearn_clone__(copy(self))
+        twin.client = self.client
+        return twin
 
     def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
         """Select features and fit a model on them; `choose` gives the learner for the subset."""
@@ -113,23 +125,28 @@ class Method(TableEstimator):
                 f"asked for up to {self.max_features} features, and there are {data.n_features}",
                 stacklevel=3,
             )
-        checkpoint = None
+        cluster = None if self.client is None else Cluster(self.client)
+        seed, checkpoint = to_seed(self.random_state), None
         if self.checkpoint is not None:
-            settings = self.get_params(deep=False) | job | {"method": type(self).__name__}
-            described = {
-                name: re.sub(" at 0x[0-9a-f]+", "", repr(value))
-                for name, value in settings.items()
-                if name not in _CIRCUMSTANCES
+            seed = 0 if self.random_state is None else seed  # a fresh seed could not be resumed
+            own = self.get_params(deep=False)
+            settings = {
+                "data": data.fingerprint(),
+                "method": type(self).__name__,
+                "job": job.pop("job", None),
+                "seed (random_state)": seed,
+                **{k: v for k, v in own.items() if k not in (*CIRCUMSTANCES, "random_state")},
+                **{name: (value, own.get(name)) for name, value in job.items()},
             }
-            identity = {"data": data.fingerprint(), "driftsieve version": __version__}
-            checkpoint = Checkpoint(self.checkpoint, described | identity)
+            checkpoint = Checkpoint(self.checkpoint, settings)
         return Run(
-            to_seed(self.random_state),
+            seed,
             self.n_jobs,
             Clock.within(self.budget),
             checkpoint,
             self.max_evaluations,
             self.verbose,
+            cluster,
         )
 
     def space(self, data: Dataset, default_size: int | None = None) -> Space:

@@ -68,6 +68,7 @@ def make_method(options: Options, prepared: Prepared) -> Method:
         "random_state": options.seed or None,
         "n_jobs": options.jobs,
         "checkpoint": options.checkpoint,
+        "client": options.scheduler,
         "verbose": options.verbose or None,
     }
     if not is_auto(options.model):
@@ -79,7 +80,8 @@ def make_method(options: Options, prepared: Prepared) -> Method:
 
 
 def train(method: Method, model: Any, data: Dataset, run: Run) -> Trained:
-    return method.train(data, run, partial(_learner, model, run))
+    with run.clock.stopping_on_ctrl_c():
+        return method.train(data, run, partial(_learner, model, run))
 
 
 def is_auto(model: Any) -> bool:

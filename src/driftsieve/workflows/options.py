@@ -42,4 +42,5 @@ class Options(TableOptions):
     seed: int = 0
     jobs: int | None = None
     checkpoint: Any = None
+    scheduler: Any = None  # a Dask scheduler's address, or a distributed.Client
     verbose: bool = False
