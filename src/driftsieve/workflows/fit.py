@@ -7,9 +7,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from driftsieve import __version__
 from driftsieve.analysis.figures import Evaluation
+from driftsieve.analysis.periods import Periods
+from driftsieve.analysis.worth import sample_for_worth
 from driftsieve.data.audit import Finding
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import require_rows
@@ -18,6 +21,7 @@ from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.reference import Reference
 from driftsieve.errors import notes
+from driftsieve.io.times import TIME
 from driftsieve.learners.registry import learner_name
 from driftsieve.models.base import attack_score
 from driftsieve.selection.base import falling
@@ -49,6 +53,9 @@ class FitResult:
     left_out: list[Finding]
     tested: np.ndarray  # the held-out rows' places among the labelled rows
     outcomes: Verdicts  # of the method's features on each of them
+    credibility: dict[str, float]  # its mean in each period of `held_out`
+    trial_features: list[str]  # those that `held_out` is of; with a time column, chosen earlier
+    spared: Dataset | None  # rows that the final model did not learn from, for `measure_worth`
 
 
 def fit(table: Any, *, false_alarm_rate: float | None = None, **keywords: Any) -> Detector:
@@ -136,8 +143,11 @@ def fit_prepared(
         model = tried.learner.fit(trial.training.take_columns(rivals), run.seed, run.n_jobs)
         all_features = judged(verdicts_of(Trained(rivals, model, tried.learner)))
     is_unseen = _is_unseen(data, tested)
+    unit, periods = _periods(data, tested)
+    by_period = {name: judged(outcomes, rows) for name, rows in periods.items()}
+    selected = data.take_columns(final.columns)
     result = FitResult(
-        held_out,
+        replace(held_out, period_unit=unit, periods=by_period),
         all_features,
         trial.description,
         run.evaluations,
@@ -148,6 +158,9 @@ def fit_prepared(
         prepared.left_out,
         tested,
         outcomes,
+        {name: float(outcomes.credibility[rows].mean()) for name, rows in periods.items()},
+        data.names[tried.columns].tolist(),
+        sample_for_worth(selected, np.flatnonzero(is_calibration), run.seed),
     )
     training = {
         "driftsieve": __version__,
@@ -168,7 +181,6 @@ def fit_prepared(
         "recipe": write_recipe(options, method, prepared),
     }
     detector = detector_of(final, np.flatnonzero(is_calibration))
-    selected = data.take_columns(final.columns)
     return replace(
         detector,
         training=training,
@@ -184,6 +196,19 @@ def _all_features(data: Dataset, run: Run) -> np.ndarray:
     if data.n_features <= most:
         return np.arange(data.n_features)
     return np.sort(falling(information_gain(data, run.n_jobs))[:most])
+
+
+def _periods(data: Dataset, tested: np.ndarray) -> tuple[str | None, dict[str, np.ndarray]]:
+    """A unit of time, and each period's places in `tested`, in order of time."""
+    if data.time is None:
+        return None, {}
+    periods = Periods(None)
+    starts = periods.place(pl.Series(data.time[tested]).cast(TIME))
+    periods.settle()
+    names = periods.name(starts)
+    return periods.unit, {
+        name: (names == name).arg_true().to_numpy() for name in names.unique().sort()
+    }
 
 
 def _is_unseen(data: Dataset, tested: np.ndarray) -> np.ndarray:
