@@ -260,8 +260,8 @@ def scenario_stack():
     found = ds.evaluate(detector, days.filter(is_test))
     parts = {name: each.figures() for name, each in (found.parts | {"stack": found}).items()}
     figures = ("accuracy", "detection_rate", "false_alarm_rate", "auc", "average_precision")
-    stack, *others = (each["auc"] for each in reversed(parts.values()))
-    best_base = max(others[1:])  # the first is the one model for all scenarios
+    *bases, single, stack = parts.values()
+    best = {key: max(each[key] for each in bases) for key in ("auc", "average_precision")}
     return [
         prose("""Akanbi, Adebayo, Idowu and Okediran, "A Stacked Ensemble Framework for Detecting
         Malicious Insiders" (2020). It is a proposal and has no figures. Ours are on user-days of
@@ -280,9 +280,11 @@ def scenario_stack():
         ),
         claim(
             "the stack beats each base learner",
-            bool(stack > best_base) or None,
-            f"""its AUC is {stack:.4f} against at most {best_base:.4f}. One model trained on all
-            scenarios, which the paper does not propose to test, has {others[0]:.4f}""",
+            {2: True, 0: False}.get(sum(stack[key] > best[key] for key in best)),
+            f"""on this one split its AUC is {stack["auc"]:.4f} against at most {best["auc"]:.4f},
+            and its average precision {stack["average_precision"]:.4f} against
+            {best["average_precision"]:.4f}. One model trained on all scenarios has
+            {single["auc"]:.4f} and {single["average_precision"]:.4f}""",
         ),
         prose("""**What differs.** The paper names no features, settings or CERT release, so all
         are ours: daily counts and their `extract history` columns, and `preset=paper`. The table
