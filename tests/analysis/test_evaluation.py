@@ -152,6 +152,14 @@ def test_insiders_caught_their_delays_and_false_alerts(flagger):
     assert np.isnan(undated.false_alerts_per_1000_per_day)
 
 
+def test_an_id_is_one_entity_whatever_its_type(flagger, tmp_path):
+    for name, ids in (("a", [7, 8]), ("b", [7.0, None])):
+        table = pl.DataFrame({"flag": [1, 0], "label": ["insider", "normal"], "user": ids})
+        table.write_parquet(tmp_path / f"{name}.parquet")
+    found = ds.evaluate(flagger, tmp_path, group="user").entities
+    assert (found.total, [each.name for each in found.attackers]) == (2, ["7"])
+
+
 def test_base_learners_stand_beside_the_stack(drifting):
     past, future = drifting[0][:900].drop("seen"), drifting[1][:600]
     stack = ds.fit(past, method="scenario-stack", jobs=1)
