@@ -36,10 +36,14 @@ def driftsieve(*arguments: object) -> dict:
     return json.loads(subprocess.check_output(command))
 
 
-def show(name: str, precision: float, caught: int, malicious: int, rate: float) -> None:
+def show(name: str, scores: np.ndarray, test: pl.DataFrame) -> None:
+    """Compare rankings at one true false-alarm rate, with a threshold read off the test rows."""
+    is_attack = test["scenario"].to_numpy() > 0
+    alert = scores > np.quantile(scores[~is_attack], 1 - RATE, method="higher")
+    caught, malicious = (test["user"].filter(is_attack & rows).n_unique() for rows in (alert, True))
     print(
-        f"{name}: average precision {precision:.3f}, {caught} of {malicious} accounts alerted, "
-        f"{rate:.3%} false alarms"
+        f"{name}: average precision {average_precision_score(is_attack, scores):.3f}, "
+        f"{caught} of {malicious} accounts at {RATE:.1%} false alarms"
     )
 
 
@@ -52,25 +56,26 @@ def run_commands(name: str, folder: Path) -> None:
     fitted = driftsieve("fit", folder / "train.parquet", "-o", model, *options)
     seconds, cpu = time.perf_counter() - started, cpu_seconds() - cpu_before
     found = driftsieve("evaluate", model, folder / "test.parquet")
-    accounts = found["entities"]["caught"], found["entities"]["malicious"]
-    show(name, found["average_precision"], *accounts, found["false_alarm_rate"])
+    driftsieve("score", model, folder / "test.parquet", "-o", folder / "scores.parquet")
+    test = pl.read_parquet(folder / "test.parquet", columns=["user", "scenario"])
+    show(name, pl.read_parquet(folder / "scores.parquet")["score"].to_numpy(), test)
+    print(
+        f"  at its own threshold: {found['entities']['caught']} accounts, "
+        f"{found['false_alarm_rate']:.2%} false alarms"
+    )
     print(f"  {len(fitted['features'])} features, fitted in {seconds:.0f} s ({cpu:.0f} s of CPU)")
-    for part, figures in (found.get("parts") or {}).items():
+    for part, figures in (found.get("learners") or {}).items():
         print(f"  {part}: average precision {figures['average_precision']:.3f}")
 
 
 def run_peer(name: str, train: pl.DataFrame, test: pl.DataFrame) -> None:
-    """Its threshold is read off the test rows, which favours it."""
     from lightgbm import LGBMClassifier
 
     X, new = (rows.drop("user", "date", "scenario").to_numpy() for rows in (train, test))
     # Without the penalty, steps on so rare a class diverge.
     peer = LGBMClassifier(n_estimators=300, learning_rate=0.05, reg_lambda=1, verbose=-1)
     scores = peer.fit(X, train["scenario"].to_numpy() > 0).booster_.predict(new)
-    is_attack = test["scenario"].to_numpy() > 0
-    alert = scores > np.quantile(scores[~is_attack], 1 - RATE)
-    accounts = (test["user"].filter(rows).n_unique() for rows in (is_attack & alert, is_attack))
-    show(name, average_precision_score(is_attack, scores), *accounts, alert[~is_attack].mean())
+    show(name, scores, test)
 
 
 def with_simple_history(days: pl.DataFrame) -> pl.DataFrame:
