@@ -10,6 +10,8 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold
 from driftsieve.models.base import Model, attack_score
 
+_MOST_PREPARED_CELLS = 100_000_000
+
 
 class Prediction:
     """A fold's test rows as a model sees them. Only what a metric asks for is computed."""
@@ -63,6 +65,8 @@ class FoldPredictor:
     def prepare(self, columns: np.ndarray, n_jobs: int | None) -> None:
         """Get ready for subsets of these features. Not to be called while `predict` runs."""
         new = columns[self.slots[columns] < 0]
+        if len(new) and (self._n_prepared + len(new)) * self.data.n_rows > _MOST_PREPARED_CELLS:
+            self.slots[:], self._n_prepared, new = -1, 0, columns  # what is not in use makes room
         if len(new):
             self._append(new, n_jobs)
             self.slots[new] = self._n_prepared + np.arange(len(new))
@@ -78,6 +82,6 @@ class FoldPredictor:
         probabilities = model.probabilities(subset.matrix.take_rows(self.fold.test))
         return Prediction(lambda: probabilities)
 
-
-def append_rows(store: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.concatenate([store, rows]) if len(store) else rows
+    def _extended(self, store: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For `_append`: a store with a row per slot, and now these."""
+        return np.concatenate([store, rows]) if self._n_prepared else rows

@@ -8,7 +8,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.splits import Fold
 from driftsieve.kernels.bayes import Likelihoods, class_moments, joint_log_likelihood
-from driftsieve.learners.base import FoldPredictor, Learner, Prediction, append_rows
+from driftsieve.learners.base import FoldPredictor, Learner, Prediction
 from driftsieve.memory import require_memory
 from driftsieve.models.base import softmax
 from driftsieve.models.bayes import BayesModel
@@ -37,18 +37,19 @@ class _BayesOnFold(FoldPredictor):
         super().__init__(learner, data, fold, seed)
         self._classes = _ByClass(data, fold.train)
         self._test = np.empty((0, 0), np.float32)  # [slots, test rows]
-        self._parts: list[Likelihoods] = []
+        self._likelihoods: Likelihoods
 
     def _append(self, columns: np.ndarray, n_jobs: int | None) -> None:
-        n_cells = (len(self._test) + len(columns)) * len(self.fold.test)
+        n_cells = (self._n_prepared + len(columns)) * len(self.fold.test)
         require_memory(8 * n_cells, f"naive Bayes on {len(columns):,} more features")
         matrix = self.data.matrix.take_columns(columns)
-        self._test = append_rows(self._test, matrix.take_rows(self.fold.test).by_column())
-        self._parts = [_join([*self._parts, self._classes.likelihoods(matrix, n_jobs)])]
+        self._test = self._extended(self._test, matrix.take_rows(self.fold.test).by_column())
+        new = self._classes.likelihoods(matrix, n_jobs)
+        self._likelihoods = _join([self._likelihoods, new]) if self._n_prepared else new
 
     def predict(self, columns: np.ndarray) -> Prediction:
         joint, likeliest = joint_log_likelihood(
-            self._test, self.slots[columns], self._parts[0], self._classes.log_priors
+            self._test, self.slots[columns], self._likelihoods, self._classes.log_priors
         )
         return Prediction(lambda: softmax(joint.T), likeliest)
 

@@ -13,7 +13,7 @@ from driftsieve.data.splits import Fold
 from driftsieve.errors import InputError
 from driftsieve.kernels.forest import MAX_ROWS, Rows, Workspace, grow_trees
 from driftsieve.kernels.rows import merge_rows
-from driftsieve.learners.base import FoldPredictor, Learner, Prediction, append_rows
+from driftsieve.learners.base import FoldPredictor, Learner, Prediction
 from driftsieve.models.binning import Binning
 from driftsieve.models.trees import TreeModel
 from driftsieve.parallel import thread_map
@@ -110,7 +110,7 @@ class _ForestOnFold(FoldPredictor):
             return binning.codes(part).take(rows, axis=1)
 
         blocks = thread_map(encode_block, matrix.column_blocks(), n_jobs)
-        self._codes = append_rows(self._codes, np.concatenate(blocks))
+        self._codes = self._extended(self._codes, np.concatenate(blocks))
 
     def predict(self, columns: np.ndarray) -> Prediction:
         slots, n_train, n_classes = self.slots[columns], len(self._y), self.data.n_classes

@@ -31,19 +31,19 @@ class TwoStage(Learner):
             benign=0,
         )
         return TwoStageModel(
-            self.detect.fit(_sides(data), seed, n_jobs),
+            self.detect.fit(_balanced_sides(data), seed, n_jobs),
             self.name.fit(attacks, seed, n_jobs),
             data.benign,
         )
 
 
-def _sides(data: Dataset) -> Dataset:
+def _balanced_sides(data: Dataset) -> Dataset:
     """Attack against benign, with rare attack classes repeated so that floods do not drown them."""
     counts = np.delete(data.class_counts, data.benign)
     usual = min(counts[counts > 0].mean(), _USUAL_CLASS)
     repeats = np.clip(usual // np.maximum(data.class_counts, 1), 1, _MOST_REPEATS).astype(np.int64)
     repeats[data.benign] = 1
-    sides = data.against_rest(data.is_attack)
+    sides = data.sides()
     if (repeats[data.class_counts > 0] == 1).all():
         return sides
     return sides.take_rows(np.repeat(np.arange(data.n_rows), repeats[data.y]))
@@ -63,8 +63,9 @@ class _DetectionOnFold(FoldPredictor):
     def __init__(self, learner: Detection, data: Dataset, fold: Fold, seed: int) -> None:
         super().__init__(learner, data, fold, seed)
         self._sides = learner.learner.on_fold(data.against_rest(data.is_attack), fold, seed)
+        self.slots = self._sides.slots
 
-    def _append(self, columns: np.ndarray, n_jobs: int | None) -> None:
+    def prepare(self, columns: np.ndarray, n_jobs: int | None) -> None:
         self._sides.prepare(columns, n_jobs)
 
     def predict(self, columns: np.ndarray) -> Prediction:

@@ -27,5 +27,5 @@ def eliminate(space: Space, ranking: list[int], favour: np.ndarray) -> Steps:
             *np.flatnonzero(space.required).tolist(),
             *optional[np.argsort(-losses, kind="stable")].tolist(),
         ]
-        n_held -= min(len(optional), max(1, n_held // 10))
+        n_held -= min(len(optional), max(1, n_held // 7))
     return None

@@ -18,6 +18,7 @@ def fading_features(data: Dataset, n_jobs: int | None) -> np.ndarray:
     if data.time is None or not cuts:
         return np.zeros(data.n_features, bool)
     auc, errors = _auc_per_period(data, np.searchsorted(cuts, data.time, side="right"), n_jobs)
+    auc[:, 0] -= 2 * errors[0]  # about what reading the feature on those rows flatters it by
     strength = ndtri(np.clip(auc, 0.01, 0.99))  # in proportion to a shift, where AUC saturates
     places = np.arange(len(cuts) + 1) - len(cuts) / 2
     slope = strength @ places / (places @ places)
