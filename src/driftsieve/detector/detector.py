@@ -1,6 +1,7 @@
 """Encoder, model and threshold: all that scoring needs."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,9 +13,13 @@ from driftsieve.data.frames import to_table
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import Roles
 from driftsieve.detector.calibration import Calibration
+from driftsieve.detector.ranking import rank_entities
+from driftsieve.detector.reasons import contributions
 from driftsieve.detector.reference import Reference
+from driftsieve.detector.scoring import Scoring, score_batches, without_quiet_rows
 from driftsieve.detector.storage import read_object, write_object
-from driftsieve.models.base import Model, attack_score, expect
+from driftsieve.display import Displayed
+from driftsieve.models.base import Model, attack_score, expect, expect_array
 
 FORMAT_VERSION = 1
 
@@ -27,7 +32,7 @@ class Verdicts(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Detector:
+class Detector(Displayed):
     """What `fit` makes and `load` reads."""
 
     encoder: Encoder
@@ -39,6 +44,7 @@ class Detector:
     roles: Roles
     training: dict[str, Any]  # how it was fitted and how it did, for people to read
     reference: Reference | None = None  # what `drift` compares new rows with
+    typical_benign: np.ndarray | None = None  # float32 [features]
     fit_result: Any = field(default=None, metadata={"stored": False})
 
     @property
@@ -50,17 +56,51 @@ class Detector:
         """A row alerts if its score is above this."""
         return self.calibration.threshold(self.false_alarm_rate)
 
-    def score(
-        self, table: Any, *, false_alarm_rate: float | None = None, jobs: int | None = None
-    ) -> pl.DataFrame:
-        """`score`, `alert`, `predicted` and `credibility` for each row of a table or file.
+    @property
+    def baseline(self) -> np.ndarray:
+        """The encoded row that reasons start from. Models take a missing value for a usual one."""
+        unknown = np.full(len(self.encoder.names), np.nan, np.float32)
+        return unknown if self.typical_benign is None else self.typical_benign
 
-        Only the detector's features are needed. `false_alarm_rate` replaces the fitted one.
+    @property
+    def baseline_score(self) -> float:
+        row = Matrix(self.baseline[None].copy(order="F"), self.encoder.n_categories)
+        return float(self.judge(row).score[0])
+
+    def score(
+        self,
+        table: Any,
+        *,
+        keep: str | Sequence[str] = (),
+        alerts_only: bool = False,
+        **keywords: Any,
+    ) -> pl.DataFrame:
+        """`score`, `alert`, `predicted` and `credibility` for each row of a table or of files.
+
+        Only the detector's features are needed. A row that cannot be read has nulls there, and the
+        cause in `error`. `keep` carries columns through. `explain=True` adds each alert's three
+        strongest reasons, and `false_alarm_rate` replaces the fitted one; `scoring.Scoring` lists
+        these keywords.
         """
+        keep = [keep] if isinstance(keep, str) else keep
+        batches = score_batches(self, table, Scoring(**keywords), keep)
+        shown = map(without_quiet_rows, batches) if alerts_only else batches
+        return pl.concat(list(shown), how="vertical_relaxed")
+
+    def rank(
+        self, table: Any, *, group: str | None = None, time: str | None = None, **keywords: Any
+    ) -> pl.DataFrame:
+        """A row per user or host, highest `peak_score` first. The columns default to the fitted
+        ones, and the other keywords are those of `score`.
+        """
+        return rank_entities(self, table, Scoring(**keywords), group, time)
+
+    def contributions(self, table: Any, *, jobs: int | None = None) -> pl.DataFrame:
+        """A column per feature. Each row adds up to its score less `baseline_score`."""
         table = to_table(table, text_columns=list(self.encoder.vocabularies))
-        verdicts = self.judge(self.encoder.encode(table), false_alarm_rate, jobs)
-        predicted = pl.Series(self.classes).gather(verdicts.predicted)
-        return pl.DataFrame(verdicts._asdict() | {"predicted": predicted})
+        matrix = self.encoder.encode(table)
+        found = contributions(self.model, self.benign, self.baseline, matrix, jobs)
+        return pl.DataFrame(found.score, self.features, orient="row")
 
     def judge(
         self, matrix: Matrix, false_alarm_rate: float | None = None, jobs: int | None = None
@@ -87,6 +127,9 @@ class Detector:
         expect({type(name) for name in self.classes} in ({str}, {int}, {bool}, {float}), "classes")
         self.model.check(self.encoder.n_categories, len(self.classes))
         self.calibration.check()
+        baseline, sizes = np.nan_to_num(self.baseline, posinf=np.inf), self.encoder.n_categories
+        expect_array(baseline, np.float32, sizes.shape, "typical row")
+        expect((sizes == 0) | (baseline >= 0) & (baseline < sizes), "typical row")
         if self.reference:
             self.reference.check(self.encoder.n_categories)
         expect(

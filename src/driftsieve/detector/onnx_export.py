@@ -1,0 +1,80 @@
+"""A detector as one ONNX file: its encoding and its model, with the threshold as metadata."""
+
+import json
+import os
+from importlib.util import find_spec
+
+from driftsieve import __version__
+from driftsieve.detector.detector import Detector
+from driftsieve.errors import InputError, notes
+from driftsieve.io.atomic import atomic_write
+
+_OUTPUT = "score"
+_OPSET, _ML_OPSET, _IR_VERSION = 17, 3, 8  # old enough for any runtime still in use
+
+
+def export_onnx(detector: Detector, path: str | os.PathLike[str]) -> None:
+    """Write a graph with an input [n, 1] per feature, float32 or string, and `score`, float64 [n].
+
+    A missing number is NaN, and missing text is the empty string.
+    """
+    if find_spec("onnx") is None:
+        raise InputError("export needs the onnx package: pip install 'driftsieve[onnx]'")
+    from onnx import TensorProto, helper
+
+    from driftsieve.detector.onnx_graph import ML, Graph, attack_score
+
+    prefix = "_"
+    while any(name.startswith(prefix) for name in detector.features):
+        prefix += "_"
+    graph, inputs, columns = Graph(prefix), [], []
+    for name in detector.features:
+        vocabulary = detector.encoder.vocabularies.get(name)
+        if name == _OUTPUT:
+            name = f"{prefix}{name}"
+            notes.warning(
+                "the input for column %r is %r, since the output has its name", _OUTPUT, name
+            )
+        kind = TensorProto.FLOAT if vocabulary is None else TensorProto.STRING
+        inputs.append(helper.make_tensor_value_info(name, kind, ["n", 1]))
+        if vocabulary is not None:
+            numbers = _spellings(vocabulary)
+            name = graph.add(
+                "LabelEncoder",
+                name,
+                domain=ML,
+                keys_strings=list(numbers),
+                values_floats=list(numbers.values()),
+                default_float=float("nan"),
+            )
+        columns.append(name)
+    rows = graph.add("Concat", *columns, axis=1)
+    score = attack_score(graph, detector.model, rows, detector.benign, len(detector.classes))
+
+    nodes = [*graph.nodes, helper.make_node("Identity", [score], [_OUTPUT])]
+    outputs = [helper.make_tensor_value_info(_OUTPUT, TensorProto.DOUBLE, ["n"])]
+    model = helper.make_model(
+        helper.make_graph(nodes, "driftsieve", inputs, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET), helper.make_opsetid(ML, _ML_OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="driftsieve",
+        producer_version=__version__,
+        doc_string="A row alerts if its score is above the threshold in the metadata.",
+    )
+    facts = {"threshold": detector.threshold, "false_alarm_rate": detector.false_alarm_rate}
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
+    with atomic_write(path) as file:
+        file.write(model.SerializeToString())
+
+
+def _spellings(vocabulary: list[str]) -> dict[str, float]:
+    """Each category's number. ONNX cannot fold letter case, so the usual cases are spelled out."""
+    numbers = {value: float(number) for number, value in enumerate(vocabulary)}
+    if len({value.lower() for value in vocabulary}) < len(vocabulary):
+        return numbers  # letter case means something in this column
+    return {
+        spelling: number
+        for value, number in numbers.items()
+        for spelling in (value, value.lower(), value.upper(), value.capitalize())
+        if spelling.lower() == value.lower()
+    }

@@ -1,0 +1,97 @@
+"""Why a row scores as it does: how much each feature raises it above a typical benign row.
+
+The contributions are Shapley values, estimated by turning that baseline into the row one feature
+at a time, in a few fixed orders and their reverses. That asks nothing of a model but its output,
+and the steps of each walk add up to the whole difference.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.matrix import Matrix
+from driftsieve.detector.reference import hash_rows
+from driftsieve.kernels.rows import number_keys
+from driftsieve.models.base import Model, attack_score
+
+_MOST_ORDERS, _STEPS_PER_ROW = 8, 256  # models of many features get fewer orders
+_BLOCK_CELLS = 1 << 22
+_BASELINE_ROWS = 500
+_NEGLIGIBLE = 1e-6
+
+
+class Contributions(NamedTuple):
+    """Float64 [rows, features]."""
+
+    score: np.ndarray
+    log_odds: np.ndarray  # these still differ where the score is pinned at 0 or 1
+
+    def strongest(self, count: int) -> np.ndarray:
+        """[rows, count]: the features that raised the score most, then -1 if too few did."""
+        score = np.where(np.abs(self.score) < _NEGLIGIBLE, 0, self.score)
+        order = np.lexsort((-self.log_odds, -score))[:, :count]
+        raises = (score > 0) | (score == 0) & (self.log_odds > _NEGLIGIBLE)
+        order = np.where(np.take_along_axis(raises, order, axis=1), order, -1)
+        return np.pad(order, ((0, 0), (0, count - order.shape[1])), constant_values=-1)
+
+
+def typical_benign(data: Dataset, model: Model) -> np.ndarray:
+    """Float32 [features]: the benign rows' medians and commonest categories.
+
+    Where benign rows are of several sorts, that mix may look odd to the model. The nearest benign
+    row that it takes for ordinary then stands in.
+    """
+    rows = np.flatnonzero(~data.is_attack)
+    rows = np.random.default_rng(0).choice(rows, min(len(rows), _BASELINE_ROWS), replace=False)
+    values = data.matrix.take_rows(np.sort(rows)).by_column()
+    middle = np.sort(values, axis=1)[:, len(rows) // 2]
+    for feature in np.flatnonzero(data.matrix.is_category):
+        categories, counts = np.unique(values[feature], return_counts=True)
+        middle[feature] = categories[counts.argmax()]
+    values = np.ascontiguousarray(np.column_stack([middle, values]))
+    matrix = Matrix(values.T, data.matrix.n_categories)
+    scores = attack_score(model.probabilities(matrix), data.benign)
+    distances = _differs(values, middle).sum(axis=0)
+    is_ordinary = scores <= np.quantile(scores, 0.75)
+    return values[:, np.where(is_ordinary, distances, np.inf).argmin()].copy()
+
+
+def contributions(
+    model: Model, benign: int, baseline: np.ndarray, matrix: Matrix, n_jobs: int | None
+) -> Contributions:
+    """A row's values never depend on the other rows."""
+
+    def outputs(values: np.ndarray) -> np.ndarray:
+        probabilities = model.probabilities(Matrix(values.T, matrix.n_categories), n_jobs)
+        score, tiny = attack_score(probabilities, benign), np.finfo(float).tiny
+        return np.stack([score, np.log(score + tiny) - np.log(probabilities[:, benign] + tiny)])
+
+    copies = number_keys(hash_rows(matrix))
+    values = matrix.take_rows(np.unique(copies, return_index=True)[1]).by_column()
+    differs, start = _differs(values, baseline), outputs(baseline[:, None].copy())
+    orders, size = _orders(matrix.n_features), max(1, _BLOCK_CELLS // matrix.n_features)
+    sums = np.zeros((2, *values.T.shape))
+    for order in orders:
+        rows, steps = np.nonzero(differs[order].T)  # row by row, each in walking order
+        turns = np.argsort(order)[:, None]
+        after = np.empty((2, len(rows)))
+        for first in range(0, len(rows), size):
+            block = slice(first, first + size)
+            walked = values.take(rows[block], axis=1)
+            after[:, block] = outputs(np.where(turns <= steps[block], walked, baseline[:, None]))
+        before = np.where(np.diff(rows, prepend=-1) > 0, start, np.roll(after, 1, axis=1))
+        sums[:, rows, order[steps]] += after - before
+    return Contributions(*sums[:, copies] / len(orders))
+
+
+def _orders(n_features: int) -> list[np.ndarray]:
+    rng = np.random.default_rng(0)
+    n_orders = np.clip(_STEPS_PER_ROW // (2 * n_features), 1, _MOST_ORDERS)
+    forward = [rng.permutation(n_features) for _ in range(n_orders)]
+    return forward + [order[::-1] for order in forward]
+
+
+def _differs(values: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """Bool [features, rows]. Missing equals missing."""
+    return (values != row[:, None]) & ~(np.isnan(values) & np.isnan(row)[:, None])

@@ -1,0 +1,77 @@
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnxruntime
+import polars as pl
+import pytest
+
+import driftsieve as ds
+from driftsieve.models.composite import BlendModel, OnColumns
+
+
+def run_onnx(path, table):
+    onnx.checker.check_model(path, full_check=True)
+    session = onnxruntime.InferenceSession(path)
+    feed = {}
+    for name, entry in zip(table.columns, session.get_inputs(), strict=True):
+        is_text = entry.type == "tensor(string)"
+        column = table[name].fill_null("") if is_text else table[name].cast(pl.Float32)
+        feed[entry.name] = column.to_numpy()[:, None]
+    return session.run(["score"], feed)[0], session
+
+
+def assert_same_scores(detector, table, tmp_path):
+    ds.export_onnx(detector, tmp_path / "model.onnx")
+    scores, session = run_onnx(tmp_path / "model.onnx", table[detector.features])
+    np.testing.assert_allclose(scores, detector.score(table)["score"], atol=1e-4, rtol=0)
+    return session
+
+
+@pytest.fixture
+def odd_flows(flows):
+    return flows.with_columns(
+        flows["rate"].scatter(range(6), [None, np.nan, np.inf, -np.inf, 1e35, 0.0]),
+        flows["size"].scatter(range(6, 9), [-np.inf, np.inf, -2.0]),
+        flows["proto"].scatter(range(10, 14), ["unseen", None, "ICMP", "Tcp"]),
+    )
+
+
+@pytest.mark.parametrize("two_classes", [False, True])
+@pytest.mark.parametrize("model", ["forest", "linear", "boosted", "auto"])
+def test_scores_match_under_onnxruntime(fitted, odd_flows, tmp_path, model, two_classes):
+    detector = fitted(model, two_classes=two_classes)
+    session = assert_same_scores(detector, odd_flows, tmp_path)
+    assert [each.name for each in session.get_inputs()] == detector.features
+    assert float(session.get_modelmeta().custom_metadata_map["threshold"]) == detector.threshold
+
+
+def test_models_made_of_models(fitted, odd_flows, tmp_path):
+    members = [fitted(model).model for model in ("forest", "linear", "boosted")]
+    blend = BlendModel(members, np.array([0.5, 0.2, 0.3]), np.array([1e-2, 1e-4, 1e-6]))
+    backwards = np.arange(4)[::-1]
+    detector = replace(
+        fitted(), encoder=fitted().encoder.take(backwards), model=OnColumns(blend, backwards)
+    )
+    assert_same_scores(detector, odd_flows, tmp_path)
+
+
+def test_columns_may_have_any_name(flows, tmp_path):
+    table = flows.drop("user").rename({"rate": "score", "size": "_Concat1", "noise": "a b/\u00e9"})
+    assert_same_scores(ds.fit(table, method="all", model="linear"), table, tmp_path)
+
+
+def test_the_command_exports_or_refuses(cli, fitted, model_file, tmp_path):
+    assert cli("export", model_file, "-o", tmp_path / "a.onnx", "--json").json["threshold"] == 0.5
+    fitted("naive-bayes").save(model_file)
+    ran = cli("export", model_file, "-o", tmp_path / "b.onnx")
+    assert ran.status == 2 and "'naive-bayes' cannot be exported" in ran.err
+    assert [path.name for path in tmp_path.glob("*.onnx")] == ["a.onnx"]
+
+
+@pytest.mark.parametrize("model", ["forest", "linear", "boosted"])
+def test_scores_match_on_nsl_kdd(real_data, tmp_path, model):
+    table = ds.read_table(real_data / "network/nsl-kdd/KDDTest+.txt.xz")
+    detector = ds.fit(table.head(1000), method="all", model=model, jobs=1)
+    gaps = pl.when(pl.int_range(pl.len()) % 7 > 0).then(pl.col("src_bytes", "flag"))
+    assert_same_scores(detector, table.with_columns(gaps), tmp_path)
