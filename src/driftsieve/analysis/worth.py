@@ -20,7 +20,7 @@ class Worth:
     """The quality, from 0 to 1, that is lost when one feature's values are shuffled."""
 
     feature: str
-    loss: float
+    loss: float  # the mean of `by_part`
     by_part: list[float]  # on each quarter of the attack rows: in order of time, or else at random
 
 
@@ -39,7 +39,7 @@ def sample_for_worth(data: Dataset, rows: np.ndarray, seed: int) -> Dataset | No
 def measure_worth(model: Model, sample: Dataset, seed: int) -> list[Worth]:
     """For every feature of a `sample_for_worth`, the greatest loss first."""
     benign, attacks = np.flatnonzero(~sample.is_attack), np.flatnonzero(sample.is_attack)
-    parts = [np.r_[benign, some] for some in (attacks, *np.array_split(attacks, _N_PARTS))]
+    parts = [np.r_[benign, some] for some in np.array_split(attacks, _N_PARTS)]
     values = sample.matrix.by_column().T
     order = np.random.default_rng(seed).permutation(sample.n_rows)
 
@@ -51,8 +51,8 @@ def measure_worth(model: Model, sample: Dataset, seed: int) -> list[Worth]:
     for place, name in enumerate(sample.names):
         shuffled = values.copy(order="F")
         shuffled[:, place] = values[order, place]
-        loss, *by_part = (intact - qualities(replace(sample.matrix, values=shuffled))).tolist()
-        worths.append(Worth(name, loss, by_part))
+        losses = intact - qualities(replace(sample.matrix, values=shuffled))
+        worths.append(Worth(name, float(losses.mean()), losses.tolist()))
     return sorted(worths, key=lambda worth: -worth.loss)
 
 

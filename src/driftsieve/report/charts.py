@@ -9,7 +9,7 @@ from driftsieve.analysis.figures import Evaluation
 from driftsieve.report.plot import Axis, Line, Plot
 from driftsieve.scoring.metrics import Curve
 
-_CURVE_STEPS = 150
+_CURVE_STEPS = 100
 
 
 def roc(evaluations: Mapping[str, Evaluation]) -> Plot:
@@ -73,17 +73,26 @@ def progress(history: Sequence[tuple[int, float]]) -> Plot:
 def over_time(
     title: str, unit: str, periods: Mapping[str, Any], shares: Mapping[str, Sequence[float]]
 ) -> Plot:
-    """A line for each of `shares`, which have a value per period."""
-    lines = [Line(name, range(len(periods)), values) for name, values in shares.items()]
+    """A line for each of `shares`, which have a value per period. Any second one is a guide."""
+    lines = [
+        Line(name, range(len(periods)), values, has_dots=not place)
+        for place, (name, values) in enumerate(shares.items())
+    ]
     heights = Axis.around("", np.r_[0, *shares.values()], "%")
     return Plot(title, Axis.named(unit, list(periods)), heights, lines)
 
 
 def _thinned(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
-    """The curve's counts at a bounded number of its thresholds, dense where false alarms are few."""
-    steps = np.r_[
-        np.searchsorted(curve.caught, np.linspace(1, curve.caught[-1], _CURVE_STEPS)),
-        np.searchsorted(curve.false_alarms, np.geomspace(1, curve.false_alarms[-1], _CURVE_STEPS)),
+    """The counts at a bounded number of places along the curve, dense where false alarms are few.
+
+    Places between two thresholds are included, since a straight stroke across a run of tied scores
+    would overstate the detector on a log axis or in precision.
+    """
+    steps = np.arange(len(curve.caught))
+    caught, false_alarms = curve.caught, curve.false_alarms
+    places = np.r_[
+        np.interp(np.linspace(0.1, caught[-1], _CURVE_STEPS), caught, steps),
+        np.interp(np.geomspace(0.1, false_alarms[-1], _CURVE_STEPS), false_alarms, steps),
     ]
-    kept = np.unique(np.r_[0, steps - 1, steps, len(curve.caught)].clip(0, len(curve.caught) - 1))
-    return curve.caught[kept], curve.false_alarms[kept]
+    places = np.unique(np.r_[0, places, np.floor(places), np.ceil(places)])
+    return np.interp(places, steps, caught), np.interp(places, steps, false_alarms)

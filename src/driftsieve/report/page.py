@@ -55,8 +55,6 @@ def _environment() -> Environment:
         autoescape=True,
         finalize=words.as_text,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters |= words.FILTERS
     style = environment.get_template("style.css").render()

@@ -92,5 +92,5 @@ class Plot:
 
 
 def _label(tick: float, form: str) -> str:
-    label = np.format_float_positional(100 * tick if form == "%" else tick, 8, trim="-")
-    return f"{label}%" if form == "%" else f"{tick:,.0f}" if tick >= 1000 else label
+    digits = f"{100 * tick if form == '%' else tick:,.6f}".rstrip("0").rstrip(".")
+    return digits + "%" * (form == "%")

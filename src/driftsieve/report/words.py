@@ -30,9 +30,9 @@ def as_text(value: Any, most: int = _LONGEST_TEXT) -> Markup:
     return escape(text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 :]}")
 
 
-def name(value: Any) -> Markup:
+def name(value: Any, most: int = _LONGEST_NAME) -> Markup:
     """A column or class, set apart so that right-to-left text cannot reorder its neighbours."""
-    return Markup("<code><bdi>{}</bdi></code>").format(as_text(value, _LONGEST_NAME))
+    return Markup('<code dir="ltr">{}</code>').format(as_text(value, most))
 
 
 def names(values: list[Any], most: int = 6) -> Markup:
@@ -40,10 +40,10 @@ def names(values: list[Any], most: int = 6) -> Markup:
     return shown if len(values) <= most else shown + f" and {len(values) - most:,} more"
 
 
-def number(value: float | None, form: str = ".3f") -> str:
+def number(value: float | None, form: str = "z.3f") -> str:
     if value is None or not isfinite(value):
         return "n/a"
-    return format(value, form.replace(".", "z."))  # z: never a negative zero
+    return format(value, form)
 
 
 def percent(share: float | None) -> str:

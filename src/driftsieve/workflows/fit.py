@@ -55,6 +55,7 @@ class FitResult:
     outcomes: Verdicts  # of the method's features on each of them
     credibility: dict[str, float]  # its mean in each period of `held_out`
     trial_features: list[str]  # those that `held_out` is of; with a time column, chosen earlier
+    fading: list[str]  # features that the method set aside because they fade with time
     spared: Dataset | None  # rows that the final model did not learn from, for `measure_worth`
 
 
@@ -160,6 +161,7 @@ def fit_prepared(
         outcomes,
         {name: float(outcomes.credibility[rows].mean()) for name, rows in periods.items()},
         data.names[tried.columns].tolist(),
+        data.names[np.flatnonzero(getattr(method, "fading_", []))].tolist(),
         sample_for_worth(selected, np.flatnonzero(is_calibration), run.seed),
     )
     training = {
@@ -191,7 +193,7 @@ def fit_prepared(
 
 
 def _all_features(data: Dataset, run: Run) -> np.ndarray:
-    """Every feature, or the most informative of a table too wide to be made dense for a baseline."""
+    """Every feature, or the most informative of a table too wide to make dense for a baseline."""
     most = max(_FEWEST_RIVALS, _MOST_RIVAL_CELLS // data.n_rows)
     if data.n_features <= most:
         return np.arange(data.n_features)
