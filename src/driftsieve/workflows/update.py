@@ -88,7 +88,7 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
         **vars(new.fit_result),
         added=[name for name in new.features if name not in present.values()],
         removed=[name for name in detector.features if present.get(name) not in new.features],
-        contest=matrix and _contest(detector, matrix, prepared.data, is_new, new.fit_result),
+        contest=_contest(detector, matrix, prepared.data, is_new, new.fit_result),
     )
     return replace(new, fit_result=result)
 
@@ -152,9 +152,11 @@ def _repeats(is_new: np.ndarray) -> np.ndarray | None:
 
 
 def _contest(
-    old: Detector, matrix: Matrix, data: Dataset, is_new: np.ndarray, result: FitResult
+    old: Detector, matrix: Matrix | None, data: Dataset, is_new: np.ndarray, result: FitResult
 ) -> Contest | None:
     """On the new detector's held-out rows, less any that the old one may have been fitted on."""
+    if matrix is None:
+        return None
     is_fair, words = is_new[result.tested], result.held_out_rows
     rows, new = result.tested[is_fair], result.outcomes
     if not len(rows):
