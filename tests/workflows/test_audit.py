@@ -39,6 +39,15 @@ def test_use_brings_a_column_back(flows):
     assert (result.features, result.left_out) == (["id", "rate", "dur"], ["attack_cat"])
 
 
+def test_bookkeeping_of_extracted_tables_is_left_out(flows):
+    table = flows.select("dur", "label", family=pl.col("id") % 3)
+    table = table.with_columns(report=pl.format("{}.json", flows["id"] % 7), day=flows["id"] // 7)
+    history = ds.extract_history(table, group="report", time="day", use=["label", "family"])
+    assert {"label:mean", "family:mean"} <= set(history.columns)
+    sources = {name.partition(":")[0] for name in ds.audit(history, time="day").features}
+    assert sources - {"history"} == {"dur"}
+
+
 def test_rows_are_counted():
     table = pl.DataFrame(
         {"a": [1, 1, 1, 2, 2, 3], "b": list("xxxyyy"), "label": [0, 0, 1, 1, 1, 0]}

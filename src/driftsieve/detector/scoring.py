@@ -14,6 +14,7 @@ from driftsieve.errors import InputError, notes
 from driftsieve.io.cells import MISSING, MISSING_NUMBER
 from driftsieve.io.folders import can_reread
 from driftsieve.io.names import MALFORMED, expand_columns, match_names, nameless
+from driftsieve.io.sandbox import PRESENCE_SUFFIX, is_report_feature
 from driftsieve.io.table import read_batches
 
 if TYPE_CHECKING:
@@ -85,7 +86,8 @@ def judged(
     else:
         batches = iter([to_table(source)])
     n_rows, n_scored, error = 0, 0, None
-    for rows in batches:
+    for batch in batches:
+        rows = with_absent_counts(batch, detector.features)
         verdicts = _verdicts(detector, rows, n_rows, scoring)
         if not n_rows and rows.height:
             error = verdicts[ERROR][0]
@@ -93,6 +95,23 @@ def judged(
         yield rows, verdicts
     if n_rows and not n_scored:
         raise InputError(f"no row could be scored: {error}")
+
+
+def with_absent_counts(rows: pl.DataFrame, features: Sequence[str]) -> pl.DataFrame:
+    """A table of sandbox reports has no column for a call that none of them made: it is zero.
+
+    Only a table with other counts of that form is taken for one, since zeros look benign.
+    """
+
+    def form(name: str) -> tuple[bool, bool]:
+        return name.startswith("api:"), name.endswith(PRESENCE_SUFFIX)
+
+    if not (counts := list(filter(is_report_feature, features))):
+        return rows
+    filled = [column.name for column in rows.get_columns() if column.null_count() < rows.height]
+    forms, found = set(map(form, filter(is_report_feature, filled))), match_names(counts, filled)
+    absent = [name for name in counts if name not in found and form(name) in forms]
+    return rows.with_columns(pl.lit(0).alias(name) for name in absent) if absent else rows
 
 
 def _columns_of(source: Any, scoring: Scoring) -> list[str]:

@@ -123,7 +123,7 @@ def choose_features(
     columns = table.columns
     insisted = set(expand_columns([*options.use, *getattr(options, "require", ())], columns))
     candidates = roles.candidates(columns, options.ignore, options.only)
-    findings = audit_columns(table, candidates, is_attack)
+    findings = audit_columns(table, candidates, is_attack, roles.label)
     left_out = [each for each in findings if each.leaves_out and each.column not in insisted]
     kept = set(candidates).difference(each.column for each in left_out)
     kept |= insisted - {roles.label, *expand_columns(options.ignore, columns)}

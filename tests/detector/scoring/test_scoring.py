@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
+from driftsieve.io.write import write_table
 
 HEADER = "user,rate,proto,size,noise\n"
 QUIET, LOUD = "007,0.1,tcp,150,0\n", "008,6.5,tcp,150,0\n"
@@ -147,6 +148,17 @@ def test_sandbox_reports_are_scored_directly(cli, tmp_path):
     assert [(row["report"], row["alert"]) for row in verdicts] == [
         (str(path), alert) for path, alert in zip(paths, [True, False, None], strict=True)
     ]
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl"])
+def test_a_call_that_a_table_of_reports_lacks_is_zero(tmp_path, ending):
+    counts = {"api:Sleep": [0, 4, 4] * 30, "api:Open": [1, 2] * 45, "label": [1, 0, 0] * 30}
+    detector = ds.fit(pl.DataFrame(counts), method="all", model="forest")
+    write_table(pl.DataFrame({"api:Open": [1]}), tmp_path / f"new.{ending}")
+    verdicts = detector.score(tmp_path / f"new.{ending}", explain=True)
+    assert verdicts["alert", "reason_1", "reason_1_value"].row(0) == (True, "api:Sleep", "0")
+    with pytest.raises(ds.InputError, match="lacks columns"):
+        detector.score(pl.DataFrame({"api:Open:called": [1]}))
 
 
 def test_a_stream_is_answered_row_by_row_until_the_pipe_closes(model_file):

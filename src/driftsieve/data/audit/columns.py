@@ -37,7 +37,7 @@ class _Glance(NamedTuple):
 
 
 def audit_columns(
-    table: pl.DataFrame, candidates: Sequence[str], is_attack: np.ndarray
+    table: pl.DataFrame, candidates: Sequence[str], is_attack: np.ndarray, label: str = ""
 ) -> list[Finding]:
     """At most one finding for each of `candidates`, in the table's order."""
     wanted = set(candidates)
@@ -55,11 +55,14 @@ def audit_columns(
     balanced = balanced_rows(is_attack, per_side)
     findings = []
     originals: dict[int, str] = {}
+    answers = {label}
     suspects = _suspects(glance)
     for place, (whole, sample) in enumerate(zip(wholes, samples, strict=True)):
         name, finding = whole.name, None
         original = originals.setdefault(glance.digests[place], name)
-        if place in suspects or _has_telling_name(name):
+        if (history := names.HISTORY.fullmatch(name)) and history[1] in answers:
+            finding = Finding("label", name, f"is the history of {history[1]!r}", True)
+        elif place in suspects or _has_telling_name(name):
             profile = Profile(name, nameless(whole), nameless(sample), is_attack)
             finding = _look_closely(profile, balanced)
         if finding is None or not finding.leaves_out:
@@ -69,6 +72,8 @@ def audit_columns(
                 finding = Finding("duplicate", name, f"repeats {original!r}", True)
         if finding:
             findings.append(finding)
+            if finding.kind == "label":
+                answers.add(name)
     return findings
 
 

@@ -69,3 +69,4 @@ MEASUREMENT = _any(
 )
 # `api:NtOpenFile` and `logons:z`, as feature extractors name their counts.
 EXTRACTED = re.compile(r"\w:\S")
+HISTORY = re.compile(r"(.+):[a-z_]+")
