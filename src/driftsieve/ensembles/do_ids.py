@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,6 @@ from driftsieve.models.composite import OnColumns
 from driftsieve.models.vote import FLOOR, VoteModel
 from driftsieve.parallel import thread_map
 from driftsieve.search.genetic import Bits
-from driftsieve.search.loop import Clock
 from driftsieve.search.roulette import N_TENTHS, Roulette
 from driftsieve.search.space import Space
 from driftsieve.selection.base import default_folds, falling
@@ -108,31 +106,21 @@ class DOIDSClassifier(SelectingClassifier):
         n_searches = len(targets) * (1 + bool(len(thinnable))) + is_limited
         allowance = run.max_evaluations and run.max_evaluations // n_searches
 
-        def in_turn(search: Callable[[Run], Any], n_left: int) -> Any:
-            """Give a search its share of the time and evaluations."""
-            clock = Clock.within(run.clock.remaining / n_left)
-            part = replace(run, clock=clock, max_evaluations=allowance, evaluations=0)
-            found = search(part)
-            run.evaluations += part.evaluations
-            run.clock.interrupted |= clock.interrupted
-            return found
-
         def search_pool(part: Run) -> np.ndarray:
             first, rng = space.fill(falling(information_gain(data, run.n_jobs))), run.rng()
             scorer = part.scorer(data, model=learner, cv=[fold], metric="macro_f1")
             steps = roulette.steps(Bits(space, rng), first, rng)
             return first if allowance == 0 else part.search(steps, scorer)
 
-        pool = np.flatnonzero(in_turn(search_pool, 2) if is_limited else np.ones(data.n_features))
+        pool = np.arange(data.n_features)
+        if is_limited:
+            pool = pool[run.divide([search_pool], allowance, share=0.5)[0]]
         data = data.take_columns(pool)
         marks = outlying_tenths(data, thinnable, N_TENTHS, run.seed)
         within = Space(len(pool), space.required[pool], space.costs[pool])
         plan = SearchPlan(data, marks, fold, within, learner, roulette)
-        choices = [
-            in_turn(partial(search_class, plan, target), len(targets) - place)
-            for place, target in enumerate(targets)
-        ]
-        return pool, plan, choices
+        searches = [partial(search_class, plan, target) for target in targets]
+        return pool, plan, run.divide(searches, allowance)
 
     def _vote_weights(
         self, plan: SearchPlan, choices: dict[int, ClassChoice], folds: list[Fold], run: Run

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from sklearn.metrics import average_precision_score
@@ -74,17 +74,23 @@ class Scenario:
 
     def tune(self, candidates: Sequence[Learner]) -> tuple[Learner, np.ndarray]:
         """The learner of best average precision, and its out-of-fold score for every row."""
-        tried = []
-        for learner in candidates:
-            held_out = range(self.folds.max() + 1)
-            models = thread_map(partial(self.fit, learner), held_out, self.run.n_jobs)
-            scores = self._out_of_fold(models, self.rows)
-            tried.append((average_precision_score(self.data.y[self.rows], scores), learner, models))
-            self.run.evaluations += 1
+        held_out, figures = range(self.folds.max() + 1), []
+
+        @cache
+        def models(place: int) -> list[Model]:
+            return thread_map(partial(self.fit, candidates[place]), held_out, self.run.n_jobs)
+
+        def measure(place: int) -> float:
+            scores = self._out_of_fold(models(place), self.rows)
+            return average_precision_score(self.data.y[self.rows], scores)
+
+        for place, learner in enumerate(candidates):
+            problem = self.data, self.rows, self.folds, learner
+            figures.append(self.run.recall(problem, partial(measure, place)))
             if not self.run.clock.remaining:
                 break
-        _, learner, models = max(tried, key=lambda each: each[0])
-        return learner, self._out_of_fold(models, np.arange(self.data.n_rows))
+        best = int(np.argmax(figures))
+        return candidates[best], self._out_of_fold(models(best), np.arange(self.data.n_rows))
 
     def fit(self, learner: Learner, held_out: int = -1, n_jobs: int | None = 1) -> Model:
         """Fit on a bootstrap sample of each class, drawn after the fold is set aside."""

@@ -26,11 +26,14 @@ from typing import Any
 import numpy as np
 
 from driftsieve import __version__
+from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError, listing
 from driftsieve.io.atomic import atomic_write, cannot_write
 from driftsieve.io.write import check_writable
 
 _MARK = b"driftsieve checkpoint "
+# These parameters change how a run goes, never what it finds.
+CIRCUMSTANCES = ("budget", "checkpoint", "client", "n_jobs", "verbose")
 
 
 class Checkpoint:
@@ -91,6 +94,8 @@ def _spelled_out(value: Any) -> Any:
     """A plain `repr` holds addresses, abridges arrays and estimators, and confuses lambdas."""
     if isinstance(value, np.ndarray) and value.dtype != object:
         return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+    if isinstance(value, Dataset):
+        return value.fingerprint()
     if isinstance(value, list | tuple | np.ndarray):
         return [_spelled_out(item) for item in value]
     if isinstance(value, Mapping):
@@ -105,7 +110,8 @@ def _spelled_out(value: Any) -> Any:
         return _spelled_out([value.func, value.args, value.keywords])
     if not isinstance(value, type):
         if hasattr(value, "get_params"):
-            return type(value).__name__, _spelled_out(value.get_params(deep=False))
+            own = value.get_params(deep=False).items()
+            return type(value).__name__, _spelled_out([p for p in own if p[0] not in CIRCUMSTANCES])
         if is_dataclass(value):
             return type(value).__name__, _spelled_out(
                 [getattr(value, f.name) for f in fields(value)]

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from driftsieve.data.arrays import to_dataset, to_seed
+from driftsieve.data.arrays import to_seed
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.forks import fork_safe_dataset
 from driftsieve.data.splits import make_folds
 from driftsieve.errors import InputError
 from driftsieve.learners.registry import make_learner
@@ -65,7 +66,7 @@ class SubsetScorer:
         n_jobs: int | None = None,
         client: Any = None,
     ) -> None:
-        data = X if isinstance(X, Dataset) else to_dataset(X, y, time, groups, benign)[0]
+        data = X if isinstance(X, Dataset) else fork_safe_dataset(X, y, time, groups, benign)[0]
         seed = to_seed(random_state)
         self._is_one_metric = not isinstance(metric, list | tuple)
         metrics = [make_metric(each) for each in ([metric] if self._is_one_metric else metric)]
@@ -88,7 +89,7 @@ class SubsetScorer:
     def resume_from(self, checkpoint: Checkpoint) -> None:
         """Take the figures that it has of this very problem, and add each new one to it."""
         bench = self.bench
-        problem = bench.data.fingerprint(), bench.folds, bench.learner, bench.metrics, bench.seed
+        problem = bench.data, bench.folds, bench.learner, bench.metrics, bench.seed
         self._checkpoint, self._section = checkpoint, digest(problem)
         self._cache.update(checkpoint.section(self._section))
 

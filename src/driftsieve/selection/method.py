@@ -13,23 +13,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from driftsieve.data.arrays import to_dataset, to_seed
+from driftsieve.data.arrays import to_seed
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder
+from driftsieve.data.forks import fork_safe_dataset
 from driftsieve.errors import InputError, listing
 from driftsieve.io.names import expand_columns
 from driftsieve.learners.base import Learner
 from driftsieve.models.base import Model
-from driftsieve.scoring.checkpoint import Checkpoint
+from driftsieve.scoring.checkpoint import CIRCUMSTANCES, Checkpoint
 from driftsieve.scoring.cluster import Cluster, address_of
 from driftsieve.search.clock import Clock
 from driftsieve.search.space import Space
 from driftsieve.selection.run import Run
 
 Estimator = TypeVar("Estimator")
-
-# These change how a run goes, never what it finds.
-CIRCUMSTANCES = ("budget", "checkpoint", "client", "n_jobs", "verbose")
 
 
 @dataclass_transform(kw_only_default=True)
@@ -48,7 +46,7 @@ class TableEstimator(BaseEstimator):
     def _read(
         self, X: Any, y: Any, time: Any = None, groups: Any = None
     ) -> tuple[Dataset, Encoder | None]:
-        data, encoder = to_dataset(X, y, time, groups, getattr(self, "benign", None))
+        data, encoder = fork_safe_dataset(X, y, time, groups, getattr(self, "benign", None))
         validate_data(self, X, skip_check_array=True)
         return data, encoder
 
@@ -131,7 +129,7 @@ class Method(TableEstimator):
             seed = 0 if self.random_state is None else seed  # a fresh seed could not be resumed
             own = self.get_params(deep=False)
             settings = {
-                "data": data.fingerprint(),
+                "data": data,
                 "method": type(self).__name__,
                 "job": job.pop("job", None),
                 "seed (random_state)": seed,

@@ -38,7 +38,10 @@ class Run:
     @property
     def cut_short(self) -> bool:
         """By the budget or Ctrl-C."""
-        return self.clock.ran_out or any(search.cut_short for search in self.searches)
+        clock = self.clock
+        return (
+            clock.ran_out or clock.interrupted or any(search.cut_short for search in self.searches)
+        )
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
@@ -110,6 +113,17 @@ class Run:
             self.searches += part.searches
             self.clock.interrupted |= part.clock.interrupted
         return found
+
+    def recall(self, problem: Any, measure: Callable[[], float]) -> float:
+        """One figure, counted and saved. `problem` is all that decides it."""
+        key = digest(problem) if self.checkpoint else ""
+        if self.checkpoint and key in (saved := self.checkpoint.section("figures")):
+            return float(saved[key])
+        figure = float(measure())
+        self.evaluations += 1
+        if self.checkpoint:
+            self.checkpoint.add("figures", {key: figure})
+        return figure
 
     def _counted(self, scorer: SubsetScorer, score: Merit, masks: np.ndarray) -> np.ndarray:
         before = scorer.evaluations

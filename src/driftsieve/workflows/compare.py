@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from driftsieve.analysis.comparison import Comparison, FoldResult, summarise
@@ -10,6 +11,7 @@ from driftsieve.data.arrays import to_seed
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import require_rows
 from driftsieve.errors import InputError, no_such, notes
+from driftsieve.scoring.cluster import Cluster, Shared
 from driftsieve.scoring.user_metrics import make_metric
 from driftsieve.workflows.contenders import TRIVIAL, USUAL, line_up
 from driftsieve.workflows.fold_job import FoldJob, run_fold
@@ -67,7 +69,8 @@ def compare(
     if isinstance(folds, Iterable) and prepared.data.n_rows < prepared.n_labelled:
         raise InputError("the folds name rows, but the table was sampled; raise max_rows")
     wanted = keywords.get("method", USUAL) if methods is None else methods
-    contenders = line_up(wanted, options, prepared, equal_size, max_evaluations)
+    local = replace(options, scheduler=None)  # a cluster runs whole folds
+    contenders = line_up(wanted, local, prepared, equal_size, max_evaluations)
     if baseline not in contenders:
         raise no_such("compared method", baseline, contenders)
 
@@ -82,7 +85,11 @@ def compare(
         for number, fold in enumerate(dealt, 1)
         for name, method in contenders.items()
     ]
-    runs = _run_jobs(outer.data, jobs, options)
+    log = None
+    if options.checkpoint is not None:
+        limits = {"equal_size": equal_size, "max_evaluations": max_evaluations}
+        log = FoldLog(outer.data, options, folds=outer.repeats[0], metric=metric, **limits)
+    runs = _run_jobs(outer.data, jobs, options, log)
     if not runs:
         raise KeyboardInterrupt
     if all(run.error for run in runs if run.method != TRIVIAL):
@@ -107,22 +114,26 @@ def compare(
     )
 
 
-def _run_jobs(data: Dataset, jobs: list[FoldJob], options: Options) -> list[FoldResult]:
-    """One at a time, so that each has every thread and times compare. Ctrl-C keeps the finished."""
-    log = None if options.checkpoint is None else FoldLog(options.checkpoint, data)
-    runs: list[FoldResult] = []
+def _run_jobs(
+    data: Dataset, jobs: list[FoldJob], options: Options, log: FoldLog | None
+) -> list[FoldResult]:
+    """Locally one at a time, so that times compare. Ctrl-C keeps the finished."""
+    runs = [log.find(job) if log else None for job in jobs]
+    places = [place for place, run in enumerate(runs) if run is None]
+    left = [jobs[place] for place in places]
+    finished: Iterator[tuple[int, FoldResult]] = enumerate(run_fold(data, job) for job in left)
+    if options.scheduler is not None:
+        finished = Cluster(options.scheduler).each(run_fold, Shared(data), left)
     with suppress(KeyboardInterrupt), _each_note_once():
-        for job in jobs:
-            if not (result := log and log.find(job)):
-                if options.verbose:
-                    notes.info("%d of %d: %s", len(runs) + 1, len(jobs), job.name)
-                result = run_fold(data, job)
-                if log:
-                    log.add(job, result)
+        for number, result in finished:
+            job, runs[places[number]] = left[number], result
+            if log:
+                log.add(job, result)
             if result.error:
                 notes.warning("%s failed: %s", job.name, result.error)
-            runs.append(result)
-    return runs
+            elif options.verbose:
+                notes.info("%d of %d done: %s", len(jobs) - runs.count(None), len(jobs), job.name)
+    return [run for run in runs if run]
 
 
 @contextmanager

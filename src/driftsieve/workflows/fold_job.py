@@ -90,7 +90,7 @@ def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
         "features": test.names.tolist(),
         "figures": {name: float(each.measure(whole)) for name, each in metrics.items()},
         "evaluations": run.evaluations if evaluations is None else evaluations,
-        "cut_short": any(search.cut_short for search in run.searches),
+        "cut_short": run.cut_short,
         "seconds": seconds,
         "jackknife": [float(metric.measure(outcome(rows))) for rows in rests],
     }

@@ -1,0 +1,60 @@
+"""A forked child inherits polars without its threads, and would wait for them for ever."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from driftsieve.data.arrays import to_dataset
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.encoding import Encoder
+
+Result = TypeVar("Result")
+
+_IMPORTED_IN = os.getpid()
+_HELPER = """
+import sys
+from multiprocessing.connection import Connection
+parent = Connection(int(sys.argv[1]))
+sys.path[:] = parent.recv()
+function, arguments = parent.recv()
+try:
+    parent.send((function(*arguments), None))
+except Exception as error:
+    parent.send((None, error))
+"""
+
+
+def fork_safe_dataset(
+    X: Any, y: Any, time: Any, groups: Any, benign: Any
+) -> tuple[Dataset, Encoder | None]:
+    """`to_dataset`. Arrays of numbers never reach polars' threads, and so need no detour."""
+    if time is None and groups is None and _is_numbers(X) and _is_numbers(y):
+        return to_dataset(X, y, benign=benign)
+    return outside_fork(to_dataset, X, y, time, groups, benign)
+
+
+def outside_fork(function: Callable[..., Result], *arguments: Any) -> Result:
+    """`function(*arguments)`, in a fresh interpreter if this one was forked."""
+    if os.getpid() == _IMPORTED_IN:
+        return function(*arguments)
+    from multiprocessing import Pipe  # its Process would not do: a pool's worker may start none
+
+    ours, theirs = Pipe()
+    command = [sys.executable, "-c", _HELPER, str(theirs.fileno())]
+    with subprocess.Popen(command, pass_fds=[theirs.fileno()]), ours:
+        theirs.close()
+        ours.send(sys.path)
+        ours.send((function, arguments))
+        result, error = ours.recv()
+    if error is not None:
+        raise error
+    return result
+
+
+def _is_numbers(value: Any) -> bool:
+    dtype = getattr(value, "dtype", None)
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"

@@ -1,0 +1,172 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_info
+
+import driftsieve as ds
+from driftsieve import parallel
+from driftsieve.parallel import thread_count, thread_map
+
+
+@pytest.fixture(scope="module")
+def xy():
+    X = np.random.default_rng(0).normal(size=(400, 10))
+    return X, (X[:, :3].sum(axis=1) > 1).astype(int)
+
+
+@pytest.fixture
+def cores(monkeypatch):
+    """Pretend to have four."""
+    with ThreadPoolExecutor(3) as pool:
+        monkeypatch.setattr(parallel, "_cores", lambda: 4)
+        monkeypatch.setattr(parallel, "_pool", lambda: pool)
+        yield
+
+
+def genetic(**parameters):
+    settings = {"model": "forest", "n_trees": 3, "population_size": 6, "generations": 2}
+    return ds.GeneticSelector(**settings | parameters)
+
+
+def test_results_keep_their_order_and_threads_work_at_once(cores):
+    together = threading.Barrier(4, timeout=60)
+    assert thread_map(lambda item: together.wait() * 0 + item, range(40), None) == list(range(40))
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_nothing_starts_after_an_error(cores, error):
+    started = []
+
+    def work(item):
+        started.append(item)
+        if item >= 5:
+            raise error(item)
+
+    with pytest.raises(error):
+        thread_map(work, range(1000), None)
+    assert len(started) <= 5 + 4
+
+
+def test_nested_calls_divide_the_threads(cores):
+    def shares(n_items, n_jobs):
+        return set(thread_map(lambda _: thread_count(n_jobs), range(n_items), n_jobs))
+
+    assert [shares(1, None), shares(2, None), shares(9, None), shares(2, 2)] == [{4}, {2}, {1}, {1}]
+    assert thread_map(lambda n: sum(thread_map(abs, range(n), -1)), [10, 100], -1) == [45, 4950]
+    assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, -9, 3)] == [4, 4, 3, 1, 3]
+
+
+def test_the_pool_keeps_out_while_callers_fill_the_cores(cores):
+    busy, done = threading.Barrier(5, timeout=60), threading.Event()
+
+    def occupy(_):
+        busy.wait()
+        done.wait(60)
+
+    with ThreadPoolExecutor(2) as callers:
+        for _ in range(2):
+            callers.submit(thread_map, occupy, range(2), 2)
+        busy.wait()
+        used = set(thread_map(lambda _: time.sleep(0.001) or threading.get_ident(), range(30), -1))
+        done.set()
+    assert used == {threading.get_ident()}
+
+
+def test_openmp_in_a_task_gets_one_thread(cores):
+    def openmp(_):
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "openmp"}
+
+    before = openmp(None)
+    assert set().union(*thread_map(openmp, range(4), None)) == {1} and openmp(None) == before
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "max 100000\n"}, 16),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 16),
+    ],
+)
+def test_a_container_s_quota_bounds_the_cores(tmp_path, monkeypatch, files, expected):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(parallel, "_CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 16)
+    assert parallel._cores.__wrapped__() == expected
+
+
+def test_jobs_bounds_every_library(tmp_path):
+    ds.make_drifting(300).write_csv(tmp_path / "rows.csv")
+    script = """
+import atexit, sys, threading
+from driftsieve.cli.app import main
+@atexit.register
+def report():
+    import polars, threadpoolctl
+    pools = [each["num_threads"] for each in threadpoolctl.threadpool_info()]
+    from driftsieve.parallel import _pool
+    print(max(pools), polars.thread_pool_size(), _pool.cache_info().currsize)
+main(sys.argv[1:])
+"""
+    command = ["fit", "rows.csv", "-o", "m", "--method", "cfs", "--model", "boosted", "--jobs", "1"]
+    out = subprocess.check_output([sys.executable, "-c", script, *command], cwd=tmp_path, text=True)
+    assert out.splitlines()[-1] == "1 1 0"
+
+
+def test_grid_search_in_processes_which_share_the_cores(xy):
+    grid = {"geneticselector__max_features": [2, 3]}
+    serial, shared = (
+        GridSearchCV(make_pipeline(genetic(), GaussianNB()), grid, cv=2, n_jobs=n_jobs).fit(*xy)
+        for n_jobs in (1, 2)
+    )
+    assert list(shared.cv_results_["mean_test_score"]) == list(
+        serial.cv_results_["mean_test_score"]
+    )
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        assert joblib.Parallel(2)(joblib.delayed(thread_count)(None) for _ in range(2)) == [1, 1]
+
+
+def test_several_threads_fit_and_score_at_once(xy):
+    masks = np.eye(10, dtype=bool) | np.eye(10, k=1, dtype=bool)
+    scorer = ds.SubsetScorer(*xy, n_trees=3)
+    with ThreadPoolExecutor(4) as pool:
+        fitted = list(pool.map(lambda seed: genetic(random_state=seed).fit(*xy), range(4)))
+        scores = np.concatenate(list(pool.map(scorer.score, masks)))
+    for seed, selector in enumerate(fitted):
+        assert (selector.support_ == genetic(random_state=seed, n_jobs=1).fit(*xy).support_).all()
+    assert scores.tolist() == ds.SubsetScorer(*xy, n_trees=3, n_jobs=1).score(masks).tolist()
+
+
+@pytest.mark.parametrize(
+    "start", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
+)
+def test_a_child_process_fits_as_its_parent_did(xy, start):
+    """The parent has by then started the threads of polars, of XGBoost and of our own pool."""
+    X, y = xy
+    frame = pd.DataFrame(X).rename(columns=str).assign(proto=np.where(X[:, 0] > 0, "tcp", "udp"))
+    stack = ds.ScenarioStackingClassifier(model="linear", cv=2, n_jobs=2)
+    text = frame, np.array(["benign", "worm"])[y], np.arange(len(y))
+    expected = genetic().fit(*text).support_, stack.fit(X, y).predict_proba(X)
+    with multiprocessing.get_context(start).Pool(1) as pool:
+        selector = pool.apply_async(genetic().fit, text).get(120)
+        classifier = pool.apply_async(stack.fit, xy).get(120)
+        with pytest.raises(ds.InputError, match="one class"):
+            pool.apply_async(genetic().fit, (frame, ["worm"] * len(y))).get(120)
+    assert selector.support_.tolist() == expected[0].tolist()
+    np.testing.assert_array_equal(classifier.predict_proba(X), expected[1])
