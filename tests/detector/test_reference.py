@@ -16,7 +16,9 @@ from driftsieve.detector.reference import N_BINS, NO_MARK, Reference, RowHashes,
 def reference_of(matrix):
     y = np.arange(matrix.n_rows, dtype=np.int32) % 2
     data = Dataset(matrix, y, np.arange(2), 0, np.arange(matrix.n_features))
-    return Reference.of(data, lambda rows: [np.ones(rows.n_rows, bool)] * 4, seed=0)
+    return Reference.of(
+        data, np.arange(data.n_rows), lambda rows: [np.ones(rows.n_rows, bool)] * 4, seed=0
+    )
 
 
 @given(arrays(np.float32, st.tuples(st.integers(4, 400), st.just(2)), elements=st.floats(width=32)))

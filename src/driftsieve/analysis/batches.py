@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from driftsieve.data.encoding import MISSING_CATEGORY, _as_text
+from driftsieve.data.encoding import MISSING_CATEGORY, as_text
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.detector import Detector, Verdicts
@@ -72,7 +72,7 @@ def judge_batches(detector: Detector, source: Any, reading: Reading) -> Iterator
             detector.judge(matrix, jobs=reading.jobs),
             table[label] if label else None,
             nameless(parse_times(table[time] if time else nothing, date_order=reading.date_order)),
-            _as_text(nameless(table[group] if group else nothing)).replace(MISSING_CATEGORY, None),
+            as_text(nameless(table[group] if group else nothing)).replace(MISSING_CATEGORY, None),
         )
         first_row += table.height
     if not first_row:

@@ -7,12 +7,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-
-def printable(text: object) -> str:
-    """`text` with control characters spelled out, so that a terminal shows and never obeys them."""
-    return "".join(
-        char if char.isprintable() else char.encode("unicode_escape").decode() for char in str(text)
-    )
+from driftsieve.display import printable
 
 
 def say(line: object = "") -> None:

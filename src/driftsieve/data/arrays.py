@@ -17,12 +17,12 @@ from driftsieve.io.times import parse_times
 
 
 def to_dataset(
-    X: Any, y: Any, time: Any = None, groups: Any = None, benign: Any = None
+    X: Any, y: Any, time: Any = None, groups: Any = None, benign: Any = None, n_jobs: int | None = 1
 ) -> tuple[Dataset, Encoder | None]:
     """The rows, and the encoder to pass to `to_matrix` if `X` is a table."""
     table = _as_table(X)
     encoder = None if table is None else Encoder.fit(table)
-    matrix = to_matrix(X if table is None else table, encoder)
+    matrix = to_matrix(X if table is None else table, encoder, n_jobs)
     if y is None:
         raise InputError("this estimator requires y to be passed, but the target y is None")
     classes, codes = _number_classes(y)
@@ -40,12 +40,19 @@ def to_dataset(
     return data, encoder
 
 
-def to_matrix(X: Any, encoder: Encoder | None) -> Matrix:
+def to_matrix(
+    X: Any, encoder: Encoder | None, n_jobs: int | None = 1, columns: np.ndarray | None = None
+) -> Matrix:
+    """`columns` are the only features wanted, if not all are."""
     table = None if encoder is None else _as_table(X, encoder.names)
     if encoder is not None and table is not None:
-        return encoder.encode(table)
+        return (encoder if columns is None else encoder.take(columns)).encode(table)
     numbers = check_array(X, accept_sparse=["csc", "csr", "coo"], ensure_all_finite=False)
-    return Matrix.of_numbers(numbers)
+    if columns is None or len(columns) == numbers.shape[1]:
+        return Matrix.of_numbers(numbers, n_jobs)
+    if isinstance(numbers, np.ndarray):
+        return Matrix.of_numbers(numbers.take(columns, axis=1), n_jobs)
+    return Matrix.of_numbers(numbers).take_columns(columns)
 
 
 def to_seed(random_state: Any) -> int:

@@ -29,12 +29,12 @@ except Exception as error:
 
 
 def fork_safe_dataset(
-    X: Any, y: Any, time: Any, groups: Any, benign: Any
+    X: Any, y: Any, time: Any, groups: Any, benign: Any, n_jobs: int | None
 ) -> tuple[Dataset, Encoder | None]:
     """`to_dataset`. Arrays of numbers never reach polars' threads, and so need no detour."""
     if time is None and groups is None and _is_numbers(X) and _is_numbers(y):
-        return to_dataset(X, y, benign=benign)
-    return outside_fork(to_dataset, X, y, time, groups, benign)
+        return to_dataset(X, y, benign=benign, n_jobs=n_jobs)
+    return outside_fork(to_dataset, X, y, time, groups, benign, n_jobs)
 
 
 def outside_fork(function: Callable[..., Result], *arguments: Any) -> Result:

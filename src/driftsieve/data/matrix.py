@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from driftsieve.kernels.columns import to_columns
+
 # Infinite and larger values become this, so that they stay the extremes and sums stay finite.
 LARGEST = np.float32(1e30)
 _BLOCK_CELLS = 1 << 18
@@ -22,17 +24,12 @@ class Matrix:
     n_categories: np.ndarray  # int64 [features]; 0 for a number
 
     @classmethod
-    def of_numbers(cls, values: Any) -> "Matrix":
+    def of_numbers(cls, values: Any, n_jobs: int | None = 1) -> "Matrix":
         """From a two-dimensional numpy array or scipy sparse matrix, which is left unchanged."""
         if isinstance(values, np.ndarray):
-            numbers = np.empty(values.shape, np.float32, order="F")
-            # A few rows at a time, so that the transposition happens in cache.
-            step = max(64, (1 << 15) // max(1, values.shape[1]))
-            step = max(1, len(values)) if values.flags.f_contiguous else step
-            with np.errstate(over="ignore"):
-                for start in range(0, len(values), step):
-                    numbers[start : start + step] = values[start : start + step]
-            np.clip(numbers, -LARGEST, LARGEST, out=numbers)
+            if values.dtype not in (np.float32, np.float64):
+                values = values.astype(np.float32)
+            numbers = to_columns(values, LARGEST, n_jobs).T
         else:
             from scipy.sparse import csc_array
 

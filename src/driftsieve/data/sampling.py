@@ -49,12 +49,13 @@ class RowSampler:
         return batch if is_kept.all() else batch.filter(is_kept)
 
     def finish(self, sifted: pl.DataFrame) -> pl.DataFrame:
-        """The sample, from all that `sift` let through."""
+        """The sample, from all that `sift` let through. Its `plain_rows` favour no class."""
         if self.n_labelled > self._max_rows:
             labels = read_labels(sifted[find_column(self._label or "", sifted.columns) or ""])
             bars = np.array([self._bar(class_key(name)) for name in labels.classes])
             sifted = sifted.filter(sifted[_DRAW].to_numpy() < bars[labels.codes])
-        sifted.drop_in_place(_DRAW)
+        draws = sifted.drop_in_place(_DRAW).to_numpy()
+        self.plain_rows = np.flatnonzero(draws < self._max_rows / max(1, self.n_labelled))
         return sifted
 
     def _bar(self, key: str) -> float:

@@ -72,15 +72,20 @@ class Reference:
 
     @classmethod
     def of(
-        cls, data: Dataset, judge: Callable[[Matrix], tuple[np.ndarray, ...]], seed: int
+        cls,
+        data: Dataset,
+        plain_rows: np.ndarray,
+        judge: Callable[[Matrix], tuple[np.ndarray, ...]],
+        seed: int,
     ) -> "Reference":
-        """From the training rows' selected features, and the detector's `judge`.
+        """From the training rows' selected features, those rows whose class shares are true, and
+        the detector's `judge`.
 
         The rows that lay out the bins are not counted in them. If they were, the categories that
         they happen to favour would seem to dwindle in any new sample.
         """
-        size = min(data.n_rows, int(np.clip(_SAMPLE_CELLS // data.n_features, *_SAMPLE_ROWS)))
-        rows = np.random.default_rng(seed).choice(data.n_rows, size, replace=False)
+        size = min(len(plain_rows), int(np.clip(_SAMPLE_CELLS // data.n_features, *_SAMPLE_ROWS)))
+        rows = np.random.default_rng(seed).choice(plain_rows, size, replace=False)
         layout, counted = (
             data.matrix.take_rows(np.sort(part)) for part in np.split(rows, [size // 4])
         )
@@ -96,7 +101,7 @@ class Reference:
             marks,
             histograms(marks, counted, np.zeros(counted.n_rows, np.int32), 1)[0],
             np.array([alert.sum(), (credibility < DOUBTFUL).sum()], np.int64),
-            float(data.is_attack.mean()),
+            float(data.is_attack[plain_rows].mean()),
             None if data.time is None else [int(data.time.min()), int(data.time.max())],
             RowHashes.of(data.matrix),
         )
@@ -114,7 +119,7 @@ class Reference:
         codes = self.marks[is_text]
         expect((codes == NO_MARK) | (codes >= 0) & (codes < n_categories[is_text, None]), what)
         expect((self.marks[:, 1:] > self.marks[:, :-1]) | (self.marks[:, 1:] == NO_MARK), what)
-        expect(self.counts.min() >= 0 and self.n_counted > 0 and 0 < self.attack_share < 1, what)
+        expect(self.counts.min() >= 0 and self.n_counted > 0 and 0 <= self.attack_share <= 1, what)
         expect(self.counts.sum(axis=1) == self.n_counted, what)
         expect((self.verdicts >= 0) & (self.verdicts <= self.n_counted), what)
         expect(self.span is None or len(self.span) == 2, what)

@@ -21,7 +21,7 @@ def write_object(path: str | os.PathLike[str], value: Any, version: int) -> None
 
 def read_object(path: str | os.PathLike[str], kind: type[Stored], newest: int) -> Stored:
     with read_archive(path, "model", newest) as (content, arrays):
-        value = _build(content, kind, arrays)
+        value: Any = _build(content, kind, arrays)
         value.check()
     return value
 

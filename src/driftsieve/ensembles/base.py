@@ -4,13 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from driftsieve.data.arrays import to_matrix
 from driftsieve.data.encoding import Encoder
 from driftsieve.learners.registry import make_learner
 from driftsieve.models.base import Model
-from driftsieve.models.composite import OnColumns
 from driftsieve.selection.method import Method, parameters
 
 
@@ -18,15 +17,18 @@ class ModelClassifier(ClassifierMixin):
     """For a `TableEstimator` whose `fit` sets these attributes."""
 
     model_: Model
+    columns_: np.ndarray  # the features that the model takes
     classes_: np.ndarray
     encoder_: Encoder | None
     n_jobs: int | None
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
-        matrix = to_matrix(X, self.encoder_)
+        if len(getattr(X, "shape", ())) != 2:
+            X = check_array(X, dtype=None, ensure_all_finite=False)
         if self.encoder_ is None or not hasattr(X, "columns"):  # tables are matched by name
             validate_data(self, X, reset=False, skip_check_array=True)
+        matrix = to_matrix(X, self.encoder_, self.n_jobs, self.columns_)
         return self.model_.probabilities(matrix, self.n_jobs)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -45,7 +47,7 @@ class SelectingClassifier(ModelClassifier, Method):
         data, self.encoder_ = self._read(X, y, time, groups)
         run = self.start(data)
         trained = self.train(data, run, lambda _: make_learner("forest"))
-        self.classes_, self.model_ = data.classes, OnColumns(trained.model, trained.columns)
+        self.classes_, self.model_, self.columns_ = data.classes, trained.model, trained.columns
         self.support_ = np.isin(np.arange(data.n_features), trained.columns)
         self.evaluations_ = run.evaluations
         return self

@@ -26,5 +26,6 @@ class ForestClassifier(ModelClassifier, TableEstimator):
         data, self.encoder_ = self._read(X, y)
         self.classes_ = data.classes
         forest = Forest(self.n_trees, self.n_tries)
-        self.model_ = forest.fit(data, to_seed(self.random_state), self.n_jobs)
+        trees = forest.fit(data, to_seed(self.random_state), self.n_jobs)
+        self.model_, self.columns_ = trees.on_used_features()
         return self

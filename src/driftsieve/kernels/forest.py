@@ -24,6 +24,7 @@ _WEIGHT_SHIFT = _ROW_BITS + _CLASS_BITS
 
 _LANES = 4  # features counted in one pass over a node's rows
 _CLASS_STRIDE = _LANES * 256 + 16  # the padding keeps classes in different cache sets
+_ROW_COST = 3  # sorting and scanning a row costs as much as this many histogram cells
 _MAX_DEPTH = 10_000
 _TABLED_COUNTS, _QUANTILES = 16, 1024
 _GOLDEN = np.int64(0x9E3779B97F4A7C15 - (1 << 64))
@@ -61,6 +62,7 @@ class Workspace(NamedTuple):
     constant_until: np.ndarray  # a feature is known to be constant up to this place in the bag
     lanes: np.ndarray
     occupied: np.ndarray
+    places: np.ndarray
     present: np.ndarray
     running: np.ndarray
     best_left: np.ndarray
@@ -85,6 +87,7 @@ class Workspace(NamedTuple):
             np.empty(n_features, np.int64),
             np.zeros(_LANES, np.int64),
             np.empty(257, np.int64),
+            np.empty(256, np.int64),
             np.empty(n_classes + 1, np.int64),
             np.empty(n_classes, np.int64),
             np.empty(n_classes, np.int64),
@@ -233,6 +236,69 @@ def _scan_many(
 
 
 @step
+def _scan_rows(
+    rows: Rows,
+    start: int,
+    stop: int,
+    lane: int,
+    n_occupied: int,
+    n_present: int,
+    totals: np.ndarray,
+    best: float,
+    work: Workspace,
+) -> tuple[float, int]:
+    """`_scan_many` for a histogram that is mostly empty: sort the rows by code and pass along."""
+    offset, places = work.lanes[lane] * rows.column_step, work.places
+    for at in range(n_occupied):
+        places[work.occupied[at] & 255] = 0
+    for at in range(start, stop):
+        row = work.bag[index(at)] & (MAX_ROWS - 1)
+        places[rows.codes[index(row * rows.row_step + offset)]] += 1
+    n_before = 0
+    for at in range(n_occupied):
+        code = work.occupied[at] & 255
+        n_before += places[code]
+        places[code] = n_before - places[code]
+    for at in range(start, stop):
+        entry = work.bag[index(at)]
+        row = entry & (MAX_ROWS - 1)
+        code = rows.codes[index(row * rows.row_step + offset)]
+        work.spare[index(places[code])] = entry - row + code  # the code takes the row's bits
+        places[code] += 1
+
+    total = squares = n_left = squares_left = cross = 0
+    for i in range(n_present):
+        label = index(work.present[i])
+        work.running[label] = 0
+        total += totals[label]
+        squares += totals[label] ** 2
+    best_at, best_end, n_cuts = -1, 0, 0
+    work.spare[index(stop - start)] = work.spare[index(stop - start - 1)]
+    for at in range(stop - start):
+        entry = work.spare[at]
+        label, weight = entry >> _ROW_BITS & (MAX_CLASSES - 1), entry >> _WEIGHT_SHIFT
+        work.histogram[index(label * _CLASS_STRIDE + lane * 256 + (entry & 255))] = 0
+        squares_left += weight * (2 * work.running[label] + weight)
+        work.running[label] += weight
+        n_left += weight
+        cross += weight * totals[label]
+        is_cut = (entry ^ work.spare[at + 1]) & 255 != 0
+        gain = squares_left / n_left + (squares - 2 * cross + squares_left) / (total - n_left)
+        if is_cut & (gain > best):
+            best, best_at, best_end = gain, n_cuts, at + 1
+        n_cuts += is_cut
+    if best_at >= 0:
+        for i in range(n_present):
+            work.running[index(work.present[i])] = 0
+        for at in range(best_end):
+            entry = work.spare[at]
+            work.running[entry >> _ROW_BITS & (MAX_CLASSES - 1)] += entry >> _WEIGHT_SHIFT
+        for i in range(n_present):
+            work.best_left[i] = work.running[index(work.present[i])]
+    return best, best_at
+
+
+@step
 def _find_split(
     rows: Rows,
     start: int,
@@ -270,6 +336,10 @@ def _find_split(
                 work.constant_until[index(work.lanes[lane])] = stop
             if n_present == 2:
                 best, at = _scan_two(n_occupied, totals, best, work)
+            elif n_occupied * n_present > _ROW_COST * (stop - start):
+                best, at = _scan_rows(
+                    rows, start, stop, lane, n_occupied, n_present, totals, best, work
+                )
             else:
                 best, at = _scan_many(n_occupied, n_present, totals, best, work)
             if at >= 0:

@@ -5,11 +5,13 @@ reference counting, which otherwise costs two atomic operations per array and ca
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from driftsieve.errors import notes
 
@@ -19,12 +21,22 @@ index = np.uint64
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+class _QuickCache(FunctionCache):
+    """Loads machine code without first readying the compiler, which takes a third of a second."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return self._load_overload(sig, target_context)
+        except (AttributeError, OSError):  # another numba's insides, or a file that it can excuse
+            return super().load_overload(sig, target_context)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` for calls from Python."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no writable folder for the cache
-        return numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no writable folder for the cache
+        compiled._cache = _QuickCache(function)
+    return compiled
 
 
 def step(function: Callable[..., Any]) -> Any:

@@ -64,6 +64,11 @@ class Binning:
         thread_map(encode_block, matrix.column_blocks(), n_jobs)
         return codes
 
+    def keeping(self, is_kept: np.ndarray) -> "Binning":
+        sizes = np.diff(self.starts)
+        starts, tables = np.r_[0, np.cumsum(sizes[is_kept])], self.tables[is_kept.repeat(sizes)]
+        return Binning(self.is_category[is_kept], starts, tables, self.missing_codes[is_kept])
+
     def check(self, n_categories: np.ndarray) -> None:
         n_features = len(n_categories)
         expect_array(self.is_category, np.bool_, (n_features,), "bins")

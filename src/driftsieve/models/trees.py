@@ -1,6 +1,6 @@
 """A forest or boosted trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,16 @@ class TreeModel(Model, kind="trees"):
 
         blocks = row_blocks(matrix.n_rows, matrix.n_features, n_jobs)
         return np.concatenate(thread_map(predict_block, blocks, n_jobs))
+
+    def on_used_features(self) -> tuple["TreeModel", np.ndarray]:
+        """The same trees on only the features that they ask for, and those features."""
+        features = self.nodes >> 8 & 0xFFFFFF  # a leaf has 0, so there is always one
+        is_used = np.bincount(features, minlength=len(self.binning.is_category)) > 0
+        used = np.flatnonzero(is_used)
+        if is_used.all():
+            return self, used
+        nodes = self.nodes + (np.cumsum(is_used)[features] - 1 - features << 8)
+        return replace(self, binning=self.binning.keeping(is_used), nodes=nodes), used
 
     def check(self, n_categories: np.ndarray, n_classes: int) -> None:
         self.binning.check(n_categories)

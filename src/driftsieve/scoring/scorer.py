@@ -66,7 +66,11 @@ class SubsetScorer:
         n_jobs: int | None = None,
         client: Any = None,
     ) -> None:
-        data = X if isinstance(X, Dataset) else fork_safe_dataset(X, y, time, groups, benign)[0]
+        data = (
+            X
+            if isinstance(X, Dataset)
+            else fork_safe_dataset(X, y, time, groups, benign, n_jobs)[0]
+        )
         seed = to_seed(random_state)
         self._is_one_metric = not isinstance(metric, list | tuple)
         metrics = [make_metric(each) for each in ([metric] if self._is_one_metric else metric)]

@@ -46,7 +46,9 @@ class TableEstimator(BaseEstimator):
     def _read(
         self, X: Any, y: Any, time: Any = None, groups: Any = None
     ) -> tuple[Dataset, Encoder | None]:
-        data, encoder = fork_safe_dataset(X, y, time, groups, getattr(self, "benign", None))
+        data, encoder = fork_safe_dataset(
+            X, y, time, groups, getattr(self, "benign", None), self.n_jobs
+        )
         validate_data(self, X, skip_check_array=True)
         return data, encoder
 

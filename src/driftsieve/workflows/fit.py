@@ -186,7 +186,9 @@ def fit_prepared(
     return replace(
         detector,
         training=training,
-        reference=Reference.of(selected, partial(detector.judge, jobs=run.n_jobs), run.seed),
+        reference=Reference.of(
+            selected, prepared.plain_rows, partial(detector.judge, jobs=run.n_jobs), run.seed
+        ),
         typical_benign=typical_benign(selected, final.model),
         fit_result=result,
     )

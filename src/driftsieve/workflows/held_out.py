@@ -12,6 +12,7 @@ from driftsieve.detector.calibration import benign_rows_needed
 from driftsieve.errors import InputError, notes
 
 HELD_OUT_SHARE = 0.2
+_PLENTY = 10_000
 _MOST_HELD_OUT = 0.5
 
 
@@ -30,10 +31,13 @@ def calibration_rows(data: Dataset, false_alarm_rate: float | None, seed: int) -
     if data.time is None:
         is_held = deal(data, [1 - share, share], seed) == 1
     else:
-        # Attacks only serve credibility here, and the detector has more need of them.
         is_held, rng = np.zeros(data.n_rows, bool), np.random.default_rng(seed)
-        for side, side_share in ((~data.is_attack, share), (data.is_attack, HELD_OUT_SHARE / 4)):
-            rows = np.flatnonzero(side)
+        by_time = np.argsort(data.time, kind="stable")
+        benign, attacks = by_time[~data.is_attack[by_time]], by_time[data.is_attack[by_time]]
+        # Recent benign rows are most like the coming ones, so of plenty only those are drawn from.
+        recent = benign[-math.ceil(max(_PLENTY, 5 * need) / share) :]
+        # Attacks only serve credibility here, and the detector has more need of them.
+        for rows, side_share in ((recent, share), (attacks, HELD_OUT_SHARE / 4)):
             is_held[rng.choice(rows, math.ceil(side_share * len(rows)), replace=False)] = True
     if (n_held := int((is_held & ~data.is_attack).sum())) < need:
         raise InputError(

@@ -34,6 +34,7 @@ class Prepared:
     left_out: list[Finding]  # those that cost a column its place
     n_labelled: int
     n_unlabelled: int
+    plain_rows: np.ndarray  # all rows, or the part of a sample that favours no class
 
 
 def prepare(source: Any, options: TableOptions, needs_benign: bool = True) -> Prepared:
@@ -59,7 +60,7 @@ def prepare(source: Any, options: TableOptions, needs_benign: bool = True) -> Pr
         None if roles.time is None else time_numbers(table[roles.time], options.date_order),
         None if roles.group is None else group_numbers(table[roles.group]),
     )
-    counts = sampler.n_labelled, sampler.n_unlabelled
+    counts = sampler.n_labelled, sampler.n_unlabelled, sampler.plain_rows
     return Prepared(data, table, encoder, roles, table.columns, findings, left_out, *counts)
 
 
@@ -96,7 +97,7 @@ def _prepare_sparse(
     data = Dataset(
         matrix.take_rows(rows), labels.codes, np.array(labels.classes, object), benign, all_names
     ).take_columns(np.flatnonzero(pl.Series(names).is_in(candidates)))
-    counts = len(rows), len(label) - len(rows)
+    counts = len(rows), len(label) - len(rows), np.arange(len(rows))
     return Prepared(data, table, Encoder(candidates, {}), roles, names, [], [], *counts)
 
 

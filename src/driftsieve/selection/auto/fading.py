@@ -18,13 +18,13 @@ def fading_features(data: Dataset, n_jobs: int | None) -> np.ndarray:
     if data.time is None or not cuts:
         return np.zeros(data.n_features, bool)
     auc, errors = _auc_per_period(data, np.searchsorted(cuts, data.time, side="right"), n_jobs)
-    auc[:, 0] -= 2 * errors[0]  # about what reading the feature on those rows flatters it by
     strength = ndtri(np.clip(auc, 0.01, 0.99))  # in proportion to a shift, where AUC saturates
     places = np.arange(len(cuts) + 1) - len(cuts) / 2
     slope = strength @ places / (places @ places)
     coming = np.minimum(strength.mean(axis=1) + slope * (places[-1] + 1), strength[:, -1])
     step_errors = np.hypot(errors[1:], errors[:-1])
-    has_fallen = auc[:, 0] - auc[:, -1] > _SURE * np.hypot(errors[0], errors[-1])
+    flattery = 2 * errors[0]  # the first period taught how to read the feature
+    has_fallen = auc[:, 0] - flattery - auc[:, -1] > _SURE * np.hypot(errors[0], errors[-1])
     never_rose = (np.diff(auc) < 2 * step_errors).all(axis=1)
     return has_fallen & never_rose & (coming < _LEFT * strength[:, 0])
 

@@ -1,6 +1,6 @@
 """The rows, folds and measure on which `auto` judges subsets and models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from driftsieve.selection.base import default_folds
 from driftsieve.selection.run import Run
 
 MOST_BENIGN, MOST_ATTACKS = 20_000, 6_000
+_THIN = 0.25
 _LOWEST_RATE = 0.001
 _MOST_DEDUPLICATED = 500_000
 
@@ -61,8 +62,15 @@ def _thin(data: Dataset, rows: np.ndarray, scale: int, rng: np.random.Generator)
 
 
 def usual_folds(data: Dataset, seed: int) -> list[Fold]:
-    """Later periods, or other groups, or other rows."""
-    return make_folds(data, default_folds(None, 3, data), seed)
+    """Later periods, or other groups, or other rows.
+
+    Later periods that hold only a few of the attacks are too thin to judge on alone.
+    """
+    folds = make_folds(data, default_folds(None, 3, data), seed)
+    n_tested = sum(data.is_attack[test].sum() for _, test in folds)
+    if data.time is not None and n_tested < _THIN * data.is_attack.sum():
+        return folds + usual_folds(replace(data, time=None, groups=None), seed)
+    return folds
 
 
 def novelty_folds(data: Dataset, folds: list[Fold], rng: np.random.Generator) -> list[Fold]:
