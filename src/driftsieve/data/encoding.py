@@ -24,7 +24,7 @@ class Encoder:
         vocabularies = {}
         for name, dtype in table.schema.items():
             if not _is_number(dtype):
-                counted = _as_text(table[name]).rename("value").value_counts()
+                counted = as_text(table[name]).rename("value").value_counts()
                 commonest = counted.sort("count", "value", descending=[True, False])["value"]
                 vocabularies[name] = commonest.head(MAX_VOCABULARY).to_list()
         return cls(table.columns, vocabularies)
@@ -63,7 +63,7 @@ def _is_number(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Null)
 
 
-def _as_text(column: pl.Series) -> pl.Series:
+def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():  # whole numbers become floats when a reader meets a gap
         text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     elif isinstance(column.dtype, pl.List):
@@ -76,7 +76,7 @@ def _as_text(column: pl.Series) -> pl.Series:
 
 
 def _category_numbers(column: pl.Series, vocabulary: list[str]) -> pl.Series:
-    text = _as_text(column)
+    text = as_text(column)
     numbers = text.cast(pl.Enum(vocabulary), strict=False).to_physical().cast(pl.Float32)
     if numbers.has_nulls():
         # `TCP` is `tcp`, unless training showed that letter case means something in this column.
@@ -94,7 +94,7 @@ def _as_numbers(column: pl.Series, first_row: int) -> pl.Series:
         return (column.to_physical() / 1e6).cast(pl.Float32)
     if _is_number(column.dtype):
         return column.cast(pl.Float32)
-    text = _as_text(column).str.to_lowercase().replace({"true": "1", "false": "0"})
+    text = as_text(column).str.to_lowercase().replace({"true": "1", "false": "0"})
     numbers = text.cast(pl.Float64, strict=False).cast(pl.Float32)
     strays = (numbers.is_null() & (text != MISSING_CATEGORY)).arg_true()
     if len(strays):
