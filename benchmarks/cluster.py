@@ -1,4 +1,4 @@
-"""A forest search on local threads, with a checkpoint, and on Dask; then estimates for more workers.
+"""A forest search on local threads, with a checkpoint, and on Dask; and estimates from that.
 
     python benchmarks/cluster.py [--rows N]
 

@@ -84,6 +84,20 @@ def test_the_pool_keeps_out_while_callers_fill_the_cores(cores):
     assert used == {threading.get_ident()}
 
 
+def test_lazy_properties_of_two_objects_are_computed_at_once(cores):
+    together = threading.Barrier(2, timeout=60)
+
+    class Slow:
+        @parallel.lazy_property
+        def turn(self):
+            return together.wait()
+
+    pair = [Slow(), Slow()]
+    assert (
+        set(thread_map(lambda each: each.turn, pair, 2)) == {each.turn for each in pair} == {0, 1}
+    )
+
+
 def test_openmp_in_a_task_gets_one_thread(cores):
     def openmp(_):
         return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "openmp"}

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -114,6 +114,19 @@ def row_blocks(n_rows: int, width: int, n_jobs: int | None) -> list[slice]:
     if n_rows > 2048:
         n_blocks += -n_blocks % min(thread_count(n_jobs), n_rows // 1024)
     return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]
+
+
+class lazy_property(Generic[Result]):
+    """Computed on first use. Before Python 3.12, `functools.cached_property` does that under one
+    lock for all instances, which stalls the other threads and can be inherited locked by a fork."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Result:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
 
 
 @cache

@@ -167,6 +167,11 @@ def test_a_full_disk_harms_neither_model_nor_checkpoint(cli, file, tmp_path):
     assert cli(*command, "--checkpoint", path).json["features"] == features
 
 
+@pytest.mark.parametrize("method", ["auto", "genetic", "scenario-stack"])
+def test_a_spent_budget_is_reported(table, method):
+    assert ds.select(table, method=method, budget=0, **METHODS[method]).cut_short
+
+
 def test_a_damaged_line_is_measured_again(xy, tmp_path):
     first = genetic(checkpoint=(path := tmp_path / "c")).fit(*xy)
     head, line, *rest = path.read_bytes().splitlines()
@@ -203,7 +208,7 @@ def test_other_data_or_settings_are_refused_by_name(cli, file, tmp_path, command
     assert cli(*common).status == 0
     saved, ran = (tmp_path / "c").read_bytes(), cli(*common, *other)
     assert ran.status == 2 and (tmp_path / "c").read_bytes() == saved
-    assert any(f"'{name}" in ran.err.partition(" other ")[2] for name in named.split("|"))
+    assert any(name in ran.err.partition(" other ")[2] for name in named.split("|"))
 
 
 def test_settings_are_told_apart_where_repr_would_not():

@@ -102,6 +102,13 @@ def test_the_command_compares_on_the_cluster(cli, client, table, tmp_path):
     assert [run | {"seconds": 0} for run in first] == [run | {"seconds": 0} for run in local]
 
 
+def test_a_client_opened_from_an_address_is_closed_again(client, xy):
+    scorer = ds.SubsetScorer(*xy, client=client.scheduler.address)
+    own = scorer._cluster.client
+    del scorer
+    assert (own.status, client.status) == ("closed", "running")
+
+
 def test_another_version_is_refused(client, xy):
     def pretend(version):
         import driftsieve

@@ -71,6 +71,17 @@ def test_the_budget_is_passed_by_one_subset_at_most(time, seconds_each, n_known)
     assert 2 <= time.now <= 2 + seconds_each + 1e-9
 
 
+def test_a_costlier_batch_does_not_overrun_the_budget(time):
+    told = []
+
+    def slow(masks):
+        time.now += (0.2 if told else 0.01) * len(masks)
+        return merit(masks)
+
+    loop.run_search(Stepwise(batches(50, told)), slow, Clock.within(2))
+    assert 2 <= time.now <= 2.2 + 1e-9
+
+
 def test_slow_subsets_still_fill_the_threads(time):
     sizes = []
 

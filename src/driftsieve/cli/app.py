@@ -50,6 +50,7 @@ def main(arguments: list[str] | None = None) -> None:
     handler = NoteHandler()
     notes.addHandler(handler)
     notes.setLevel(logging.INFO)
+    logging.getLogger("distributed.client").disabled = True  # tracebacks of what we put plainly
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *where: notes.warning("%s", message)

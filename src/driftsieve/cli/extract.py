@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from driftsieve.cli.console import say, say_json, say_table
 from driftsieve.errors import InputError
+from driftsieve.parallel import library_threads
 
 if TYPE_CHECKING:
     import polars as pl
@@ -94,20 +95,21 @@ def sandbox(
     as_json: AsJson = False,
 ) -> None:
     """Count API calls and activity in Cuckoo 2 and CAPE reports."""
-    from driftsieve.extract import extract_sandbox
+    with library_threads(jobs):
+        from driftsieve.extract import extract_sandbox
 
-    _run(
-        extract_sandbox,
-        paths,
-        output,
-        as_json,
-        manifest=manifest,
-        label=label,
-        time=time,
-        presence=presence,
-        date_order=date_order,
-        n_jobs=jobs,
-    )
+        _run(
+            extract_sandbox,
+            paths,
+            output,
+            as_json,
+            manifest=manifest,
+            label=label,
+            time=time,
+            presence=presence,
+            date_order=date_order,
+            n_jobs=jobs,
+        )
 
 
 @app.command()

@@ -2,12 +2,12 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
 from driftsieve.kernels.rows import hash_dense_rows, hash_sparse_rows, number_keys
+from driftsieve.parallel import lazy_property
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Dataset:
     def n_classes(self) -> int:
         return len(self.classes)
 
-    @cached_property
+    @lazy_property
     def is_attack(self) -> np.ndarray:
         return self.y != self.benign
 
-    @cached_property
+    @lazy_property
     def class_counts(self) -> np.ndarray:
         return np.bincount(self.y, minlength=self.n_classes)
 
@@ -46,7 +46,7 @@ class Dataset:
         assert self.groups is not None
         return min(len(np.unique(self.groups[self.is_attack == side])) for side in (False, True))
 
-    @cached_property
+    @lazy_property
     def copies(self) -> np.ndarray:
         """Int32 [rows]: rows with equal features share a number."""
         values = self.matrix.values

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold
 from driftsieve.models.base import Model, attack_score
+from driftsieve.parallel import lazy_property
 
 _MOST_PREPARED_CELLS = 100_000_000
 
@@ -28,7 +28,7 @@ class Prediction:
     def scores(self, benign: int) -> np.ndarray:
         return self._scores() if self._scores else attack_score(self.probabilities, benign)
 
-    @cached_property
+    @lazy_property
     def probabilities(self) -> np.ndarray:
         return self._probabilities()
 

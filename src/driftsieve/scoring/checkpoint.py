@@ -27,7 +27,7 @@ import numpy as np
 
 from driftsieve import __version__
 from driftsieve.data.dataset import Dataset
-from driftsieve.errors import InputError, listing
+from driftsieve.errors import InputError
 from driftsieve.io.atomic import atomic_write, cannot_write
 from driftsieve.io.write import check_writable
 
@@ -79,7 +79,7 @@ class Checkpoint:
             raise self._refusal("this checkpoint is damaged")
         # A setting that only one of the runs has follows from one that both have: the method.
         if differing := [name for name, own in identity.items() if saved.get(name, own) != own]:
-            raise self._refusal(f"this checkpoint is from a run with other {listing(differing)}")
+            raise self._refusal(f"this checkpoint is from a run with other {', '.join(differing)}")
 
     def _refusal(self, cause: str, remedy: str = "delete it or name another file") -> InputError:
         return InputError(f"{self.path}: {cause}; {remedy}")

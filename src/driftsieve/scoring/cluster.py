@@ -61,7 +61,8 @@ class Cluster:
         """Each item's place and `work(shared.value, item)`, as they finish. One thread each."""
         from distributed import as_completed
 
-        items, waiting, places = list(items), as_completed(loop=self.client.loop), {}
+        items, waiting = list(items), as_completed(loop=self.client.loop)
+        places: dict[Any, int] = {}
 
         def submit(some: list[int]) -> None:
             # Dask would search plain arguments, item by item, for its own keys.

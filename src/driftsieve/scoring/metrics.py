@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from math import exp, nan
 from operator import attrgetter
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from driftsieve.kernels.counts import confusion_matrix
 from driftsieve.learners.base import Prediction
+from driftsieve.parallel import lazy_property
 
 
 def ratio(part: float, whole: float) -> float:
@@ -151,22 +151,22 @@ class Outcome:
     prediction: Prediction
     inputs: Callable[[], Any]  # the test rows' features, for a scorer that wants them
 
-    @cached_property
+    @lazy_property
     def confusion(self) -> np.ndarray:
         return confusion_matrix(self.truth.y, self.prediction.predicted, len(self.truth.classes))
 
-    @cached_property
+    @lazy_property
     def scores(self) -> np.ndarray:
         return self.prediction.scores(self.truth.benign)
 
-    @cached_property
+    @lazy_property
     def alerts(self) -> Alerts:
         benign = self.truth.benign
         if len(self.truth.classes) > 2:
             return Alerts.count(self.truth.y != benign, self.scores > 0.5)
         return Alerts.of_confusion(self.confusion, benign)
 
-    @cached_property
+    @lazy_property
     def curve(self) -> Curve:
         return Curve.trace(self.truth.y != self.truth.benign, self.scores)
 

@@ -12,6 +12,7 @@ from driftsieve.search.strategy import Strategy
 __all__ = ["Clock", "SearchResult", "run_search"]
 
 _CHUNK_SECONDS = 1.0  # how long the clock, the checkpoint and the progress bar may go unattended
+_PROBE = 30  # a batch may cost this many times more per subset than the last, so it starts small
 
 
 @dataclass
@@ -64,6 +65,8 @@ def run_search(
                 if allowance <= 0 or (result.best is not None and not seconds):
                     result.cut_short = allowance > 0
                     return result
+                if not start and clock.deadline < np.inf:
+                    seconds /= _PROBE
                 n_wanted = width * max(1, int(min(most_new, seconds / pace)) // width)
                 end = int(np.searchsorted(n_new_before, n_new_before[start] + n_wanted, "right"))
                 end, started = min(end - 1, start + allowance), time.monotonic()

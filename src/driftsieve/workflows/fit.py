@@ -133,7 +133,7 @@ def fit_prepared(
     if data.time is not None and not run.clock.interrupted:
         rows = data.take_rows(np.flatnonzero(~is_calibration))
         final = train(method, options.model, repeated(rows, is_calibration), run)
-    cut_short = any(search.cut_short for search in run.searches)
+    cut_short = run.cut_short
     if cut_short:
         notes.warning("the search was cut short; the features are the best found by then")
 

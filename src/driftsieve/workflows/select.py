@@ -44,7 +44,7 @@ def select(table: Any, **keywords: Any) -> Selection:
         method_name(options.method),
         data.n_features,
         run.evaluations,
-        any(search.cut_short for search in run.searches),
+        run.cut_short,
         getattr(method, "curve_", []),
         prepared.left_out,
     )
