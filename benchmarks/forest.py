@@ -55,7 +55,7 @@ def run(shape, peers, threads):
     X_train, y_train, X_test = X[train], y[train], X[test]
     is_long = len(y) > 500_000
     n_trees, repeats = (6, 1) if is_long else (50, 2 if len(y) > 5000 else 5)
-    masks = random_masks(2 if is_long else 16, X.shape[1], 20)
+    masks = random_masks(2 if is_long else 16 if len(y) > 5000 else 48, X.shape[1], 20)
 
     def quality(predicted):
         return f1_score(y[test], predicted, average="macro")
