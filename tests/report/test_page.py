@@ -34,6 +34,11 @@ def test_opens_with_the_answer_worked_out_by_hand(page_of):
     assert ["worm", "2", "6"] in page.rows
 
 
+def test_no_false_alarm_in_a_few_rows_promises_no_perfect_precision(page_of):
+    page = page_of(evaluation_of(["normal", "worm"], [0, 0, 1], [0, 0, 1]))
+    assert "would be realunknown" in page.text
+
+
 def test_fit_shows_every_part(page_of, detector):
     page = page_of(detector)
     assert detector.fit_result.held_out_rows in page.text
@@ -155,7 +160,7 @@ def test_stays_small_with_30_000_columns_and_40_classes(page_of, detector):
     )
     wide = replace(detector, encoder=replace(detector.encoder, names=names), fit_result=result)
     page = page_of(wide)
-    assert len(page.html.encode()) < 500_000
+    assert len(page.html.encode()) < 1_000_000
     assert "and 29,800 more" in page.text
     assert sum(len(row) == 42 for row in page.rows) == 42
 

@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 from driftsieve.detector.detector import Detector
 from driftsieve.display import printable
 
-_LONGEST_NAME, _LONGEST_TEXT, _LONGEST_COMMAND = 90, 400, 20_000
+_LONGEST_NAME, _LONGEST_TEXT, _LONGEST_COMMAND = 160, 400, 20_000
 _METRIC_NAMES = {
     "false_alarm_rate": "false-alarm rate",
     "macro_f1": "macro-F1",
