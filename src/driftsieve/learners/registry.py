@@ -20,6 +20,8 @@ BLENDS: dict[str, Learner] = {
     "boosted+forest": TwoStage(Blend((Boosted(), Forest()), (0.5, 0.5)), Forest()),
 }
 
+BAYES_IN_STAGES = TwoStage(NaiveBayes(), NaiveBayes())
+
 # Each takes the forest's size, which the others ignore.
 LEARNERS: dict[str, Callable[[int], Learner]] = {
     "forest": Forest,
@@ -47,4 +49,6 @@ def make_learner(model: Any, n_trees: int = 100) -> Learner:
 def learner_name(learner: Learner) -> str:
     """Its name among the models, or else its settings."""
     named = {name: make(100) for name, make in LEARNERS.items()} | BLENDS
+    if learner == BAYES_IN_STAGES:
+        return "naive-bayes"
     return next((name for name in named if named[name] == learner), repr(learner))

@@ -13,13 +13,12 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold
 from driftsieve.errors import InputError
 from driftsieve.learners.base import Learner, Prediction
-from driftsieve.learners.registry import learner_name, make_learner
+from driftsieve.learners.registry import learner_name
 from driftsieve.scoring.metrics import METRICS, Outcome, Truth
 from driftsieve.scoring.user_metrics import make_metric
-from driftsieve.selection.auto.model_choice import choose_learner
 from driftsieve.selection.method import Method
 from driftsieve.workflows.contenders import Prior
-from driftsieve.workflows.methods import is_auto
+from driftsieve.workflows.methods import learner_for
 
 FIGURES = ("detection_rate", "false_alarm_rate", "precision", "f1", "accuracy", "auc", "macro_f1")
 _JACKKNIFE_BLOCKS = 20
@@ -62,7 +61,7 @@ def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
         # asks, and all its time counts as training.
         nonlocal selected, evaluations
         selected, evaluations = time.perf_counter(), run.evaluations
-        return choose_learner(subset, run) if is_auto(job.model) else make_learner(job.model)
+        return learner_for(job.model, run, subset)
 
     trained = method.train(training, run, choose)
     finished = time.perf_counter()

@@ -1,77 +1,93 @@
-"""Which rows of a training table set the threshold, and which give the figures."""
+"""Which rows of a training table teach, which set the threshold, and which give the figures."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from driftsieve.analysis.periods import spell_time
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.splits import deal, require_time_cuts, time_cuts
+from driftsieve.data.splits import deal, require_time_cuts
 from driftsieve.detector.calibration import benign_rows_needed
-from driftsieve.errors import InputError, notes
+from driftsieve.errors import InputError
 
 HELD_OUT_SHARE = 0.2
-_PLENTY = 10_000
 _MOST_HELD_OUT = 0.5
+_PLENTY = 10_000  # of benign rows, for a threshold
 
 
 @dataclass(frozen=True)
-class Trial:
-    training: Dataset
+class Plan:
+    """Row numbers. Without a time column the trial's rows are the final ones."""
+
+    final: np.ndarray  # teach the detector
+    calibration: np.ndarray  # set its threshold
+    trial: np.ndarray  # teach the model that is judged
     tests: list[tuple[np.ndarray, np.ndarray]]  # rows that set a threshold, rows judged by it
-    description: str
+    description: str  # of the rows judged
+
+    @property
+    def tested(self) -> np.ndarray:
+        return np.concatenate([test for _, test in self.tests])
 
 
-def calibration_rows(data: Dataset, false_alarm_rate: float | None, seed: int) -> np.ndarray:
-    """Bool [rows]: a fifth, or as many more as the false-alarm rate takes."""
+def plan_rows(
+    data: Dataset, false_alarm_rate: float | None, seed: int, earliest_cut: int | None = None
+) -> Plan:
+    """A fifth of the benign rows is held out, or as many more as the false-alarm rate takes.
+
+    With a time column the latest fifth is judged, or less if that would precede `earliest_cut`.
+    """
     n_benign = data.n_rows - int(data.is_attack.sum())
     need = 0 if false_alarm_rate is None else benign_rows_needed(false_alarm_rate)
     share = min(max(HELD_OUT_SHARE, 1.05 * need / n_benign), _MOST_HELD_OUT)
     if data.time is None:
-        is_held = deal(data, [1 - share, share], seed) == 1
+        plan = _plan_at_random(data, share, seed)
     else:
-        is_held, rng = np.zeros(data.n_rows, bool), np.random.default_rng(seed)
-        by_time = np.argsort(data.time, kind="stable")
-        benign, attacks = by_time[~data.is_attack[by_time]], by_time[data.is_attack[by_time]]
-        # Recent benign rows are most like the coming ones, so of plenty only those are drawn from.
-        recent = benign[-math.ceil(max(_PLENTY, 5 * need) / share) :]
-        # Attacks only serve credibility here, and the detector has more need of them.
-        for rows, side_share in ((recent, share), (attacks, HELD_OUT_SHARE / 4)):
-            is_held[rng.choice(rows, math.ceil(side_share * len(rows)), replace=False)] = True
-    if (n_held := int((is_held & ~data.is_attack).sum())) < need:
+        plan = _plan_by_time(data, share, max(_PLENTY, 5 * need), seed, earliest_cut)
+    if (n_held := np.count_nonzero(~data.is_attack[plan.calibration])) < need:
         raise InputError(
             f"a false-alarm rate of {false_alarm_rate:g} takes {need:,} held-out benign rows to "
             f"promise, so about {math.ceil(need / _MOST_HELD_OUT):,} in all; of this table's "
             f"{n_benign:,}, {n_held:,} can be held out. Add benign rows or allow a higher rate"
         )
-    return is_held
+    return plan
 
 
-def plan_trial(data: Dataset, is_calibration: np.ndarray) -> Trial:
-    if data.time is None:
-        rows = np.flatnonzero(is_calibration)
-        apart = "" if data.groups is None else ", from other groups"
-        return Trial(
-            data.take_rows(np.flatnonzero(~is_calibration)),
-            [(rows[::2], rows[1::2]), (rows[1::2], rows[::2])],  # no row sets its own threshold
-            f"{len(rows):,} held-out rows{apart}",
-        )
-    (cut,) = require_time_cuts(data, np.array([1 - HELD_OUT_SHARE]))
-    return trial_from(data, is_calibration, cut)
+def _plan_at_random(data: Dataset, share: float, seed: int) -> Plan:
+    parts = deal(data, [1 - share, share], seed)
+    taught, held = np.flatnonzero(parts == 0), np.flatnonzero(parts == 1)
+    halves = [(held[::2], held[1::2]), (held[1::2], held[::2])]  # no row sets its own threshold
+    apart = "" if data.groups is None else ", from other groups"
+    return Plan(taught, held, taught, halves, f"{len(held):,} held-out rows{apart}")
 
 
-def trial_from(data: Dataset, is_calibration: np.ndarray, cut: int) -> Trial:
-    """Learn from the rows before the time `cut`, and judge the others."""
+def _plan_by_time(
+    data: Dataset, share: float, plenty: int, seed: int, earliest_cut: int | None
+) -> Plan:
     assert data.time is not None
+    (cut,) = require_time_cuts(data, np.array([1 - HELD_OUT_SHARE]))
+    cut = cut if earliest_cut is None else max(cut, earliest_cut)
+    by_time = np.argsort(data.time, kind="stable")
+    draws = np.random.default_rng(seed).random(data.n_rows)
+
+    def held_among(rows: np.ndarray) -> np.ndarray:
+        is_held = np.zeros(data.n_rows, bool)
+        # Recent benign rows are most like the coming ones, so of plenty only those are drawn from.
+        benign = rows[~data.is_attack[rows]][-math.ceil(plenty / share) :]
+        # Attacks only serve credibility here, and the detector has more need of them.
+        for side, part in ((benign, share), (rows[data.is_attack[rows]], HELD_OUT_SHARE / 4)):
+            count = min(math.ceil(part * len(side)), len(side) - 1)
+            is_held[side[np.argsort(draws[side])[:count]]] = True
+        return is_held
+
     is_past = data.time < cut
-    past = data.take_rows(np.flatnonzero(is_past & ~is_calibration))
-    if past.is_attack.all() or not past.is_attack.any() or not time_cuts(past, np.array([0.5])):
-        notes.warning("too few periods to judge subsets on later rows in the trial run")
-        past = replace(past, time=None)
+    is_held, is_held_in_trial = held_among(by_time), held_among(by_time[is_past[by_time]])
     later = np.flatnonzero(~is_past)
-    return Trial(
-        past,
-        [(np.flatnonzero(is_past & is_calibration), later)],
+    return Plan(
+        np.flatnonzero(~is_held),
+        np.flatnonzero(is_held),
+        np.flatnonzero(is_past & ~is_held & ~is_held_in_trial),
+        [(np.flatnonzero(is_held_in_trial), later)],
         f"the {len(later):,} rows from {spell_time(cut)} on, in a trial run on the earlier rows",
     )

@@ -11,7 +11,8 @@ from driftsieve.ensembles.do_ids import DOIDSClassifier
 from driftsieve.ensembles.stacking import ScenarioStackingClassifier
 from driftsieve.errors import InputError, no_such
 from driftsieve.learners.base import Learner
-from driftsieve.learners.registry import make_learner
+from driftsieve.learners.bayes import NaiveBayes
+from driftsieve.learners.registry import BAYES_IN_STAGES, make_learner
 from driftsieve.selection.auto.model_choice import choose_learner
 from driftsieve.selection.auto.selector import DriftSelector
 from driftsieve.selection.cfs import CFSSelector
@@ -81,7 +82,7 @@ def make_method(options: Options, prepared: Prepared) -> Method:
 
 def train(method: Method, model: Any, data: Dataset, run: Run) -> Trained:
     with run.clock.stopping_on_ctrl_c():
-        return method.train(data, run, partial(_learner, model, run))
+        return method.train(data, run, partial(learner_for, model, run))
 
 
 def is_auto(model: Any) -> bool:
@@ -92,8 +93,12 @@ def method_name(method: Any) -> str:
     return method.lower() if isinstance(method, str) else type(method).__name__
 
 
-def _learner(model: Any, run: Run, data: Dataset) -> Learner:
-    return choose_learner(data, run) if is_auto(model) else make_learner(model)
+def learner_for(model: Any, run: Run, data: Dataset) -> Learner:
+    """The learner of a detector on these rows."""
+    learner = choose_learner(data, run) if is_auto(model) else make_learner(model)
+    # Among many classes, the narrow densities of the rare ones would claim most benign rows.
+    is_many_bayes = isinstance(learner, NaiveBayes) and data.n_classes > 2
+    return BAYES_IN_STAGES if is_many_bayes else learner
 
 
 def _known_settings(

@@ -1,7 +1,6 @@
 """A detector's successor, from labelled rows old and new."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,11 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.frames import to_table
 from driftsieve.data.labels import class_key, read_labels
 from driftsieve.data.matrix import Matrix
-from driftsieve.data.splits import require_time_cuts
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import NEW
 from driftsieve.errors import InputError, notes
 from driftsieve.io.names import find_column, match_names
 from driftsieve.workflows.fit import FitResult, fit_prepared
-from driftsieve.workflows.held_out import HELD_OUT_SHARE, Trial, plan_trial, trial_from
 from driftsieve.workflows.methods import make_method
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import prepare
@@ -82,8 +79,8 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     matrix = _as_old_sees(detector, prepared.table)
     end = _end_of_training(detector, prepared.data)
     is_new = _is_new(detector, prepared.data, matrix, end)
-    plan = plan_trial if end is None else partial(_plan_after, end)
-    new = fit_prepared(prepared, method, options, false_alarm_rate, plan, _repeats(is_new))
+    cut = _middle_after(end, prepared.data)
+    new = fit_prepared(prepared, method, options, false_alarm_rate, cut, _repeats(is_new))
     result = UpdateResult(
         **vars(new.fit_result),
         added=[name for name in new.features if name not in present.values()],
@@ -116,12 +113,12 @@ def _end_of_training(detector: Detector, data: Dataset) -> int | None:
     return None
 
 
-def _plan_after(end: int, data: Dataset, is_calibration: np.ndarray) -> Trial:
-    """The usual trial, but on no more than the later half of the rows that follow `end`."""
-    assert data.time is not None
+def _middle_after(end: int | None, data: Dataset) -> int | None:
+    """The trial judges no more than the later half of the rows that follow `end`."""
+    if end is None or data.time is None:
+        return None
     later = np.sort(data.time[data.time > end])
-    usual = require_time_cuts(data, np.array([1 - HELD_OUT_SHARE]))
-    return trial_from(data, is_calibration, max(int(later[len(later) // 2]), *usual))
+    return int(later[len(later) // 2])
 
 
 def _as_old_sees(detector: Detector, table: pl.DataFrame) -> Matrix | None:

@@ -106,9 +106,8 @@ class DriftSelector(Selector):
             ranking = _rank_by_forest(guide, room, importances, linear_best | start[pool], run)
             ranking = ranking[room.fill(ranking)[ranking]]
             yield whole(room.fill(ranking))
-            unseen = novelty_folds(
-                rows, folds, rng
-            )  # dealt anew: the ranking is fitted to the last
+            # The classes are dealt anew, since the ranking is fitted to the last dealing.
+            unseen = novelty_folds(rows, folds, rng)
             judges = [forest, scorer(Forest(24), unseen)] if unseen else [forest]
         if len(ranking):
             size, self.curve_ = trace_curve(judges, ranking, room, run)
