@@ -19,6 +19,7 @@ class Dataset:
     names: np.ndarray  # object [features]
     time: np.ndarray | None = None  # int64 [rows]
     groups: np.ndarray | None = None  # int32 [rows]
+    weights: np.ndarray | None = None  # float64 [rows], for the learners that take them
 
     @property
     def n_rows(self) -> int:
@@ -75,11 +76,19 @@ class Dataset:
             matrix=self.matrix.take_rows(rows),
             y=self.y[rows],
             time=None if self.time is None else self.time[rows],
+            weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
         )
 
     def take_columns(self, columns: np.ndarray) -> "Dataset":
         return replace(self, matrix=self.matrix.take_columns(columns), names=self.names[columns])
+
+    def discounting_copies(self) -> "Dataset":
+        """Copies weigh by their root: a sample seen a hundred times is not a hundred witnesses.
+
+        This has to precede `take_columns`, after which different rows look like copies too.
+        """
+        return replace(self, weights=1 / np.sqrt(np.bincount(self.copies))[self.copies])
 
     def sides(self) -> "Dataset":
         """The same rows as attack against benign."""

@@ -21,10 +21,7 @@ _BLOCK = 2048
 
 @dataclass(frozen=True)
 class Linear(Learner):
-    """Several classes are each fitted against the rest.
-
-    Copies of a row count by their root: a sample seen a hundred times is not a hundred witnesses.
-    """
+    """Several classes are each fitted against the rest."""
 
     ridge: float = 1.0
 
@@ -32,7 +29,6 @@ class Linear(Learner):
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> LinearModel:
         design = Design.fit(data.matrix)
         rows, counts = distinct_rows(data)
-        counts = np.sqrt(counts)
         terms, y = with_intercept(design.terms(data.matrix.take_rows(rows))), data.y[rows]
         targets = [1] if data.n_classes == 2 else range(data.n_classes)
         fitted = np.array(
@@ -42,12 +38,12 @@ class Linear(Learner):
 
 
 def distinct_rows(data: Dataset, apart: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """One row for each set of copies with one label and `apart`, and how many it stands for."""
+    """One row for each set of copies with one label and `apart`, and what they weigh together."""
     keys = data.copies.astype(np.int64) * data.n_classes + data.y
     if apart is not None:
         keys = keys * (int(apart.max()) + 1) + apart
-    _, rows, counts = np.unique(keys, return_index=True, return_counts=True)
-    return rows, counts.astype(np.float64)
+    _, rows, sets = np.unique(keys, return_index=True, return_inverse=True)
+    return rows, np.bincount(sets, data.weights).astype(np.float64)
 
 
 def with_intercept(terms: np.ndarray) -> np.ndarray:

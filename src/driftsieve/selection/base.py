@@ -34,7 +34,7 @@ class Selector(SelectorMixin, Method):
 
     def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
         columns = np.flatnonzero(self.choose(data, run))
-        subset = data.take_columns(columns)
+        subset = data.discounting_copies().take_columns(columns)
         learner = choose(subset)
         return Trained(columns, learner.fit(subset, run.seed, run.n_jobs), learner)
 

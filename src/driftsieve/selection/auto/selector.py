@@ -97,8 +97,9 @@ class DriftSelector(Selector):
 
         importances = Forest(32).importances(rows.sides(), run.seed, run.n_jobs)
         forest_best = room.fill(falling(importances))
-        judges, forest = [scorer(Linear(), folds)], scorer(Forest(48), folds)
-        if misses(forest, forest_best, run) < _CLEARLY_FEWER * misses(judges[0], linear_best, run):
+        linear, forest = scorer(Linear(), folds), scorer(Forest(48), folds)
+        judges = [linear, forest]
+        if misses(forest, forest_best, run) < _CLEARLY_FEWER * misses(linear, linear_best, run):
             yield whole(forest_best)
             guide = scorer(
                 Forest(12), novelty_folds(rows, folds, rng) or folds, LOW_ALARM_DETECTION
