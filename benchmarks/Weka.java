@@ -3,7 +3,7 @@ import weka.classifiers.bayes.NaiveBayes;
 import weka.core.Instances;
 import weka.core.converters.ConverterUtils.DataSource;
 
-/** Times a WEKA selection, for baselines.py. Arguments: job, ARFF file, repeats. Prints JSON. */
+/** Times a WEKA selection. Arguments: job, ARFF file, repeats. Prints JSON. */
 public class Weka {
     public static void main(String[] arguments) throws Exception {
         Instances data = DataSource.read(arguments[1]);
@@ -28,15 +28,15 @@ public class Weka {
 
     static String subset(String job, Instances data) throws Exception {
         ASEvaluation evaluator = new CfsSubsetEval();
-        ASSearch search = new BestFirst();
+        GeneticSearch genetic = new GeneticSearch();
+        genetic.setMaxGenerations(Integer.getInteger("generations", 20));
+        ASSearch search = job.equals("cfs") ? new BestFirst() : genetic;
+        if (job.equals("cfs-greedy")) search = new GreedyStepwise();
         if (job.equals("wrapper")) {
             WrapperSubsetEval wrapper = new WrapperSubsetEval();
             wrapper.setClassifier(new NaiveBayes());
             wrapper.setThreshold(-1); // one five-fold round per subset, as in ours
-            GeneticSearch genetic = new GeneticSearch();
-            genetic.setMaxGenerations(Integer.getInteger("generations", 20));
             evaluator = wrapper;
-            search = genetic;
         }
         evaluator.buildEvaluator(data);
         return java.util.Arrays.toString(evaluator.postProcess(search.search(evaluator, data)));

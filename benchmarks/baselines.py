@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import psutil
+from measure import FILES, as_numbers, data_folder, timed
 from scipy.stats import spearmanr
 from sklearn.feature_selection import RFE, mutual_info_classif
 from sklearn.model_selection import train_test_split
@@ -32,15 +33,6 @@ import driftsieve as ds
 ARFF = "network/nsl-kdd/KDDTrain+_20Percent.arff.xz"
 
 
-def timed(work, repeats=1):
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = work()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), result
-
-
 def versus(peer, theirs, ours, quality):
     return f"{ours:.3f} s; {peer} {theirs:.3f} s; {theirs / ours:.1f}x; {quality}"
 
@@ -51,22 +43,22 @@ def two_classes(path):
 
 
 def kdd_train(options):
-    return two_classes(options.data / "network/nsl-kdd/KDDTrain+.txt.xz")
+    return two_classes(options.data / FILES["nsl-kdd"])
 
 
-def as_numbers(table):
-    return table.with_columns(pl.col(pl.String).rank("dense")).to_numpy().astype(np.float64)
+def run_weka(job, arff, repeats, generations=20):
+    """Seconds (the best repeat, so with a warm JVM) and the result."""
+    jar = os.environ.get("WEKA_JAR", "/usr/share/java/weka.jar")
+    java = ["java", "-XX:+UseSerialGC", f"-Dgenerations={generations}", "-cp", jar]
+    command = [*java, Path(__file__).with_name("Weka.java"), job, arff, str(repeats)]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def weka(job, options, repeats):
-    """Seconds (the best repeat, so with a warm JVM) and the result."""
     with tempfile.TemporaryDirectory() as folder:
         arff = Path(folder, "data.arff")
         arff.write_bytes(lzma.decompress((options.data / ARFF).read_bytes()))
-        jar = os.environ.get("WEKA_JAR", "/usr/share/java/weka.jar")
-        java = ["java", "-XX:+UseSerialGC", f"-Dgenerations={options.generations}", "-cp", jar]
-        command = [*java, Path(__file__).with_name("Weka.java"), job, arff, str(repeats)]
-        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        return run_weka(job, arff, repeats, options.generations)
 
 
 def info_gain(options):
@@ -151,7 +143,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
     parser.add_argument("--generations", type=int, default=20, help="of the wrapper's search")
-    parser.set_defaults(data=Path(os.environ["DRIFTSIEVE_DATA"]))
+    parser.set_defaults(data=data_folder())
     options = parser.parse_args()
     with threadpool_limits(1):
         for name in options.jobs or JOBS:

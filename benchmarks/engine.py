@@ -9,7 +9,7 @@ import argparse
 import warnings
 
 import numpy as np
-from measure import arrays, timed
+from measure import arrays, random_masks, timed
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score, train_test_split
@@ -17,11 +17,6 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import scale
 
 import driftsieve as ds
-
-
-def random_masks(n_masks, n_features, size):
-    order = np.random.default_rng(0).random((n_masks, n_features)).argsort(axis=1)
-    return order < size
 
 
 def forest_scoring(name, size, n_trees, threads):
@@ -70,7 +65,8 @@ def genetic(model, peer_model, threads):
     ]
     return (
         f"{seconds:.3f} s, {ours.evaluations_} subsets, accuracy {accuracy[0]:.4f}; "
-        f"sklearn-genetic-opt {theirs / seconds:.0f}x, {len(peer.cv_results_['features'])} subsets, {accuracy[1]:.4f}"
+        f"sklearn-genetic-opt {theirs / seconds:.0f}x, "
+        f"{len(peer.cv_results_['features'])} subsets, {accuracy[1]:.4f}"
     )
 
 

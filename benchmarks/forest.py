@@ -10,8 +10,7 @@ import argparse
 import warnings
 
 import numpy as np
-from engine import random_masks
-from measure import FILES, arrays, timed
+from measure import FILES, arrays, random_masks, timed
 from shapes import SHAPES, make_shape
 from sklearn.metrics import f1_score
 

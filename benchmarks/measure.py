@@ -39,6 +39,11 @@ def timed(work, repeats=1):
     return min(seconds), result
 
 
+def random_masks(n_masks, n_features, size):
+    order = np.random.default_rng(0).random((n_masks, n_features)).argsort(axis=1)
+    return order < size
+
+
 def as_numbers(features, dtype=np.float64):
     """Text as integer codes, which every peer takes."""
     return (

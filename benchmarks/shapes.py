@@ -36,13 +36,14 @@ def _categories(n_rows):
     """Four columns are codes of 3,000 values, each with its own share of attacks."""
     rng = np.random.default_rng(0)
     X, y = _floats(n_rows, 30)
-    for column in range(4):
+    for column in range(TEXT_COLUMNS["categories"]):
         popularity = rng.dirichlet(np.full(3000, 0.3), 2) + rng.dirichlet(np.full(3000, 0.3))
         for side in (0, 1):
             X[y == side, column] = rng.choice(3000, (y == side).sum(), p=popularity[side] / 2)
     return X, y
 
 
+TEXT_COLUMNS = {"categories": 4}  # how many of the first columns stand for text
 SHAPES = {
     "tiny": lambda: _floats(400, 24),
     "floats": lambda: _floats(60_000, 40),
