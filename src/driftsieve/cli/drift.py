@@ -10,7 +10,7 @@ from driftsieve.cli.figures import number, say_figures
 from driftsieve.cli.fit import check_output_file
 from driftsieve.cli.options import AsJson, Data, ModelFile, shared_options
 from driftsieve.cli.reporting import Report, check_report, save_report
-from driftsieve.errors import InputError, listing
+from driftsieve.errors import InputError
 
 if TYPE_CHECKING:
     from driftsieve.analysis.drift import Drift
@@ -74,19 +74,11 @@ def say_drift(result: "Drift") -> None:
         say(f"No drift found in {result.n_rows:,} rows.")
     if shifts := result.shifts[: len(result.features)]:
         say()
-        say_table(
-            ["feature", "values", "training", "now", "effect"],
-            [
-                [
-                    s.feature,
-                    s.values,
-                    f"{s.training_share:.1%}",
-                    f"{s.share:.1%}",
-                    f"{s.effect:.2f}",
-                ]
-                for s in shifts[:_MOST_LISTED]
-            ],
-        )
+        rows = [
+            [f"{s.effect:.2f}", f"{s.training_share:.1%}", f"{s.share:.1%}", s.values, s.feature]
+            for s in shifts[:_MOST_LISTED]
+        ]
+        say_table(["effect", "training", "now", "values", "feature"], rows)  # names can be long
         if len(shifts) > _MOST_LISTED:
             say(f"  and {len(shifts) - _MOST_LISTED:,} more, which --json lists")
     say()
@@ -113,7 +105,8 @@ def _say_periods(result: "Drift") -> None:
     for name, each in result.periods.items():
         figures = each.quality.figures() if each.quality else {}
         numbers = [each.rates.alert_rate, each.rates.credibility, *map(figures.get, measured)]
-        moved = listing(each.features, 2) or ", ".join(_RATES[rate] for rate in each.moved_rates)
-        rows.append([name, f"{each.n_rows:,}", *map(number, numbers), moved])
+        moved = [*each.features, *(_RATES[rate] for rate in each.moved_rates)]
+        summary = "".join(moved[:1]) + f" and {len(moved) - 1:,} more" * (len(moved) > 1)
+        rows.append([name, f"{each.n_rows:,}", *map(number, numbers), summary])
     header = ["rows", "alert rate", "credibility", *measured.values(), "moved"]
     say_table([str(result.period_unit), *header], rows)

@@ -49,11 +49,11 @@ def fit(
     result = detector.fit_result
     if as_json:
         run = {"evaluations": result.evaluations, "cut_short": result.cut_short}
-        say_json(
-            describe(detector) | run | {"left_out": [asdict(each) for each in result.left_out]}
-        )
+        unused = {"fading": result.fading, "left_out": [asdict(each) for each in result.left_out]}
+        say_json(describe(detector) | run | unused)
         return
     say_detector(detector)
+    _say_names("Set aside as fading with time (--require COLUMN keeps one):", result.fading)
     say_left_out(result.left_out)
     say(f"Scored {result.evaluations:,} subsets. Saved {output}")
 
@@ -89,7 +89,7 @@ def check_output_file(output: str, inputs: list[str]) -> None:
 
     check_writable(output)
     if Path(output).resolve() in {Path(path).resolve() for path in inputs}:
-        raise InputError(f"{output}: is an input too, and would be overwritten; name another file")
+        raise InputError(f"{output}: would replace an input; name another file")
 
 
 def describe(detector: "Detector") -> dict[str, Any]:
@@ -118,17 +118,27 @@ def say_detector(detector: "Detector") -> None:
     aim = "attack more likely than benign" if rate is None else f"{100 * rate:g}% false alarms"
     say(f"Alerts above a score of {detector.threshold:.4g} ({aim}).")
     say()
-    say(f"On {training['held_out_rows']}:")
+    _say_held_out(training)
+    say()
+
+
+def _say_held_out(training: dict[str, Any]) -> None:
+    held_out, unseen = training["held_out"], training["held_out_unseen"]
     count = training["all_features_count"]
     everything = f"{'all' if count == training['candidates'] else 'best'} {count:,} features"
-    say_figures({"chosen features": training["held_out"], everything: training["all_features"]})
-    say()
+    columns = {"chosen features": held_out, everything: training["all_features"]}
+    n_repeats = held_out["rows"] - unseen["rows"] if unseen else 0
+    say(f"On {training['held_out_rows']}:")
+    say_figures(columns | ({"chosen, unseen rows": unseen} if n_repeats else {}))
+    if n_repeats:
+        say(f"The unseen rows leave out the {n_repeats:,} that repeat a training row.")
 
 
 def say_left_out(left_out: list["Finding"]) -> None:
     by_reason = defaultdict(list)
     for finding in left_out:
-        by_reason[finding.message].append(finding.column)
+        reason = "repeats an earlier column" if finding.kind == "duplicate" else finding.message
+        by_reason[reason].append(finding.column)
     if by_reason:
         say("Left out (--use COLUMN brings one back):")
     for reason, columns in list(by_reason.items())[:20]:
@@ -138,7 +148,16 @@ def say_left_out(left_out: list["Finding"]) -> None:
 
 
 def _say_features(features: list[str], n_candidates: int, method: str, most: int | None) -> None:
-    say(f"{len(features):,} of {n_candidates:,} features, chosen by {method}:")
+    _say_names(
+        f"{len(features):,} of {n_candidates:,} features, chosen by {method}:", features, most
+    )
+
+
+def _say_names(title: str, features: list[str], most: int | None = _MOST_LISTED) -> None:
+    """A line each, since names can be long and hold commas. No features, no title."""
+    if not features:
+        return
+    say(title)
     for name in features[:most]:
         say(f"  {name}")
     if most and len(features) > most:

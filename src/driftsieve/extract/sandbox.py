@@ -114,7 +114,7 @@ def _from_folders(folders: list[tuple[str, ...]]) -> list[pl.Series]:
         if len(set(labels)) > 1:
             notes.info("labels are the folder names: %s", listing(sorted(set(labels))))
             return [pl.Series("label", labels)]
-    notes.info("no labels: give a manifest, or a folder for each class")
+    notes.info("no labels: to fit a detector, give them in a manifest or as folder names")
     return []
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from driftsieve.data.labels import BENIGN_NAMES, UNLABELLED_NAMES, class_key
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import (
     BENIGN,
@@ -24,8 +25,6 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _VOLUMES = ("bytes_sent", "bytes_received", "packets_sent", "packets_received")
 # Zeek's states for a connection that was never set up.
 _FAILED_STATES = ("S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR")
-_BENIGN_WORDS = (BENIGN, "normal", "goodware", "0", "false")
-_UNLABELLED_WORDS = (UNKNOWN, "background")
 _FEWEST_GAPS = 3  # fewer are often equal by chance
 
 
@@ -139,13 +138,13 @@ def _gap_variation() -> pl.Expr:
 
 
 def _classes(labels: pl.Series, benign: Sequence[str]) -> pl.Series:
-    name = text(labels.name)
-    word = name.str.to_lowercase().str.strip_suffix(".0")
+    """Each flow's own attack class, or else BENIGN or UNKNOWN."""
     given = [benign] if isinstance(benign, str) else benign
-    is_benign = word.is_in([value.strip().lower() for value in given] or _BENIGN_WORDS)
-    is_unlabelled = name.is_null() | word.is_in(_UNLABELLED_WORDS)
-    classes = pl.when(is_benign).then(pl.lit(BENIGN)).when(is_unlabelled).then(pl.lit(UNKNOWN))
-    result = labels.to_frame().select(label=classes.otherwise(name)).to_series()
+    meanings = dict.fromkeys(UNLABELLED_NAMES, UNKNOWN)
+    meanings |= dict.fromkeys(map(class_key, given or BENIGN_NAMES), BENIGN)
+    names = labels.cast(pl.String).fill_null("").alias("label")
+    classes = {name: meanings.get(class_key(name), name.strip()) for name in names.unique()}
+    result = names.replace(classes)
     if not (result == BENIGN).any() and (given or result.n_unique() > 1):
         raise InputError(
             f"column {labels.name!r} has no benign flow; name its benign class with --benign:"

@@ -54,6 +54,8 @@ def extract_insider(
     if key:
         days = key.label(days, summary)
         summary["classes"] = class_counts(days["scenario"])
+    else:
+        notes.info("no labels: to fit a detector, give the known incidents with --answers")
     return days
 
 
