@@ -74,11 +74,11 @@ def spelled(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}"
 
 
-def write(folder: Path, n_days: int = 14, seed: int = 0) -> None:
-    rng = random.Random(seed)
+def write(folder: Path, n_days: int = 14, seed: int = 0, first_day: int = 0) -> None:
+    rng = random.Random(seed + first_day)
     hosts = [f"10.0.1.{number}" for number in range(10, 40)]
     flows, rules = [], ["address,port,start,end,class", "203.0.113.0/25,443,,,c2"]
-    for day in (START + number * DAY for number in range(n_days)):
+    for day in (START + number * DAY for number in range(first_day, first_day + n_days)):
         infected, scanner, doubtful = rng.sample(hosts, 3)
         night = day + rng.randint(1, 5) * HOUR
         flows += [each for host in hosts for each in browsing(rng, day, host)]
@@ -106,6 +106,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--days", type=int, default=14)
+    parser.add_argument("--first-day", type=int, default=0, help="days after 2024-03-04")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    write(given.folder, given.days, given.seed)
+    write(given.folder, given.days, given.seed, given.first_day)
