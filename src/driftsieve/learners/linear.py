@@ -1,11 +1,13 @@
 """Logistic regression with a ridge penalty."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cholesky
+from scipy.linalg.lapack import dpotrs
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.sparse import csr_array
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.learners.base import Learner
@@ -17,6 +19,9 @@ _NEWTON_TERMS = 400  # beyond this a Hessian costs more than the steps it saves
 _INTERCEPT_RIDGE = 1e-3  # keeps the intercept finite for a class without rows
 _TOLERANCE = 1e-4  # on the loss, in nats over all rows
 _BLOCK = 2048
+_SURE = 40  # log-odds beyond which float32 would overflow or turn subnormal, which is slow
+_PILOT_ROWS_PER_TERM = 16  # of each side
+_SPARSE_SHARE = 0.1  # with fewer cells than this filled, products skip the zeros
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,9 @@ class Linear(Learner):
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> LinearModel:
         design = Design.fit(data.matrix)
         rows, counts = distinct_rows(data)
-        terms, y = with_intercept(design.terms(data.matrix.take_rows(rows))), data.y[rows]
+        if len(rows) < data.n_rows:
+            data = data.take_rows(rows)
+        terms, y = design.terms(data.matrix, with_ones=True), data.y
         targets = [1] if data.n_classes == 2 else range(data.n_classes)
         fitted = np.array(
             thread_map(lambda k: fit_logistic(terms, y == k, counts, self.ridge), targets, n_jobs)
@@ -72,34 +79,40 @@ def fit_logistic(
     start: np.ndarray | None = None,
 ) -> np.ndarray:
     """Weights for float32 `terms` [terms, rows], of which the first is the intercept's ones."""
-    penalties = ridge_penalties(len(terms), ridge)
-    signs = np.where(is_target, np.float32(-1), np.float32(1))
+    penalties, counts = ridge_penalties(len(terms), ridge), counts.astype(np.float32)
+    signs = 1 - 2 * is_target.astype(np.float32)
+    is_wide = len(terms) > _NEWTON_TERMS
+    product = _skipping_zeros(terms) if is_wide else terms
 
     def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """Loss, gradient, and each row's chance of the wrong side."""
-        wrongness = signs * (weights.astype(np.float32) @ terms)
-        losses = np.maximum(wrongness, 0) + np.log1p(np.exp(-np.abs(wrongness)))
-        errors = expit(wrongness)
-        gradient = terms @ (signs * errors * counts).astype(np.float32) + penalties * weights
-        return counts @ losses + penalties @ weights**2 / 2, gradient, errors
+        wrongness = signs * (product.T @ weights.astype(np.float32))
+        odds = np.exp(np.clip(wrongness, -_SURE, _SURE))
+        losses = counts * np.maximum(wrongness, np.log1p(odds))
+        errors = odds / (1 + odds)
+        gradient = product @ (signs * errors * counts) + penalties * weights
+        return losses.sum(dtype=np.float64) + penalties @ weights**2 / 2, gradient, errors
 
-    if start is None:
-        share = (counts @ is_target + 0.5) / (counts.sum() + 1)
-        start = np.r_[np.log(share / (1 - share)), np.zeros(len(terms) - 1)]
-    if len(terms) > _NEWTON_TERMS:
+    weights = _first_guess(terms, is_target, counts, ridge) if start is None else start
+    if is_wide:
         options = {"maxiter": 200, "ftol": 1e-6, "maxcor": 20}
         return minimize(
-            lambda w: evaluate(w)[:2], start, jac=True, method="L-BFGS-B", options=options
+            lambda w: evaluate(w)[:2], weights, jac=True, method="L-BFGS-B", options=options
         ).x
 
-    weights = start
     loss, gradient, errors = evaluate(weights)
+    lengths = np.einsum("tr,tr->r", terms, terms)
+    factor, promise = np.eye(len(terms)), 0.0
     for _ in range(100):
-        hessian = weighted_gram(terms, counts * errors * (1 - errors))
-        # The small addition outweighs float32 rounding where terms are collinear.
-        hessian[np.diag_indices_from(hessian)] += penalties + 1e-6 * hessian.diagonal()
-        step = cho_solve(cho_factor(hessian, check_finite=False), gradient, check_finite=False)
-        if gradient @ step < 2 * _TOLERANCE + 1e-6 * loss:
+        # The last Hessian serves for as long as each step leaves far less to gain.
+        step = dpotrs(factor, gradient)[0]
+        if gradient @ step >= promise / 30:
+            hessian = _rough_gram(terms, lengths, counts * errors * (1 - errors), ridge)
+            # The small addition outweighs float32 rounding where terms are collinear.
+            hessian[np.diag_indices_from(hessian)] += penalties + 1e-6 * hessian.diagonal()
+            factor = cholesky(hessian, check_finite=False)
+            step = dpotrs(factor, gradient)[0]
+        if (promise := gradient @ step) < 2 * _TOLERANCE + 1e-6 * loss:
             return weights - step
         for _ in range(20):
             trial = evaluate(weights - step)
@@ -111,3 +124,41 @@ def fit_logistic(
         weights = weights - step
         loss, gradient, errors = trial
     return weights
+
+
+def _first_guess(
+    terms: np.ndarray, is_target: np.ndarray, counts: np.ndarray, ridge: float
+) -> np.ndarray:
+    """The fit to a sample of each side, if the rows are many; else the intercept alone."""
+    size = max(_PILOT_ROWS_PER_TERM * len(terms), len(counts) // 32)
+    if len(counts) < max(8 * size, _BLOCK * 4):
+        share = (counts @ is_target + 0.5) / (counts.sum() + 1)
+        return np.r_[np.log(share / (1 - share)), np.zeros(len(terms) - 1)]
+    sides = np.flatnonzero(~is_target), np.flatnonzero(is_target)
+    strides = [1 + len(side) // size for side in sides]
+    rows = np.concatenate([side[::stride] for side, stride in zip(sides, strides, strict=True)])
+    stands_for = counts[rows] * np.where(is_target[rows], strides[1], strides[0])
+    return fit_logistic(terms.take(rows, axis=1), is_target[rows], stands_for, ridge)
+
+
+def _rough_gram(
+    terms: np.ndarray, lengths: np.ndarray, weights: np.ndarray, grain: float
+) -> np.ndarray:
+    """`weighted_gram` to within about `grain`, given each row's squared length.
+
+    Rows that the model is sure of add little, so one stands for a run of them that adds `grain`.
+    """
+    shares = np.minimum(weights * lengths / grain, 1)
+    if shares.mean() > 0.4:
+        return weighted_gram(terms, weights)
+    rows = np.flatnonzero(np.diff(np.cumsum(shares, dtype=np.float64).astype(int), prepend=0) > 0)
+    return weighted_gram(terms.take(rows, axis=1), weights[rows] / shares[rows])
+
+
+def _skipping_zeros(terms: np.ndarray) -> Any:
+    is_filled = terms != 0
+    if np.count_nonzero(is_filled) > _SPARSE_SHARE * terms.size:
+        return terms
+    places = np.flatnonzero(is_filled)  # much faster than leaving it to csr_array
+    starts = np.searchsorted(places, np.arange(len(terms) + 1) * terms.shape[1])
+    return csr_array((terms.take(places), places % terms.shape[1], starts), terms.shape)

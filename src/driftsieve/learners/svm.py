@@ -13,7 +13,7 @@ from driftsieve.errors import InputError, no_such
 from driftsieve.kernels.radial import similarities
 from driftsieve.learners.base import Learner
 from driftsieve.learners.hinge import SquaredHinge
-from driftsieve.learners.linear import distinct_rows, with_intercept
+from driftsieve.learners.linear import distinct_rows
 from driftsieve.models.base import Model
 from driftsieve.models.design import Design
 from driftsieve.models.linear import LinearModel
@@ -50,7 +50,7 @@ class SVM(Learner):
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> Model:
         design, (rows, counts) = Design.fit(data.matrix), distinct_rows(data)
         if self.kernel == "linear":
-            terms = with_intercept(design.terms(data.matrix.take_rows(rows))).T
+            terms = design.terms(data.matrix.take_rows(rows), with_ones=True).T
             weights = self._log_odds(terms, data.y[rows], data.n_classes, counts, None, n_jobs)
             return LinearModel(design, weights[:, 1:].copy(), weights[:, 0].copy())
 

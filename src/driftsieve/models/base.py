@@ -44,11 +44,12 @@ def expect_array(array: np.ndarray, dtype: type, shape: tuple[int | None, ...], 
 
 def softmax(margins: np.ndarray) -> np.ndarray:
     """Probabilities from [rows, classes] log-odds; a single column is class 1 against class 0."""
-    margins = margins.astype(np.float64)
-    if margins.shape[1] == 1:
-        margins = np.hstack([np.zeros_like(margins), margins])
-    odds = np.exp(margins - margins.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    odds = np.zeros((max(2, margins.shape[1]), len(margins)))  # numpy is slow along a short axis
+    odds[-margins.shape[1] :] = margins.T
+    odds -= odds.max(axis=0)
+    np.exp(odds, out=odds)
+    odds /= sum(odds)  # numpy's own sum adds in another order when there is one row
+    return np.ascontiguousarray(odds.T)
 
 
 def attack_score(probabilities: np.ndarray, benign: int) -> np.ndarray:

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
+from driftsieve.kernels.terms import IS_MISSING, NUMBER, describe, make_terms
 from driftsieve.memory import require_memory
 from driftsieve.models.base import expect, expect_array
 
 MAX_INDICATORS = 100  # per text column, for its commonest values
-NUMBER, IS_MISSING = -1, -2
 
 Scaling = Literal["log", "range", "none"]
 
@@ -47,26 +47,19 @@ class Design:
         is_log = scaling == "log"
         return cls(features[order], meanings[order], lows, highs, centres, scales, fills, is_log)
 
-    def terms(self, matrix: Matrix) -> np.ndarray:
-        """Float32 [terms, rows]."""
-        shape = (len(self.features), matrix.n_rows)
+    def terms(self, matrix: Matrix, with_ones: bool = False) -> np.ndarray:
+        """Float32 [terms, rows], after a row of ones for an intercept if `with_ones`."""
+        shape = (with_ones + len(self.features), matrix.n_rows)
         require_memory(4 * shape[0] * shape[1], f"a linear model on {matrix.n_features:,} features")
         terms = np.empty(shape, np.float32)
-        step = max(1, (1 << 16) // max(1, matrix.n_rows))
-        for start in range(0, len(terms), step):
-            block = slice(start, start + step)
-            values = matrix.take_columns(self.features[block]).by_column()
-            meanings, made = self.meanings[block, None], terms[block]
-            is_missing = np.isnan(values)
-            if (meanings == NUMBER).any():
-                np.clip(values, self.lows[block, None], self.highs[block, None], out=made)
-                made[:] = _squash(made) if self.is_log else made
-                made -= self.centres[block, None]
-                made /= self.scales[block, None]
-                np.copyto(made, self.fills[block, None], where=is_missing)
-            if (meanings != NUMBER).any():
-                indicators = np.where(meanings == IS_MISSING, is_missing, values == meanings)
-                np.copyto(made, indicators, where=meanings != NUMBER)
+        terms[:with_ones] = 1
+        made = terms[with_ones:]
+        numbers = self.lows, self.highs, self.centres, self.scales, self.fills
+        for block in matrix.column_blocks():
+            own = slice(*np.searchsorted(self.features, (block.start, block.stop)))
+            values, features = _values(matrix, block), self.features[own] - block.start
+            parts = tuple(each[own] for each in numbers)
+            make_terms(values, features, self.meanings[own], parts, self.is_log, made[own])
         return terms
 
     def check(self, n_categories: np.ndarray) -> None:
@@ -75,44 +68,39 @@ class Design:
         for numbers in (self.lows, self.highs, self.centres, self.scales, self.fills):
             expect_array(numbers, np.float32, self.features.shape, "terms")
         expect((self.features >= 0) & (self.features < len(n_categories)), "terms")
+        expect(np.diff(self.features) >= 0, "terms")
         expect(self.scales > 0, "terms")
 
 
-def _squash(values: np.ndarray) -> np.ndarray:
-    return np.copysign(np.log1p(np.abs(values)), values)
+def _values(matrix: Matrix, block: slice) -> np.ndarray:
+    return np.ascontiguousarray(matrix.take_columns(block).by_column())
 
 
 def _describe(
     matrix: Matrix, block: slice, scaling: Scaling
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The terms of some features: feature, meaning, and (low, high, centre, scale, fill)."""
-    part = matrix.take_columns(block)
-    values = part.by_column()
-    is_known = ~np.isnan(values)
-    n_known = np.count_nonzero(is_known, axis=1)
+    values, is_category = _values(matrix, block), matrix.n_categories[block] > 0
     lows, highs = np.nan_to_num([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])
-    transform = _squash if scaling == "log" else np.asarray
-    bottoms, tops = transform(lows), transform(highs)
-    offsets = np.where(is_known, transform(values) - bottoms[:, None], np.float32(0))
-    mean_offsets = offsets.sum(axis=1, dtype=np.float64) / np.maximum(n_known, 1)
-    centres, scales = bottoms.astype(np.float64), (tops - bottoms).astype(np.float64)
+    bottoms, tops, n_known, n_between, *sums = describe(values, lows, highs, scaling == "log")
+    mean_offsets, squares = sums / np.maximum(n_known, 1)
+    centres, scales = bottoms, tops - bottoms
     if scaling == "log":
-        squares = np.square(offsets).sum(axis=1, dtype=np.float64) / np.maximum(n_known, 1)
-        is_graded = ((values > lows[:, None]) & (values < highs[:, None])).any(axis=1)
         deviations = np.sqrt(np.maximum(squares - mean_offsets**2, 0))
-        centres = np.where(is_graded, bottoms + mean_offsets, centres)
-        scales = np.where(is_graded, 2 * deviations, scales)
+        centres = np.where(n_between > 0, bottoms + mean_offsets, centres)
+        scales = np.where(n_between > 0, 2 * deviations, scales)
     scales = np.where(scales > 1e-30, scales, 1)
     if scaling == "none":
         lows, highs = np.full_like(lows, -3e38), np.full_like(highs, 3e38)
         centres, scales = np.zeros_like(centres), np.ones_like(scales)
     numbers = np.array([lows, highs, centres, scales, (bottoms + mean_offsets - centres) / scales])
 
-    is_number = ~part.is_category
-    features = [np.flatnonzero(is_number), np.flatnonzero(is_number & (n_known < part.n_rows))]
+    is_number = ~is_category
+    features = [np.flatnonzero(is_number), np.flatnonzero(is_number & (n_known < matrix.n_rows))]
     meanings = [np.full(len(features[0]), NUMBER), np.full(len(features[1]), IS_MISSING)]
-    for feature in np.flatnonzero(part.is_category):
-        counts = np.bincount(values[feature, is_known[feature]].astype(np.int64), minlength=1)
+    for feature in np.flatnonzero(is_category):
+        known = values[feature, ~np.isnan(values[feature])]
+        counts = np.bincount(known.astype(np.int64), minlength=1)
         commonest = np.argsort(-counts, kind="stable")[:MAX_INDICATORS]
         meanings.append(np.sort(commonest[: max(1, np.count_nonzero(counts))]))
         features.append(np.full(len(meanings[-1]), feature))
