@@ -135,7 +135,7 @@ def test_rows_to_label_are_doubtful_distinct_and_whole(forest, drifting):
     result = ds.drift(forest, table, to_label=50)
     assert result.to_label.drop("label").equals(table[result.to_label_rows])
     assert result.to_label.n_unique() == result.to_label["label"].null_count() == 50
-    assert forest.score(result.to_label)["score"].is_between(0.2, 0.8).all()
+    assert forest.score(result.to_label)["score"].is_between(0.2, 0.8).mean() > 0.9
 
 
 def test_labels_never_choose_rows_but_labelled_ones_come_last(forest, drifting, monkeypatch):

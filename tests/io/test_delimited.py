@@ -31,6 +31,8 @@ CLEAN = {"proto": ["tcp", "udp"], "bytes": [1200, 7], "rate": [0.5, 1234.25]}
         "\n\nproto,bytes,rate\n\ntcp,1200,0.5\n,,\nudp,7,1234.25\n\n\n",
         "Flows of May, 2024\n\nproto,bytes,rate\ntcp,1200,0.5\nudp,7,1234.25\n",
         "Flows,,\n,,\nproto,bytes,rate\ntcp,1200,0.5\nudp,7,1234.25\n",
+        "proto,bytes,rate\n,(B),[Hz]\ntcp,1200,0.5\nudp,7,1234.25\n",
+        "proto,bytes,rate\ntcp,1200,0.5\nudp,7,1234.25\nTotal,1207,1234.75\n",
         "# exported\nproto,bytes,rate\ntcp,1200,0.5\n# gap\nudp,7,1234.25\n",
         "proto,bytes,rate\ntcp,1200,0.5\n\ufeffproto,bytes,rate\nudp,7,1234.25\n",
         "proto,bytes,rate\ntcp,1200,0.5\nRate,Proto,Bytes\n1234.25,udp,7\n",
@@ -62,6 +64,11 @@ def test_tables_as_people_save_them(read, text):
 def test_bad_text_is_refused_with_its_place_and_cause(read, text, message):
     with pytest.raises(InputError, match=rf"table\.csv.*{message}"):
         read(text)
+
+
+def test_rows_that_only_resemble_totals_or_units_stay(read):
+    assert read("kind,n\ntotal,1\npart,2\ntotal,3\n")["n"] == [1, 2, 3]
+    assert read("a,b\n(empty),-\nx,1\n")["a"] == ["(empty)", "x"]
 
 
 def test_decimal_option_settles_the_doubt(read):

@@ -130,16 +130,33 @@ def test_a_bad_json_line_is_refused_or_marked(write, line):
     assert table[MALFORMED].is_not_null().to_list() == [False, True, False]
 
 
-def test_keys_that_never_occur_are_filled_in_and_noted(write, caplog):
-    path = write(json_lines({"A": 1, "b": 2}))
-    (batch,) = read_batches(path, columns=["a", "service"], text_columns=["service"])
-    assert (batch.dtypes, batch.rows()) == ([pl.Int64, pl.String], [(1, None)])
+def test_a_needed_key_that_never_occurs_is_refused_before_any_row(write):
+    batches = read_batches(write(json_lines({"A": 1, "b": 2})), columns=["a", "service"])
+    with pytest.raises(InputError, match="lacks columns that are needed: 'service'"):
+        next(batches)
+
+
+def test_a_needed_key_may_come_late_and_an_optional_one_never(write, small_blocks):
+    path = write(json_lines(*[{"a": 1}] * 100, {"a": 1, "b": 2}))
+    batches = read_batches(path, columns=["a", "b"], optional=["label"])
+    table = pl.concat(batches, how="vertical_relaxed")
+    assert table.to_dict(as_series=False) == {"a": [1] * 101, "b": [None] * 100 + [2]}
+
+
+def test_a_field_that_zeek_never_set_is_missing(write, caplog):
+    path = write(json_lines({"ts": 1.5, "uid": "C1"}))
+    (batch,) = read_batches(path, columns=["ts", "service"], text_columns=["service"])
+    assert (batch.dtypes, batch.rows()) == ([pl.Float64, pl.String], [(1.5, None)])
     assert "'service'" in caplog.text
 
 
-def test_other_json_altogether_is_not_filled_in(write):
-    (batch,) = read_batches(write(json_lines({"x": 1})), columns=["a", "b"])
-    assert batch.columns == ["x"]
+@pytest.mark.parametrize(
+    ("last", "name", "value"),
+    [({"c": 2}, "c", 2), ({"b": {"y": 2}}, "b.y", 2), ({"a": 0.5}, "a", 0.5), ({"n": 3}, "n", 3)],
+)
+def test_a_key_or_type_that_only_the_last_line_has_is_read(write, last, name, value):
+    path = write(json_lines(*[{"a": 1, "b": {"x": 1}, "n": None}] * 600, last))
+    assert read_table(path)[name][-1] == value
 
 
 def test_a_record_with_none_of_the_columns_is_marked(write):

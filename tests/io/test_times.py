@@ -88,3 +88,10 @@ def test_plain_numbers_keep_their_order(numbers):
 )
 def test_looks_like_times(values, expected):
     assert looks_like_times(pl.Series(values)) is expected
+
+
+def test_serial_days_are_dates_only_under_a_name_that_says_so():
+    serials = [45322.0, 45322.75]
+    days = parse_times(pl.Series("first_seen", serials)).dt.to_string("%F %H")
+    assert days.to_list() == ["2024-01-31 00", "2024-01-31 18"]
+    assert parse_times(pl.Series("time", serials)).dt.epoch("ms").to_list() == [45322000, 45322750]

@@ -1,8 +1,7 @@
 """A table or files, judged by a detector a batch at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -11,8 +10,9 @@ from driftsieve.data.encoding import MISSING_CATEGORY, as_text
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.detector import Detector, Verdicts
+from driftsieve.detector.scoring import tables_for
 from driftsieve.errors import InputError
-from driftsieve.io.folders import can_reread
+from driftsieve.io.folders import has_stream
 from driftsieve.io.names import find_column, nameless
 from driftsieve.io.table import read_batches
 from driftsieve.io.times import parse_times
@@ -56,9 +56,10 @@ def judge_batches(detector: Detector, source: Any, reading: Reading) -> Iterator
     """`source` is a polars or pandas table, or what `read_table` takes."""
     given = {"label": reading.label, "time": reading.time, "group": reading.group}
     names = {role: name or getattr(detector.roles, role) for role, name in given.items()}
-    needed = dict.fromkeys([*detector.features, *filter(None, names.values())])
+    needed, optional = ([*filter(None, roles.values())] for roles in (given, names))
+    options = {"date_order": reading.date_order, "decimal": reading.decimal}
     first_row = 0
-    for table in tables(detector, source, reading, list(needed)):
+    for table in _sliced(detector, tables_for(detector, source, needed, optional, **options)):
         matrix = detector.encoder.encode(table, first_row)
         found = {role: name and find_column(name, table.columns) for role, name in names.items()}
         for role, name in given.items():
@@ -72,7 +73,7 @@ def judge_batches(detector: Detector, source: Any, reading: Reading) -> Iterator
             detector.judge(matrix, jobs=reading.jobs),
             table[label] if label else None,
             nameless(parse_times(table[time] if time else nothing, date_order=reading.date_order)),
-            as_text(nameless(table[group] if group else nothing)).replace(MISSING_CATEGORY, None),
+            as_text(table[group] if group else nothing).replace(MISSING_CATEGORY, None),
         )
         first_row += table.height
     if not first_row:
@@ -81,17 +82,16 @@ def judge_batches(detector: Detector, source: Any, reading: Reading) -> Iterator
 
 def is_pipe(source: Any) -> bool:
     """Whether some of the rows can be read only once."""
-    paths = source if isinstance(source, list | tuple) else [source]
-    return is_path(source) and not all(can_reread(path) or Path(path).is_dir() for path in paths)
+    return is_path(source) and has_stream(source)
 
 
-def tables(
-    detector: Detector, source: Any, reading: Reading, columns: Sequence[str] | None
-) -> Iterator[pl.DataFrame]:
-    """Runs of rows with at least those of `columns` that there are; None asks for all."""
+def whole_rows(detector: Detector, source: Any, reading: Reading) -> Iterator[pl.DataFrame]:
+    """Batches with every column."""
     if is_path(source):
-        frames = read_batches(source, columns=columns, **reading.options(detector))
-    else:
-        frames = iter([to_table(source)])
-    for frame in frames:
-        yield from frame.iter_slices(min(_BATCH_ROWS, 1 + _BATCH_CELLS // len(detector.features)))
+        return read_batches(source, **reading.options(detector))
+    return iter([to_table(source)])
+
+
+def _sliced(detector: Detector, tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    for table in tables:
+        yield from table.iter_slices(min(_BATCH_ROWS, 1 + _BATCH_CELLS // len(detector.features)))

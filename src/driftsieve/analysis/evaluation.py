@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.analysis.batches import Batch, Reading, is_pipe, judge_batches, tables
+from driftsieve.analysis.batches import Batch, Reading, is_pipe, judge_batches, whole_rows
 from driftsieve.analysis.classes import Classes
 from driftsieve.analysis.entities import EntityLog
 from driftsieve.analysis.figures import SIDES, Evaluation, Overlap
@@ -65,7 +65,7 @@ def _labelled_batches(detector: Detector, source: Any, reading: Reading) -> Iter
     first = next(batches)
     if first.labels is not None or is_pipe(source):
         return chain([first], batches)
-    table = next(tables(detector, source, reading, None))
+    table = next(whole_rows(detector, source, reading))
     features = set(match_names(detector.features, table.columns).values())
     others = [column for column in table if column.name not in features]
     if not others:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from driftsieve.analysis.batches import Batch, Reading, is_pipe, tables
+from driftsieve.analysis.batches import Batch, Reading, is_pipe, whole_rows
 from driftsieve.data.frames import to_table
 from driftsieve.data.labels import UNLABELLED, read_labels
 from driftsieve.data.matrix import Matrix
@@ -65,7 +65,7 @@ class Picker:
         """The rows' places and the rows, best first, with a label column to fill in."""
         wanted = self._pool[0]["row"].head(_SPARES * self._n_rows).cast(pl.Int64).to_numpy()
         rising, parts, first_row = np.sort(wanted), [], 0
-        for table in tables(self._detector, self.source, self._reading, None):
+        for table in whole_rows(self._detector, self.source, self._reading):
             start, stop = np.searchsorted(rising, [first_row, first_row + table.height])
             if stop > start:
                 parts.append(table[rising[start:stop] - first_row])

@@ -13,6 +13,7 @@ from driftsieve.data.frames import from_frame, to_series
 from driftsieve.data.labels import MAX_CLASSES, presume_benign
 from driftsieve.data.matrix import Matrix
 from driftsieve.errors import InputError
+from driftsieve.io.names import nameless
 from driftsieve.io.times import parse_times
 
 
@@ -67,15 +68,15 @@ def time_numbers(column: pl.Series, date_order: str | None = None) -> np.ndarray
     times = parse_times(column, date_order=date_order)
     if times.has_nulls():
         raise InputError(
-            f"the time column {column.name!r} is empty in {times.null_count():,} rows, first in "
-            f"row {times.is_null().arg_max() + 1:,}; fill or remove them"  # type: ignore[operator]
+            f"the time column {column.name!r} is empty in {times.null_count():,} rows, which a "
+            "split by time cannot place; fill or remove them"
         )
-    return times.dt.epoch("us").to_numpy()
+    return nameless(times).dt.epoch("us").to_numpy()
 
 
 def group_numbers(column: pl.Series) -> np.ndarray:
     """Int32. The rows without a group form one group."""
-    return column.rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
+    return nameless(column).rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
 
 
 def _number_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,10 @@ import polars as pl
 
 from driftsieve.data.matrix import LARGEST, Matrix
 from driftsieve.errors import InputError, listing
-from driftsieve.io.names import match_names
+from driftsieve.io.cells import MISSING, MISSING_NUMBER
+from driftsieve.io.names import match_names, nameless
+from driftsieve.io.nested import simple
+from driftsieve.io.sandbox import with_absent_counts
 from driftsieve.memory import require_memory
 
 MAX_VOCABULARY = 10_000  # rarer values of a column are treated as unseen
@@ -39,6 +42,7 @@ class Encoder:
 
     def encode(self, table: pl.DataFrame, first_row: int = 0) -> Matrix:
         """Find the columns by name. `first_row` is the table's place in its file, for messages."""
+        table = with_absent_counts(table, self.names)
         found = match_names(self.names, table.columns)
         if missing := [name for name in self.names if name not in found]:
             raise InputError(f"the data lacks columns that the model needs: {listing(missing)}")
@@ -64,15 +68,23 @@ def _is_number(dtype: pl.DataType) -> bool:
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_float():  # whole numbers become floats when a reader meets a gap
-        text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    elif isinstance(column.dtype, pl.List):
-        text = column.cast(pl.List(pl.String)).list.join(",")
-    elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+    """Nameless text, as a reader would give it, with MISSING_CATEGORY for missing cells."""
+    if column.dtype in (pl.Struct, pl.Object):
         raise InputError(f"column {column.name!r} holds {column.dtype}; ignore it or flatten it")
+    cells = simple(nameless(column))
+    if cells.dtype.is_float():  # whole numbers become floats when a reader meets a gap
+        text = cells.cast(pl.String).str.strip_suffix(".0")
     else:
-        text = column.cast(pl.String).str.strip_chars()
-    return text.fill_null(MISSING_CATEGORY)
+        text = cells.cast(pl.String).str.strip_chars()
+    return text.set(text.is_in(MISSING).fill_null(True), MISSING_CATEGORY)
+
+
+def parse_numbers(column: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Text as Float64, and the places of the cells that are neither numbers nor missing."""
+    text = as_text(column).str.to_lowercase()
+    numbers = text.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+    is_missing = text.is_in([*map(str.lower, MISSING), *MISSING_NUMBER])
+    return numbers, (numbers.is_null() & ~is_missing).arg_true()
 
 
 def _category_numbers(column: pl.Series, vocabulary: list[str]) -> pl.Series:
@@ -94,12 +106,10 @@ def _as_numbers(column: pl.Series, first_row: int) -> pl.Series:
         return (column.to_physical() / 1e6).cast(pl.Float32)
     if _is_number(column.dtype):
         return column.cast(pl.Float32)
-    text = as_text(column).str.to_lowercase().replace({"true": "1", "false": "0"})
-    numbers = text.cast(pl.Float64, strict=False).cast(pl.Float32)
-    strays = (numbers.is_null() & (text != MISSING_CATEGORY)).arg_true()
+    numbers, strays = parse_numbers(column)
     if len(strays):
         raise InputError(
             f"column {column.name!r} held numbers in training, but row "
             f"{first_row + strays[0] + 1:,} has {column[strays[0]]!r}"
         )
-    return numbers
+    return numbers.cast(pl.Float32)

@@ -1,5 +1,6 @@
 """Whatever holds the user's rows, as a polars table."""
 
+import math
 import os
 from typing import Any
 
@@ -8,6 +9,7 @@ import polars as pl
 
 from driftsieve.errors import InputError
 from driftsieve.io.names import distinct_names
+from driftsieve.io.nested import flat_columns
 from driftsieve.io.table import read_table
 
 
@@ -22,12 +24,9 @@ def to_table(source: Any, **reading: Any) -> pl.DataFrame:
         raise InputError(
             f"expected a polars or pandas table or a path, not {type(source).__name__}"
         )
-    names = distinct_names(table.columns)
-    return (
-        table
-        if names == table.columns
-        else table.rename(dict(zip(table.columns, names, strict=True)))
-    )
+    columns = list(flat_columns(table))
+    names = distinct_names(column.name for column in columns)
+    return table if names == table.columns else pl.DataFrame(map(pl.Series.alias, columns, names))
 
 
 def is_path(source: Any) -> bool:
@@ -58,6 +57,12 @@ def to_series(column: Any, name: str) -> pl.Series:
     values = np.asarray(column)
     if values.dtype.kind == "M":
         values = values.astype("datetime64[us]")
+    if values.dtype.kind == "f" and values.dtype.itemsize > 8:
+        values = values.astype(np.float64)
     if values.dtype.kind != "O":
         return pl.Series(name, values)
-    return pl.Series(name, [None if cell != cell else cell for cell in values], strict=False)
+    cells = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in values]
+    series = pl.Series(name, cells, strict=False)
+    if series.dtype == pl.Object:  # such as pandas' periods and intervals
+        return pl.Series(name, [None if cell is None else str(cell) for cell in cells])
+    return series

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from driftsieve.data.encoding import as_text
 from driftsieve.errors import InputError, listing
+from driftsieve.io.names import nameless
 
 BENIGN_NAMES = ("normal", "benign", "goodware", "0", "false")
 UNLABELLED_NAMES = ("", "unknown", "background")
@@ -28,23 +30,24 @@ class Labels:
 
 
 def read_labels(column: pl.Series) -> Labels:
+    title = column.name
     if column.dtype.is_float():
-        column = column.fill_nan(None)
+        column = nameless(column).fill_nan(None)
         if ((column == column.round()) & column.is_finite()).all():
             column = column.cast(pl.Int64)
     elif not (column.dtype.is_integer() or column.dtype == pl.Boolean):
-        column = column.cast(pl.String)
-    counted = column.rename("value").drop_nulls().value_counts()
+        column = as_text(column)
+    column = column.alias("value")
+    counted = column.drop_nulls().value_counts()
     if counted.height > 2 * MAX_CLASSES:
-        raise _too_many_classes(column.name, counted.height)
+        raise _too_many_classes(title, counted.height)
     spellings = counted.sort("count", "value", descending=[True, False])["value"].to_list()
     by_key: dict[str, Any] = {}
     for spelling in spellings:
         if class_key(spelling) not in UNLABELLED_NAMES:
-            name = spelling.strip() if isinstance(spelling, str) else spelling
-            by_key.setdefault(class_key(spelling), name)
+            by_key.setdefault(class_key(spelling), spelling)
     if len(by_key) > MAX_CLASSES:
-        raise _too_many_classes(column.name, len(by_key))
+        raise _too_many_classes(title, len(by_key))
     keys = sorted(by_key, key=by_key.__getitem__)
     places = {key: place for place, key in enumerate(keys)}
     if not keys:

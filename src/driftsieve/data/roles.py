@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from driftsieve.errors import InputError, listing
-from driftsieve.io.names import expand_columns, find_column, require_column
+from driftsieve.io.names import expand_columns, find_column, nameless, require_column
 
 # The first of these that a table has is its label.
 LABEL_NAMES = ("label", "class", "target", "attack_cat", "scenario", "attack", "is_attack")
@@ -44,7 +44,7 @@ def _plain_label(table: pl.DataFrame) -> str:
             return column
     # A label has few values, and is usually among the first or last columns.
     ends = dict.fromkeys([*table.columns[:-21:-1], *table.columns[:20]])
-    few = [name for name in ends if 2 <= table[name].n_unique() <= 50]
+    few = [name for name in ends if 2 <= nameless(table[name]).n_unique() <= 50]
     few.sort(key=lambda name: table.schema[name].is_numeric())
     raise InputError(
         f"cannot tell which column is the label; name it with --label. "

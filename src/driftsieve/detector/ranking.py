@@ -24,10 +24,10 @@ def rank_entities(
     if group is None:
         raise InputError("the model has no group column; name the users or hosts with --group")
     clock = time or detector.roles.time
-    also = [group, clock] if clock else [group]
+    needed, optional = [group, *filter(None, [time])], [clock] if clock else []
     tallies: list[pl.DataFrame] = []  # one, with a line per entity and predicted class
     n_rows, is_timed = 0, False
-    for rows, verdicts in judged(detector, source, scoring, also, texts=[group]):
+    for rows, verdicts in judged(detector, source, scoring, needed, optional, texts=[group]):
         name = require_column(group, rows.columns)
         if not tallies:
             is_timed = bool(time or (clock and find_column(clock, rows.columns)))

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from driftsieve.data.encoding import parse_numbers
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.reasons import contributions
 from driftsieve.errors import InputError, notes
-from driftsieve.io.cells import MISSING, MISSING_NUMBER
-from driftsieve.io.folders import can_reread
+from driftsieve.io.folders import has_stream
 from driftsieve.io.names import MALFORMED, expand_columns, match_names, nameless
-from driftsieve.io.sandbox import PRESENCE_SUFFIX, is_report_feature
+from driftsieve.io.nested import simple
+from driftsieve.io.sandbox import is_report_feature, with_absent_counts
 from driftsieve.io.table import read_batches
 
 if TYPE_CHECKING:
@@ -35,6 +37,10 @@ class Scoring:
     decimal: str | None = None
     jobs: int | None = None
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {"date_order": self.date_order, "decimal": self.decimal, "mark_malformed": True}
+
 
 def score_batches(
     detector: "Detector",
@@ -49,7 +55,8 @@ def score_batches(
     """
     if is_path(source) and any("*" in name for name in keep):
         keep = expand_columns(keep, _columns_of(source, scoring))
-    for rows, verdicts in judged(detector, source, scoring, keep, keep if keep_as_written else ()):
+    texts = keep if keep_as_written else ()
+    for rows, verdicts in judged(detector, source, scoring, keep, texts=texts):
         are_reports = is_path(source) and rows.columns[:2] == ["report", "sha256"]
         names = expand_columns(["report"] * are_reports + list(keep), rows.columns)
         kept = [rows[name].alias(kept_name(name, verdicts)) for name in names]
@@ -65,26 +72,45 @@ def without_quiet_rows(verdicts: pl.DataFrame) -> pl.DataFrame:
     return verdicts.filter(verdicts["alert"].fill_null(True))
 
 
-def judged(
-    detector: "Detector", source: Any, scoring: Scoring, also: Sequence[str], texts: Sequence[str]
-) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """Batches of rows, each with its verdicts. `also` names more columns to read, if they exist,
-    and `texts` those of them to read as text.
+def tables_for(
+    detector: "Detector",
+    source: Any,
+    needed: Sequence[str],
+    optional: Sequence[str] = (),
+    texts: Sequence[str] = (),
+    **reading: Any,
+) -> Iterator[pl.DataFrame]:
+    """A table, or batches of files with the detector's features and the other columns named.
+
+    `texts` names those of the others to read as text.
     """
+    if not is_path(source):
+        return iter([to_table(source)])
+    features = detector.features
+    return read_batches(
+        source,
+        columns=[*filterfalse(is_report_feature, features), *needed],
+        optional=[*filter(is_report_feature, features), *optional],
+        text_columns=[
+            *detector.encoder.vocabularies,
+            *set(texts) - set(match_names(texts, features)),
+        ],
+        **reading,
+    )
+
+
+def judged(
+    detector: "Detector",
+    source: Any,
+    scoring: Scoring,
+    needed: Sequence[str],
+    optional: Sequence[str] = (),
+    texts: Sequence[str] = (),
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """The batches of `tables_for`, each with its verdicts."""
     if scoring.false_alarm_rate is not None:
         detector.calibration.require(scoring.false_alarm_rate)  # before a stream is waited for
-    if is_path(source):
-        features = match_names(texts, detector.features)
-        batches = read_batches(
-            source,
-            columns=list(dict.fromkeys([*detector.features, *also])),
-            text_columns=[*detector.encoder.vocabularies, *(set(texts) - set(features))],
-            date_order=scoring.date_order,
-            decimal=scoring.decimal,
-            mark_malformed=True,
-        )
-    else:
-        batches = iter([to_table(source)])
+    batches = tables_for(detector, source, needed, optional, texts, **scoring.reading)
     n_rows, n_scored, error = 0, 0, None
     for batch in batches:
         rows = with_absent_counts(batch, detector.features)
@@ -97,28 +123,10 @@ def judged(
         raise InputError(f"no row could be scored: {error}")
 
 
-def with_absent_counts(rows: pl.DataFrame, features: Sequence[str]) -> pl.DataFrame:
-    """A table of sandbox reports has no column for a call that none of them made: it is zero.
-
-    Only a table with other counts of that form is taken for one, since zeros look benign.
-    """
-
-    def form(name: str) -> tuple[bool, bool]:
-        return name.startswith("api:"), name.endswith(PRESENCE_SUFFIX)
-
-    if not (counts := list(filter(is_report_feature, features))):
-        return rows
-    filled = [column.name for column in rows.get_columns() if column.null_count() < rows.height]
-    forms, found = set(map(form, filter(is_report_feature, filled))), match_names(counts, filled)
-    absent = [name for name in counts if name not in found and form(name) in forms]
-    return rows.with_columns(pl.lit(0).alias(name) for name in absent) if absent else rows
-
-
 def _columns_of(source: Any, scoring: Scoring) -> list[str]:
-    if not all(map(can_reread, source if isinstance(source, list | tuple) else [source])):
+    if has_stream(source):
         raise InputError("--keep takes no * pattern on a stream; name each column")
-    reading = {"date_order": scoring.date_order, "decimal": scoring.decimal}
-    first = next(read_batches(source, mark_malformed=True, **reading))  # type: ignore[arg-type]
+    first = next(read_batches(source, **scoring.reading))
     return [name for name in first.columns if name != MALFORMED]
 
 
@@ -155,12 +163,8 @@ def _without_bad_cells(
         if name not in texts or feature in detector.encoder.vocabularies:
             continue
         cells = nameless(rows[name])
-        text = cells.str.strip_chars().str.to_lowercase()
-        is_number = text.cast(pl.Float64, strict=False).is_not_null() | text.is_in(
-            ["true", "false"]
-        )
-        is_missing = text.is_in([*map(str.lower, MISSING), *MISSING_NUMBER])
-        bad = (~is_number & ~is_missing & errors.is_null()).arg_true()
+        numbers, strays = parse_numbers(cells)
+        bad = strays.filter(errors.gather(strays).is_null())
         found = [
             f"row {first_row + row + 1}: {cell[:40]!r} in column {name!r} is not a number"
             for row, cell in zip(bad, cells.gather(bad), strict=True)
@@ -168,7 +172,7 @@ def _without_bad_cells(
         for message in found[:_MOST_NOTES]:
             notes.warning("%s", message)
         errors = errors.clone().scatter(bad, found) if found else errors
-        mended.append(cells.set(~is_number.fill_null(True), None).alias(name))
+        mended.append(cells.set(numbers.is_null(), None).alias(name))
     return rows.with_columns(mended) if mended else rows, errors
 
 
@@ -202,10 +206,7 @@ def _reasons(
 
 
 def _as_written(cells: pl.Series) -> pl.Series:
-    if isinstance(cells.dtype, pl.List):
-        return cells.cast(pl.List(pl.String)).list.join(",")
-    if isinstance(cells.dtype, pl.Duration):
-        return cells.dt.to_string("polars")
+    cells = simple(cells)
     text = cells.cast(pl.String)
     # Whole numbers become floats in a batch that has a gap.
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text

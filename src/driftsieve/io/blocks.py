@@ -1,6 +1,5 @@
 """A byte stream cut into blocks of whole lines of UTF-8, for files and live streams alike."""
 
-import codecs
 import io
 import select
 import time
@@ -59,12 +58,11 @@ class Blocks(Iterator[Block]):
         data = self._whole_lines(line)
         if not data:
             return None
-        data = data.removeprefix(codecs.BOM_UTF8)
         if not data.isascii():
             text = data.decode(errors="replace")
-            if "\ufffd" in text and text.count("\ufffd") > data.count("\ufffd".encode()):
-                self._reading.note("bytes that are not UTF-8 were read as U+FFFD")
-            data = text.replace("\n\ufeff", "\n").encode()  # files joined by cat keep their marks
+            if "\ufffd" in text:
+                self._reading.note("U+FFFD stands where bytes were not UTF-8")
+            data = text.replace("\ufeff", "").encode()  # files joined by cat keep their marks
         self._last = Block(data, line)
         return self._last
 

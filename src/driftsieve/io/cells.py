@@ -29,7 +29,8 @@ def cleaned_text(texts: pl.DataFrame, may_be_padded: bool = True) -> list[pl.Ser
     if not texts.width:
         return []
     stripped = pl.all().str.strip_chars()
-    changes = pl.all().is_in(MISSING).any()
+    is_short = pl.all().str.len_bytes() <= max(map(len, MISSING))
+    changes = pl.all().filter(is_short).is_in(MISSING).any()
     if may_be_padded:
         changes |= stripped.str.len_bytes().sum() < pl.all().str.len_bytes().sum()
     changing = list(compress(texts.columns, texts.select(changes).row(0)))

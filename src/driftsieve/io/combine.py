@@ -65,6 +65,10 @@ def without_spare_columns(table: pl.DataFrame) -> pl.DataFrame:
 
 def clashing_columns(frames: Sequence[pl.DataFrame]) -> list[str]:
     """The columns that are text in one frame, and numbers or booleans in another."""
+    if all(
+        frame.dtypes == frames[0].dtypes and frame.columns == frames[0].columns for frame in frames
+    ):
+        return []
     texts = {name for frame in frames for name in frame.select(cs.string()).columns}
     kinds: dict[str, set[bool]] = {}
     for frame in frames:

@@ -10,6 +10,8 @@ from driftsieve.io.jsonl import is_suricata, is_zeek_json
 from driftsieve.io.source import STDIN, Source, is_side_file, open_bytes
 from driftsieve.io.zeek import is_zeek
 
+Sources = Source | Iterable[Source]
+
 _HEAD_BYTES = 1 << 16
 _TABLE_NAME = re.compile(
     r"^[^.]*$|\.(csv|tsv|tab|psv|txt|data?|log|labeled|jsonl?|ndjson|parquet|pq|arff|xlsx"
@@ -19,12 +21,20 @@ _TABLE_NAME = re.compile(
 _JSON_NAME = re.compile(r"\.json(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 
 
-def list_files(sources: Iterable[Source], columns: Sequence[str] | None) -> list[Source]:
+def as_list(sources: Sources) -> list[Source]:
+    return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+
+
+def has_stream(sources: Sources) -> bool:
+    """Whether some of the rows can be read only once."""
+    return not all(can_reread(path) or _is_folder(path) for path in as_list(sources))
+
+
+def list_files(sources: Sources, columns: Sequence[str]) -> list[Source]:
     """The sources, with each folder replaced by the tables in and below it, in name order."""
     files: list[Source] = []
-    for source in sources:
-        is_folder = source != STDIN and os.path.isdir(source)  # noqa: PTH112 (never raises)
-        files += _tables_in(Path(source), columns) if is_folder else [source]
+    for source in as_list(sources):
+        files += _tables_in(Path(source), columns) if _is_folder(source) else [source]
     if not files:
         raise InputError("no data was given")
     return files
@@ -40,6 +50,10 @@ def are_reports(files: Sequence[Source]) -> bool:
 def can_reread(file: Source) -> bool:
     """Pipes give their bytes only once."""
     return file != STDIN and os.path.isfile(file)  # noqa: PTH113 (never raises)
+
+
+def _is_folder(source: Source) -> bool:
+    return source != STDIN and os.path.isdir(source)  # noqa: PTH112 (never raises)
 
 
 def _is_report(head: bytes) -> bool:
@@ -61,7 +75,7 @@ def _head(file: Source) -> bytes:
     return b""
 
 
-def _tables_in(folder: Path, columns: Sequence[str] | None) -> list[Path]:
+def _tables_in(folder: Path, columns: Sequence[str]) -> list[Path]:
     files = [file for file in folder.rglob("*") if not is_side_file(file.relative_to(folder))]
     files = sorted(filter(can_reread, files), key=_natural_order)
     chosen = [file for file in files if _JSON_NAME.search(file.name)]
@@ -69,7 +83,7 @@ def _tables_in(folder: Path, columns: Sequence[str] | None) -> list[Path]:
         chosen = [file for file in chosen if file.name.startswith("report.json")] or chosen
     else:
         tables = [file for file in files if _TABLE_NAME.search(file.name) and file.stat().st_size]
-        chosen = _one_kind_of_log(folder, tables, columns or ())
+        chosen = _one_kind_of_log(folder, tables, columns)
     if not chosen:
         raise InputError(f"{folder}: the folder holds no tables")
     if skipped := sorted(set(files).difference(chosen)):

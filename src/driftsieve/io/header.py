@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from itertools import islice
 from typing import NamedTuple
 
 from driftsieve.io.blocks import Block
@@ -16,6 +15,7 @@ _SAMPLE_ROWS = 60
 _SAMPLE_BYTES = 1 << 18
 _SEPARATORS = (b"\t", b";", b",", b"|")  # in order of preference
 _NUMBER = re.compile(r"[+-]?([.,]?\d[\d.,]*(e[+-]?\d+)?|inf(inity)?)|true|false", re.IGNORECASE)
+_UNIT = re.compile(r"-|\(\D+\)|\[\D+\]")
 _LABEL_NAMES = ("label", "class", "target")
 
 
@@ -49,10 +49,12 @@ def find_head(block: Block, reading: Reading) -> Head | None:
     if start:
         reading.note("lines above the table skipped", rows[start].line - rows[0].line)
     first = rows[start]
-    body = block.after(first.offset)
     if has_header:
-        following = next(islice(dialect.records(body), 1, None), None)
-        body = body.after(following.offset if following else len(body.data))
+        if _holds_units(rows[start + 1 : start + 3]):
+            start += 1
+            reading.note(f"line {rows[start].line} holds units, and is skipped")
+        below = (r.offset for r in dialect.records(block) if r.offset > rows[start].offset)
+        body = block.after(next(below, len(block.data)))
         names = list(first.cells)
         while len(names) > width and not names[-1]:
             names.pop()
@@ -64,7 +66,7 @@ def find_head(block: Block, reading: Reading) -> Head | None:
     title, names = layout or (None, distinct_names([""] * width))
     if not layout:
         reading.note(f"no header found, so the columns are named column_1 to column_{width}")
-    return Head(dialect, names, body, rows, False, title)
+    return Head(dialect, names, block.after(first.offset), rows, False, title)
 
 
 def _split(block: Block) -> tuple[Dialect, list[Row]]:
@@ -138,11 +140,19 @@ def _is_header(cells: list[str], below: list[list[str]], reading: Reading) -> bo
             if column and 2 * len(_numbers(column)) > len(column) and len(set(cells)) > 1:
                 return True
     # What is left has numbers for names, such as the 0, 1, 2 that pandas gives an array.
-    asked = {fold(name) for name in reading.request.columns or ()}
+    asked = {fold(name) for name in reading.request.columns}
     folded = {fold(cell) for cell in cells}
     counts_up = len(numbers) > 3 and numbers == [str(n) for n in range(len(numbers))]
     named = not folded.isdisjoint(_LABEL_NAMES) or (bool(asked) and asked <= folded)
     return counts_up or named
+
+
+def _holds_units(rows: list[Row]) -> bool:
+    """Whether the first of two rows has only the likes of `(ms)`, and those above numbers."""
+    if len(rows) < 2:
+        return False
+    pairs = [pair for pair in zip(rows[0].cells, rows[1].cells, strict=False) if pair[0]]
+    return len(pairs) > 1 and all(_UNIT.fullmatch(a) and _NUMBER.fullmatch(b) for a, b in pairs)
 
 
 def _numbers(cells: list[str]) -> list[str]:

@@ -3,10 +3,12 @@
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import polars as pl
 
+from driftsieve.errors import listing
 from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.cells import Typer
 from driftsieve.io.json_values import TOO_DEEP, Values, flat_record, record_columns
@@ -21,6 +23,7 @@ _SURICATA = re.compile(rb'"event_type": ?"(\w+)"')
 _ZEEK_PATH = re.compile(rb'"_path": ?"(\w+)"')
 _KEY = re.compile(rb'"([^"]*+)" ?:')
 _BRACKETS_AS_BRACES = bytes.maketrans(b"[", b"{")
+_SAMPLE_LINES = 500
 _FEW_COLUMNS = 3  # so few may all be unset in a sound record
 _NOT_OPENING = bytes(set(range(256)).difference(b"[{\n"))
 
@@ -36,7 +39,7 @@ def is_json_array(head: bytes) -> bool:
 
 def is_suricata(head: bytes) -> bool:
     own_keys = rb'"(flow_id|stats)":|"src_ip":.*"dest_ip":.*"flow":'
-    first_lines = b"\n".join(line[:1000] for line in head.split(b"\n", 20)[:20])
+    first_lines = b"\n".join(line[:1000] for line in head[: 1 << 20].split(b"\n", 20)[:20])
     return bool(_SURICATA.search(first_lines) and re.search(own_keys, first_lines))
 
 
@@ -48,17 +51,13 @@ def read_json_lines(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
     """A row per object. Of Suricata's events only flows are rows."""
     table = None
     for block in blocks:
-        is_sensor_log = is_suricata(block.data) or is_zeek_json(block.data)
-        table = table or _Table(reading, is_sensor_log)
-        lines = table.chosen_lines(block)
-        columns = _parse_with_polars(list(lines.values()), reading)
-        if columns is not None:
-            yield table.frame(columns, list(lines))
+        table = table or _Table(reading, is_zeek_json(block.data))
+        frame = table.parse(block)
+        if following := None if reading.live else next(blocks, None):
+            blocks.hand_back(following)
         else:
-            records = _parse_one_by_one(lines, reading)
-            yield table.frame(record_columns(list(records.values()), reading), list(records))
-    if table:
-        table.report_absent()
+            table.check_absent()  # before the last rows, so that a small file gives no verdict
+        yield frame
 
 
 def read_json_array(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataFrame]:
@@ -70,35 +69,52 @@ def read_json_array(file: io.BufferedReader, reading: Reading) -> Iterator[pl.Da
     except ValueError as error:
         raise reading.error(f"not a JSON array of objects: {error}") from error
     table = _Table(reading, is_sensor_log=False)
-    yield table.frame(record_columns(records, reading), range(1, len(records) + 1))
-    table.report_absent()
+    frame = table.frame(record_columns(records, reading), range(1, len(records) + 1))
+    table.check_absent()
+    yield frame
 
 
-def _parse_with_polars(lines: list[bytes], reading: Reading) -> list[Values] | None:
-    """The columns, or None if the lines need a closer look."""
-    if _keys_keep_changing(lines):
-        return None
-    data, n_lines = b"\n".join(lines), len(lines)
+def _parse_with_polars(data: bytes, reading: Reading) -> tuple[list[Values], int] | None:
+    """The columns and the number of rows, or None if the lines need a closer look."""
     openings = data.translate(_BRACKETS_AS_BRACES, _NOT_OPENING)
     if not data.startswith(b"{") or b"{" * MAX_JSON_DEPTH in openings:  # polars recurses unchecked
         return None
-    try:
-        schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
-        empty = list(flat_columns(pl.DataFrame(schema=schema)))
-        reading.check_size(len(empty), n_lines)
-        if any(isinstance(c.dtype, pl.List) and c.dtype.inner.is_nested() for c in empty):
-            return None
-        frame = pl.read_ndjson(data, schema=schema)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    if _keys_keep_changing(data):
         return None
-    if frame.height != n_lines:
-        return None
-    return [Values(simple(column), _holds(column, data)) for column in flat_columns(frame)]
+    # Finding the keys of every line takes longer than parsing, so the first lines get a try.
+    for n_sampled in (_SAMPLE_LINES, None):
+        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            schema = pl.scan_ndjson(data, infer_schema_length=n_sampled).collect_schema()
+            empty = list(flat_columns(pl.DataFrame(schema=schema)))
+            reading.check_size(len(empty), openings.count(b"\n"))
+            if any(isinstance(c.dtype, pl.List) and c.dtype.inner.is_nested() for c in empty):
+                return None
+            frame = pl.read_ndjson(data, schema=schema)
+            has_asked = reading.request.asked and set(reading.request.asked) <= {
+                c.name for c in empty
+            }
+            if not n_sampled or has_asked or _count_values(frame) == _count_set_keys(data):
+                columns = [Values(simple(c), _holds(c, data)) for c in flat_columns(frame)]
+                return columns, frame.height
+    return None
 
 
-def _keys_keep_changing(lines: list[bytes]) -> bool:
+def _count_values(columns: Iterable[pl.Series]) -> int:
+    structs = (nameless(column) for column in columns if column.dtype == pl.Struct)
+    inner = sum(_count_values(each.struct.unnest()) for each in structs if each.struct.fields)
+    return inner + sum(len(column) - column.null_count() for column in columns)
+
+
+def _count_set_keys(data: bytes) -> int:
+    return data.count(b'":') - data.count(b'": null' if b'": ' in data[:1000] else b'":null')
+
+
+def _keys_keep_changing(data: bytes) -> bool:
     """polars takes time for every key on every line, whether the line has the key or not."""
-    sample = lines[:: len(lines) // 200 + 1]
+    starts = dict.fromkeys(
+        data.rfind(b"\n", 0, at) + 1 for at in range(0, len(data), len(data) // 200 + 1)
+    )
+    sample = [data[start : data.index(b"\n", start)] for start in starts]
     seen, others = (set(_KEY.findall(b"".join(half))) for half in (sample[::2], sample[1::2]))
     return len(others - seen) > 40
 
@@ -133,15 +149,32 @@ class _Table:
         self._reading, self._is_sensor_log = reading, is_sensor_log
         self._typer = Typer(reading)
         self._kind: tuple[re.Pattern[bytes], bytes] | None = None
-        self._absent = dict.fromkeys(reading.request.columns or ())
+        self._absent = dict.fromkeys(reading.request.columns)
+        self._has_records = False
         reading.omits_columns = True
 
-    def chosen_lines(self, block: Block) -> dict[int, bytes]:
-        """The lines by number, less blank ones and a sensor's other kinds of event."""
+    def parse(self, block: Block) -> pl.DataFrame:
         if is_suricata(block.data):
             self._kind, self._is_sensor_log = (_SURICATA, b"flow"), True
-        elif self._is_sensor_log and re.search(rb'"_path": ?"conn"', block.data):
+        elif (
+            self._is_sensor_log
+            and _ZEEK_PATH.search(block.data, 0, 1 << 16)
+            and re.search(rb'"_path": ?"conn"', block.data)
+        ):
             self._kind = _ZEEK_PATH, b"conn"
+        parsed = None if self._kind else _parse_with_polars(block.data, self._reading)
+        if parsed and parsed[1] == block.n_lines:
+            return self.frame(parsed[0], range(block.line, block.line + block.n_lines))
+        lines = self._chosen_lines(block)
+        if len(lines) < block.n_lines or self._kind:
+            parsed = _parse_with_polars(b"\n".join([*lines.values(), b""]), self._reading)
+        if parsed and parsed[1] == len(lines):
+            return self.frame(parsed[0], list(lines))
+        records = _parse_one_by_one(lines, self._reading)
+        return self.frame(record_columns(list(records.values()), self._reading), list(records))
+
+    def _chosen_lines(self, block: Block) -> dict[int, bytes]:
+        """The lines by number, less blank ones and a sensor's other kinds of event."""
         lines = dict(enumerate(block.data.split(b"\n"), block.line))
         lines = {line: text for line, text in lines.items() if text and not text.isspace()}
         if not self._kind:
@@ -167,7 +200,8 @@ class _Table:
         wanted = set(request.wanted(names))
         self._typer.declare_text(request.texts(names))
         typed = [self._typed(n, values, lines) for n, values in by_name.items() if n in wanted]
-        if request.columns:
+        self._has_records |= bool(lines)
+        if request.asked:
             typed = self._with_absent(typed, lines)
         return self._reading.with_marks(pl.DataFrame(typed), lines)
 
@@ -179,25 +213,33 @@ class _Table:
         return self._typer.settle(values.column.alias(name), lines)
 
     def _with_absent(self, columns: list[pl.Series], lines: Sequence[int]) -> list[pl.Series]:
-        """The columns that were asked for, with nulls for those that no record here has."""
-        asked = list(dict.fromkeys(self._reading.request.columns or ()))
-        found = match_names(asked, (column.name for column in columns))
-        if lines and not found and len(self._absent) == len(asked) and not self._reading.live:
-            return columns  # other data altogether: the caller says what it lacks
+        """The columns, with nulls for those needed that no record here has."""
+        request = self._reading.request
+        found = match_names(request.asked, (column.name for column in columns))
         for name in found:
             self._absent.pop(name, None)
-        columns = [column for column in columns if column.name in found.values()]
+        if lines and not self._is_familiar():
+            self.check_absent()  # other data altogether
+        if request.columns:
+            columns = [column for column in columns if column.name in found.values()]
         blank = pl.repeat(None, len(lines), eager=True)
-        self._typer.declare_text(self._reading.request.texts(asked))
-        columns += [self._typer.settle(blank.alias(n), lines) for n in asked if n not in found]
-        if self._reading.request.mark_malformed and len(asked) > _FEW_COLUMNS:
+        self._typer.declare_text(request.texts(request.columns))
+        lacking = [name for name in dict.fromkeys(request.columns) if name not in found]
+        columns += [self._typer.settle(blank.alias(name), lines) for name in lacking]
+        if request.mark_malformed and len(request.asked) > _FEW_COLUMNS and columns:
             is_blank = pl.DataFrame(columns).select(pl.all_horizontal(pl.all().is_null()))
-            for row in is_blank.to_series().arg_true():
+            for row in nameless(is_blank.to_series()).arg_true():
                 self._reading.malformed(lines[row], "has none of the columns that are needed")
-        if self._reading.live and lines:
-            self.report_absent()
         return columns
 
-    def report_absent(self) -> None:
+    def _is_familiar(self) -> bool:
+        return len(self._absent) < len(set(self._reading.request.columns))
+
+    def check_absent(self) -> None:
+        """Sensors leave out what is unset, and a stream's next record may bring any key."""
+        if not self._absent or not self._has_records:
+            return
+        if not (self._reading.live or (self._is_sensor_log and self._is_familiar())):
+            raise self._reading.error(f"lacks columns that are needed: {listing(self._absent)}")
         for name in self._absent:
             self._reading.note(f"no record so far has {name!r}, so it is read as missing")

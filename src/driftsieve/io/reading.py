@@ -10,22 +10,38 @@ from driftsieve.errors import InputError, notes
 from driftsieve.io.limits import MAX_COLUMNS, MAX_FILLED_CELLS
 from driftsieve.io.names import MALFORMED, match_names, nameless
 
+DATE_ORDERS = ("dmy", "mdy")
 _MOST_NOTES = 12
+
+
+def check_date_order(date_order: str | None) -> None:
+    if date_order not in (None, *DATE_ORDERS):
+        raise InputError(f"--date-order is dmy or mdy, not {date_order!r}")
 
 
 @dataclass(frozen=True)
 class Request:
     """The options of `read_batches`."""
 
-    columns: Sequence[str] | None = None
+    columns: Sequence[str] = ()
+    optional: Sequence[str] = ()
     text_columns: Sequence[str] = ()
     date_order: str | None = None
     decimal: str | None = None
     mark_malformed: bool = False
 
+    def __post_init__(self) -> None:
+        check_date_order(self.date_order)
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal is . or , and not {self.decimal!r}")
+
+    @property
+    def asked(self) -> list[str]:
+        return list(dict.fromkeys([*self.columns, *self.optional]))
+
     def wanted(self, names: Sequence[str]) -> list[str]:
         """The names to read. If none was asked for, all, so that the caller can list them."""
-        found = set(match_names(self.columns or (), names).values())
+        found = set(match_names(self.asked, names).values())
         return [name for name in names if name in found] or list(names)
 
     def texts(self, names: Sequence[str]) -> set[str]:

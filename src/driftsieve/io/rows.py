@@ -4,6 +4,7 @@ polars parses a block in one pass, with the types that earlier rows had. A block
 or might have misread, is checked record by record and parsed again.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,6 +15,7 @@ import polars.selectors as cs
 from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.cells import Typer, cleaned_text
 from driftsieve.io.limits import MAX_LINE_BYTES
+from driftsieve.io.names import nameless
 from driftsieve.io.reading import Reading
 from driftsieve.io.records import Dialect
 
@@ -21,6 +23,7 @@ _WIDE = 256  # from this many columns on, small integers are kept in one byte
 _STRIDE = 251
 _SAMPLE_LINES = 200
 _PACKED_STARTS = (b"x", b"\x1f", b"(")  # polars would try to decompress data that starts so
+_TOTALS = re.compile(rb'(?i)"?((?:grand )?total|sum)s?:?"?[,;|\t][-\d.,;|"\s]*')
 
 
 class _Checked(NamedTuple):
@@ -58,7 +61,7 @@ class RowParser:
 
     def frames(self, blocks: Blocks) -> Iterator[pl.DataFrame]:
         """A frame per block, up to the end or to a header with other columns."""
-        for block in blocks:
+        for block in map(self._without_totals, blocks):
             frame = self._parse_regular(block)
             if frame is not None:
                 yield frame
@@ -74,6 +77,15 @@ class RowParser:
         """The frame of a block that ends with a whole record."""
         frame = self._parse_regular(block)
         return self._parse_checked(self._check(block, False)) if frame is None else frame
+
+    def _without_totals(self, block: Block) -> Block:
+        """A spreadsheet's last line of sums is no row."""
+        start = block.data.rfind(b"\n", 0, -1) + 1
+        totals = _TOTALS.fullmatch(block.data, start)
+        if not totals or not start or self._reading.live or totals[1] in block.data[:start]:
+            return block
+        self._reading.note(f"line {block.line + block.n_lines - 1} holds totals, and is skipped")
+        return Block(block.data[:start], block.line)
 
     def _parse_regular(self, block: Block) -> pl.DataFrame | None:
         if self._would_mislead(block.data):
@@ -99,14 +111,19 @@ class RowParser:
 
     def _would_mislead(self, data: bytes) -> bool:
         """polars keeps a quote that follows a space, and would fill memory padding short lines."""
-        if self._dialect.quoted and data.find(self._dialect.separator + b' "', 0, 1 << 16) >= 0:
+        padded_quotes = (self._dialect.separator + b' "', b'\n "')
+        if self._dialect.quoted and any(data.find(q, 0, 1 << 16) >= 0 for q in padded_quotes):
             return True
         sample = data[hash(data[:64]) % _STRIDE :: _STRIDE]  # from a start that no file can foresee
         return sample.count(b"\n") * len(self._names) > 2 * len(sample) + 1000
 
     def _may_be_misread(self, frame: pl.DataFrame, data: bytes) -> bool:
         """polars pads short rows, overlooks long ones if it skips columns, and keeps blank ones."""
-        width, n_nulls, last = len(self._names), frame.null_count().row(0), frame.to_series(-1)
+        width, n_nulls, last = (
+            len(self._names),
+            frame.null_count().row(0),
+            nameless(frame.to_series(-1)),
+        )
         is_padded = n_nulls[-1]
         if self._dialect.missing and last.dtype == pl.String:  # there null is a cell, "" is none
             is_padded = (last == "").any()
@@ -117,7 +134,7 @@ class RowParser:
         # Only a column that is not text would have stumbled over another header.
         if not self._header or any(self._schema[name] != pl.String for name in self._wanted):
             return False
-        firsts = frame.to_series(0).str.strip_chars().str.to_lowercase()
+        firsts = nameless(frame.to_series(0)).str.strip_chars().str.to_lowercase()
         return firsts.is_in([cell.decode(errors="replace") for cell in self._header]).any()
 
     def _check(self, block: Block, more_is_waiting: bool) -> _Checked:
@@ -195,7 +212,7 @@ class RowParser:
             column.dtype.is_numeric()
             and self._is_safe(column.dtype)
             and cells.null_count() < len(cells)
-            and cells.cast(column.dtype, strict=False).null_count() == cells.null_count()
+            and nameless(cells).cast(column.dtype, strict=False).null_count() == cells.null_count()
         )
 
     def _is_safe(self, dtype: pl.DataType) -> bool:

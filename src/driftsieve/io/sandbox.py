@@ -9,15 +9,14 @@ import numpy as np
 import polars as pl
 
 from driftsieve.errors import InputError
-from driftsieve.io.limits import MAX_DOCUMENT_BYTES
-from driftsieve.io.names import MALFORMED
+from driftsieve.io.names import MALFORMED, match_names
 from driftsieve.io.sandbox_report import KINDS, Report, parse_report
-from driftsieve.io.source import open_bytes
+from driftsieve.io.source import open_bytes, read_document
 from driftsieve.parallel import thread_map
 
 # Presence has names of its own, so that a model's columns say which of the two it was fitted on.
 PRESENCE_SUFFIX = ":called"
-_CHUNK_BYTES = 1 << 18
+_PREFIXES = tuple(f"{kind}:" for kind in KINDS)
 
 _SECTION = re.compile(
     rb'"(?:behavior|info|statistics|target|CAPE|signatures|procmemory|static|dropped)"\s*:\s*[{\[]'
@@ -33,7 +32,25 @@ def is_report(head: bytes) -> bool:
 
 def is_report_feature(name: str) -> bool:
     """Whether `name` is a count that is zero for every report that does not mention it."""
-    return name.startswith(tuple(f"{kind}:" for kind in KINDS))
+    return name.startswith(_PREFIXES)
+
+
+def with_absent_counts(table: pl.DataFrame, features: Sequence[str]) -> pl.DataFrame:
+    """A table of sandbox reports has no column for a call that none of them made: it is zero.
+
+    Only a table with other counts of that form is taken for one, since zeros look benign.
+    """
+
+    def form(name: str) -> tuple[bool, bool]:
+        return name.startswith("api:"), name.endswith(PRESENCE_SUFFIX)
+
+    counts = list(filter(is_report_feature, features))
+    found = match_names(counts, table.columns)
+    if len(found) == len(counts):
+        return table
+    forms = set(map(form, filter(is_report_feature, table.columns)))
+    absent = [name for name in counts if name not in found and form(name) in forms]
+    return table.with_columns(pl.lit(0, pl.Int8).alias(name) for name in absent)
 
 
 def read_reports(
@@ -62,12 +79,7 @@ def load_reports(
 def _load(path: Path) -> Report:
     try:
         with open_bytes(path) as file:
-            content = bytearray()
-            while chunk := file.read(_CHUNK_BYTES):
-                content += chunk
-                if len(content) > MAX_DOCUMENT_BYTES:
-                    raise InputError(f"larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
-        return parse_report(content)
+            return parse_report(read_document(file, str(path)))
     except InputError as error:
         return Report(failure=str(error).removeprefix(f"{path}: "))
 

@@ -35,7 +35,7 @@ def is_svmlight(head: bytes) -> bool:
 def read_svmlight(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
     """Dense batches, with a column for each index up to the largest, or for those asked for."""
     reading.omits_columns = True
-    asked = [re.fullmatch(r"f(\d{1,9})", fold(name)) for name in reading.request.columns or ()]
+    asked = [re.fullmatch(r"f(\d{1,9})", fold(name)) for name in reading.request.asked]
     wanted = sorted({int(found[1]) for found in asked if found})
     largest = 0
     for entries in _parse(blocks, reading):

@@ -1,8 +1,7 @@
 """Reading files, folders and standard input as one table, whole or in batches."""
 
 import math
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,17 +16,16 @@ from driftsieve.io.combine import (
     stack,
     without_spare_columns,
 )
-from driftsieve.io.folders import are_reports, can_reread, list_files
+from driftsieve.io.folders import Sources, are_reports, can_reread, list_files
 from driftsieve.io.formats import read_frames
 from driftsieve.io.names import MALFORMED, nameless
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.source import Source, open_bytes, source_name
-from driftsieve.io.times import NUMERIC_DATE, check_date_order, looks_like_times, parse_times
+from driftsieve.io.times import NUMERIC_DATE, looks_like_times, parse_times
 from driftsieve.memory import require_memory
 
 __all__ = ["MALFORMED", "Sources", "read_batches", "read_table"]
 
-Sources = Source | Iterable[Source]
 Sift = Callable[[pl.DataFrame, int], pl.DataFrame]
 
 _REPORTS_PER_BATCH = 256
@@ -58,8 +56,8 @@ def read_table(
     sift
         Given each batch and the number of its first row, returns what to keep of it.
     """
-    request = _request(None, text_columns, date_order, decimal, False)
-    paths = list_files(_as_list(sources), None)
+    request = Request(text_columns=text_columns, date_order=date_order, decimal=decimal)
+    paths = list_files(sources, ())
     parts = _gather(paths, request, sift)
     check_alike(parts)
     clashing = clashing_columns([frame for _, frame in parts])
@@ -76,7 +74,8 @@ def read_table(
 def read_batches(
     sources: Sources,
     *,
-    columns: Sequence[str] | None = None,
+    columns: Sequence[str] = (),
+    optional: Sequence[str] = (),
     text_columns: Sequence[str] = (),
     date_order: str | None = None,
     decimal: str | None = None,
@@ -84,30 +83,13 @@ def read_batches(
 ) -> Iterator[pl.DataFrame]:
     """The rows of `read_table` in order, in flat memory; standard input as its rows arrive.
 
-    `columns` names those that are needed. With `mark_malformed`, a bad line is reported and gives
-    a row of nulls, with the reason in the column `MALFORMED`; without, it is an InputError.
+    `columns` names those that are needed and `optional` those to read where they exist; naming
+    none reads all. With `mark_malformed`, a bad line is reported and gives a row of nulls, with the
+    reason in the column `MALFORMED`; without, it is an InputError.
     Each batch is typed on what has been seen so far, so integers may widen to floats later on.
     """
-    request = _request(columns, text_columns, date_order, decimal, mark_malformed)
-    paths = list_files(_as_list(sources), columns)
-    return (frame for _, frame in _read(paths, request))
-
-
-def _as_list(sources: Sources) -> list[Source]:
-    return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-
-
-def _request(
-    columns: Sequence[str] | None,
-    text_columns: Sequence[str],
-    date_order: str | None,
-    decimal: str | None,
-    mark_malformed: bool,
-) -> Request:
-    check_date_order(date_order)
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal is . or , and not {decimal!r}")
-    return Request(columns, text_columns, date_order, decimal, mark_malformed)
+    request = Request(columns, optional, text_columns, date_order, decimal, mark_malformed)
+    return (frame for _, frame in _read(list_files(sources, request.asked), request))
 
 
 def _read(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:
@@ -141,7 +123,7 @@ def _read_reports(paths: list[Source], request: Request) -> Iterator[tuple[Readi
     reading = Reading("the sandbox reports", request, omits_columns=True)
     n_rows = 0
     for start in range(0, len(paths), _REPORTS_PER_BATCH):
-        frame = read_reports(paths[start : start + _REPORTS_PER_BATCH], request.columns)
+        frame = read_reports(paths[start : start + _REPORTS_PER_BATCH], request.asked or None)
         for report, reason in frame[["report", MALFORMED]].drop_nulls().iter_rows():
             notes.warning("%s: %s", report, reason)
         if not request.mark_malformed:
@@ -158,11 +140,10 @@ def _read_reports(paths: list[Source], request: Request) -> Iterator[tuple[Readi
 
 
 def _count_non_finite(frame: pl.DataFrame, reading: Reading) -> None:
-    for column in frame.select(cs.float()):
-        if not math.isfinite(column.sum()) and (
-            count := int((~nameless(column).is_finite()).sum())
-        ):
-            reading.note(f"infinite or NaN cells in {column.name!r}", count)
+    floats = frame.select(cs.float())
+    for column, total in zip(floats, floats.select(pl.all().sum()), strict=True):
+        if not math.isfinite(total.item()) and (count := (~nameless(column).is_finite()).sum()):
+            reading.note(f"infinite or NaN cells in {column.name!r}", int(count))
 
 
 def _with_dates(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:

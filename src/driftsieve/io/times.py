@@ -1,11 +1,17 @@
 """Dates and times in their many spellings, as UTC."""
 
+import re
+
 import polars as pl
 
 from driftsieve.errors import InputError
+from driftsieve.io.cells import clean_text
+from driftsieve.io.names import nameless
+from driftsieve.io.nested import simple
+from driftsieve.io.numbers import plain_numbers
+from driftsieve.io.reading import DATE_ORDERS, check_date_order
 
 TIME = pl.Datetime("us")
-DATE_ORDERS = ("dmy", "mdy")
 NUMERIC_DATE = r"^(?<first>\d\d?)[-/.](?<second>\d\d?)[-/.](?<year>\d{4}|\d\d)"
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -29,42 +35,51 @@ _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%+"
 _DIGIT_FORMATS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _VERSION = r"^(\d\.\d+|\d+\.\d)\.\d\d$"  # 1.2.10 would pass for a date
 _EPOCH_RANGE = (6e8, 2.6e9)  # 1989 to 2052, in seconds
+# Spreadsheets count days from 1899-12-30. Seconds since midnight look alike, so the name decides.
+_SERIAL_RANGE, _SERIAL_1970, _DAY_NAME = (32_874, 55_883), 25_569, "(?i)date|day|seen"
 
 
 def parse_times(series: pl.Series, *, date_order: str | None = None) -> pl.Series:
     """A column as naive UTC times. Missing cells stay missing; any other non-time is an error.
 
-    Numbers are years, compact dates (20240131) or epoch times in s, ms, us or ns. Any other
-    numbers count as seconds, which keeps their order.
+    Numbers are years, compact dates (20240131), a spreadsheet's serial days, or epoch times in s,
+    ms, us or ns. Any other numbers count as seconds, which keeps their order.
     """
     check_date_order(date_order)
+    may_be_serial = bool(re.search(_DAY_NAME, series.name))
+    try:
+        return _parse(nameless(series), date_order, may_be_serial).alias(series.name)
+    except InputError as error:
+        raise InputError(f"column {series.name!r}: {error}") from None
+
+
+def _parse(series: pl.Series, date_order: str | None, may_be_serial: bool) -> pl.Series:
     if isinstance(series.dtype, pl.Datetime) and series.dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if series.dtype in (pl.Date, pl.Datetime) or series.null_count() == len(series):
         return series.cast(TIME, strict=False)
+    series = simple(series)
     if series.dtype.is_numeric():
-        return _from_numbers(series)
-    text = series.cast(pl.String).str.strip_chars().replace("", None)
-    for dtype in (pl.Int64, pl.Float64):
-        numbers = text.cast(dtype, strict=False)
-        if numbers.null_count() == text.null_count():
-            return _from_numbers(numbers)
+        return _from_numbers(series, may_be_serial)
+    text = clean_text(series)
+    numbers = plain_numbers(text)
+    if numbers.null_count() == text.null_count():
+        return _from_numbers(numbers, may_be_serial)
     times = _from_text(text, date_order)
     unread = text.filter(times.is_null()).drop_nulls()
     if len(unread):
         order = f" in {date_order} order" if date_order else ""
         raise InputError(
-            f"column {series.name!r}: {unread[0][:60]!r} is not a date or time{order};"
-            " write it like 2024-01-31 13:05:00"
+            f"{unread[0][:60]!r} is not a date or time{order}; write it like 2024-01-31 13:05:00"
         )
-    return times.alias(series.name)
+    return times
 
 
 def looks_like_times(series: pl.Series) -> bool:
     """Whether a sample of the column is dates or times: typed, spelled out or since the epoch."""
     if series.dtype in (pl.Date, pl.Datetime):
         return True
-    sample = series.drop_nulls()
+    sample = nameless(series).drop_nulls()
     sample = sample.gather_every(len(sample) // 200 + 1)
     if sample.is_empty():
         return False
@@ -81,17 +96,12 @@ def looks_like_times(series: pl.Series) -> bool:
     return any(_from_text(sample, order).null_count() == 0 for order in DATE_ORDERS)
 
 
-def check_date_order(date_order: str | None) -> None:
-    if date_order is not None and date_order not in DATE_ORDERS:
-        raise InputError(f"--date-order is dmy or mdy, not {date_order!r}")
-
-
 def _extremes(numbers: pl.Series) -> tuple[float, float]:
     values = pl.first().cast(pl.Float64)
     return numbers.to_frame().select(low=values.min(), high=values.max()).row(0)
 
 
-def _from_numbers(numbers: pl.Series) -> pl.Series:
+def _from_numbers(numbers: pl.Series, may_be_serial: bool) -> pl.Series:
     if not numbers.dtype.is_integer():
         numbers = numbers.cast(pl.Float64)
         numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
@@ -100,9 +110,12 @@ def _from_numbers(numbers: pl.Series) -> pl.Series:
     dates = _from_digits(numbers)
     if dates is not None:
         return dates
-    size = max(map(abs, _extremes(numbers)))
+    low, high = _extremes(numbers)
+    if may_be_serial and _SERIAL_RANGE[0] <= low and high < _SERIAL_RANGE[1]:
+        return (((numbers - _SERIAL_1970) * 86_400.0).round().cast(pl.Int64) * 10**6).cast(TIME)
+    size = max(-low, high)
     if size >= 2**63:
-        raise InputError(f"column {numbers.name!r}: {size:g} is too large to be a time")
+        raise InputError(f"{size:g} is too large to be a time")
     if size >= 1e17:
         return (numbers.cast(pl.Int64) // 1000).cast(TIME)
     microseconds = 1_000_000 if size < 1e11 else 1000 if size < 1e14 else 1
@@ -156,13 +169,12 @@ def _name_day_and_month(parts: pl.DataFrame, text: pl.Series, order: str | None)
         day_first, month_first = text.filter(first > 12), text.filter(second > 12)
         if len(day_first) and len(month_first):
             raise InputError(
-                f"column {text.name!r}: {day_first[0]!r} has the day first"
-                f" but {month_first[0]!r} has the month first"
+                f"{day_first[0]!r} has the day first but {month_first[0]!r} has the month first"
             )
         doubtful = text.filter(first != second)
         if len(doubtful) and not len(day_first) and not len(month_first):
             raise InputError(
-                f"column {text.name!r}: {doubtful[0]!r} could have the day or the month first;"
+                f"{doubtful[0]!r} could have the day or the month first;"
                 " say which with --date-order dmy|mdy"
             )
         order = "mdy" if len(month_first) else "dmy"

@@ -66,13 +66,15 @@ def _parts(block: Block) -> Iterator[Block]:
         at_line_start = mark == 0 or data[mark - 1] == ord("\n")
         if at_line_start and (found := _HEADER_LINE.match(data, mark)):
             if rows := data[start:mark]:
-                yield Block(rows, line)
-                line += rows.count(b"\n")
+                yield (part := Block(rows, line))
+                line += part.n_lines
             yield Block(found[0], line)
             line, start = line + 1, found.end()
         mark = data.find(b"#", data.index(b"\n", mark))
-    if start < len(data):
-        yield Block(data[start:], line) if start else block
+    if rows := data[start:]:
+        yield (part := Block(rows, line))
+        line += part.n_lines
+    block.n_lines = line - block.line
 
 
 def _conn_header(rows: Block, reading: Reading) -> dict[str, bytes]:

@@ -67,6 +67,7 @@ def audit(table: Any, *, test: Any = None, **keywords: Any) -> Audit:
             findings += find_overlap(hashes, _row_hashes(test, encoder))
     findings += find_sorted_labels(is_attack)
     if len(labels.classes) > 1 and (time := _times(table, roles, findings, options)) is not None:
+        time = nameless(time)
         is_dated = time.is_not_null().to_numpy()
         microseconds = time.drop_nulls().dt.epoch("us").to_numpy()
         findings += find_confined_classes(microseconds, y[is_dated], labels.classes)
@@ -108,5 +109,5 @@ def _times(
         return times if times.count() else None
     for name in [each.column for each in findings if each.kind == "time" and each.column]:
         with suppress(InputError):
-            return parse_times(nameless(table[name]), date_order=options.date_order)
+            return parse_times(table[name], date_order=options.date_order)
     return None
