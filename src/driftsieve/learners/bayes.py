@@ -69,11 +69,17 @@ class _ByClass:
         def fit_block(block: slice) -> Likelihoods:
             part = matrix.take_columns(block)
             values = part.take_rows(self.rows).by_column()
-            tables = list(self._gaussians(values))
+            starts = np.r_[0, np.cumsum(np.where(part.is_category, part.n_categories, 3))]
+            tables, is_number = (
+                np.empty((len(self.counts), starts[-1]), np.float32),
+                ~part.is_category,
+            )
+            places = starts[:-1][is_number, None] + np.arange(3)
+            tables[:, places] = self._gaussians(values)[is_number].swapaxes(0, 1)
             for column in np.flatnonzero(part.is_category):
-                tables[column] = self._frequencies(values[column], part.n_categories[column])
-            starts = np.cumsum([0] + [table.shape[1] for table in tables])
-            return Likelihoods(part.is_category, starts, np.hstack(tables, dtype=np.float32))
+                frequencies = self._frequencies(values[column], part.n_categories[column])
+                tables[:, starts[column] : starts[column + 1]] = frequencies
+            return Likelihoods(part.is_category, starts, tables)
 
         return _join(thread_map(fit_block, matrix.column_blocks(), n_jobs))
 

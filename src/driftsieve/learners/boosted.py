@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,12 +45,11 @@ class Boosted(Learner):
         }
         if n_outputs > 1:
             settings |= {"objective": "multi:softprob", "num_class": n_outputs}
-        training = xgboost.QuantileDMatrix(
-            rows.codes[:, : data.n_features],
-            rows.labels,
-            nthread=settings["nthread"],
-        )
-        # Weights come after the sketch, which would otherwise merge the codes of light rows.
+        # Each code is a bin already, so XGBoost need only look for bins in a list of them.
+        lowest, highest = codes.min(axis=1), codes.max(axis=1)
+        every_code = np.clip(np.arange(1.0 + highest.max())[:, None], lowest, highest)
+        matrix = partial(xgboost.QuantileDMatrix, nthread=settings["nthread"])
+        training = matrix(rows.codes[:, : data.n_features], rows.labels, ref=matrix(every_code))
         training.set_info(weight=rows.counts, base_margin=np.tile(start, (len(rows.labels), 1)))
         booster = xgboost.train(settings, training, self.n_rounds)
         dump = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
