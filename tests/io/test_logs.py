@@ -148,6 +148,8 @@ def test_a_field_that_zeek_never_set_is_missing(write, caplog):
     (batch,) = read_batches(path, columns=["ts", "service"], text_columns=["service"])
     assert (batch.dtypes, batch.rows()) == ([pl.Float64, pl.String], [(1.5, None)])
     assert "'service'" in caplog.text
+    with pytest.raises(InputError, match=r"needed: 'flow\.age'"):
+        next(read_batches(path, columns=["ts", "service", "flow.age"]))
 
 
 @pytest.mark.parametrize(

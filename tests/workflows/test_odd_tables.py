@@ -45,6 +45,25 @@ def test_names_that_look_like_patterns_change_nothing(table, tmp_path, ending):
     assert results(["^t$", "^g$", "^.*$", "*", "^l$"]) == results(table.columns)
 
 
+def test_spellings_of_a_class_are_one_class(table):
+    labels = table["label"].clone().scatter([0, 1, 2], ["Normal.", " SCAN", "\uff53can"])
+    assert ds.fit(table.with_columns(labels), **QUICK).classes == ["normal", "scan"]
+
+
+def test_columns_may_be_named_by_numbers(table):
+    frame = pd.DataFrame(table["label", "host", "rate"].rows())
+    assert ds.fit(frame, label=0, ignore=[1], **QUICK).features == ["2"]
+
+
+@pytest.mark.parametrize("run", [ds.Detector.score, ds.evaluate])
+def test_features_that_are_there_in_name_only_are_told_of(table, caplog, run):
+    detector = ds.fit(table, **QUICK)
+    run(detector, table)
+    assert "unseen values" not in caplog.text
+    run(detector, table.with_columns(rate=None, proto=6))
+    assert "only missing or unseen values in 'rate', 'proto'" in caplog.text
+
+
 def test_a_frame_is_read_like_its_file(table, tmp_path):
     labels = table["label"].clone().scatter([0, 1, 2], "?")
     frame = table.select(flow=pl.struct("rate", "proto"), label=labels)

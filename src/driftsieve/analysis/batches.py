@@ -10,7 +10,7 @@ from driftsieve.data.encoding import MISSING_CATEGORY, as_text
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.detector import Detector, Verdicts
-from driftsieve.detector.scoring import tables_for
+from driftsieve.detector.scoring import encode_batch, tables_for
 from driftsieve.errors import InputError
 from driftsieve.io.folders import has_stream
 from driftsieve.io.names import find_column, nameless
@@ -60,7 +60,7 @@ def judge_batches(detector: Detector, source: Any, reading: Reading) -> Iterator
     options = {"date_order": reading.date_order, "decimal": reading.decimal}
     first_row = 0
     for table in _sliced(detector, tables_for(detector, source, needed, optional, **options)):
-        matrix = detector.encoder.encode(table, first_row)
+        matrix = encode_batch(detector, table, first_row)
         found = {role: name and find_column(name, table.columns) for role, name in names.items()}
         for role, name in given.items():
             if name and not found[role]:

@@ -1,5 +1,6 @@
 """What the values of a label column mean."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,8 +19,8 @@ MAX_CLASSES = 1000
 
 
 def class_key(value: Any) -> str:
-    """What two spellings of one class share: letter case, spaces and `1.0` against `1` aside."""
-    text = " ".join(str(value).split()).casefold()
+    """What two spellings of one class share: case, spaces, accents' encoding, `1.0`, `normal.`."""
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).split()).casefold().removesuffix(".")
     return text.removesuffix(".0") if text.removesuffix(".0").lstrip("-").isdigit() else text
 
 

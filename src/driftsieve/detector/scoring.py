@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import filterfalse
+from itertools import compress, filterfalse
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from driftsieve.data.encoding import parse_numbers
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.reasons import contributions
-from driftsieve.errors import InputError, notes
+from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.folders import has_stream
 from driftsieve.io.names import MALFORMED, expand_columns, match_names, nameless
 from driftsieve.io.nested import simple
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 N_REASONS = 3
 ERROR = "error"  # the column that says why a row has no verdict
 _MOST_NOTES = 10  # per batch
+_ENOUGH_ROWS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +124,20 @@ def judged(
         raise InputError(f"no row could be scored: {error}")
 
 
+def encode_batch(detector: "Detector", rows: pl.DataFrame, first_row: int) -> Matrix:
+    """Tells of features that a first batch has only in name, such as `6` where `tcp` was."""
+    matrix = detector.encoder.encode(rows, first_row)
+    if not first_row and matrix.n_rows >= _ENOUGH_ROWS:
+        is_lost = np.isnan(matrix.by_column()).all(axis=1) & ~np.isnan(detector.baseline)
+        if lost := list(compress(detector.features, is_lost)):
+            notes.warning(
+                "the first %s rows have only missing or unseen values in %s",
+                f"{matrix.n_rows:,}",
+                listing(lost),
+            )
+    return matrix
+
+
 def _columns_of(source: Any, scoring: Scoring) -> list[str]:
     if has_stream(source):
         raise InputError("--keep takes no * pattern on a stream; name each column")
@@ -134,7 +149,7 @@ def _verdicts(
     detector: "Detector", rows: pl.DataFrame, first_row: int, scoring: Scoring
 ) -> pl.DataFrame:
     rows, errors = _without_bad_cells(detector, rows, first_row)
-    matrix = detector.encoder.encode(rows, first_row)
+    matrix = encode_batch(detector, rows, first_row)
     verdicts = detector.judge(matrix, scoring.false_alarm_rate, scoring.jobs)
     predicted = pl.Series(detector.classes).gather(verdicts.predicted)
     frame = pl.DataFrame(verdicts._asdict() | {"predicted": predicted})

@@ -22,6 +22,10 @@ from driftsieve.io.zeek import CONN_COLUMNS
 _SURICATA = re.compile(rb'"event_type": ?"(\w+)"')
 _ZEEK_PATH = re.compile(rb'"_path": ?"(\w+)"')
 _KEY = re.compile(rb'"([^"]*+)" ?:')
+_OFTEN_UNSET = re.compile(  # in the flows of Zeek, and then in those of Suricata
+    r"(service|duration|(orig|resp)_bytes|local_(orig|resp)|history|tunnel_parents)$"
+    r"|app_proto|tcp\.|(response_)?icmp_|(src|dest)_port$|vlan$"
+)
 _BRACKETS_AS_BRACES = bytes.maketrans(b"[", b"{")
 _SAMPLE_LINES = 500
 _FEW_COLUMNS = 3  # so few may all be unset in a sound record
@@ -218,7 +222,7 @@ class _Table:
         found = match_names(request.asked, (column.name for column in columns))
         for name in found:
             self._absent.pop(name, None)
-        if lines and not self._is_familiar():
+        if lines and len(self._absent) == len(set(request.columns)):
             self.check_absent()  # other data altogether
         if request.columns:
             columns = [column for column in columns if column.name in found.values()]
@@ -232,14 +236,12 @@ class _Table:
                 self._reading.malformed(lines[row], "has none of the columns that are needed")
         return columns
 
-    def _is_familiar(self) -> bool:
-        return len(self._absent) < len(set(self._reading.request.columns))
-
     def check_absent(self) -> None:
         """Sensors leave out what is unset, and a stream's next record may bring any key."""
-        if not self._absent or not self._has_records:
+        if not self._has_records:
             return
-        if not (self._reading.live or (self._is_sensor_log and self._is_familiar())):
-            raise self._reading.error(f"lacks columns that are needed: {listing(self._absent)}")
+        lacking = [n for n in self._absent if not (self._is_sensor_log and _OFTEN_UNSET.match(n))]
+        if lacking and not self._reading.live:
+            raise self._reading.error(f"lacks columns that are needed: {listing(lacking)}")
         for name in self._absent:
             self._reading.note(f"no record so far has {name!r}, so it is read as missing")

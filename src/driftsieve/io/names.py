@@ -44,6 +44,7 @@ def match_names(wanted: Iterable[str], columns: Iterable[str]) -> dict[str, str]
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:
     """The column called `name`, ignoring letter case and spaces if that leaves only one."""
+    name = str(name)  # pandas may name a column by a number
     return match_names([name], columns).get(name)
 
 
@@ -58,7 +59,7 @@ def require_column(name: str, columns: Iterable[str]) -> str:
 
 def expand_columns(patterns: Iterable[str], columns: Iterable[str]) -> list[str]:
     """The columns meant by names or `*` patterns, each once. Every pattern must match."""
-    patterns, columns = list(patterns), list(columns)
+    patterns, columns = list(map(str, patterns)), list(columns)
     named = match_names(patterns, columns)
     chosen = []
     for pattern in patterns:
