@@ -58,6 +58,11 @@ def test_a_text_column_is_one_feature(make):
     assert selector.transform(table)[:, 0].tolist() == table["stable_1"].to_list()
 
 
+def test_polars_output_keeps_the_types_of_its_columns():
+    selector = ds.InfoGainSelector(max_features=9).set_output(transform="polars")
+    assert selector.fit_transform(X, Y).equals(X.select(selector.get_feature_names_out()))
+
+
 @each_selector
 def test_asking_for_more_features_than_there_are_gives_both_numbers(make):
     with pytest.warns(UserWarning, match="up to 21 features, and there are 17"):

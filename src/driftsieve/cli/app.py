@@ -1,5 +1,7 @@
 """The `driftsieve` command: its subcommands, and errors turned into exit statuses."""
 
+import atexit
+import gc
 import logging
 import sys
 import warnings
@@ -47,6 +49,9 @@ app.add_typer(extract.app, name="extract")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours, and collections cost a quarter of a short run
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     handler = NoteHandler()
     notes.addHandler(handler)
     notes.setLevel(logging.INFO)

@@ -54,7 +54,7 @@ ROLES = READING | {
 }
 SEARCH = {
     "method": option(str, "NAME", "How to choose features.  [default: auto]"),
-    "model": option(str, "NAME", "auto, forest, linear, boosted, naive-bayes or svm."),
+    "model": option(str, "NAME", "auto, forest, linear, boosted, naive-bayes, svm or linear-svm."),
     "max_features": option(int, "K", "The most features to keep."),
     "require": columns("Always kept."),
     "costs": option(str, "FILE", "A table of feature and cost. Others cost 1."),

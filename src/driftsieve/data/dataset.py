@@ -83,12 +83,22 @@ class Dataset:
     def take_columns(self, columns: np.ndarray) -> "Dataset":
         return replace(self, matrix=self.matrix.take_columns(columns), names=self.names[columns])
 
-    def discounting_copies(self) -> "Dataset":
-        """Copies weigh by their root: a sample seen a hundred times is not a hundred witnesses.
+    def weighed(self) -> "Dataset":
+        """Recent rows weigh more, and copies by their root: a hundred are not a hundred witnesses.
 
         This has to precede `take_columns`, after which different rows look like copies too.
         """
-        return replace(self, weights=1 / np.sqrt(np.bincount(self.copies))[self.copies])
+        return replace(
+            self, weights=self.recency() / np.sqrt(np.bincount(self.copies))[self.copies]
+        )
+
+    def recency(self) -> np.ndarray:
+        """Of mean 1 on each side, and halved for every half of the rows that came later."""
+        if self.time is None:
+            return np.ones(self.n_rows)
+        weights = 4 ** (np.searchsorted(np.sort(self.time), self.time, side="right") / self.n_rows)
+        sides = self.is_attack.astype(np.intp)
+        return weights * (np.bincount(sides)[sides] / np.bincount(sides, weights)[sides])
 
     def sides(self) -> "Dataset":
         """The same rows as attack against benign."""

@@ -1,4 +1,4 @@
-"""Model files and checkpoints: a zip of one JSON manifest and plain arrays, with a checksum."""
+"""Model files: a zip of one JSON manifest and plain arrays, with a checksum."""
 
 import hashlib
 import io

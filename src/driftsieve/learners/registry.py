@@ -16,7 +16,7 @@ from driftsieve.learners.two_stage import TwoStage
 
 # What `--model auto` chooses between.
 BLENDS: dict[str, Learner] = {
-    "linear+forest": TwoStage(Blend((Linear(), Forest()), (0.5, 0.5)), Forest()),
+    "linear+forest": TwoStage(Blend((Linear(ridge=0.3), Forest()), (0.5, 0.5)), Forest()),
     "boosted+forest": TwoStage(Blend((Boosted(), Forest()), (0.5, 0.5)), Forest()),
 }
 

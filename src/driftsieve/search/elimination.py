@@ -5,6 +5,8 @@ import numpy as np
 from driftsieve.search.space import Space
 from driftsieve.search.strategy import Steps
 
+_FEWEST_TRIED = 10
+
 
 def eliminate(space: Space, ranking: list[int], favour: np.ndarray) -> Steps:
     """Reorder `ranking` in place, most needed first, by dropping the least missed features in turn.
@@ -12,20 +14,19 @@ def eliminate(space: Space, ranking: list[int], favour: np.ndarray) -> Steps:
     `favour` [features] is added to what dropping a feature loses, to settle near ties. At any
     moment `ranking` is the best order known, so the search may be stopped.
     """
-    n_held = len(ranking)
-    while n_held > max(1, space.required.sum()):
-        held = np.zeros(space.n_features, bool)
+    n_held, n_tried = len(ranking), len(ranking)
+    ranking.sort(key=lambda feature: not space.required[feature])
+    while n_held > max(1, n_required := int(space.required.sum())):
+        first = max(n_required, n_held - n_tried)
+        doubtful, held = np.array(ranking[first:n_held]), np.zeros(space.n_features, bool)
         held[ranking[:n_held]] = True
-        optional = np.flatnonzero(held & ~space.required)
-        masks = np.tile(held, (len(optional) + 1, 1))
-        masks[np.arange(len(optional)), optional] = False
+        masks = np.tile(held, (len(doubtful) + 1, 1))
+        masks[np.arange(len(doubtful)), doubtful] = False
         merits = yield masks
-        losses = np.maximum(merits[-1] - merits[:-1], -1) + favour[optional]
+        losses = np.maximum(merits[-1] - merits[:-1], -1) + favour[doubtful]
         if space.costs[held].sum() > space.max_cost:
-            losses = np.maximum(losses, favour[optional]) / space.prices[optional]
-        ranking[:n_held] = [
-            *np.flatnonzero(space.required).tolist(),
-            *optional[np.argsort(-losses, kind="stable")].tolist(),
-        ]
-        n_held -= min(len(optional), max(1, n_held // 7))
+            losses = np.maximum(losses, favour[doubtful]) / space.prices[doubtful]
+        ranking[first:n_held] = doubtful[np.argsort(-losses, kind="stable")].tolist()
+        n_held -= min(len(doubtful), max(1, n_held // 7))
+        n_tried = max(_FEWEST_TRIED, n_held // 2)  # the stronger half is in no danger yet
     return None

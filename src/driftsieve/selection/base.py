@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
+from sklearn import get_config
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import notes
@@ -34,9 +36,18 @@ class Selector(SelectorMixin, Method):
 
     def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
         columns = np.flatnonzero(self.choose(data, run))
-        subset = data.discounting_copies().take_columns(columns)
+        subset = data.weighed().take_columns(columns)
         learner = choose(subset)
         return Trained(columns, learner.fit(subset, run.seed, run.n_jobs), learner)
+
+    def transform(self, X: Any) -> Any:
+        """The kept columns of `X`."""
+        wanted = getattr(self, "_sklearn_output_config", {}).get("transform")
+        if isinstance(X, pl.DataFrame) and (wanted or get_config()["transform_output"]) == "polars":
+            # scikit-learn would go through one array, and lose the types of mixed columns.
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return X[:, self.get_support(indices=True)]
+        return super().transform(X)
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self, "support_")

@@ -91,7 +91,8 @@ def _read_test(prepared: Prepared, test: Any, options: TableOptions) -> tuple[Ma
     batches = (
         read_batches(
             test,
-            columns=[*encoder.names, *roles.values()],
+            columns=[*encoder.names, roles["label"]],
+            optional=[name for role, name in roles.items() if role != "label"],
             text_columns=list(encoder.vocabularies),
             date_order=options.date_order,
             decimal=options.decimal,

@@ -87,6 +87,6 @@ class Trial:
         columns = np.arange(rows.n_features)
         if rows.n_features > most:
             columns = np.sort(falling(information_gain(rows, self.run.n_jobs))[:most])
-        rows = rows.discounting_copies().take_columns(columns)
+        rows = rows.weighed().take_columns(columns)
         model = tried.learner.fit(rows, self.run.seed, self.run.n_jobs)
         return Trained(columns, model, tried.learner)

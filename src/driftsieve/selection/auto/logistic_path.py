@@ -17,8 +17,8 @@ from driftsieve.search.loop import Clock
 from driftsieve.search.space import Space
 
 _ATTACK_WEIGHT = 0.25  # of all weight: the hard benign rows decide the low-false-alarm region
-_RIDGE_PER_ROW = 1 / 1500  # a strong ridge prefers common features to the marks of one family
-_HALF_LIFE = 0.5  # of a row's weight, as a share of the rows in order of time
+# Per nat of loss: the noisier the labels, the more a common feature is preferred to a rare one.
+_RIDGE_PER_LOSS, _LEAST_RIDGE = 1 / 250, 0.1
 _SWAP_ROUNDS = 3
 _SIGNIFICANT = 3.84  # the 5% point of chi-squared
 _HOPELESS = 2.0  # a score test below this is not worth a step
@@ -27,11 +27,8 @@ _HOPELESS = 2.0  # a score test below this is not worth a step
 def row_weights(data: Dataset, copies: np.ndarray) -> np.ndarray:
     """Of mean 1. Copies and attack classes count by their root; recent rows count more."""
     weights = np.sqrt(copies / np.where(data.is_attack, data.class_counts[data.y], 1))
+    weights *= data.recency()
     for side, share in ((data.is_attack, _ATTACK_WEIGHT), (~data.is_attack, 1 - _ATTACK_WEIGHT)):
-        if data.time is not None:
-            times = np.sort(data.time)
-            age = 1 - np.searchsorted(times, data.time[side], side="right") / len(times)
-            weights[side] *= 0.5 ** (age / _HALF_LIFE)
         weights[side] *= share * data.n_rows / weights[side].sum()
     return weights
 
@@ -42,7 +39,7 @@ class LogisticPath:
         self._terms = design.terms(data.matrix)
         self._starts = np.searchsorted(design.features, np.arange(data.n_features + 1))
         self._is_attack, self._weights = data.is_attack, weights
-        self._ridge = max(1.0, _RIDGE_PER_ROW * data.n_rows)
+        self._ridge = 1.0
         self._coefficients = np.zeros(len(self._terms) + 1)  # the last fit's, to start the next
         self._hold([])
 
@@ -50,6 +47,9 @@ class LogisticPath:
         """The mask of least loss, setting out from `start`."""
         roomy = replace(space, max_size=space.max_size * 3 // 2 + 1, max_cost=space.max_cost * 1.5)
         best, lowest = start, np.inf
+        self._hold(np.flatnonzero(space.required).tolist())
+        self._grow(space, space.prices)
+        self._ridge = max(_LEAST_RIDGE, _RIDGE_PER_LOSS * self._loss)
         # Under a cost limit, neither gain per cost nor plain gain is always the better guide.
         for prices in [np.ones(space.n_features), space.prices][: 1 + (space.max_cost < np.inf)]:
             self._hold(np.flatnonzero(start | space.required).tolist())

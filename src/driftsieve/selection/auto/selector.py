@@ -97,19 +97,19 @@ class DriftSelector(Selector):
 
         importances = Forest(32).importances(rows.sides(), run.seed, run.n_jobs)
         forest_best = room.fill(falling(importances))
-        linear, forest = scorer(Linear(), folds), scorer(Forest(48), folds)
+        linear, forest = scorer(Linear(), folds), scorer(Forest(32), folds)
         judges = [linear, forest]
         if misses(forest, forest_best, run) < _CLEARLY_FEWER * misses(linear, linear_best, run):
             yield whole(forest_best)
             guide = scorer(
-                Forest(12), novelty_folds(rows, folds, rng) or folds, LOW_ALARM_DETECTION
+                Forest(10), novelty_folds(rows, folds, rng) or folds, LOW_ALARM_DETECTION
             )
             ranking = _rank_by_forest(guide, room, importances, linear_best | start[pool], run)
             ranking = ranking[room.fill(ranking)[ranking]]
             yield whole(room.fill(ranking))
             # The classes are dealt anew, since the ranking is fitted to the last dealing.
             unseen = novelty_folds(rows, folds, rng)
-            judges = [forest, scorer(Forest(24), unseen)] if unseen else [forest]
+            judges = [forest, scorer(Forest(16), unseen)] if unseen else [forest]
         if len(ranking):
             size, self.curve_ = trace_curve(judges, ranking, room, run)
             yield whole(room.fill(ranking[:size]))
