@@ -57,7 +57,7 @@ def judge_batches(detector: Detector, source: Any, reading: Reading) -> Iterator
     given = {"label": reading.label, "time": reading.time, "group": reading.group}
     names = {role: name or getattr(detector.roles, role) for role, name in given.items()}
     needed, optional = ([*filter(None, roles.values())] for roles in (given, names))
-    options = {"date_order": reading.date_order, "decimal": reading.decimal}
+    options: dict[str, Any] = {"date_order": reading.date_order, "decimal": reading.decimal}
     first_row = 0
     for table in _sliced(detector, tables_for(detector, source, needed, optional, **options)):
         matrix = encode_batch(detector, table, first_row)

@@ -41,7 +41,7 @@ def _flatten(value: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
             "hold no code; fit it with a named model"
         )
     if is_dataclass(value):
-        kind = {"kind": value.kind} if isinstance(value, Model) else {}
+        kind: dict[str, Any] = {"kind": value.kind} if isinstance(value, Model) else {}
         parts = {name: getattr(value, name) for name in _stored_fields(value)}
         return kind | _flatten(parts, place, arrays)
     if isinstance(value, dict):

@@ -90,17 +90,25 @@ class Blocks(Iterator[Block]):
 
 def _file_chunks(stream: io.BufferedReader) -> Iterator[tuple[bytes, bool]]:
     """Each chunk is read and decompressed while the one before is parsed."""
-    chunk = _file_chunk(stream)
+    chunk = _file_chunk(stream, _first_size(stream))
     has_cr_ends = b"\n" not in chunk and b"\r" in chunk  # as Excel for Mac once wrote them
     with ThreadPoolExecutor(1) as reader:
         while chunk:
-            ahead = reader.submit(_file_chunk, stream)
+            ahead = reader.submit(_file_chunk, stream, BLOCK_BYTES)
             yield chunk.replace(b"\r", b"\n") if has_cr_ends else chunk, True
             chunk = ahead.result()
 
 
-def _file_chunk(stream: io.BufferedReader) -> bytes:
-    size = BLOCK_BYTES
+def _first_size(stream: io.BufferedReader) -> int:
+    """A long file starts small: nothing overlaps the first read, and the header costs a copy."""
+    if not stream.seekable():
+        return BLOCK_BYTES
+    start, size = stream.tell(), stream.seek(0, io.SEEK_END)
+    stream.seek(start)
+    return BLOCK_BYTES // 8 if size > 2 * BLOCK_BYTES else BLOCK_BYTES
+
+
+def _file_chunk(stream: io.BufferedReader, size: int) -> bytes:
     if stream.seekable():  # a chunk that ends with its line needs no copying later
         start = stream.tell()
         stream.seek(start + size)
