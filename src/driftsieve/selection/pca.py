@@ -65,9 +65,11 @@ class PCAMethod(TransformerMixin, Method):
         candidates = screen(data, self.space(data), self.max_candidates, run.n_jobs)
         matrix, rows = candidates.data.matrix, run.rng().permutation(data.n_rows)[:_MAX_ROWS]
         design = Design.fit(matrix)
-        terms = design.terms(matrix.take_rows(np.sort(rows))).T.astype(np.float64)
+        if len(rows) < data.n_rows:
+            matrix = matrix.take_rows(np.sort(rows))
+        terms = design.terms(matrix).T
         pca = PCA(min(self.max_features or 8, *terms.shape), random_state=run.seed)
         with np.errstate(invalid="ignore"):  # constant columns have no variance to share out
-            weights = np.ascontiguousarray(pca.fit(terms).components_)
+            weights = np.ascontiguousarray(pca.fit(terms).components_, np.float64)
         projection = Projection(design, weights, -weights @ pca.mean_)
         return np.flatnonzero(candidates.is_candidate), projection
