@@ -21,6 +21,10 @@ from pathlib import Path
 from numba.core.event import install_recorder
 
 QUALITY_MARGIN = 0.01
+IMPORTS = (
+    "driftsieve.cli.app, driftsieve.workflows.update, driftsieve.workflows.compare, "
+    "driftsieve.report.page, rich.progress, lightgbm, onnx, sklearnex.ensemble, xgboost"
+)
 OUR_LIMIT, SET_UP_LIMIT = 120, 180  # seconds
 
 
@@ -69,7 +73,8 @@ class Command(Work):
 
     def once(self, options):
         launch = [sys.executable, "-S", Path(__file__).with_name("launch.py"), sys.executable]
-        done = subprocess.run([*launch, *map(str, self.run)], capture_output=True, text=True)
+        command, environment = [*launch, *map(str, self.run)], _with_bytecode(options.folder)
+        done = subprocess.run(command, capture_output=True, text=True, env=environment)
         if done.returncode:
             raise RuntimeError(done.stderr.strip().splitlines()[-1])
         wall, cpu, megabytes = json.loads(done.stdout)
@@ -90,10 +95,12 @@ class Result:
     @property
     def rival(self):
         """The fastest peer of our quality, or else the fastest."""
-        return min(
-            self.peers,
-            key=lambda name: (not self.is_as_good(self.peers[name]), self.peers[name].seconds),
-        )
+
+        def place(name):
+            peer = self.peers[name]
+            return not self.is_as_good(peer), bool(peer.problem), peer.seconds
+
+        return min(self.peers, key=place)
 
     @property
     def ratio(self):
@@ -164,12 +171,22 @@ def _serve(side, shape, options, sender):
             first, megabytes, result = work.once(options)
         sender.send(None)
         seconds = [first]
-        while len(seconds) < 5 and (sum(seconds) < 0.7 or (compiled.buffer and len(seconds) < 2)):
+        least_runs = 2 if compiled.buffer or first < 1.5 else 1  # fresh memory is slow to touch
+        while len(seconds) < least_runs or (len(seconds) < 5 and sum(seconds) < 0.4):
             seconds.append(work.once(options)[0])
         figures = Figures(min(seconds), megabytes, work.judge(result))
     except Exception as error:
         figures = Figures(float("inf"), problem=" ".join(repr(error).split())[:120])
     sender.send(figures)
+
+
+def _with_bytecode(folder):
+    """An environment in which imports are compiled already, as after `pip install`."""
+    cache = folder / "bytecode"
+    environment = os.environ | {"PYTHONPYCACHEPREFIX": str(cache), "PYTHONDONTWRITEBYTECODE": ""}
+    if not cache.exists():
+        subprocess.run([sys.executable, "-c", f"import {IMPORTS}"], env=environment, check=True)
+    return environment
 
 
 def _peak_megabytes():

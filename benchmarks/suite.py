@@ -66,7 +66,7 @@ if __name__ == "__main__":
     parser.add_argument("patterns", nargs="*", metavar="PATTERN")
     parser.add_argument("--full", action="store_true", help="every job on every shape")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--limit", type=float, default=6, help="seconds that any peer may take")
+    parser.add_argument("--limit", type=float, default=5, help="seconds that any peer may take")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
     parser.add_argument(
         "--folder", type=Path, help="for tuning: keep inputs and peers' results, and reuse them"

@@ -85,10 +85,10 @@ def labels_by_pandas(_, flows, rules):
 
 
 def windows_by_pandas(_, flows, rules):
-    flows = flows.assign(window=flows["ts"].dt.floor("5min"), failed=flows["conn_state"] == "S0")
+    flows = flows.assign(window=flows["ts"] // 300, failed=flows["conn_state"] == "S0")
     keys, figures = ["window", "id.orig_h"], []
     for each in (keys, [*keys, "id.resp_h"]):
-        gaps = flows.assign(gap=flows.groupby(each)["ts"].diff().dt.total_seconds())
+        gaps = flows.assign(gap=flows.groupby(each)["ts"].diff())
         figures.append(gaps.groupby(each)["gap"].agg(["size", "mean", "std"]).groupby(keys).max())
     volumes = dict.fromkeys(["orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts"], "sum")
     spread = {"id.resp_h": "nunique", "id.resp_p": "nunique", "failed": "mean"}

@@ -14,7 +14,7 @@ from mlxtend.feature_selection import SequentialFeatureSelector
 from shapes import SHAPES
 from sklearn.decomposition import PCA
 from sklearn.ensemble import StackingClassifier
-from sklearn.feature_selection import RFE, RFECV, SelectKBest, mutual_info_classif
+from sklearn.feature_selection import RFE, RFECV, mutual_info_classif
 from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import minmax_scale, scale
 from sklearn.svm import LinearSVC
@@ -87,10 +87,14 @@ def boosted_rfe(rows, threads):
     return RFECV(model, step=0.2, cv=3, scoring="f1_macro").fit(rows.X, rows.y).support_
 
 
+def most_informative(rows, threads, size=SIZE):
+    return np.argsort(-mutual_info_classif(rows.X, rows.y, random_state=0, n_jobs=threads))[:size]
+
+
 @peer
-def best_by_information(rows, threads):
-    information = partial(mutual_info_classif, random_state=0, n_jobs=threads)
-    return SelectKBest(information, k=SIZE).fit(rows.X, rows.y).get_support()
+def filter_and_rfe(rows, threads):
+    half = most_informative(rows, threads, min(32, rows.X.shape[1] // 2))
+    return half[RFECV(LinearSVC(), cv=10).fit(minmax_scale(rows.X[:, half]), rows.y).support_]
 
 
 @peer
@@ -143,7 +147,7 @@ def job(name, rivals, usual, method=None, **settings):
 GENERATIONS = {"population_size": 20, "generations": 5, "cv": 3}
 WEKA_GENETIC = {"WEKA GeneticSearch": partial(weka, "cfs-genetic")}
 JOBS = [
-    job("auto", {"RFECV(LightGBM)": boosted_rfe}, "tiny floats categories wide"),
+    job("auto", {"RFECV(LightGBM)": boosted_rfe}, "tiny floats wide"),
     job("info-gain", {"WEKA": partial(weka, "info-gain")}, "floats", max_features=SIZE),
     job("cfs", {"WEKA": partial(weka, "cfs")}, "sparse-counts"),
     job("best-first", {"WEKA": partial(weka, "cfs")}, "many-classes"),
@@ -155,8 +159,8 @@ JOBS = [
         "greedy-bayes", {"mlxtend": forward}, "tiny", "greedy", model="naive-bayes", max_features=4
     ),
     job("genetic", {"sklearn-genetic-opt": genetic}, "floats", metric="accuracy", **GENERATIONS),
-    job("mifs", {"mutual_info_classif": best_by_information}, "floats", max_features=SIZE),
-    job("hibfs", {"mutual_info_classif": best_by_information}, "floats", max_features=SIZE),
+    job("mifs", {"mutual_info_classif": peer(most_informative)}, "many-classes", max_features=SIZE),
+    job("hibfs", {"mutual_info_classif + RFECV": filter_and_rfe}, "floats", max_features=SIZE),
     job("svm-rfe", {"RFE(LinearSVC)": svm_rfe}, "floats wide", max_features=SIZE),
     job("pca", {"scikit-learn": pca}, "sparse-counts"),
     job(

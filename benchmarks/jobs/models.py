@@ -133,10 +133,10 @@ USUAL = {
     "forest": (
         "floats many-classes wide",
         "floats sparse-counts",
-        "tiny floats imbalanced categories wide",
+        "tiny floats categories wide",
     ),
-    "linear": ("floats many-classes wide long", "floats", "floats categories"),
-    "boosted": ("floats sparse-counts", "floats", "imbalanced"),
+    "linear": ("floats many-classes wide long", "floats", "floats imbalanced"),
+    "boosted": ("floats sparse-counts", "floats", "floats"),
     "naive-bayes": ("long wide", "many-classes", "floats many-classes"),
     "svm": ("floats", "floats", "tiny"),
 }
