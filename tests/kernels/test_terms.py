@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
 from driftsieve.data.matrix import LARGEST, Matrix
-from driftsieve.kernels.terms import describe
+from driftsieve.kernels.terms import IS_MISSING, describe
 from driftsieve.models.design import Design
 
 
@@ -26,6 +26,7 @@ def test_the_logarithm_keeps_float32_precision(values):
 def test_terms_match_plain_numpy(n_rows, form):
     values = np.random.default_rng(0).normal(size=(n_rows, 300)) * np.logspace(-6, 12, 300)
     values = np.vstack([values, np.r_[np.nan, np.zeros(299)]]).astype(np.float32)
+    values[0, 0] = IS_MISSING  # a number like any other
     matrix = Matrix.of_numbers(form(values))
     squashed = squash(values)
     numbers = np.nan_to_num((squashed - np.nanmean(squashed, 0)) / np.nanstd(squashed, 0) / 2)

@@ -33,9 +33,8 @@ def mean_log_crowding(
     `neighbours` is k for each class, at least 1 and below the class's size. `digamma` is a table.
     """
     means, size = np.empty(len(features)), np.diff(tally.starts).max() + 2
-    line = _Line(
-        np.empty(size), *np.empty((3, size), np.int64), np.empty(len(neighbours), np.int64)
-    )
+    n_below, before, after = np.empty((3, size), np.int64)
+    line = _Line(np.empty(size), n_below, before, after, np.empty(len(neighbours), np.int64))
     _mean_log_crowding(tally, features, neighbours, digamma, line, means)
     return means
 

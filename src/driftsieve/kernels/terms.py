@@ -50,7 +50,7 @@ def make_terms(
                 made[i] = fill if np.isnan(cells[i]) else number
         else:
             for i in range(len(made)):
-                made[i] = meaning == (np.float32(IS_MISSING) if np.isnan(cells[i]) else cells[i])
+                made[i] = np.isnan(cells[i]) if meaning == IS_MISSING else cells[i] == meaning
 
 
 def describe(values: np.ndarray, lows: np.ndarray, highs: np.ndarray, is_log: bool) -> np.ndarray:
