@@ -18,7 +18,7 @@ from driftsieve.errors import notes
 # numba wraps a signed index round when it is negative. Casting to this skips the test.
 index = np.uint64
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 class _QuickCache(FunctionCache):
@@ -41,7 +41,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def step(function: Callable[..., Any]) -> Any:
     """Compile `function` as a part of kernels in the same file, whose cache then covers it."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True})(function)
 
 
 class _CompileNotice(event.Listener):

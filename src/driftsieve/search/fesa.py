@@ -47,8 +47,8 @@ def _fit_to_breed(merits: np.ndarray) -> np.ndarray:
 def _child(
     parents: np.ndarray, pool: np.ndarray, crossover: float, rng: np.random.Generator
 ) -> np.ndarray:
-    first, second = parents[rng.choice(len(parents), 2, replace=False)]
-    genes = np.where(rng.random(len(first)) < crossover, second, first)
+    pair = parents[rng.choice(len(parents), 2, replace=False)]
+    genes = np.where(rng.random(pair.shape[1]) < crossover, pair[1], pair[0])
     is_repeat = np.ones(len(genes), bool)
     is_repeat[np.unique(genes, return_index=True)[1]] = False
     genes[is_repeat] = rng.choice(np.setdiff1d(pool, genes), is_repeat.sum(), replace=False)

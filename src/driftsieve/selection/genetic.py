@@ -13,7 +13,7 @@ from driftsieve.selection.base import Selector, default_folds
 from driftsieve.selection.method import parameters
 from driftsieve.selection.run import Run
 
-_ENCODINGS = {"binary": Bits, "permutation": Indices}
+_ENCODINGS: dict[str, type[Bits | Indices]] = {"binary": Bits, "permutation": Indices}
 
 
 @parameters
