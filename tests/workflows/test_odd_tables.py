@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
+from driftsieve.data.frames import to_table
 from driftsieve.io.write import write_table
 
 QUICK = {"method": "all", "model": "forest", "jobs": 1}
@@ -62,6 +63,16 @@ def test_features_that_are_there_in_name_only_are_told_of(table, caplog, run):
     assert "unseen values" not in caplog.text
     run(detector, table.with_columns(rate=None, proto=6))
     assert "only missing or unseen values in 'rate', 'proto'" in caplog.text
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+def test_over_a_thousand_columns_are_written_read_and_stacked(tmp_path, ending):
+    wide = pl.DataFrame({"t": ["x", "y"]} | {f"c{n}": [n, 2] for n in range(1100)})
+    paths = [tmp_path / f"a.{ending}", tmp_path / f"b.{ending}"]
+    write_table(wide, paths[0])
+    write_table(wide.drop("t"), paths[1])
+    assert ds.read_table(paths).rows() == wide.rows() + wide.with_columns(t=None).rows()
+    assert to_table(wide.rename({"t": " t"})).equals(wide)
 
 
 def test_a_frame_is_read_like_its_file(table, tmp_path):

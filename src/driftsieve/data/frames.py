@@ -26,7 +26,9 @@ def to_table(source: Any, **reading: Any) -> pl.DataFrame:
         )
     columns = list(flat_columns(table))
     names = distinct_names(column.name for column in columns)
-    return table if names == table.columns else pl.DataFrame(map(pl.Series.alias, columns, names))
+    if names == table.columns:
+        return table
+    return pl.DataFrame(list(map(pl.Series.alias, columns, names)))
 
 
 def is_path(source: Any) -> bool:

@@ -65,11 +65,8 @@ def without_spare_columns(table: pl.DataFrame) -> pl.DataFrame:
 
 def clashing_columns(frames: Sequence[pl.DataFrame]) -> list[str]:
     """The columns that are text in one frame, and numbers or booleans in another."""
-    if all(
-        frame.dtypes == frames[0].dtypes and frame.columns == frames[0].columns for frame in frames
-    ):
-        return []
-    texts = {name for frame in frames for name in frame.select(cs.string()).columns}
+    in_each = [set(frame.select(cs.string()).columns) for frame in frames]
+    texts = set().union(*in_each) - set.intersection(*in_each)
     kinds: dict[str, set[bool]] = {}
     for frame in frames:
         for column in frame.select(cs.by_name(texts, require_all=False) - cs.temporal()):
@@ -88,8 +85,10 @@ def stack(frames: Sequence[pl.DataFrame], zero_columns: Collection[str] = ()) ->
             parts.setdefault(column.name, {})[place] = column
     heights = [frame.height for frame in frames]
     return pl.DataFrame(
-        _joined(found, heights, 0 if name in zero_columns else None).alias(name)
-        for name, found in parts.items()
+        [
+            _joined(found, heights, 0 if name in zero_columns else None).alias(name)
+            for name, found in parts.items()
+        ]
     )
 
 

@@ -27,6 +27,7 @@ _OFTEN_UNSET = re.compile(  # in the flows of Zeek, and then in those of Suricat
     r"|app_proto|tcp\.|(response_)?icmp_|(src|dest)_port$|vlan$"
 )
 _BRACKETS_AS_BRACES = bytes.maketrans(b"[", b"{")
+_UNPARSED = (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError)
 _SAMPLE_LINES = 500
 _FEW_COLUMNS = 3  # so few may all be unset in a sound record
 _NOT_OPENING = bytes(set(range(256)).difference(b"[{\n"))
@@ -87,7 +88,7 @@ def _parse_with_polars(data: bytes, reading: Reading) -> tuple[list[Values], int
         return None
     # Finding the keys of every line takes longer than parsing, so the first lines get a try.
     for n_sampled in (_SAMPLE_LINES, None):
-        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        with suppress(*_UNPARSED):
             schema = pl.scan_ndjson(data, infer_schema_length=n_sampled).collect_schema()
             empty = list(flat_columns(pl.DataFrame(schema=schema)))
             reading.check_size(len(empty), openings.count(b"\n"))
@@ -98,9 +99,16 @@ def _parse_with_polars(data: bytes, reading: Reading) -> tuple[list[Values], int
                 c.name for c in empty
             }
             if not n_sampled or has_asked or _count_values(frame) == _count_set_keys(data):
-                columns = [Values(simple(c), _holds(c, data)) for c in flat_columns(frame)]
+                columns = [Values(simple(c), _holds(c, data)) for c in _in_order(frame, data)]
                 return columns, frame.height
     return None
+
+
+def _in_order(frame: pl.DataFrame, data: bytes) -> list[pl.Series]:
+    """The first line's keys, then the rest by name. Past 32 keys, polars' own order is random."""
+    first = flat_record(json.loads(data[: data.index(b"\n")], parse_int=str))
+    places = {name: place for place, name in enumerate(first)}
+    return sorted(flat_columns(frame), key=lambda c: (places.get(c.name, len(places)), c.name))
 
 
 def _count_values(columns: Iterable[pl.Series]) -> int:

@@ -38,9 +38,11 @@ def read_parquet(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataF
         for start in range(0, n_rows, step):
             columns = flat_columns(table.slice(start, step).collect())
             yield pl.DataFrame(
-                _cleaned(simple(column).alias(name), name in texts)
-                for name, column in zip(names, columns, strict=True)
-                if name in wanted
+                [
+                    _cleaned(simple(column).alias(name), name in texts)
+                    for name, column in zip(names, columns, strict=True)
+                    if name in wanted
+                ]
             )
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise reading.error(f"damaged Parquet file: {str(error).splitlines()[0]}") from error

@@ -263,5 +263,5 @@ class RowParser:
 
 
 def _has_line_breaks(frame: pl.DataFrame) -> bool:
-    breaks = frame.select(cs.string().as_expr().str.contains_any(["\n"]).any())
+    breaks = frame.select(cs.string().as_expr().str.join().str.contains("\n", literal=True))
     return any(column.item() for column in breaks)

@@ -140,9 +140,8 @@ def _read_reports(paths: list[Source], request: Request) -> Iterator[tuple[Readi
 
 
 def _count_non_finite(frame: pl.DataFrame, reading: Reading) -> None:
-    floats = frame.select(cs.float())
-    for column, total in zip(floats, floats.select(pl.all().sum()), strict=True):
-        if not math.isfinite(total.item()) and (count := (~nameless(column).is_finite()).sum()):
+    for column in frame.select(cs.float()).get_columns():
+        if not math.isfinite(column.sum()) and (count := (~nameless(column).is_finite()).sum()):
             reading.note(f"infinite or NaN cells in {column.name!r}", int(count))
 
 

@@ -88,10 +88,12 @@ def _write_delimited(batches: Iterator[pl.DataFrame], file: BinaryIO, separator:
             header = quoted.zip_with(names.str.contains('[",;\t\r\n]'), names)
             file.write(f"{separator.join(header)}\n".encode())
         safe = pl.DataFrame(
-            _neutralised(nameless(column).cast(pl.String), on_terminal).alias(column.name)
-            if column.dtype in (pl.String, pl.Categorical, pl.Enum)
-            else column
-            for column in batch.get_columns()
+            [
+                _neutralised(nameless(column).cast(pl.String), on_terminal).alias(column.name)
+                if column.dtype in (pl.String, pl.Categorical, pl.Enum)
+                else column
+                for column in batch.get_columns()
+            ]
         )
         # Python does the writing, so that a closed pipe or a full disk raises its usual error.
         for rows in safe.iter_slices(1 + 2_000_000 // max(safe.width, 1)):

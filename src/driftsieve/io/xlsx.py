@@ -77,7 +77,7 @@ def _as_csv(workbook: Any, reading: Reading) -> bytes:
     if not sheet.width:
         return b""
     numbers = workbook.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float")
-    cells = pl.DataFrame(map(_unrounded, pl.DataFrame(sheet), pl.DataFrame(numbers)))
+    cells = pl.DataFrame(list(map(_unrounded, pl.DataFrame(sheet), pl.DataFrame(numbers))))
     return cells.write_csv(include_header=False, quote_style="non_numeric").encode()
 
 
