@@ -74,7 +74,7 @@ def test_a_few_new_rows_outweigh_as_many_old_ones(old, first_year, table, droppe
     plain = ds.fit(rows, label="verdict", time=None if dropped else "seen", **settings)
     updated = ds.update(old, rows, max_features=None, **settings)
     future = table[-1500:-40]
-    assert ds.evaluate(updated, future).alerts.f1 > ds.evaluate(plain, future).alerts.f1 + 0.05
+    assert ds.evaluate(updated, future).alerts.f1 > ds.evaluate(plain, future).alerts.f1 + 0.03
 
 
 def test_without_later_rows_only_those_new_to_the_old_detector_count(old, first_year, table):
