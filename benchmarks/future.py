@@ -46,7 +46,7 @@ def mlran(seeds, jobs):
     for method, found in figures.items():
         detection, seconds = np.reshape(found, (len(seeds), -1, 2)).T
         by_seed, by_cut = detection.mean(axis=0).round(3), detection.mean(axis=1).round(2)
-        yield f"{method}: {detection.mean():.3f}; seeds {by_seed}; cuts {by_cut}; {seconds.mean():.1f} s"
+        yield f"{method}: {detection.mean():.3f} in {seconds.mean():.1f} s; {by_seed}; {by_cut}"
 
 
 def apigraph(seeds, jobs):
@@ -90,7 +90,7 @@ def nsl_kdd(seeds, jobs):
 
 
 def false_alarms(seeds, jobs):
-    """The rate on new rows over the rate asked for, on a random third kept back: no drift."""
+    """The rate on new rows over the rate asked for, on a random third kept back."""
     for name, ignore in (("nsl-kdd", ()), ("unsw-nb15", ["attack_cat"])):
         for seed in seeds:
             is_new = np.random.default_rng(seed).random(table(name).height) < 1 / 3
@@ -98,7 +98,7 @@ def false_alarms(seeds, jobs):
             for rate in (0.01, 0.002):
                 found = ds.evaluate(detector, table(name).filter(is_new), false_alarm_rate=rate)
                 yield (
-                    f"{name}, seed {seed}, {rate:.1%}: {found.alerts.false_alarm_rate / rate:.2f}x; "
+                    f"{name} {seed}, {rate:.1%}: {found.alerts.false_alarm_rate / rate:.2f}x; "
                     f"detection {found.alerts.detection_rate:.3f}, "
                     f"at best {found.curve.detection_at(rate):.3f}"
                 )
