@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_info
 
 import driftsieve as ds
 from driftsieve import parallel
-from driftsieve.parallel import thread_count, thread_map
+from driftsieve.parallel import thread_count, thread_map, threads
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +30,8 @@ def xy():
 def cores(monkeypatch):
     """Pretend to have four."""
     with ThreadPoolExecutor(3) as pool:
-        monkeypatch.setattr(parallel, "_cores", lambda: 4)
-        monkeypatch.setattr(parallel, "_pool", lambda: pool)
+        monkeypatch.setattr(threads, "_cores", lambda: 4)
+        monkeypatch.setattr(threads, "_pool", lambda: pool)
         yield
 
 
@@ -119,10 +119,10 @@ def test_a_container_s_quota_bounds_the_cores(tmp_path, monkeypatch, files, expe
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(parallel, "_CGROUP", tmp_path)
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
     monkeypatch.setattr(os, "cpu_count", lambda: 16)
-    assert parallel._cores.__wrapped__() == expected
+    assert threads._cores.__wrapped__() == expected
 
 
 def test_jobs_bounds_every_library(tmp_path):
@@ -134,7 +134,7 @@ from driftsieve.cli.app import main
 def report():
     import polars, threadpoolctl
     pools = [each["num_threads"] for each in threadpoolctl.threadpool_info()]
-    from driftsieve.parallel import _pool
+    from driftsieve.parallel.threads import _pool
     print(max(pools), polars.thread_pool_size(), _pool.cache_info().currsize)
 main(sys.argv[1:])
 """
@@ -184,3 +184,46 @@ def test_a_child_process_fits_as_its_parent_did(xy, start):
             pool.apply_async(genetic().fit, (frame, ["worm"] * len(y))).get(120)
     assert selector.support_.tolist() == expected[0].tolist()
     np.testing.assert_array_equal(classifier.predict_proba(X), expected[1])
+
+
+FORKING = """
+import multiprocessing, signal, sys
+import polars as pl
+import driftsieve as ds
+
+def work():
+    signal.alarm(60)
+    try:
+        print(ds.read_table(sys.argv[1]).height, flush=True)
+    except ds.InputError as error:
+        print(error, flush=True)
+
+for _ in range(2):
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join()
+    pl.read_csv(sys.argv[1]).sort("a")
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows polars' threads")
+def test_a_fork_reads_tables_until_its_parent_has_used_polars_and_is_then_refused(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("a,b\n2,x\n1,y\n")
+    before, after = subprocess.check_output([sys.executable, "-c", FORKING, path]).splitlines()
+    assert before == b"2" and b"spawn" in after
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_fork_predicts_on_text_and_refuses_whole_tables():
+    table = ds.make_drifting(300)
+    X, y = table.drop("seen", "label"), table["label"]
+    forest = ds.ForestClassifier(n_trees=3).fit(X, y)
+    selector = ds.InfoGainSelector(max_features=20).fit(X, y).set_output(transform="polars")
+    detector = ds.fit(table, method="all", model="naive-bayes")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        chances = pool.apply_async(forest.predict_proba, (X,)).get(60)
+        assert pool.apply_async(selector.transform, (X,)).get(60).equals(selector.transform(X))
+        for refused in (ds.fit, detector.score):
+            with pytest.raises(ds.InputError, match="spawn"):
+                pool.apply_async(refused, (table,)).get(60)
+    np.testing.assert_array_equal(chances, forest.predict_proba(X))

@@ -1,6 +1,5 @@
-"""A forked child inherits polars without its threads, and would wait for them for ever."""
+"""Reading an estimator's input in a fresh interpreter, where a fork has stalled polars."""
 
-import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -11,10 +10,10 @@ import numpy as np
 from driftsieve.data.arrays import to_dataset
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder
+from driftsieve.parallel import polars_is_stalled
 
 Result = TypeVar("Result")
 
-_IMPORTED_IN = os.getpid()
 _HELPER = """
 import sys
 from multiprocessing.connection import Connection
@@ -38,8 +37,8 @@ def fork_safe_dataset(
 
 
 def outside_fork(function: Callable[..., Result], *arguments: Any) -> Result:
-    """`function(*arguments)`, in a fresh interpreter if this one was forked."""
-    if os.getpid() == _IMPORTED_IN:
+    """`function(*arguments)`, in a fresh interpreter if this one's polars is stalled."""
+    if not polars_is_stalled():
         return function(*arguments)
     from multiprocessing import Pipe  # its Process would not do: a pool's worker may start none
 

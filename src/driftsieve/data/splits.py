@@ -26,10 +26,15 @@ def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     """Folds from a count, a scikit-learn splitter, or (train, test) pairs, which are read once."""
     if isinstance(cv, int | np.integer):
         return random_folds(data, int(cv), seed) if data.time is None else time_folds(data, int(cv))
-    if hasattr(cv, "split"):
+    if hasattr(cv, "split") and not isinstance(cv, str):
         cv = cv.split(data.matrix.values, data.y, data.groups)
     rows = np.arange(data.n_rows)
-    folds = [Fold(rows[train], rows[test]) for train, test in cv]
+    try:
+        folds = [Fold(rows[train], rows[test]) for train, test in cv]
+    except (IndexError, TypeError, ValueError) as error:
+        raise InputError(
+            f"folds are a count, a splitter, or (train, test) pairs of row numbers: {error}"
+        ) from error
     if not folds or not all(len(side) for fold in folds for side in fold):
         raise InputError("cv gave no folds, or an empty one; a generator can be read only once")
     return folds
@@ -94,7 +99,7 @@ def deal(data: Dataset, shares: Sequence[float], seed: int) -> np.ndarray:
     parts = _deal_units(data, units, shares, seed)
     if data.groups is None and not _is_varied(data, units, len(shares)):
         parts = _deal_units(data, np.arange(data.n_rows), shares, seed)
-    if np.bincount(2 * parts + data.is_attack, minlength=2 * len(shares)).all():
+    if _has_both_sides(data, parts, len(shares)):
         return parts
     # Too few units per class: dividing benign and attack rows as two wholes spreads them best.
     if data.n_classes > 2:
@@ -102,11 +107,12 @@ def deal(data: Dataset, shares: Sequence[float], seed: int) -> np.ndarray:
     if data.groups is None:
         return _deal_units(data, np.arange(data.n_rows), shares, seed, fill_first=True)
     parts = _deal_units(data, units, shares, seed, fill_first=True)
-    if not np.bincount(2 * parts + data.is_attack, minlength=2 * len(shares)).all():
+    if not _has_both_sides(data, parts, len(shares)):
         n_benign, n_attack = (len(np.unique(units[data.is_attack == side])) for side in (0, 1))
         raise InputError(
-            f"benign rows come from {n_benign} groups and attack rows from {n_attack}, too few to "
-            f"put both kinds in each of {len(shares)} parts without splitting a group"
+            f"among the rows not yet held out, benign rows come from {n_benign} groups and attack "
+            f"rows from {n_attack}, too few to put both kinds in each of {len(shares)} parts "
+            "without splitting a group; add groups, or leave out --group"
         )
     return parts
 
@@ -128,6 +134,10 @@ def require_rows(data: Dataset, need: int, purpose: str) -> None:
 
 def _fold(is_test: np.ndarray) -> Fold:
     return Fold(np.flatnonzero(~is_test), np.flatnonzero(is_test))
+
+
+def _has_both_sides(data: Dataset, parts: np.ndarray, n_parts: int) -> bool:
+    return bool(np.bincount(2 * parts + data.is_attack, minlength=2 * n_parts).all())
 
 
 def _is_varied(data: Dataset, copies: np.ndarray, n_parts: int) -> bool:

@@ -99,7 +99,8 @@ class Curve:
     def trace(cls, is_attack: np.ndarray, scores: np.ndarray) -> "Curve":
         thresholds = np.r_[np.inf, np.unique(scores)[::-1]]
         sides = (np.sort(scores[is_attack]), np.sort(scores[~is_attack]))
-        return cls(thresholds, *(len(side) - np.searchsorted(side, thresholds) for side in sides))
+        counts = np.array([len(side) - np.searchsorted(side, thresholds) for side in sides])
+        return cls(thresholds, *counts)
 
     @property
     def is_defined(self) -> bool:

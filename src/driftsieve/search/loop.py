@@ -9,8 +9,6 @@ import numpy as np
 from driftsieve.search.clock import Clock
 from driftsieve.search.strategy import Strategy
 
-__all__ = ["Clock", "SearchResult", "run_search"]
-
 _CHUNK_SECONDS = 1.0  # how long the clock, the checkpoint and the progress bar may go unattended
 _PROBE = 30  # a batch may cost this many times more per subset than the last, so it starts small
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_ROUNDING = 1e-9  # 0.1 + 0.2 is within a limit of 0.3
+
 
 @dataclass(frozen=True)
 class Space:
@@ -32,17 +34,19 @@ class Space:
         size = min(self.max_size, len(features))
         return Space(size, self.required[features], self.costs[features], self.max_cost)
 
+    def funds(self, masks: np.ndarray) -> np.ndarray:
+        """What is left to spend, for one mask or a batch; negative beyond the limit."""
+        return self.max_cost + _ROUNDING - np.where(masks, self.costs, 0).sum(axis=-1)
+
     def additions(self, mask: np.ndarray) -> np.ndarray:
         """Bool [features]: those that could join `mask`."""
-        funds = self.max_cost + 1e-9 - self.costs[mask].sum()
-        return ~mask & (self.costs <= funds) & (mask.sum() < self.max_size)
+        return ~mask & (self.costs <= self.funds(mask)) & (mask.sum() < self.max_size)
 
     def allows(self, masks: np.ndarray) -> np.ndarray:
         """For one mask or a batch."""
         sizes = masks.sum(axis=-1)
-        is_affordable = np.where(masks, self.costs, 0).sum(axis=-1) <= self.max_cost + 1e-9
         has_required = masks[..., self.required].all(axis=-1)
-        return (sizes > 0) & (sizes <= self.max_size) & is_affordable & has_required
+        return (sizes > 0) & (sizes <= self.max_size) & (self.funds(masks) >= 0) & has_required
 
     def fill(self, ranking: np.ndarray, size: int | None = None) -> np.ndarray:
         """The required features, then those of `ranking` in turn that still fit, up to `size`."""
@@ -52,7 +56,7 @@ class Space:
         if self.max_cost == np.inf:
             mask[ranking[:room]] = True
             return mask
-        funds = self.max_cost + 1e-9 - self.costs[mask].sum()
+        funds = self.funds(mask)
         for feature in ranking:
             if room and self.costs[feature] <= funds:
                 mask[feature] = True

@@ -1,7 +1,7 @@
 """What every selection method has in common, be it a selector or a classifier that selects."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
@@ -152,7 +152,7 @@ class Method(TableEstimator):
     def space(self, data: Dataset, default_size: int | None = None) -> Space:
         """The subsets that these parameters allow. `default_size` stands in for `max_features`."""
         required = np.zeros(data.n_features, bool)
-        require = [self.require] if isinstance(self.require, str | int) else self.require
+        require = [self.require] if isinstance(self.require, str | Integral) else self.require
         for wanted in () if require is None else require:
             required[_positions(wanted, data.names)] = True
         size = self.max_features or max(default_size or data.n_features, int(required.sum()))
@@ -160,9 +160,8 @@ class Method(TableEstimator):
         space = Space(min(int(size), data.n_features), required, self._prices(data), max_cost)
         if required.sum() > size:
             raise InputError(f"{required.sum()} features are required, but at most {size} allowed")
-        if (
-            least := space.costs[required].sum() if required.any() else space.costs.min()
-        ) > max_cost:
+        if not space.allows(space.fill(space.costs.argmin(keepdims=True), 1)):
+            least = space.costs[required].sum() if required.any() else space.costs.min()
             which = listing(data.names[required]) if required.any() else "the cheapest feature"
             raise InputError(
                 f"the cost of {which} is {least:g}, and at most {max_cost:g} is allowed"
@@ -170,18 +169,18 @@ class Method(TableEstimator):
         return space
 
     def _prices(self, data: Dataset) -> np.ndarray:
-        prices = np.ones(data.n_features)
-        if isinstance(self.costs, Mapping):
+        prices = np.ones(data.n_features, object)
+        if hasattr(self.costs, "items"):  # a pandas Series too is matched by name
             # Patterns first, so that a feature's own price wins.
-            for name in sorted(self.costs, key=lambda name: "*" not in str(name)):
-                prices[_positions(name, data.names)] = self.costs[name]
+            for name, price in sorted(self.costs.items(), key=lambda item: "*" not in str(item[0])):
+                prices[_positions(name, data.names)] = price
         elif self.costs is not None:
-            prices = np.asarray(self.costs, np.float64)
-        if prices.shape != (data.n_features,) or not (prices >= 0).all():
+            prices = np.asarray(self.costs, object)
+        if prices.shape != (data.n_features,) or not all(map(_is_price, prices)):
             raise InputError(
-                f"costs must give each of {data.n_features} features a price of 0 or more"
+                f"costs must give each of {data.n_features} features a finite price of 0 or more"
             )
-        return prices
+        return prices.astype(np.float64)
 
     def _at_least(self, least: float, *names: str) -> None:
         kinds = {each.name: each.type for each in fields(self)}
@@ -200,9 +199,14 @@ class Method(TableEstimator):
                 raise InputError(f"{name} must be between 0 and 1, not {getattr(self, name)!r}")
 
 
+def _is_price(value: Any) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < np.inf
+
+
 def _positions(wanted: Any, names: np.ndarray) -> np.ndarray:
     if isinstance(wanted, str):
         return np.flatnonzero(np.isin(names, expand_columns([wanted], names.tolist())))
-    if not (isinstance(wanted, int | np.integer) and -len(names) <= wanted < len(names)):
+    is_position = isinstance(wanted, int | np.integer) and not isinstance(wanted, bool)
+    if not (is_position and -len(names) <= wanted < len(names)):
         raise InputError(f"there is no feature {wanted!r}; there are {len(names)}")
     return np.array([wanted])

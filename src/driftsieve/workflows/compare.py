@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 from driftsieve.analysis.comparison import Comparison, FoldResult, summarise
@@ -57,8 +58,8 @@ def compare(
         `ROW.NAME` is a parameter of one method, and `NAME` of all that have it.
     """
     options = Options(**keywords)
-    if repeats < 1:
-        raise InputError(f"repeats must be at least 1, not {repeats}")
+    if not isinstance(repeats, Integral) or repeats < 1:
+        raise InputError(f"repeats must be at least 1, and whole, not {repeats!r}")
     if test is not None and folds is not None:
         raise InputError("--test takes the place of --folds; give only one of them")
     if methods is not None and "method" in keywords:
@@ -74,7 +75,7 @@ def compare(
     if baseline not in contenders:
         raise no_such("compared method", baseline, contenders)
 
-    seeds = [to_seed(options.seed + repeat) for repeat in range(repeats)]
+    seeds = [to_seed((options.seed or 0) + repeat) for repeat in range(repeats)]
     if test is None:
         outer = cross_validation(prepared.data, _USUAL_FOLDS if folds is None else folds, seeds)
     else:

@@ -13,7 +13,7 @@ from scipy.special import expit
 from driftsieve.data.dataset import Dataset
 from driftsieve.learners.linear import fit_logistic, ridge_penalties, weighted_gram, with_intercept
 from driftsieve.models.design import Design
-from driftsieve.search.loop import Clock
+from driftsieve.search.clock import Clock
 from driftsieve.search.space import Space
 
 _ATTACK_WEIGHT = 0.25  # of all weight: the hard benign rows decide the low-false-alarm region

@@ -74,7 +74,7 @@ class DriftSelector(Selector):
         sample = Sample.of(data, run.rng())
         if sample.is_thinned:
             run.searched_rows = sample.data.n_rows
-        start = np.isin(data.names, self.start_from or ())
+        start = np.isin(data.names, () if self.start_from is None else self.start_from)
         gains = information_gain(sample.data.sides(), run.n_jobs)
         yield space.fill(falling(gains))
         pool = self._pool(sample.data, space, falling(gains + start), run)

@@ -6,10 +6,14 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ContextDecorator, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
+from numbers import Integral
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
+
+from driftsieve.errors import InputError
+from driftsieve.parallel.libraries import openmp_limit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,6 +36,8 @@ def thread_count(n_jobs: int | None) -> int:
 
     Work that is itself one of several tasks gets no more than its share.
     """
+    if not isinstance(n_jobs, Integral | None):
+        raise InputError(f"the number of jobs must be a whole number, not {n_jobs!r}")
     if n_jobs is None or n_jobs <= 0:
         n_jobs = max(1, _allotted_cores() + 1 + (n_jobs or -1))
     return min(n_jobs, _share.threads)
@@ -87,7 +93,7 @@ def thread_share(n_threads: int) -> Iterator[None]:
     """Hold this thread's work to `n_threads`, the OpenMP loops of a user's classifier included."""
     before, _share.threads = _share.threads, n_threads
     try:
-        with _libraries("openmp").limit(limits=n_threads) if _loaded() else nullcontext():
+        with openmp_limit(n_threads):
             yield
     finally:
         _share.threads = before
@@ -114,19 +120,6 @@ def row_blocks(n_rows: int, width: int, n_jobs: int | None) -> list[slice]:
     if n_rows > 2048:
         n_blocks += -n_blocks % min(thread_count(n_jobs), n_rows // 1024)
     return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]
-
-
-class lazy_property(Generic[Result]):
-    """Computed on first use. Before Python 3.12, `functools.cached_property` does that under one
-    lock for all instances, which stalls the other threads and can be inherited locked by a fork."""
-
-    def __init__(self, compute: Callable[[Any], Result]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Result:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
 
 
 @cache
@@ -165,63 +158,12 @@ def _counted() -> Iterator[None]:
         _working.difference_update(newcomers)
 
 
-class _SerialBlas(ContextDecorator):
-    """Holds BLAS to one thread for as long as any thread is inside.
-
-    Its own threads would compete with ours, and would make sums depend on the core count.
-    """
-
-    def __init__(self) -> None:
-        self.forget()
-
-    def forget(self) -> None:
-        self._lock, self._n_inside = threading.Lock(), 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._n_inside:
-                self._limits = _libraries("blas").limit(limits=1)
-            self._n_inside += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._n_inside -= 1
-            if not self._n_inside:
-                self._limits.restore_original_limits()
-
-
-def _loaded() -> tuple[str, ...]:
-    """The imported packages that bring a thread pool of their own, beside numpy's."""
-    return tuple(name for name in ("scipy.linalg", "sklearn", "xgboost") if name in sys.modules)
-
-
-def _libraries(kind: str) -> Any:
-    return _find_libraries(kind, _loaded())
-
-
-@cache
-def _find_libraries(kind: str, loaded: tuple[str, ...]) -> Any:
-    """This takes milliseconds, so it is repeated only when more packages have been loaded."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api=kind)
-
-
-def _before_fork() -> None:
-    """GNU OpenMP would wait for ever, in the child, for the threads it has kept. So end them."""
-    for library in _libraries("openmp").lib_controllers if _loaded() else ():
-        if library.prefix == "libgomp" and hasattr(library.dynlib, "omp_pause_resource_all"):
-            library.dynlib.omp_pause_resource_all(1)
-
-
 def _after_fork() -> None:
     """The child has none of the parent's threads."""
     _pool.cache_clear()
     _cores.cache_clear()
     _working.clear()
-    serial_blas.forget()
 
 
-serial_blas = _SerialBlas()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_after_fork)
