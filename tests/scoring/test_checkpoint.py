@@ -1,10 +1,12 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import driftsieve as ds
 from driftsieve.io.atomic import atomic_write
+from driftsieve.scoring import checkpoint
 from driftsieve.scoring.bench import Bench
 from driftsieve.scoring.checkpoint import digest
 
@@ -256,3 +259,29 @@ def test_ctrl_c_keeps_the_best_subset_and_writes_the_model(file, tmp_path, metho
             process.kill()
     assert process.returncode == 0 and summary["cut_short"]
     assert ds.load(model).features == summary["features"]
+
+
+def frozen_run(path):
+    """Neither its rows nor its folds draw on a random generator, which numpy may change."""
+    rows = np.arange(60)
+    X, y = rows[:, None] % np.array([2, 3, 5, 7]), rows % 6 == 0
+    cv = [(rows[:30], rows[30:])]
+    return ds.WrapperSelector(search="greedy", model="naive-bayes", cv=cv, checkpoint=path).fit(
+        X, y
+    )
+
+
+@pytest.mark.parametrize("version", range(1, checkpoint.FORMAT_VERSION + 1))
+def test_a_checkpoint_of_every_format_still_resumes(tmp_path, version):
+    frozen = Path(__file__).parent / "formats" / f"{version}.checkpoint"
+    resumed, fresh = frozen_run(shutil.copy(frozen, tmp_path)), frozen_run(None)
+    assert resumed.evaluations_ == 0 < fresh.evaluations_
+    assert resumed.support_.tolist() == fresh.support_.tolist() == [True, True, False, False]
+
+
+def test_a_newer_format_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(checkpoint, "FORMAT_VERSION", 99)
+        frozen_run(tmp_path / "c")
+    with pytest.raises(ds.InputError, match="format 99, from a newer driftsieve"):
+        frozen_run(tmp_path / "c")

@@ -25,12 +25,12 @@ from typing import Any
 
 import numpy as np
 
-from driftsieve import __version__
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
 from driftsieve.io.atomic import atomic_write, cannot_write
 from driftsieve.io.write import check_writable
 
+FORMAT_VERSION = 1
 _MARK = b"driftsieve checkpoint "
 # These parameters change how a run goes, never what it finds.
 CIRCUMSTANCES = ("budget", "checkpoint", "client", "n_jobs", "verbose")
@@ -42,13 +42,12 @@ class Checkpoint:
         check_writable(path)
         self.path, self._lock = Path(path), threading.Lock()
         self._sections: dict[str, dict[str, Any]] = defaultdict(dict)
-        settings = {"driftsieve version": __version__, **settings}
         identity = {name: digest(value) for name, value in settings.items()}
         if self.path.is_file() and self.path.stat().st_size:
             self._read(identity)
         else:
             with atomic_write(path) as file:
-                file.write(_MARK + _to_line(identity))
+                file.write(_MARK + _to_line({"format": FORMAT_VERSION, "settings": identity}))
 
     def section(self, name: str) -> dict[str, Any]:
         """What has been saved under this name, by key."""
@@ -74,9 +73,13 @@ class Checkpoint:
         except OSError as error:
             raise InputError(f"{self.path}: cannot read: {error.strerror}") from error
 
-    def _require_same(self, identity: dict[str, str], saved: Any) -> None:
-        if not isinstance(saved, dict):
+    def _require_same(self, identity: dict[str, str], header: Any) -> None:
+        if not isinstance(header, dict) or not isinstance(header.get("format"), int):
             raise self._refusal("this checkpoint is damaged")
+        if header["format"] > FORMAT_VERSION:
+            cause = f"this checkpoint has format {header['format']}, from a newer driftsieve"
+            raise self._refusal(cause, "upgrade, or name another file")
+        saved = header["settings"]
         # A setting that only one of the runs has follows from one that both have: the method.
         if differing := [name for name, own in identity.items() if saved.get(name, own) != own]:
             raise self._refusal(f"this checkpoint is from a run with other {', '.join(differing)}")
@@ -103,6 +106,8 @@ def _spelled_out(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(digest, value))
     if isinstance(value, FunctionType):
+        if str(value.__module__).startswith("driftsieve."):
+            return "built in"  # a metric's name tells it; its bytecode changes with each release
         return _spelled_out([value.__code__, value.__defaults__])
     if isinstance(value, CodeType):
         return value.co_code, value.co_names, _spelled_out(value.co_consts)
