@@ -29,6 +29,14 @@ def test_bayes_is_gaussian_on_numbers_in_any_unit():
     assert fitted_probabilities(NaiveBayes(), X * units, y) == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_flag_that_a_class_never_showed_does_not_overrule_all_else():
+    y = np.arange(40) % 2
+    X = np.c_[np.random.default_rng(0).normal(size=40) + 40 * y, np.arange(40) == 0]
+    model = NaiveBayes().fit(to_dataset(X, y)[0], 0)
+    flagged_attack = to_dataset(np.array([[40.0, 1], [0, 0]]), [1, 0])[0].matrix
+    assert model.probabilities(flagged_attack)[0, 1] > 0.99
+
+
 def test_bayes_is_categorical_on_text():
     rng = np.random.default_rng(0)
     X = rng.integers(5, size=(500, 3))

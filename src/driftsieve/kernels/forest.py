@@ -130,7 +130,7 @@ def _draw_bag(rows: Rows, seed: int, bootstrap: bool, work: Workspace) -> int:
         elif bootstrap:
             weight = np.int64(weight + np.sqrt(weight) * work.normal[quantile] + 0.5)
         work.bag[index(size)] = weight << _WEIGHT_SHIFT | rows.labels[row] << _ROW_BITS | row
-        size += weight > 0
+        size += weight > 0  # type: ignore[assignment]
     return size
 
 

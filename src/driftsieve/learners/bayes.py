@@ -93,7 +93,9 @@ class _ByClass:
         variance = (shares * (variances + (means - mean) ** 2)).sum(axis=1, keepdims=True)
         # A class that never has the value looks like all rows; a constant says nothing at all.
         means = np.where(counts > 0, means, mean)
-        variances = np.where(counts > 0, variances, variance) + _VARIANCE_FLOOR * variance
+        # That a class's few rows agree does not rule out other values.
+        variances = np.where(variances > 0, variances, variance / np.maximum(counts, 1))
+        variances += _VARIANCE_FLOOR * variance
         varies = variance > 1e-60
         variances = np.where(varies, variances, 1)
         scales, peaks = np.sqrt(0.5 / variances), -0.5 * np.log(2 * np.pi * variances)

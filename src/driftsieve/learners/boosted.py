@@ -14,6 +14,8 @@ from driftsieve.models.binning import Binning
 from driftsieve.models.trees import TreeModel
 from driftsieve.parallel import thread_count
 
+_SMALL = 200_000
+
 
 @dataclass(frozen=True)
 class Boosted(Learner):
@@ -40,7 +42,8 @@ class Boosted(Learner):
             "colsample_bynode": self.feature_share,
             "min_child_weight": self.min_leaf_weight,
             "max_delta_step": 4,  # a rare class's first Newton steps would overshoot
-            "nthread": thread_count(n_jobs),
+            # On few cells its threads mostly wait for each other, and spin while they do.
+            "nthread": thread_count(n_jobs) if rows.codes.size > _SMALL else 1,
             "seed": seed,
         }
         if n_outputs > 1:
