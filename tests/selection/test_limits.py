@@ -52,3 +52,13 @@ def test_senseless_limits_are_refused(xy, parameters):
 def test_senseless_folds_are_refused(xy, cv):
     with pytest.raises(ds.InputError, match="folds are a count"):
         ds.SubsetScorer(*xy, cv=cv)
+
+
+def test_lists_may_hold_text_and_times_may_be_durations(xy):
+    X, y = xy
+    rows = [
+        [value, "udp" if is_attack else "tcp"] for value, is_attack in zip(X["c"], y, strict=True)
+    ]
+    assert ds.ForestClassifier(n_trees=5).fit(rows, y).score(rows, y) == 1
+    selector = ds.DriftSelector().fit(rows, y, time=np.arange(400).astype("timedelta64[D]"))
+    assert selector.support_.tolist() == [False, True]

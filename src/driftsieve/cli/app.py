@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import sys
 import warnings
 
@@ -52,6 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours, and collections cost a quarter of a short run
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning crawls on a busy machine
     handler = NoteHandler()
     notes.addHandler(handler)
     notes.setLevel(logging.INFO)

@@ -106,6 +106,7 @@ def _as_table(X: Any, names: list[str] | None = None) -> pl.DataFrame | None:
     """`X` as a polars table, or None for an array of numbers."""
     if (table := from_frame(X)) is not None:
         return table if table.width and table.height else None  # scikit-learn words that refusal
+    X = np.array(X, object) if isinstance(X, list) else X
     is_array = isinstance(X, np.ndarray) and X.ndim == 2
     if is_array and (X.dtype.kind in "OU" and any(isinstance(cell, str) for cell in X[:100].flat)):
         names = names or [f"x{i}" for i in range(X.shape[1])]

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from driftsieve.data.arrays import to_dataset
+from driftsieve.data.arrays import to_dataset, to_matrix
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder
+from driftsieve.data.matrix import Matrix
 from driftsieve.parallel import polars_is_stalled
 
 Result = TypeVar("Result")
@@ -33,10 +34,19 @@ def fork_safe_dataset(
     """`to_dataset`. Arrays of numbers never reach polars' threads, and so need no detour."""
     if time is None and groups is None and _is_numbers(X) and _is_numbers(y):
         return to_dataset(X, y, benign=benign, n_jobs=n_jobs)
-    return outside_fork(to_dataset, X, y, time, groups, benign, n_jobs)
+    return _outside_fork(to_dataset, X, y, time, groups, benign, n_jobs)
 
 
-def outside_fork(function: Callable[..., Result], *arguments: Any) -> Result:
+def fork_safe_matrix(
+    X: Any, encoder: Encoder | None, n_jobs: int | None, columns: np.ndarray
+) -> Matrix:
+    """`to_matrix`, likewise."""
+    if encoder is None and not hasattr(X, "columns"):
+        return to_matrix(X, None, n_jobs, columns)
+    return _outside_fork(to_matrix, X, encoder, n_jobs, columns)
+
+
+def _outside_fork(function: Callable[..., Result], *arguments: Any) -> Result:
     """`function(*arguments)`, in a fresh interpreter if this one's polars is stalled."""
     if not polars_is_stalled():
         return function(*arguments)

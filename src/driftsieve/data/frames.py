@@ -11,10 +11,12 @@ from driftsieve.errors import InputError
 from driftsieve.io.names import distinct_names
 from driftsieve.io.nested import flat_columns
 from driftsieve.io.table import read_table
+from driftsieve.parallel import require_polars
 
 
 def to_table(source: Any, **reading: Any) -> pl.DataFrame:
     """A polars or pandas table, or else what `read_table` takes, with its keywords."""
+    require_polars()
     if is_path(source):
         return read_table(source, **reading)
     if isinstance(source, pl.LazyFrame):
@@ -57,8 +59,8 @@ def to_series(column: Any, name: str) -> pl.Series:
         if not isinstance(column.dtype, np.dtype) or column.dtype.kind == "O":
             column = column.to_numpy(dtype=object, na_value=None)
     values = np.asarray(column)
-    if values.dtype.kind == "M":
-        values = values.astype("datetime64[us]")
+    if values.dtype.kind in "Mm":  # polars takes only some units of times and durations
+        values = values.astype(f"{values.dtype.kind}8[us]")
     if values.dtype.kind == "f" and values.dtype.itemsize > 8:
         values = values.astype(np.float64)
     if values.dtype.kind != "O":

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from driftsieve.data.arrays import to_matrix
 from driftsieve.data.encoding import Encoder
+from driftsieve.data.forks import fork_safe_matrix
 from driftsieve.learners.registry import make_learner
 from driftsieve.models.base import Model
 from driftsieve.selection.method import Method, parameters
@@ -25,10 +25,12 @@ class ModelClassifier(ClassifierMixin):
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
         if len(getattr(X, "shape", ())) != 2:
-            X = check_array(X, dtype=None, ensure_all_finite=False)
+            X = check_array(
+                X, dtype=None if self.encoder_ is None else object, ensure_all_finite=False
+            )
         if self.encoder_ is None or not hasattr(X, "columns"):  # tables are matched by name
             validate_data(self, X, reset=False, skip_check_array=True)
-        matrix = to_matrix(X, self.encoder_, self.n_jobs, self.columns_)
+        matrix = fork_safe_matrix(X, self.encoder_, self.n_jobs, self.columns_)
         return self.model_.probabilities(matrix, self.n_jobs)
 
     def predict(self, X: Any) -> np.ndarray:

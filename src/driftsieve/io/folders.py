@@ -9,6 +9,7 @@ from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.jsonl import is_suricata, is_zeek_json
 from driftsieve.io.source import STDIN, Source, is_side_file, open_bytes
 from driftsieve.io.zeek import is_zeek
+from driftsieve.parallel import require_polars
 
 Sources = Source | Iterable[Source]
 
@@ -32,6 +33,7 @@ def has_stream(sources: Sources) -> bool:
 
 def list_files(sources: Sources, columns: Sequence[str]) -> list[Source]:
     """The sources, with each folder replaced by the tables in and below it, in name order."""
+    require_polars()
     files: list[Source] = []
     for source in as_list(sources):
         files += _tables_in(Path(source), columns) if _is_folder(source) else [source]

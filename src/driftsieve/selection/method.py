@@ -160,7 +160,7 @@ class Method(TableEstimator):
         space = Space(min(int(size), data.n_features), required, self._prices(data), max_cost)
         if required.sum() > size:
             raise InputError(f"{required.sum()} features are required, but at most {size} allowed")
-        if not space.allows(space.fill(space.costs.argmin(keepdims=True), 1)):
+        if not space.allows(space.fill(np.argsort(space.costs)[:1], 1)):
             least = space.costs[required].sum() if required.any() else space.costs.min()
             which = listing(data.names[required]) if required.any() else "the cheapest feature"
             raise InputError(

@@ -12,7 +12,7 @@ from driftsieve.detector.calibration import benign_rows_needed
 from driftsieve.errors import InputError
 
 HELD_OUT_SHARE = 0.2
-_MOST_HELD_OUT = 0.5
+_MOST_HELD_OUT, _WIDENINGS = 0.5, 8
 _PLENTY = 10_000  # of benign rows, for a threshold
 
 
@@ -42,7 +42,7 @@ def plan_rows(
     need = 0 if false_alarm_rate is None else benign_rows_needed(false_alarm_rate)
     share = min(max(HELD_OUT_SHARE, 1.05 * need / n_benign), _MOST_HELD_OUT)
     if data.time is None:
-        plan = _plan_at_random(data, share, seed)
+        plan = _plan_at_random(data, share, need, seed)
     else:
         plan = _plan_by_time(data, share, max(_PLENTY, 5 * need), seed, earliest_cut)
     if (n_held := np.count_nonzero(~data.is_attack[plan.calibration])) < need:
@@ -54,9 +54,13 @@ def plan_rows(
     return plan
 
 
-def _plan_at_random(data: Dataset, share: float, seed: int) -> Plan:
-    parts = deal(data, [1 - share, share], seed)
-    taught, held = np.flatnonzero(parts == 0), np.flatnonzero(parts == 1)
+def _plan_at_random(data: Dataset, share: float, need: int, seed: int) -> Plan:
+    """Groups and copies are dealt whole, so `need` benign rows may take more than the share."""
+    for wider in np.linspace(share, _MOST_HELD_OUT, _WIDENINGS):
+        is_held = deal(data, [1 - wider, wider], seed) == 1
+        if np.count_nonzero(is_held & ~data.is_attack) >= need:
+            break
+    taught, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
     halves = [(held[::2], held[1::2]), (held[1::2], held[::2])]  # no row sets its own threshold
     apart = "" if data.groups is None else ", from other groups"
     return Plan(taught, held, taught, halves, f"{len(held):,} held-out rows{apart}")
