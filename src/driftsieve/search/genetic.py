@@ -2,6 +2,7 @@
 Detection Using Feature Selection", doi:10.3390/app13084958.
 """
 
+import zlib
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from driftsieve.search.space import Space
 from driftsieve.search.strategy import Steps
+
+_MOST_RETRIES = 3
 
 
 class Encoding(Protocol):
@@ -92,17 +95,32 @@ def genetic(
     population = [encoding.random() for _ in range(population_size)]
     chances = np.arange(population_size - 1, -1, -1) / (population_size * (population_size - 1) / 2)
     n_elite = max(1, round(elitism * population_size))
-    best, n_stale = -np.inf, 0
+    best, n_stale, seen = -np.inf, 0, set()
+
+    def fresh(genes: np.ndarray) -> np.ndarray:
+        """A child equal to an earlier subset would waste its place, so it mutates again."""
+        for _ in range(_MOST_RETRIES):
+            if _key(encoding.mask(genes)) not in seen:
+                break
+            genes = encoding.mutate(genes)
+        seen.add(_key(encoding.mask(genes)))
+        return genes
+
+    population = list(map(fresh, population))
     for _ in range(generations + 1):
         merits = yield np.array([encoding.mask(genes) for genes in population])
         best, n_stale = (merits.max(), 0) if merits.max() > best else (best, n_stale + 1)
         if n_stale >= patience:
             break
-        ranked = [population[member] for member in np.argsort(-merits, kind="stable")]
-        population = ranked[:n_elite]
+        ranked, children = [population[at] for at in np.argsort(-merits, kind="stable")], []
         for first, second in rng.choice(population_size, (population_size // 2, 2), p=chances):
             pair = ranked[first], ranked[second]
             for genes in encoding.cross(*pair) if rng.random() < crossover else pair:
-                population.append(encoding.mutate(genes) if rng.random() < mutation else genes)
-        del population[population_size:]
+                children.append(encoding.mutate(genes) if rng.random() < mutation else genes)
+        population = ranked[:n_elite] + list(map(fresh, children[: population_size - n_elite]))
     return None
+
+
+def _key(mask: np.ndarray) -> int:
+    """Small however wide the table. A collision only costs a mutation."""
+    return zlib.crc32(np.packbits(mask).data)
