@@ -22,6 +22,7 @@ _RIDGE_PER_LOSS, _LEAST_RIDGE = 1 / 250, 0.1
 _SWAP_ROUNDS = 3
 _SIGNIFICANT = 3.84  # the 5% point of chi-squared
 _HOPELESS = 2.0  # a score test below this is not worth a step
+_TIED = 1e-4  # tests this close, as a share, differ only by the solver's tolerance
 
 
 def row_weights(data: Dataset, copies: np.ndarray) -> np.ndarray:
@@ -31,6 +32,12 @@ def row_weights(data: Dataset, copies: np.ndarray) -> np.ndarray:
     for side, share in ((data.is_attack, _ATTACK_WEIGHT), (~data.is_attack, 1 - _ATTACK_WEIGHT)):
         weights[side] *= share * data.n_rows / weights[side].sum()
     return weights
+
+
+def _weakest(features: list[int], tests: np.ndarray) -> int:
+    """The earlier of two equal columns is kept, whichever the solver's rounding favours."""
+    is_least = np.isclose(tests, tests.min(), rtol=_TIED, atol=0, equal_nan=True)
+    return int(np.compress(is_least, features).max())
 
 
 class LogisticPath:
@@ -83,9 +90,9 @@ class LogisticPath:
             tests = self._wald_tests(optional)
             margins = tests / (bars[optional] * self._overdispersion())
             if ranking or margins.min() > 1:
-                ranking.insert(0, weakest := optional[tests.argmin()])
+                ranking.insert(0, weakest := _weakest(optional, tests))
             else:
-                weakest = optional[margins.argmin()]
+                weakest = _weakest(optional, margins)
             self._hold([feature for feature in self._held if feature != weakest])
         return np.array(self._held + ranking, np.int64)
 
@@ -100,7 +107,7 @@ class LogisticPath:
     def _shrink(self, space: Space, prices: np.ndarray) -> None:
         while self._held and not space.allows(self._mask()):
             optional = [feature for feature in self._held if not space.required[feature]]
-            weakest = optional[(self._wald_tests(optional) / prices[optional]).argmin()]
+            weakest = _weakest(optional, self._wald_tests(optional) / prices[optional])
             self._hold([feature for feature in self._held if feature != weakest])
 
     def _hold(self, features: list[int]) -> None:
