@@ -14,6 +14,7 @@ from driftsieve.io.archive import read_archive, write_archive
 from driftsieve.learners.registry import LEARNERS
 
 TABLE = ds.make_drifting(600, attacks=("worm", "bot"), n_noise=2)
+# Fitted on synthetic rows; each CSV has twelve more, with their verdicts. Never regenerate them.
 RELEASED = sorted(Path(__file__).with_name("formats").glob("*.sieve"))
 
 
