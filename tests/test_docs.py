@@ -125,7 +125,8 @@ def test_the_examples_of_a_page_run(page, flow_files):
 def test_the_scoring_page_gives_the_same_alerts_under_onnx(flow_files):
     pytest.importorskip("onnxruntime")
     names = follow("scoring", flow_files)
-    assert names["is_alert"].tolist() == names["detector"].score(names["table"])["alert"].to_list()
+    alerts = names["detector"].score(names["table"])["alert"].to_numpy()
+    assert (names["is_alert"] != alerts).sum() == 0
 
 
 def commands(group=None, path=()):

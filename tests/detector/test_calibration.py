@@ -11,7 +11,8 @@ from driftsieve.detector.calibration import Calibration, benign_rows_needed
 @given(st.sampled_from([0.1, 0.01, 0.002]), st.floats(1, 300))
 def test_the_threshold_is_the_lowest_that_keeps_the_promise(rate, plenty):
     n = int(benign_rows_needed(rate) * plenty)
-    n_above = n - 1 - int(Calibration(np.arange(n, dtype=float), np.ones(1)).threshold(rate))
+    scores = np.logspace(-300, 0, n)
+    n_above = (scores > Calibration(scores, np.ones(1)).threshold(rate)).sum()
 
     def keeps(k):  # the rate on new rows follows this law, whatever the scores' own
         law = beta(k + 1, n - k)

@@ -9,6 +9,7 @@ from driftsieve.errors import InputError
 from driftsieve.models.base import expect, expect_array
 
 OWN_DECISION = 0.5  # attack more likely than benign
+_MARGIN = 1e-4  # in log-odds
 _SLACK, _CONFIDENCE = 1.5, 0.95  # the promise: within 1.5x of the rate, 19 times in 20
 
 
@@ -28,7 +29,9 @@ class Calibration:
         if not len(self.benign_scores):
             return 1.0
         n_above = _alarms_allowed(len(self.benign_scores), false_alarm_rate)
-        return float(self.benign_scores[-1 - n_above])
+        highest_quiet = float(self.benign_scores[-1 - n_above])
+        # A hair above it, so that another runtime's rounding cannot make its ties alert.
+        return highest_quiet + _MARGIN * highest_quiet * (1 - highest_quiet)
 
     def require(self, false_alarm_rate: float) -> None:
         """Refuse a rate that these rows cannot promise."""
