@@ -50,8 +50,7 @@ app.add_typer(extract.app, name="extract")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:  # the process is ours, and collections cost a quarter of a short run
-        gc.set_threshold(200_000)
+    if arguments is None:  # the process is ours, and a last collection would only delay its end
         atexit.register(gc.freeze)
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning crawls on a busy machine
     handler = NoteHandler()

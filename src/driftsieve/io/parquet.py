@@ -34,7 +34,7 @@ def read_parquet(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataF
         check_expansion(reading.name, n_rows * len(names), file.seek(0, io.SEEK_END))
         if len(needed) < empty.width:
             table = table.select(pl.nth(sorted(needed)))
-        step = max(1000, _BATCH_CELLS // max(len(names), 16))
+        step = max(1000, _BATCH_CELLS // max(len(names), 64))
         for start in range(0, n_rows, step):
             columns = flat_columns(table.slice(start, step).collect())
             yield pl.DataFrame(
