@@ -1,3 +1,4 @@
+import gc
 import os
 import pickle
 import socket
@@ -164,3 +165,10 @@ def test_a_cluster_without_workers_is_refused(xy, monkeypatch):
     monkeypatch.setattr(module, "FIRST_WORKER_SECONDS", 0.1)
     with local_cluster(n_workers=0) as empty, pytest.raises(ds.InputError, match="no workers"):
         ds.SubsetScorer(*xy, client=empty.scheduler_address)
+
+
+@pytest.fixture(autouse=True)
+def close_dropped_clients():
+    """Left to chance, closing one could stall the thread that the next test's client starts."""
+    yield
+    gc.collect()

@@ -30,11 +30,13 @@ class Cluster:
         """From a `distributed.Client`, which stays open, or a scheduler's address."""
         try:
             from distributed import Client
+            from distributed.comm import get_address_host_port
         except ImportError as error:
             raise InputError("a scheduler needs Dask: pip install 'driftsieve[dask]'") from error
         if isinstance(client, str) and client.strip():
             self.address = client
             try:
+                get_address_host_port(client)  # a client that fails half-built is slow to clear up
                 with self._plain_errors():
                     client = Client(client, timeout=CONNECT_SECONDS, set_as_default=False)
             except InputError:
