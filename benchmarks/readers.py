@@ -53,7 +53,7 @@ def generate(folder, n_rows):
     import numpy as np
     import polars as pl
 
-    from driftsieve.io.zeek import CONN_COLUMNS
+    from driftsieve.io.formats.zeek import CONN_COLUMNS
 
     fields = {name: kind for name, kind in CONN_COLUMNS.items() if name != "ip_proto"}
     random = np.random.default_rng(0)

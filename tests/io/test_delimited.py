@@ -114,7 +114,7 @@ def test_rare_named_classes_among_zeros_are_kept(read):
 
 
 def test_types_that_change_late_in_a_file(read, monkeypatch):
-    monkeypatch.setattr("driftsieve.io.blocks.BLOCK_BYTES", 4000)
+    monkeypatch.setattr("driftsieve.io.text.blocks.BLOCK_BYTES", 4000)
     table = read("n,code,late\n" + "1,007,\n" * 1000 + "2.5,x1,y\n" * 1000)
     assert table["n"] == [1] * 1000 + [2.5] * 1000
     assert table["code"] == ["007"] * 1000 + ["x1"] * 1000

@@ -7,10 +7,10 @@ import polars as pl
 
 from driftsieve.data.matrix import LARGEST, Matrix
 from driftsieve.errors import InputError, listing
-from driftsieve.io.cells import MISSING, MISSING_NUMBER
 from driftsieve.io.names import match_names, nameless
 from driftsieve.io.nested import simple
 from driftsieve.io.sandbox import with_absent_counts
+from driftsieve.io.text.cells import MISSING, MISSING_NUMBER
 from driftsieve.memory import require_memory
 
 MAX_VOCABULARY = 10_000  # rarer values of a column are treated as unseen

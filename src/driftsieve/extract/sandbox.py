@@ -16,9 +16,9 @@ from driftsieve.extract.common import (
     first_column,
     text,
 )
+from driftsieve.io.formats.sandbox_report import HASHES, Report
 from driftsieve.io.names import require_column
 from driftsieve.io.sandbox import feature_names, load_reports, report_table
-from driftsieve.io.sandbox_report import HASHES, Report
 from driftsieve.io.source import Source, is_side_file
 from driftsieve.io.table import Sources, read_table
 from driftsieve.io.times import parse_times

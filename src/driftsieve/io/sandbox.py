@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from driftsieve.errors import InputError
+from driftsieve.io.formats.sandbox_report import KINDS, Report, parse_report
 from driftsieve.io.names import MALFORMED, match_names
-from driftsieve.io.sandbox_report import KINDS, Report, parse_report
 from driftsieve.io.source import open_bytes, read_document
 from driftsieve.parallel import thread_map
 

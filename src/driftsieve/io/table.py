@@ -17,7 +17,7 @@ from driftsieve.io.combine import (
     without_spare_columns,
 )
 from driftsieve.io.folders import Sources, are_reports, can_reread, list_files
-from driftsieve.io.formats import read_frames
+from driftsieve.io.formats.registry import read_frames
 from driftsieve.io.names import MALFORMED, nameless
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.source import Source, open_bytes, source_name

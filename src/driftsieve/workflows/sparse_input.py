@@ -7,8 +7,9 @@ import polars as pl
 from driftsieve.data.frames import is_path
 from driftsieve.data.matrix import Matrix
 from driftsieve.io.folders import as_list, can_reread
+from driftsieve.io.formats.svmlight import is_svmlight
 from driftsieve.io.source import open_bytes
-from driftsieve.io.svmlight import is_svmlight, read_sparse
+from driftsieve.io.svmlight import read_sparse
 
 _MOST_DENSE_CELLS = 50_000_000
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from driftsieve.io.blocks import Block
 from driftsieve.io.limits import MAX_COLUMNS
+from driftsieve.io.text.blocks import Block
 
 
 class Record(NamedTuple):

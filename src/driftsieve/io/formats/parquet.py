@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from driftsieve.io.cells import clean_text
 from driftsieve.io.names import distinct_names
 from driftsieve.io.nested import flat_columns, simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import check_expansion, read_document
+from driftsieve.io.text.cells import clean_text
 
 _BATCH_CELLS = 16_000_000
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.names import distinct_names
 from driftsieve.io.reading import Reading
-from driftsieve.io.records import Dialect
-from driftsieve.io.rows import RowParser
+from driftsieve.io.text.blocks import Block, Blocks
+from driftsieve.io.text.records import Dialect
+from driftsieve.io.text.rows import RowParser
 
 _QUOTED = rb"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rb"@attribute\s+(" + _QUOTED + rb"|[^\s{]+)\s*(.+)", re.IGNORECASE)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import polars as pl
 import polars.selectors as cs
 
-from driftsieve.io.blocks import Block, Blocks
-from driftsieve.io.cells import Typer, cleaned_text
 from driftsieve.io.limits import MAX_LINE_BYTES
 from driftsieve.io.names import nameless
 from driftsieve.io.reading import Reading
-from driftsieve.io.records import Dialect
+from driftsieve.io.text.blocks import Block, Blocks
+from driftsieve.io.text.cells import Typer, cleaned_text
+from driftsieve.io.text.records import Dialect
 
 _WIDE = 256  # from this many columns on, small integers are kept in one byte
 _STRIDE = 251

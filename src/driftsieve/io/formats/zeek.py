@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import polars as pl
 import polars.selectors as cs
 
-from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.names import distinct_names
 from driftsieve.io.reading import Reading
-from driftsieve.io.records import Dialect
-from driftsieve.io.rows import RowParser
+from driftsieve.io.text.blocks import Block, Blocks
+from driftsieve.io.text.records import Dialect
+from driftsieve.io.text.rows import RowParser
 
 _TYPES: dict[str, type[pl.DataType]] = {
     **dict.fromkeys(("time", "interval", "double"), pl.Float64),

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from driftsieve.io.blocks import Block
-from driftsieve.io.cells import MISSING, MISSING_NUMBER
-from driftsieve.io.layouts import known_layout
+from driftsieve.io.formats.layouts import known_layout
 from driftsieve.io.names import distinct_names, fold
 from driftsieve.io.reading import Reading
-from driftsieve.io.records import Dialect
+from driftsieve.io.text.blocks import Block
+from driftsieve.io.text.cells import MISSING, MISSING_NUMBER
+from driftsieve.io.text.records import Dialect
 
 _SAMPLE_ROWS = 60
 _SAMPLE_BYTES = 1 << 18

@@ -9,15 +9,15 @@ from contextlib import suppress
 import polars as pl
 
 from driftsieve.errors import listing
-from driftsieve.io.blocks import Block, Blocks
-from driftsieve.io.cells import Typer
-from driftsieve.io.json_values import TOO_DEEP, Values, flat_record, record_columns
+from driftsieve.io.formats.json_values import TOO_DEEP, Values, flat_record, record_columns
+from driftsieve.io.formats.zeek import CONN_COLUMNS
 from driftsieve.io.limits import MAX_JSON_DEPTH
 from driftsieve.io.names import distinct_names, match_names, nameless
 from driftsieve.io.nested import flat_columns, simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import read_document
-from driftsieve.io.zeek import CONN_COLUMNS
+from driftsieve.io.text.blocks import Block, Blocks
+from driftsieve.io.text.cells import Typer
 
 _SURICATA = re.compile(rb'"event_type": ?"(\w+)"')
 _ZEEK_PATH = re.compile(rb'"_path": ?"(\w+)"')

@@ -10,11 +10,11 @@ from typing import Any
 import polars as pl
 
 from driftsieve.errors import InputError
-from driftsieve.io.blocks import Blocks
-from driftsieve.io.delimited import read_delimited
+from driftsieve.io.formats.delimited import read_delimited
 from driftsieve.io.limits import MAX_DOCUMENT_BYTES, MAX_SHEET_AREA
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import DAMAGE, check_expansion, read_document
+from driftsieve.io.text.blocks import Blocks
 
 _CELL = r'<(?:\w+:)?c (?:[^>]* )?r="(?<column>[A-Z]+)(?<row>\d{1,9})"[^>/]*>'
 

@@ -6,8 +6,8 @@ from itertools import compress
 import polars as pl
 
 from driftsieve.io.names import nameless
-from driftsieve.io.numbers import decimal_mark, doubtful_cells, plain_numbers, written_numbers
 from driftsieve.io.reading import Reading
+from driftsieve.io.text.numbers import decimal_mark, doubtful_cells, plain_numbers, written_numbers
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN", "nan")
 # Among text these are values: UNSW-NB15's service `-`, or a cipher called `none`.

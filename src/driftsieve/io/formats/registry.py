@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from driftsieve.io import arff, jsonl, parquet, svmlight, xlsx, zeek
-from driftsieve.io.blocks import Blocks
-from driftsieve.io.delimited import read_delimited
+from driftsieve.io.formats import arff, jsonl, parquet, svmlight, xlsx, zeek
+from driftsieve.io.formats.delimited import read_delimited
 from driftsieve.io.reading import Reading
+from driftsieve.io.text.blocks import Blocks
 
 Frames = Iterator[pl.DataFrame]
 Recogniser = Callable[[bytes], bool]

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from driftsieve.io import cic
-from driftsieve.io.blocks import Blocks
-from driftsieve.io.header import Head, find_head
-from driftsieve.io.layouts import KDD
-from driftsieve.io.numbers import decimal_mark
+from driftsieve.io.formats import cic
+from driftsieve.io.formats.header import Head, find_head
+from driftsieve.io.formats.layouts import KDD
 from driftsieve.io.reading import Reading
-from driftsieve.io.rows import RowParser
+from driftsieve.io.text.blocks import Blocks
+from driftsieve.io.text.numbers import decimal_mark
+from driftsieve.io.text.rows import RowParser
 
 
 def read_delimited(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
