@@ -1,10 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.utils.estimator_checks import check_estimator
 
 import driftsieve as ds
+from driftsieve.data.arrays import to_dataset
+from driftsieve.learners.forest import Forest
 from driftsieve.selection.pca import PCAMethod
+from driftsieve.selection.run import Run
 
 
 @pytest.fixture(scope="module")
@@ -27,12 +29,10 @@ def test_one_component_gathers_the_views_and_survives_a_file(table, model, tmp_p
     assert scores.equals(detector.score(table)["score"][5:9])
 
 
-def test_scikit_learns_checks():
-    check_estimator(PCAMethod(), on_skip=None)
-
-
 def test_components_are_centred_uncorrelated_and_of_falling_variance(table):
-    components = PCAMethod(max_features=3).fit_transform(table.drop("label"), table["label"])
+    data, _ = to_dataset(table.drop("label"), table["label"])
+    trained = PCAMethod(max_features=3).train(data, Run(), lambda _: Forest(1))
+    components = trained.model.projection.project(data.matrix, 1).values.astype(float)
     moments = components.T @ components / len(components)
     assert components.mean(axis=0) == pytest.approx(0, abs=1e-6)
     assert moments == pytest.approx(np.diag(np.sort(moments.diagonal())[::-1]), abs=1e-6)

@@ -12,9 +12,8 @@ from driftsieve.data.encoding import Encoder
 from driftsieve.data.frames import from_frame, to_series
 from driftsieve.data.labels import MAX_CLASSES, presume_benign
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.roles import group_numbers, time_numbers
 from driftsieve.errors import InputError
-from driftsieve.io.names import nameless
-from driftsieve.io.times import parse_times
 
 
 def to_dataset(
@@ -54,29 +53,6 @@ def to_matrix(
     if isinstance(numbers, np.ndarray):
         return Matrix.of_numbers(numbers.take(columns, axis=1), n_jobs)
     return Matrix.of_numbers(numbers).take_columns(columns)
-
-
-def to_seed(random_state: Any) -> int:
-    """An integer seed. None draws a fresh one, and leaves numpy's global state alone."""
-    if isinstance(random_state, int | np.integer):
-        return int(random_state) % (1 << 31)
-    return int(np.random.default_rng(random_state).integers(1 << 31))
-
-
-def time_numbers(column: pl.Series, date_order: str | None = None) -> np.ndarray:
-    """Microseconds since 1970, int64."""
-    times = parse_times(column, date_order=date_order)
-    if times.has_nulls():
-        raise InputError(
-            f"the time column {column.name!r} is empty in {times.null_count():,} rows, which a "
-            "split by time cannot place; fill or remove them"
-        )
-    return nameless(times).dt.epoch("us").to_numpy()
-
-
-def group_numbers(column: pl.Series) -> np.ndarray:
-    """Int32. The rows without a group form one group."""
-    return nameless(column).rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
 
 
 def _number_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:

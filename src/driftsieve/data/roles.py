@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from driftsieve.errors import InputError, listing
 from driftsieve.io.names import expand_columns, find_column, nameless, require_column
+from driftsieve.io.times import parse_times
 
 # The first of these that a table has is its label.
 LABEL_NAMES = ("label", "class", "target", "attack_cat", "scenario", "attack", "is_attack")
@@ -36,6 +38,22 @@ class Roles:
         barred = {self.label, self.time, self.group, *expand_columns(ignore, columns)}
         allowed = set(expand_columns(only, columns) if only else columns)
         return [name for name in columns if name in allowed and name not in barred]
+
+
+def time_numbers(column: pl.Series, date_order: str | None = None) -> np.ndarray:
+    """Microseconds since 1970, int64."""
+    times = parse_times(column, date_order=date_order)
+    if times.has_nulls():
+        raise InputError(
+            f"the time column {column.name!r} is empty in {times.null_count():,} rows, which a "
+            "split by time cannot place; fill or remove them"
+        )
+    return nameless(times).dt.epoch("us").to_numpy()
+
+
+def group_numbers(column: pl.Series) -> np.ndarray:
+    """Int32. The rows without a group form one group."""
+    return nameless(column).rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
 
 
 def _plain_label(table: pl.DataFrame) -> str:

@@ -9,7 +9,6 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold, make_folds
-from driftsieve.ensembles.base import SelectingClassifier
 from driftsieve.ensembles.class_search import ClassChoice, SearchPlan, search_class
 from driftsieve.ensembles.vote_weights import fit_vote_weights
 from driftsieve.learners.base import Learner
@@ -24,14 +23,14 @@ from driftsieve.search.roulette import N_TENTHS, Roulette
 from driftsieve.search.space import Space
 from driftsieve.selection.base import default_folds, falling
 from driftsieve.selection.info_gain import information_gain
-from driftsieve.selection.method import Trained, parameters
+from driftsieve.selection.method import Method, Trained, parameters
 from driftsieve.selection.run import Run
 
 _WEIGHING_TREES = 30  # the votes of a 10-tree forest are too coarse to be weighed
 
 
 @parameters
-class DOIDSClassifier(SelectingClassifier):
+class DOIDSClassifier(Method):
     """DO-IDS, doi:10.1155/2019/7130868, with fitness from validation rows and not test rows.
 
     For each class, one genetic search finds how many outliers of the large classes to remove, and

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
-from sklearn.metrics import average_precision_score
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import deal
@@ -13,6 +12,7 @@ from driftsieve.learners.base import Learner
 from driftsieve.learners.forest import Forest
 from driftsieve.models.base import Model
 from driftsieve.parallel import thread_map
+from driftsieve.scoring.metrics import Curve
 from driftsieve.selection.base import falling
 from driftsieve.selection.info_gain import information_gain
 from driftsieve.selection.run import Run
@@ -82,7 +82,7 @@ class Scenario:
 
         def measure(place: int) -> float:
             scores = self._out_of_fold(models(place), self.rows)
-            return average_precision_score(self.data.y[self.rows], scores)
+            return Curve.trace(self.data.is_attack[self.rows], scores).average_precision
 
         for place, learner in enumerate(candidates):
             problem = self.data, self.rows, self.folds, learner

@@ -12,7 +12,6 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import require_rows
-from driftsieve.ensembles.base import SelectingClassifier
 from driftsieve.ensembles.scenario import Scenario, rank_features, sample_rows, stacking_folds
 from driftsieve.errors import InputError, no_such
 from driftsieve.learners.base import Learner
@@ -25,7 +24,7 @@ from driftsieve.learners.two_stage import TwoStage
 from driftsieve.models.base import Model
 from driftsieve.models.composite import OnColumns
 from driftsieve.models.stack import StackModel, stacked
-from driftsieve.selection.method import Trained, parameters
+from driftsieve.selection.method import Method, Trained, parameters
 from driftsieve.selection.run import Run
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -57,7 +56,7 @@ _SINGLE = Forest(200)
 
 
 @parameters
-class ScenarioStackingClassifier(SelectingClassifier):
+class ScenarioStackingClassifier(Method):
     """Each attack class (scenario) gets its own features and learner; boosted trees join them.
 
     preset : "default" or "paper"

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
@@ -20,6 +19,8 @@ class External(Learner):
     classifier: Any
 
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> "ExternalModel":
+        from sklearn.base import clone
+
         classifier = clone(self.classifier)
         unseeded = [
             name

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cholesky
 from scipy.linalg.lapack import dpotrs
-from scipy.optimize import minimize
-from scipy.sparse import csr_array
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.learners.base import Learner
@@ -95,6 +93,8 @@ def fit_logistic(
 
     weights = _first_guess(terms, is_target, counts, ridge) if start is None else start
     if is_wide:
+        from scipy.optimize import minimize
+
         options = {"maxiter": 200, "ftol": 1e-6, "maxcor": 20}
         return minimize(
             lambda w: evaluate(w)[:2], weights, jac=True, method="L-BFGS-B", options=options
@@ -156,6 +156,8 @@ def _rough_gram(
 
 
 def _skipping_zeros(terms: np.ndarray) -> Any:
+    from scipy.sparse import csr_array
+
     is_filled = terms != 0
     if np.count_nonzero(is_filled) > _SPARSE_SHARE * terms.size:
         return terms

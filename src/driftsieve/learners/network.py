@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.neural_network import MLPClassifier
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.learners.base import Learner
@@ -21,6 +20,8 @@ class Network(Learner):
 
     @serial_blas
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> NetworkModel:
+        from sklearn.neural_network import MLPClassifier
+
         design = Design.fit(data.matrix)
         inputs = np.ascontiguousarray(design.terms(data.matrix).T, np.float64)
         network = MLPClassifier(

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.optimize import minimize_scalar
-from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.svm import LinearSVC
+from scipy.special import expit
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError, no_such
@@ -66,8 +64,9 @@ class SVM(Learner):
             near[block, 1:] = similarities(design.terms(matrix.take_rows(block)), landmarks, gamma)
 
         thread_map(measure, row_blocks(len(rows), 4 * max(landmarks.shape), n_jobs), n_jobs)
-        between = rbf_kernel(landmarks.T.astype(np.float64), gamma=gamma)
-        penalty = block_diag(1, between) + _JITTER * np.eye(near.shape[1])
+        products = landmarks.T.astype(np.float64) @ landmarks
+        squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
+        penalty = block_diag(1, np.exp(-gamma * squares)) + _JITTER * np.eye(near.shape[1])
         weights = self._log_odds(near, y, data.n_classes, counts, penalty, n_jobs)
         return RadialModel(design, landmarks, gamma, weights[:, 1:].copy(), weights[:, 0].copy())
 
@@ -105,6 +104,8 @@ def _fit_margin(
 ) -> np.ndarray:
     if penalty is None:
         if terms.shape[1] > _NEWTON_TERMS and 0 < is_target.sum() < len(is_target):
+            from sklearn.svm import LinearSVC
+
             machine = LinearSVC(fit_intercept=False, dual=False)
             return machine.fit(terms, is_target, costs).coef_[0]
         penalty = np.eye(terms.shape[1])
@@ -121,7 +122,9 @@ def _slope(margins: np.ndarray, is_target: np.ndarray, counts: np.ndarray) -> fl
     n_targets, n_others = counts @ is_target, counts @ ~is_target
     targets = np.where(is_target, (n_targets + 1) / (n_targets + 2), 1 / (n_others + 2))
 
-    def loss(slope: float) -> float:
-        return counts @ (np.logaddexp(0, slope * margins) - targets * slope * margins)
-
-    return minimize_scalar(loss, bounds=(0.5, 10), options={"xatol": 0.01}).x
+    low, high = 0.5, 10.0
+    while high - low > 0.02:  # the loss is convex in the slope
+        middle = (low + high) / 2
+        is_past = (counts * margins) @ (expit(middle * margins) - targets) > 0
+        low, high = (low, middle) if is_past else (middle, high)
+    return (low + high) / 2

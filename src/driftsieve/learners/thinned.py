@@ -7,9 +7,6 @@ is then a subset of columns, which the scorer caches, checkpoints and shares out
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
-from sklearn.ensemble import IsolationForest
-from sklearn.impute import SimpleImputer
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
@@ -22,6 +19,9 @@ _ISOLATION_TREES = 10
 
 def outlying_tenths(data: Dataset, classes: np.ndarray, n_tenths: int, seed: int) -> np.ndarray:
     """Bool [rows, classes * n_tenths]: each class's most outlying tenth, its next, and so on."""
+    from sklearn.ensemble import IsolationForest
+    from sklearn.impute import SimpleImputer
+
     marks = np.zeros((data.n_rows, len(classes), n_tenths), bool)
     for place, target in enumerate(classes):
         rows = np.flatnonzero(data.y == target)
@@ -38,6 +38,8 @@ def outlying_tenths(data: Dataset, classes: np.ndarray, n_tenths: int, seed: int
 def with_marks(data: Dataset, marks: np.ndarray) -> Dataset:
     parts = [data.matrix.values, marks.astype(np.float32)]
     if data.matrix.is_sparse:
+        from scipy import sparse
+
         values = sparse.hstack([sparse.csc_array(part) for part in parts], format="csc")
     else:
         values = np.asfortranarray(np.hstack(parts))

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from driftsieve.data.arrays import to_seed
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.forks import fork_safe_dataset
+from driftsieve.data.seeds import to_seed
 from driftsieve.data.splits import make_folds
 from driftsieve.errors import InputError
 from driftsieve.learners.registry import make_learner
@@ -66,11 +65,10 @@ class SubsetScorer:
         n_jobs: int | None = None,
         client: Any = None,
     ) -> None:
-        data = (
-            X
-            if isinstance(X, Dataset)
-            else fork_safe_dataset(X, y, time, groups, benign, n_jobs)[0]
-        )
+        if not isinstance(data := X, Dataset):
+            from driftsieve.data.forks import fork_safe_dataset  # imports scikit-learn
+
+            data, _ = fork_safe_dataset(X, y, time, groups, benign, n_jobs)
         seed = to_seed(random_state)
         self._is_one_metric = not isinstance(metric, list | tuple)
         metrics = [make_metric(each) for each in ([metric] if self._is_one_metric else metric)]

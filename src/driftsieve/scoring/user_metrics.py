@@ -1,62 +1,23 @@
 """A metric from whatever the user gave: one of our names, scikit-learn's, or their own scorer."""
 
-import inspect
 import re
 from typing import Any
 
-import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import get_scorer, get_scorer_names
-
-from driftsieve.errors import InputError, no_such
-from driftsieve.scoring.metrics import METRICS, Metric, Outcome, detection_at
+from driftsieve.errors import InputError
+from driftsieve.scoring.metrics import METRICS, Metric, detection_at
 
 
 def make_metric(metric: Any) -> Metric:
-    """A callable is a scorer `(estimator, X, y)` or a function `(y_true, y_predicted)`."""
     if isinstance(metric, Metric):
         return metric
-    if callable(metric):
-        return _from_callable(metric, getattr(metric, "__qualname__", None) or repr(metric))
     name = str(metric).lower()
     if asked := re.fullmatch(r"detection@(\d*\.?\d+(?:e-\d+)?)(%?)", name):
         rate = float(asked[1]) / (100 if asked[2] else 1)
         if rate >= 1:
             raise InputError(f"the rate in {metric!r} must be below 1, as in detection@0.01")
         return detection_at(rate)
-    name = name.replace("-", "_")
-    if name in METRICS:
-        return METRICS[name]
-    if name in get_scorer_names():
-        return _from_callable(get_scorer(name), name)
-    raise no_such("metric", metric, [*METRICS, "detection@0.01"])
+    if known := METRICS.get(name.replace("-", "_")):
+        return known
+    from driftsieve.scoring.scikit_metrics import outside_metric
 
-
-def _from_callable(function: Any, name: str) -> Metric:
-    parameters = inspect.signature(function).parameters.values()
-    n_required = sum(
-        each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD
-        for each in parameters
-    )
-
-    def measure(outcome: Outcome) -> float:
-        model, y = _Predicted(outcome), outcome.truth.classes[outcome.truth.y]
-        if n_required == 2:
-            return float(function(y, model.predict(None)))
-        return float(function(model, outcome.inputs(), y))
-
-    return Metric(name, measure)
-
-
-class _Predicted(ClassifierMixin, BaseEstimator):
-    """Stands in for the fitted classifier, which the fast learners never build."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
-        self.classes_ = outcome.truth.classes
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[self.outcome.prediction.predicted]
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return self.outcome.prediction.probabilities
+    return outside_metric(metric)

@@ -3,8 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.impute import SimpleImputer
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
@@ -25,6 +23,9 @@ class OutsideSelector(Selector):
     selector: Any = None
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
+        from sklearn.base import clone
+        from sklearn.impute import SimpleImputer
+
         filler = SimpleImputer(strategy="median", keep_empty_features=True)
         inputs = filler.fit_transform(data.matrix.values.astype(np.float64))
         selector = clone(self.selector, safe=False)

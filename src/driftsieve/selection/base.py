@@ -1,62 +1,28 @@
 """The base of every selector: a subclass supplies `choose`."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import polars as pl
-from sklearn import get_config
-from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import notes
 from driftsieve.learners.base import Learner
 from driftsieve.search.space import Space
-from driftsieve.selection.method import Method, Trained, parameters
+from driftsieve.selection.method import Method, Trained
 from driftsieve.selection.run import Run
 
 
-@parameters
-class Selector(SelectorMixin, Method):
-    """After `fit`: `support_` (bool [features]) and `evaluations_` (subsets scored)."""
-
+class Selector(Method):
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
         """The features to keep, bool [features]."""
         raise NotImplementedError
-
-    def fit(self, X: Any, y: Any, time: Any = None, groups: Any = None) -> Self:
-        """With `time`, subsets are judged on later rows; else with `groups`, on other groups."""
-        data, _ = self._read(X, y, time, groups)
-        run = self.start(data)
-        self.support_ = self.choose(data, run)
-        self.evaluations_ = run.evaluations
-        return self
 
     def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
         columns = np.flatnonzero(self.choose(data, run))
         subset = data.weighed().take_columns(columns)
         learner = choose(subset)
         return Trained(columns, learner.fit(subset, run.seed, run.n_jobs), learner)
-
-    def transform(self, X: Any) -> Any:
-        """The kept columns of `X`."""
-        wanted = getattr(self, "_sklearn_output_config", {}).get("transform")
-        if isinstance(X, pl.DataFrame) and (wanted or get_config()["transform_output"]) == "polars":
-            # scikit-learn would go through one array, and lose the types of mixed columns.
-            validate_data(self, X, reset=False, skip_check_array=True)
-            return X[:, self.get_support(indices=True)]
-        return super().transform(X)
-
-    def _get_support_mask(self) -> np.ndarray:
-        check_is_fitted(self, "support_")
-        return self.support_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 def default_folds(cv: Any, usual: int, data: Dataset) -> Any:

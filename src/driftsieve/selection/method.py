@@ -9,22 +9,17 @@ from types import NoneType
 from typing import Any, Self, TypeVar, dataclass_transform, get_args
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
-from driftsieve.data.arrays import to_seed
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.encoding import Encoder
-from driftsieve.data.forks import fork_safe_dataset
+from driftsieve.data.seeds import to_seed
 from driftsieve.errors import InputError, listing
-from driftsieve.io.names import expand_columns
 from driftsieve.learners.base import Learner
 from driftsieve.models.base import Model
 from driftsieve.scoring.checkpoint import CIRCUMSTANCES, Checkpoint
 from driftsieve.scoring.cluster import Cluster, address_of
 from driftsieve.search.clock import Clock
 from driftsieve.search.space import Space
+from driftsieve.selection.named import positions, prices
 from driftsieve.selection.run import Run
 
 Estimator = TypeVar("Estimator")
@@ -32,31 +27,8 @@ Estimator = TypeVar("Estimator")
 
 @dataclass_transform(kw_only_default=True)
 def parameters(cls: type[Estimator]) -> type[Estimator]:
-    """Write the constructor that scikit-learn wants from the annotated and inherited fields."""
+    """Write a constructor from the annotated and inherited fields, as scikit-learn wants it."""
     return dataclass(kw_only=True, repr=False, eq=False)(cls)
-
-
-@parameters
-class TableEstimator(BaseEstimator):
-    """An estimator that takes numpy, scipy sparse, pandas or polars, with text and gaps."""
-
-    random_state: Any = 0
-    n_jobs: int | None = None
-
-    def _read(
-        self, X: Any, y: Any, time: Any = None, groups: Any = None
-    ) -> tuple[Dataset, Encoder | None]:
-        data, encoder = fork_safe_dataset(
-            X, y, time, groups, getattr(self, "benign", None), self.n_jobs
-        )
-        validate_data(self, X, skip_check_array=True)
-        return data, encoder
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
-        tags.target_tags.required = True
-        return tags
 
 
 @dataclass(frozen=True)
@@ -67,7 +39,7 @@ class Trained:
 
 
 @parameters
-class Method(TableEstimator):
+class Method:
     """Parameters of every method.
 
     max_features : int
@@ -92,6 +64,8 @@ class Method(TableEstimator):
         Show a progress bar.
     """
 
+    random_state: Any = 0
+    n_jobs: int | None = None
     max_features: int | None = None
     require: Any = None
     costs: Any = None
@@ -103,14 +77,17 @@ class Method(TableEstimator):
     client: Any = None
     verbose: bool = False
 
+    def get_params(self, deep: bool = False) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in sorted(each.name for each in fields(self))}
+
+    def with_params(self, **changes: Any) -> Self:
+        twin = copy(self)
+        vars(twin).update({"client": self.client} | changes)
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
         """A live client cannot be copied, and so travels as its address."""
-        return super().__getstate__() | {"client": address_of(self.client)}
-
-    def __sklearn_clone__(self) -> Self:
-        twin = BaseEstimator.__sklearn_clone__(copy(self))
-        twin.client = self.client
-        return twin
+        return vars(self) | {"client": address_of(self.client)}
 
     def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
         """Select features and fit a model on them; `choose` gives the learner for the subset."""
@@ -151,13 +128,15 @@ class Method(TableEstimator):
 
     def space(self, data: Dataset, default_size: int | None = None) -> Space:
         """The subsets that these parameters allow. `default_size` stands in for `max_features`."""
-        required = np.zeros(data.n_features, bool)
+        required, names = np.zeros(data.n_features, bool), data.names.tolist()
         require = [self.require] if isinstance(self.require, str | Integral) else self.require
         for wanted in () if require is None else require:
-            required[_positions(wanted, data.names)] = True
+            required[positions(wanted, names)] = True
         size = self.max_features or max(default_size or data.n_features, int(required.sum()))
         max_cost = np.inf if self.max_cost is None else self.max_cost
-        space = Space(min(int(size), data.n_features), required, self._prices(data), max_cost)
+        space = Space(
+            min(int(size), data.n_features), required, prices(self.costs, names), max_cost
+        )
         if required.sum() > size:
             raise InputError(f"{required.sum()} features are required, but at most {size} allowed")
         if not space.allows(space.fill(np.argsort(space.costs)[:1], 1)):
@@ -167,20 +146,6 @@ class Method(TableEstimator):
                 f"the cost of {which} is {least:g}, and at most {max_cost:g} is allowed"
             )
         return space
-
-    def _prices(self, data: Dataset) -> np.ndarray:
-        prices = np.ones(data.n_features, object)
-        if hasattr(self.costs, "items"):  # a pandas Series too is matched by name
-            # Patterns first, so that a feature's own price wins.
-            for name, price in sorted(self.costs.items(), key=lambda item: "*" not in str(item[0])):
-                prices[_positions(name, data.names)] = price
-        elif self.costs is not None:
-            prices = np.asarray(self.costs, object)
-        if prices.shape != (data.n_features,) or not all(map(_is_price, prices)):
-            raise InputError(
-                f"costs must give each of {data.n_features} features a finite price of 0 or more"
-            )
-        return prices.astype(np.float64)
 
     def _at_least(self, least: float, *names: str) -> None:
         kinds = {each.name: each.type for each in fields(self)}
@@ -197,16 +162,3 @@ class Method(TableEstimator):
         for name in names:
             if getattr(self, name) > 1:
                 raise InputError(f"{name} must be between 0 and 1, not {getattr(self, name)!r}")
-
-
-def _is_price(value: Any) -> bool:
-    return isinstance(value, Real) and 0 <= float(value) < np.inf
-
-
-def _positions(wanted: Any, names: np.ndarray) -> np.ndarray:
-    if isinstance(wanted, str):
-        return np.flatnonzero(np.isin(names, expand_columns([wanted], names.tolist())))
-    is_position = isinstance(wanted, int | np.integer) and not isinstance(wanted, bool)
-    if not (is_position and -len(names) <= wanted < len(names)):
-        raise InputError(f"there is no feature {wanted!r}; there are {len(names)}")
-    return np.array([wanted])

@@ -6,10 +6,8 @@ Ross's between a number and the class; Kraskov, Stögbauer and Grassberger's bet
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 from scipy.special import digamma, entr
 
-from driftsieve.data.arrays import to_dataset
 from driftsieve.data.dataset import Dataset
 from driftsieve.kernels.information import discretise
 from driftsieve.kernels.ross import mean_log_crowding
@@ -29,6 +27,8 @@ def mutual_information(X: Any, y: Any, *, n_jobs: int | None = None) -> np.ndarr
     scores exactly 0. No score exceeds the entropy of `y`. Text is counted, a missing value is a
     value of its own, and a class of one row is left out.
     """
+    from driftsieve.data.arrays import to_dataset
+
     return class_information(to_dataset(X, y)[0], n_jobs)
 
 
@@ -84,6 +84,8 @@ def shared_information(one: Axis, other: Axis) -> float:
     A row's copies, if it has k or more, take the place of its k neighbours. The work grows with
     the distinct points, so where those are many only the first rows count: shuffle them.
     """
+    from scipy.spatial import KDTree
+
     width, n_rows = len(other.positions), len(one.places)
     while True:
         keys = one.places[:n_rows] * np.int64(width) + other.places[:n_rows]

@@ -2,14 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
 
 import numpy as np
-from sklearn.base import TransformerMixin
-from sklearn.decomposition import PCA
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from driftsieve.data.arrays import to_matrix
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
 from driftsieve.learners.base import Learner
@@ -24,7 +19,7 @@ _MAX_ROWS = 50_000  # from which the components are found
 
 
 @parameters
-class PCAMethod(TransformerMixin, Method):
+class PCAMethod(Method):
     """A model on the first `max_features` (by default 8) principal components.
 
     Each component draws on every feature, so the detector needs them all, up to `max_candidates`:
@@ -32,20 +27,6 @@ class PCAMethod(TransformerMixin, Method):
     """
 
     max_candidates: int = 1000
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """For use as a transformer. Only the screening looks at `y`."""
-        data, self.encoder_ = self._read(X, y)
-        self.columns_, self.projection_ = self._find(data, self.start(data))
-        return self
-
-    def transform(self, X: Any) -> np.ndarray:
-        """Float64 [rows, components]."""
-        check_is_fitted(self, "projection_")
-        matrix = to_matrix(X, self.encoder_)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        components = self.projection_.project(matrix.take_columns(self.columns_), self.n_jobs)
-        return components.values.astype(np.float64)
 
     def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
         columns, projection = self._find(data, run)
@@ -59,6 +40,8 @@ class PCAMethod(TransformerMixin, Method):
     @serial_blas
     def _find(self, data: Dataset, run: Run) -> tuple[np.ndarray, Projection]:
         """The features in use, and their projection."""
+        from sklearn.decomposition import PCA
+
         self._at_least(1, "max_candidates")
         if self.max_cost is not None:
             raise InputError("pca draws on every feature, so it cannot keep to a limit on cost")

@@ -8,8 +8,8 @@ from numbers import Integral
 from typing import Any
 
 from driftsieve.analysis.comparison import Comparison, FoldResult, summarise
-from driftsieve.data.arrays import to_seed
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.seeds import to_seed
 from driftsieve.data.splits import require_rows
 from driftsieve.errors import InputError, no_such, notes
 from driftsieve.scoring.cluster import Cluster, Shared

@@ -6,7 +6,6 @@ from math import nan
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from driftsieve.analysis.comparison import FoldResult
 from driftsieve.data.dataset import Dataset
@@ -52,7 +51,7 @@ def run_fold(data: Dataset, job: FoldJob) -> FoldResult:
 
 def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
     training, known = _without_absent_classes(data.take_rows(job.fold.train))
-    method = clone(job.method).set_params(random_state=job.seed)
+    method = job.method.with_params(random_state=job.seed)
     run = method.start(training)
     started, selected, evaluations = time.perf_counter(), nan, None
 

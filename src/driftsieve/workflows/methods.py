@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from sklearn.base import clone
-
 from driftsieve.data.dataset import Dataset
 from driftsieve.ensembles.do_ids import DOIDSClassifier
 from driftsieve.ensembles.stacking import ScenarioStackingClassifier
@@ -54,7 +52,7 @@ METHODS: dict[str, Callable[[], Method]] = {
 def make_method(options: Options, prepared: Prepared) -> Method:
     """A named `--model` is also the one that judges subsets, where the method has one."""
     if isinstance(options.method, Method):
-        method = clone(options.method)
+        method = options.method
     elif str(options.method).lower() in METHODS:
         method = METHODS[options.method.lower()]()
     else:
@@ -77,7 +75,7 @@ def make_method(options: Options, prepared: Prepared) -> Method:
         if "model" in known and isinstance(options.method, str):
             given["model"] = options.model
     settings = _known_settings(options.settings or {}, known, options.method)
-    return method.set_params(**{k: v for k, v in given.items() if v is not None} | settings)
+    return method.with_params(**{k: v for k, v in given.items() if v is not None} | settings)
 
 
 def train(method: Method, model: Any, data: Dataset, run: Run) -> Trained:

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
-from driftsieve.data.arrays import group_numbers, time_numbers
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.data.labels import UNLABELLED, class_key, read_labels
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.roles import group_numbers, time_numbers
 from driftsieve.data.splits import Fold, make_folds
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import find_column, require_column
@@ -114,6 +113,8 @@ def _read_test(prepared: Prepared, test: Any, options: TableOptions) -> tuple[Ma
 def _stack(parts: list[Matrix]) -> Matrix:
     """Their rows in turn, sparse if the first is."""
     if parts[0].is_sparse:
+        from scipy import sparse
+
         return Matrix.of_numbers(sparse.vstack([sparse.csc_array(part.values) for part in parts]))
     values = np.asfortranarray(np.vstack([part.values for part in parts]))
     return Matrix(values, parts[0].n_categories)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.data.arrays import group_numbers, time_numbers, to_seed
 from driftsieve.data.audit import Finding, audit_columns
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.data.labels import UNLABELLED, Labels, find_benign, presume_benign, read_labels
 from driftsieve.data.matrix import Matrix
-from driftsieve.data.roles import Roles
+from driftsieve.data.roles import Roles, group_numbers, time_numbers
 from driftsieve.data.sampling import RowSampler
+from driftsieve.data.seeds import to_seed
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import expand_columns
 from driftsieve.workflows.options import TableOptions

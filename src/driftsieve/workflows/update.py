@@ -75,7 +75,7 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     present = match_names(detector.features, prepared.encoder.names)
     method = make_method(options, prepared)
     if "start_from" in method.get_params(deep=False):
-        method.set_params(start_from=list(present.values()))
+        method = method.with_params(start_from=list(present.values()))
     matrix = _as_old_sees(detector, prepared.table)
     end = _end_of_training(detector, prepared.data)
     is_new = _is_new(detector, prepared.data, matrix, end)

@@ -1,4 +1,4 @@
-"""The scikit-learn face of a fitted `Model`."""
+"""The forest, and the methods that bring their own model, as scikit-learn classifiers."""
 
 from typing import Any, Self
 
@@ -8,19 +8,21 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.forks import fork_safe_matrix
-from driftsieve.learners.registry import make_learner
+from driftsieve.data.seeds import to_seed
+from driftsieve.ensembles import do_ids, stacking
+from driftsieve.estimators.base import TableEstimator
+from driftsieve.learners.forest import Forest
 from driftsieve.models.base import Model
 from driftsieve.selection.method import Method, parameters
 
 
-class ModelClassifier(ClassifierMixin):
-    """For a `TableEstimator` whose `fit` sets these attributes."""
+class ModelClassifier(ClassifierMixin, TableEstimator):
+    """A subclass's `fit` sets these attributes."""
 
     model_: Model
     columns_: np.ndarray  # the features that the model takes
     classes_: np.ndarray
     encoder_: Encoder | None
-    n_jobs: int | None
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "model_")
@@ -39,17 +41,44 @@ class ModelClassifier(ClassifierMixin):
 
 
 @parameters
-class SelectingClassifier(ModelClassifier, Method):
-    """A method that brings its own model: a subclass supplies `train`.
+class ForestClassifier(ModelClassifier):
+    """A random forest of full-depth Gini trees on bootstrapped rows.
 
-    After `fit`: `support_` (bool [features], those in use) and `evaluations_` (subsets scored).
+    Numbers are binned to 255 values. Text, missing and infinite values need no preparation.
+
+    n_trees : int
+    n_tries : int
+        Features tried at each split; by default the square root of their number.
     """
+
+    n_trees: int = 100
+    n_tries: int | None = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+
+    def fit(self, X: Any, y: Any) -> Self:
+        data, self.encoder_ = self._read(X, y)
+        self.classes_ = data.classes
+        forest = Forest(self.n_trees, self.n_tries)
+        trees = forest.fit(data, to_seed(self.random_state), self.n_jobs)
+        self.model_, self.columns_ = trees.on_used_features()
+        return self
+
+
+class SelectingClassifier(ModelClassifier, Method):
+    """After `fit`: `support_` (bool [features], those in use) and `evaluations_`."""
 
     def fit(self, X: Any, y: Any, time: Any = None, groups: Any = None) -> Self:
         data, self.encoder_ = self._read(X, y, time, groups)
         run = self.start(data)
-        trained = self.train(data, run, lambda _: make_learner("forest"))
+        trained = self.train(data, run, lambda _: Forest())
         self.classes_, self.model_, self.columns_ = data.classes, trained.model, trained.columns
         self.support_ = np.isin(np.arange(data.n_features), trained.columns)
         self.evaluations_ = run.evaluations
         return self
+
+
+class DOIDSClassifier(SelectingClassifier, do_ids.DOIDSClassifier): ...
+
+
+class ScenarioStackingClassifier(SelectingClassifier, stacking.ScenarioStackingClassifier): ...

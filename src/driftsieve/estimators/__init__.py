@@ -1,0 +1,1 @@
+"""The methods as scikit-learn estimators. Commands do without: its import outlasts a small fit."""

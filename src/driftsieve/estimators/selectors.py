@@ -1,0 +1,89 @@
+"""Each selector as a scikit-learn transformer."""
+
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn import get_config
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from driftsieve.estimators.base import TableEstimator
+from driftsieve.selection import (
+    cfs,
+    everything,
+    fesa,
+    genetic,
+    hibfs,
+    info_gain,
+    mifs,
+    strategy,
+    svm_rfe,
+    wrapper,
+)
+from driftsieve.selection.auto import selector as auto
+from driftsieve.selection.base import Selector
+
+
+class SelectorEstimator(SelectorMixin, TableEstimator, Selector):
+    """After `fit`: `support_` (bool [features]) and `evaluations_` (subsets scored)."""
+
+    def fit(self, X: Any, y: Any, time: Any = None, groups: Any = None) -> Self:
+        """With `time`, subsets are judged on later rows; else with `groups`, on other groups."""
+        data, _ = self._read(X, y, time, groups)
+        run = self.start(data)
+        self.support_ = self.choose(data, run)
+        self.evaluations_ = run.evaluations
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The kept columns of `X`."""
+        wanted = getattr(self, "_sklearn_output_config", {}).get("transform")
+        if isinstance(X, pl.DataFrame) and (wanted or get_config()["transform_output"]) == "polars":
+            # scikit-learn would go through one array, and lose the types of mixed columns.
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return X[:, self.get_support(indices=True)]
+        return super().transform(X)
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self, "support_")
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class AllSelector(SelectorEstimator, everything.AllSelector): ...
+
+
+class CFSSelector(SelectorEstimator, cfs.CFSSelector): ...
+
+
+class DriftSelector(SelectorEstimator, auto.DriftSelector): ...
+
+
+class FeSASelector(SelectorEstimator, fesa.FeSASelector): ...
+
+
+class GeneticSelector(SelectorEstimator, genetic.GeneticSelector): ...
+
+
+class HIBFSSelector(SelectorEstimator, hibfs.HIBFSSelector): ...
+
+
+class InfoGainSelector(SelectorEstimator, info_gain.InfoGainSelector): ...
+
+
+class MIFSSelector(SelectorEstimator, mifs.MIFSSelector): ...
+
+
+class StrategySelector(SelectorEstimator, strategy.StrategySelector): ...
+
+
+class SVMRFESelector(SelectorEstimator, svm_rfe.SVMRFESelector): ...
+
+
+class WrapperSelector(SelectorEstimator, wrapper.WrapperSelector): ...
