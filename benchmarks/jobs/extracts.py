@@ -1,4 +1,4 @@
-"""Each kind of extraction."""
+"""Each kind of extraction. A baseline computes the same figures as ours, or its row fails."""
 
 from functools import partial
 
@@ -7,21 +7,46 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from contest import Job, Work
+from numpy.lib.stride_tricks import sliding_window_view
 
 import driftsieve as ds
-from jobs.inputs import LOG_ROWS, _folder, log
+from jobs.data import made
+from jobs.inputs import LOG_ROWS, log
+
+FAILED_STATES = ["S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR"]
+VOLUMES = {
+    "bytes_sent": "orig_ip_bytes",
+    "bytes_received": "resp_ip_bytes",
+    "packets_sent": "orig_pkts",
+    "packets_received": "resp_pkts",
+}
 
 
 def extracting(name, inputs, ours, peer, theirs):
-    def side(work, shape, options):
-        return Work(partial(work, *inputs(options)))
+    def our_side(shape, options):
+        return Work(partial(ours, *inputs(options)))
 
-    peers = {peer: partial(side, theirs)}
-    return Job(f"extract-{name}", partial(side, ours), peers, ["logs"], ["logs"])
+    def their_side(shape, options):
+        given = inputs(options)
+        return Work(partial(theirs, *given), lambda result: check_equal(ours(*given), result))
+
+    return Job(f"extract-{name}", our_side, {peer: their_side}, ["logs"], ["logs"])
+
+
+def check_equal(ours, theirs):
+    if isinstance(ours, pl.DataFrame):
+        ours, theirs = ours.to_pandas(), theirs.reset_index(drop=True)
+        pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, check_like=True, atol=1e-4)
+    else:
+        assert ours == theirs
 
 
 def raw_logs(options):
-    return [_folder("raw", partial(extract.prepare, n_rows=3 * LOG_ROWS), options)]
+    def write(folder):
+        folder.mkdir()
+        extract.prepare(folder, 3 * LOG_ROWS)
+
+    return [made(options.folder / "raw", write)]
 
 
 def flows(options):
@@ -40,14 +65,36 @@ def labels_by_pandas(_, flows, rules):
 
 
 def windows_by_pandas(_, flows, rules):
-    flows = flows.assign(window=flows["ts"] // 300, failed=flows["conn_state"] == "S0")
-    keys, figures = ["window", "id.orig_h"], []
-    for each in (keys, [*keys, "id.resp_h"]):
-        gaps = flows.assign(gap=flows.groupby(each)["ts"].diff())
-        figures.append(gaps.groupby(each)["gap"].agg(["size", "mean", "std"]).groupby(keys).max())
-    volumes = dict.fromkeys(["orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts"], "sum")
-    spread = {"id.resp_h": "nunique", "id.resp_p": "nunique", "failed": "mean"}
-    return pd.concat([flows.groupby(keys).agg(volumes | spread), *figures], axis=1)
+    """It takes the flows to be in order of time."""
+    flows = flows.assign(
+        window=pd.to_datetime(flows["ts"] // 300 * 300, unit="s"),
+        host=flows["id.orig_h"],
+        failed=(flows["conn_state"].isin(FAILED_STATES) * 1.0).where(flows["conn_state"].notna()),
+    )
+
+    def rhythm(keys):
+        groups = flows.groupby(keys, dropna=False)
+        flows["gap"] = groups["ts"].diff()
+        gaps = groups["gap"]
+        sizes, means = gaps.size(), gaps.mean()
+        return groups, sizes, means, (gaps.std(ddof=0) / means).where(sizes > 3)
+
+    keys = ["window", "host"]
+    groups, sizes, means, variations = rhythm(keys)
+    _, pair_sizes, _, pair_variations = rhythm([*keys, "id.resp_h"])
+    windows = groups.agg(
+        **{name: (column, "sum") for name, column in VOLUMES.items()},
+        distinct_destinations=("id.resp_h", "nunique"),
+        distinct_ports=("id.resp_p", "nunique"),
+        failed_share=("failed", "mean"),
+    )
+    return windows.assign(
+        flows=sizes,
+        gap_mean=means,
+        gap_variation=variations,
+        top_destination_share=pair_sizes.groupby(keys).max() / sizes,
+        steadiest_gap_variation=pair_variations.groupby(keys).min(),
+    ).reset_index()
 
 
 def user_days(options):
@@ -58,12 +105,52 @@ def user_days(options):
 
 
 def history_by_pandas(_, days):
-    """Fewer features than ours, and none against peers."""
-    counts = days.drop(columns=["user", "date"])
-    past = counts.groupby(days["user"]).shift().groupby(days["user"])
-    figures = [past.expanding().mean(), past.expanding().std(), past.expanding().max()]
-    figures += [past.rolling(20).mean(), past.ewm(halflife=2).mean(), past.ewm(halflife=5).mean()]
-    return pd.concat([counts - each.droplevel(0) for each in figures], axis=1)
+    """It takes the rows to be sorted and complete, one for each user and day."""
+    users, values = days["user"], days.drop(columns=["user", "date"]).astype(float)
+    place = days.groupby("user").cumcount().to_numpy()
+    first = np.arange(len(days)) - place
+    n_settled = np.maximum(place - 60, (place + 1) // 2)
+
+    def before(frame):
+        return frame.groupby(users).shift()
+
+    def settled(frame):
+        return frame.iloc[first + n_settled].set_axis(days.index)
+
+    def smoothed(frame, half_life):
+        return frame.groupby(users).ewm(halflife=half_life, adjust=False).mean().droplevel(0)
+
+    def departure(level):
+        change = level - mean
+        return (change / np.hypot(spread, change / 10)).mask(change.abs() < 1e-9, 0)
+
+    def rarity(column):
+        pasts = sliding_window_view(np.r_[column, np.zeros(width)].astype(np.float32), width)
+        reached = ((pasts[first] >= column.to_numpy()[:, None]) & is_settled).sum(axis=1)
+        return np.where(place > 0, np.log((1 + n_settled) / (1 + reached)), np.nan)
+
+    width = n_settled.max()
+    is_settled = np.arange(width) < n_settled[:, None]
+    past = before(values).groupby(users)
+    mean, spread = past.expanding().mean().droplevel(0), past.expanding().std(ddof=0).droplevel(0)
+    peak = settled(past.cummax())
+    recent = values.groupby(users).rolling(21, min_periods=1).max().droplevel(0)
+    highs = (0 * values).add(place, axis=0).where(values > mean + spread + 1e-9)
+    features = {
+        "mean": mean,
+        "z": departure(values),
+        "trend": departure(smoothed(values, 2)),
+        "spread": settled(spread),
+        "peak": peak,
+        "over_peak": values - peak,
+        "recent_over_peak": recent - peak,
+        "new_high_rate": smoothed((values > peak) + 0 * peak, 5),
+        "calm_steps": highs.groupby(users).ffill().rsub(place, axis=0),
+        "rarity": values.apply(rarity),
+    }
+    gaps = days.groupby("user")["date"].diff().dt.days.rename("history:days_since_previous")
+    added = [frame.add_suffix(f":{name}") for name, frame in features.items()]
+    return pd.concat([days, gaps, *added], axis=1)
 
 
 JOBS = [

@@ -130,3 +130,25 @@ def test_command_names_a_missing_column(cli, put):
 
 def test_rows_that_all_lack_a_group_have_no_past():
     assert history(table_of([(None, 0, 1), (None, 1, 2)]))["x:rarity"].to_list() == [None, None]
+
+
+def test_a_value_of_exactly_one_deviation_above_the_mean_is_calm():
+    rows = history(table_of([("a", day, x) for day, x in enumerate([0.1, 0.7, 0.7])]))
+    assert rows["x:calm_steps"].to_list() == [None, 0, 1]
+
+
+@given(st.lists(st.sampled_from([0, 1, 2.5, 7, None]), min_size=2, max_size=150))
+def test_the_recent_past_agrees_with_polars(xs):
+    rows = history(table_of([("a", day, x) for day, x in enumerate(xs)])).lazy()
+    x, peak = pl.col("x"), pl.col("x:peak")
+    rate = (x > peak).cast(float).ewm_mean(half_life=5, adjust=False, ignore_nulls=True)
+    expected = {
+        "x:new_high_rate": rate.forward_fill(),
+        "x:recent_over_peak": x.rolling_max(21, min_samples=1) - peak,
+    }
+    assert_frame_equal(rows.with_columns(**expected), rows, check_dtypes=False)
+
+
+def test_a_pandas_table_and_stray_spaces_give_the_same():
+    table = table_of([("a", 0, 1), ("a ", 1, 3), (" ", 2, 3), (" ", 3, 3)])
+    assert history(table.to_pandas())["x:mean"].to_list() == [None, 1, None, None]

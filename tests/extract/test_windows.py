@@ -1,5 +1,8 @@
+import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from driftsieve.errors import InputError
 from driftsieve.extract import extract_labels, extract_windows
@@ -92,3 +95,29 @@ def test_every_sensor_gives_every_feature(real_data, name, n_flows):
     windows = extract_windows(real_data / "network" / name)
     assert windows["flows"].sum() == n_flows
     assert {"bytes_received", "packets_sent", "distinct_ports", "failed_share"} < {*windows.columns}
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 400), st.sampled_from("ab"), st.sampled_from(["x", "y", None])),
+        min_size=1,
+        max_size=40,
+    )
+)
+def test_timing_and_fan_out_agree_with_a_plain_loop(rows):
+    def variation(flows):
+        gaps = np.diff(sorted(second for second, *_ in flows))
+        return gaps.std() / gaps.mean() if len(gaps) > 2 and gaps.any() else np.nan
+
+    windows = extract_windows(flows(*[(*row, 1, 1, "SF", "benign") for row in rows]))
+    keys = sorted({(second // 300, host) for second, host, _ in rows})
+    for key, found in zip(keys, windows.fill_null(np.nan).to_dicts(), strict=True):
+        own = [row for row in rows if (row[0] // 300, row[1]) == key]
+        pairs = [[row for row in own if row[2] == end] for end in ("x", "y", None)]
+        expected = {
+            "distinct_destinations": sum(map(bool, pairs[:2])),
+            "top_destination_share": max(map(len, pairs)) / len(own),
+            "gap_variation": variation(own),
+            "steadiest_gap_variation": np.fmin.reduce([variation(pair) for pair in pairs]),
+        }
+        assert {name: found[name] for name in expected} == pytest.approx(expected, nan_ok=True)

@@ -7,13 +7,12 @@ from typing import Any
 import polars as pl
 
 from driftsieve.errors import InputError, listing
-from driftsieve.io.names import find_column, require_column
+from driftsieve.io.names import find_column, nameless, require_column
 from driftsieve.io.source import Source
-from driftsieve.io.table import Sources, read_table
+from driftsieve.io.table import Sources
 
 BENIGN = "benign"
 UNKNOWN = "unknown"
-
 
 # A dictionary that an extractor fills with what it matched and left out: the output of `--json`.
 Summary = dict[str, Any]
@@ -21,12 +20,6 @@ Summary = dict[str, Any]
 
 def as_list(sources: Sources) -> list[Source]:
     return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-
-
-def as_table(data: pl.DataFrame | Sources, date_order: str | None) -> pl.DataFrame:
-    if isinstance(data, pl.DataFrame):
-        return data
-    return read_table(data, date_order=date_order)
 
 
 def first_column(names: Iterable[str], columns: Sequence[str]) -> str | None:
@@ -47,6 +40,14 @@ def chosen_column(
 def text(column: str) -> pl.Expr:
     """A column as stripped text, null where it is blank."""
     return pl.col(column).cast(pl.String).str.strip_chars().replace("", None)
+
+
+def cell_keys(column: pl.Series) -> pl.Series:
+    """Hashes that are equal where the cells are, but for surrounding spaces. Blank is null."""
+    cells = nameless(column)
+    if not cells.dtype.is_numeric():
+        cells = cells.to_frame("cell").select(text("cell")).to_series()
+    return cells.hash().set(cells.is_null(), None)
 
 
 def class_counts(labels: pl.Series) -> dict[str, int]:

@@ -4,22 +4,17 @@ import ipaddress
 import socket
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 import polars as pl
 
+from driftsieve.data.frames import to_table
 from driftsieve.errors import InputError, listing, no_such, notes
-from driftsieve.extract.common import (
-    BENIGN,
-    UNKNOWN,
-    Summary,
-    as_table,
-    class_counts,
-    text,
-)
+from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts, text
 from driftsieve.extract.flows import find_fields
 from driftsieve.io.names import distinct_names, find_column, fold
 from driftsieve.io.source import Source
-from driftsieve.io.table import Sources, read_table
+from driftsieve.io.table import read_table
 from driftsieve.io.times import parse_times
 
 _RULE_COLUMNS = ("address", "source", "destination", "port", "start", "end", "class")
@@ -34,7 +29,7 @@ class _Rule:
 
 
 def extract_labels(
-    data: pl.DataFrame | Sources,
+    data: Any,
     rules: Source,
     *,
     otherwise: str = BENIGN,
@@ -48,7 +43,7 @@ def extract_labels(
     to decide is `unknown`. Raises `InputError` if no rule matches any flow.
     """
     parsed = _read_rules(rules, date_order)
-    flows = as_table(data, date_order)
+    flows = to_table(data, date_order=date_order)
     conditions = [pl.all_horizontal(rule.conditions) for rule in parsed]
     needed = sorted({name for each in conditions for name in each.meta.root_names()})
     fields = _typed_fields(flows, needed, date_order)

@@ -2,34 +2,40 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import polars as pl
+import polars.selectors as cs
 
+from driftsieve.data.frames import to_table
 from driftsieve.data.labels import BENIGN_NAMES, UNLABELLED_NAMES, class_key
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import (
     BENIGN,
     UNKNOWN,
     Summary,
-    as_table,
+    cell_keys,
     class_counts,
     first_column,
     text,
 )
 from driftsieve.extract.flows import find_fields
 from driftsieve.io.names import require_column
-from driftsieve.io.table import Sources
 from driftsieve.io.times import parse_times
+from driftsieve.kernels.gaps import gap_moments
+from driftsieve.kernels.rows import number_keys
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _VOLUMES = ("bytes_sent", "bytes_received", "packets_sent", "packets_received")
+_ENDS = ("source", "destination", "port")
 # Zeek's states for a connection that was never set up.
 _FAILED_STATES = ("S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR")
 _FEWEST_GAPS = 3  # fewer are often equal by chance
 
 
 def extract_windows(
-    data: pl.DataFrame | Sources,
+    data: Any,
     *,
     window: str | int = "5m",
     label: str | None = None,
@@ -43,55 +49,83 @@ def extract_windows(
     without one it is `unknown` if any flow is unlabelled, and otherwise `benign`.
     """
     every = f"{_window_seconds(window)}s"
-    table = as_table(data, date_order)
+    table = to_table(data, date_order=date_order)
     columns = find_fields(table.columns, ["time", "source", "destination"])
     label = (
         require_column(label, table.columns) if label else first_column(["label"], table.columns)
     )
-    volumes = [name for name in _VOLUMES if name in columns]
     flows = table.select(
-        *(
-            text(columns[name]).alias(name)
-            for name in ("destination", "port", "state")
-            if name in columns
-        ),
-        *(_volume(table[columns[name]]).alias(name) for name in volumes),
+        *(_volume(table[columns[name]]).alias(name) for name in _VOLUMES if name in columns),
+        *(cell_keys(table[columns[name]]).alias(name) for name in _ENDS if name in columns),
+        *_has_failed(columns),
         *([_classes(table[label], benign)] if label else []),
-        host=text(columns["source"]),
+        host=pl.col(columns["source"]),
         time=parse_times(table[columns["time"]], date_order=date_order),
-    ).drop_nulls(["host", "time"])
+    ).drop_nulls(["source", "time"])
     if flows.is_empty():
         raise InputError("no flow has both a time and a source address")
     if n_skipped := len(table) - len(flows):
         notes.warning("left out %s flows without a time or a source address", f"{n_skipped:,}")
 
-    keys = ["window", "host"]
-    flows = flows.with_columns(window=pl.col("time").dt.truncate(every))
-    windows = (
-        _with_gaps(flows, keys)
-        .group_by(keys)
-        .agg(
-            pl.len().alias("flows"),
-            pl.col(volumes).sum(),
-            *_spread(flows.columns),
-            gap_mean=pl.col("gap").mean(),
-            gap_variation=_gap_variation(),
-        )
-    )
-    # A beacon hides among a host's other traffic, but not among its flows to one address.
-    pair = [*keys, "destination"]
-    pairs = _with_gaps(flows, pair).group_by(pair).agg(n=pl.len(), variation=_gap_variation())
-    per_destination = pairs.group_by(keys).agg(
-        top_destination_share=pl.col("n").max() / pl.col("n").sum(),
-        steadiest_gap_variation=pl.col("variation").min(),
-    )
-    windows = windows.join(per_destination, on=keys)
-    if label:
-        windows = windows.join(_window_labels(flows, keys), on=keys)
+    windows = _sum_up(flows.sort("time"), every)
     if summary is not None:
         summary |= {"flows": len(flows), "skipped": n_skipped}
         summary |= {"classes": class_counts(windows["label"])} if label else {}
-    return windows.sort(keys)
+    return windows.sort("window", "host")
+
+
+def _sum_up(flows: pl.DataFrame, every: str) -> pl.DataFrame:
+    """From flows in order of time. Groups are numbered, which is much faster than grouping text."""
+    starts, times = flows["time"].dt.truncate(every), flows["time"].dt.epoch("us").to_numpy()
+    groups, firsts = _subdivide(starts.rle_id().to_numpy(), flows["source"])
+    sizes = np.bincount(groups)
+    windows = flows.select("host")[firsts].select(
+        window=starts[firsts], host=text("host"), flows=sizes.astype(np.uint32)
+    )
+    sums = flows.group_by(pl.Series("group", groups), maintain_order=True).agg(
+        cs.by_name(_VOLUMES, require_all=False).sum(),
+        cs.by_name("failed_share", require_all=False).mean(),
+    )
+    features = {name: sums[name] for name in _VOLUMES if name in sums}
+    pairs, pair_firsts = _subdivide(groups, flows["destination"])
+    features["distinct_destinations"] = _count(groups, pair_firsts, flows["destination"])
+    if "port" in flows:
+        port_firsts = _subdivide(groups, flows["port"])[1]
+        features["distinct_ports"] = _count(groups, port_firsts, flows["port"])
+    if "failed_share" in sums:
+        features["failed_share"] = sums["failed_share"]
+    mean, variation = _rhythm(groups, times)
+    # A beacon hides among a host's other traffic, but not among its flows to one address.
+    busiest, steadiest = np.zeros(len(sizes), np.int64), np.full(len(sizes), np.nan)
+    np.maximum.at(busiest, groups[pair_firsts], np.bincount(pairs))
+    np.fmin.at(steadiest, groups[pair_firsts], _rhythm(pairs, times)[1])
+    timing = {
+        "gap_mean": mean,
+        "gap_variation": variation,
+        "top_destination_share": busiest / sizes,
+        "steadiest_gap_variation": steadiest,
+    }
+    windows = windows.with_columns(**features).hstack(pl.DataFrame(timing, nan_to_null=True))
+    return windows.with_columns(_labels(groups, flows["label"])) if "label" in flows else windows
+
+
+def _subdivide(groups: np.ndarray, cells: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's pair of group and cell key, numbered by first appearance, and the first rows."""
+    keys = groups.astype(np.uint64) + cells.fill_null(0).to_numpy()
+    pairs = number_keys(keys)
+    return pairs, np.flatnonzero(np.diff(np.maximum.accumulate(pairs), prepend=-1))
+
+
+def _count(groups: np.ndarray, rows: np.ndarray, cells: pl.Series) -> np.ndarray:
+    """Per group, how many of `rows` have a cell."""
+    return np.bincount(groups[rows], cells.is_not_null().to_numpy()[rows]).astype(np.uint32)
+
+
+def _rhythm(groups: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The gaps' mean in seconds, and their variation: 0 for clockwork, about 1 at random."""
+    mean, deviation = gap_moments(groups, times)
+    is_telling = (np.bincount(groups) > _FEWEST_GAPS) & (mean > 0)
+    return mean / 1e6, deviation / np.where(is_telling, mean, np.nan)
 
 
 def _window_seconds(window: str | int) -> int:
@@ -110,31 +144,14 @@ def _volume(values: pl.Series) -> pl.Series:
     return numbers.fill_nan(None)
 
 
-def _spread(fields: Sequence[str]) -> list[pl.Expr]:
-    """Fan-out and the share of failures, as far as the flows have the fields."""
-    features = [
-        pl.col(field).drop_nulls().n_unique().alias(f"distinct_{field}s")
-        for field in ("destination", "port")
-        if field in fields
-    ]
-    if "state" in fields:
-        features.append(pl.col("state").is_in(_FAILED_STATES).mean().alias("failed_share"))
-    elif "packets_received" in fields:
-        features.append((pl.col("packets_received") == 0).mean().alias("failed_share"))
-    return features
-
-
-def _with_gaps(flows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """Seconds since the previous flow with the same keys; one sort is faster than a diff each."""
-    continues = pl.all_horizontal(pl.col(keys) == pl.col(keys).shift())
-    gap = pl.col("time").diff().dt.total_microseconds() / 1e6
-    return flows.sort(*keys, "time").with_columns(gap=pl.when(continues).then(gap))
-
-
-def _gap_variation() -> pl.Expr:
-    """The gaps' coefficient of variation: 0 for clockwork, about 1 for random arrivals."""
-    variation = (pl.col("gap").std(ddof=0) / pl.col("gap").mean()).fill_nan(None)
-    return pl.when(pl.len() > _FEWEST_GAPS).then(variation)
+def _has_failed(columns: dict[str, str]) -> list[pl.Expr]:
+    """Nothing, if the flows have no field that tells."""
+    if "state" in columns:
+        return [text(columns["state"]).is_in(_FAILED_STATES).alias("failed_share")]
+    if "packets_received" in columns:
+        replies = pl.col(columns["packets_received"]).cast(pl.Float64).fill_nan(None)
+        return [(replies == 0).alias("failed_share")]
+    return []
 
 
 def _classes(labels: pl.Series, benign: Sequence[str]) -> pl.Series:
@@ -153,8 +170,8 @@ def _classes(labels: pl.Series, benign: Sequence[str]) -> pl.Series:
     return result
 
 
-def _window_labels(flows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+def _labels(groups: np.ndarray, classes: pl.Series) -> pl.Series:
     label = pl.col("label")
     precedence = [label == BENIGN, label == UNKNOWN, -pl.col("len").cast(pl.Int64), label]
-    ranked = flows.group_by(*keys, "label").len().sort(precedence)
-    return ranked.unique(keys, keep="first").drop("len")
+    counted = classes.to_frame().group_by(pl.Series("group", groups), label).len()
+    return counted.sort("group", *precedence).filter(pl.col("group").is_first_distinct())["label"]
