@@ -46,7 +46,7 @@ _HOMES = {
     "run_search": "search.loop",
     "select": "workflows.select",
     "update": "workflows.update",
-    "write_report": "report",
+    "write_report": "report.page",
 }
 __all__ = list(_HOMES)
 

@@ -107,6 +107,7 @@ class Scorecard:
                 "predicted": verdicts.predicted,
                 "score": verdicts.score,
                 "alert": verdicts.alert,
+                "credibility": verdicts.credibility,
                 "is_attack": truth != self._classes.benign,
                 "time": batch.times,
                 "entity": batch.entities,
@@ -154,8 +155,10 @@ class Scorecard:
             whole,
             n_unlabelled=self._n_unlabelled,
             attack_share=attack_share,
+            asked_rate=self._detector.false_alarm_rate,
             period_unit=periods.unit,
             periods={name: of(part) for (name,), part in by_period},
+            credibility=self._credibility(periods),
             breaches=self._time_breaches(periods) + check_share(share, attack_share),
             overlap=overlap if overlap.n_checked else None,
             entities=self._entities.result(),
@@ -165,24 +168,31 @@ class Scorecard:
     def _add_times(self, rows: pl.DataFrame) -> None:
         time = pl.col("time").dt.epoch("us")
         windows = rows.drop_nulls("time").select(
-            "period", "is_attack", n_rows=pl.lit(1, pl.Int64), first=time, last=time
+            "period", "is_attack", "credibility", n_rows=pl.lit(1, pl.Int64), first=time, last=time
         )
         if self._span:
             self._n_early += int((windows["first"] <= self._span[1]).sum())
         self._windows = [_merge_windows(pl.concat([*self._windows, windows]))]
 
+    def _credibility(self, periods: Periods) -> dict[str, float]:
+        if not self._windows:
+            return {}
+        (windows,) = self._windows
+        by_period = windows.group_by(periods.name(windows["period"]).alias("name"))
+        return dict(by_period.agg(pl.sum("credibility") / pl.sum("n_rows")).sort("name").rows())
+
     def _time_breaches(self, periods: Periods) -> list[Breach]:
         sides: dict[str, dict[bool, Window]] = defaultdict(dict)
         for windows in self._windows:
             named = _merge_windows(windows.with_columns(period=periods.name(windows["period"])))
-            for name, is_attack, *window in named.sort("period").iter_rows():
+            for name, is_attack, *window, _ in named.sort("period").iter_rows():
                 sides[name][is_attack] = Window(*window)
         early = check_order(self._n_early, self._span[1]) if self._span else []
         return early + check_windows(sides)
 
 
 def _merge_windows(windows: pl.DataFrame) -> pl.DataFrame:
-    merged = pl.sum("n_rows"), pl.min("first"), pl.max("last")
+    merged = pl.sum("n_rows"), pl.min("first"), pl.max("last"), pl.sum("credibility")
     return windows.group_by("period", "is_attack").agg(merged)
 
 

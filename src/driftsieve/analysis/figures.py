@@ -36,8 +36,10 @@ class Evaluation(Displayed):
     # The rest is filled in by `evaluate`.
     n_unlabelled: int = 0
     attack_share: float | None = None  # in deployment, as the user stated it
+    asked_rate: float | None = None  # the false-alarm rate that the threshold was set for
     period_unit: str | None = None
     periods: dict[str, "Evaluation"] = field(default_factory=dict)  # in order of time
+    credibility: dict[str, float] = field(default_factory=dict)  # its mean in each period
     breaches: list[Breach] = field(default_factory=list)
     overlap: Overlap | None = None
     entities: Entities | None = None
