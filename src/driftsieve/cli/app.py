@@ -2,13 +2,16 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
+from driftsieve import __version__
 from driftsieve.cli import (
     audit,
     compare,
@@ -19,7 +22,6 @@ from driftsieve.cli import (
     extract,
     fit,
     score,
-    update,
 )
 from driftsieve.cli.console import NoteHandler
 from driftsieve.errors import InputError, notes
@@ -27,6 +29,8 @@ from driftsieve.errors import InputError, notes
 # Plain help, because drawing it with rich would triple the start-up time.
 app = typer.Typer(
     help="Find the few features that keep a security detector working on next year's data.",
+    epilog="Start with `driftsieve demo`. `driftsieve COMMAND --help` lists a command's options.",
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -41,7 +45,7 @@ for command in (
     score.score,
     evaluate.evaluate,
     drift.drift,
-    update.update,
+    fit.update,
     fit.info,
     export.export,
 ):
@@ -49,10 +53,26 @@ for command in (
 app.add_typer(extract.app, name="extract")
 
 
+def _say_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"driftsieve {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_say_version, help="Show the release and exit.")
+    ] = False,
+) -> None: ...
+
+
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours, and a last collection would only delay its end
         atexit.register(gc.freeze)
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning crawls on a busy machine
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names may hold what its encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = NoteHandler()
     notes.addHandler(handler)
     notes.setLevel(logging.INFO)

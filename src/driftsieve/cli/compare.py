@@ -3,26 +3,37 @@
 import json
 import sys
 from dataclasses import asdict
+from math import isnan
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
-
-from driftsieve.cli.console import say, say_json, say_table
-from driftsieve.cli.figures import number
-from driftsieve.cli.fit import check_output_file, say_left_out
-from driftsieve.cli.options import ROLES, SEARCH, AsJson, Data, option, shared_options
-from driftsieve.cli.reporting import Report, check_report, save_report
+from driftsieve.cli.console import say, say_json, say_list, say_table
+from driftsieve.cli.figures import TITLES, number
+from driftsieve.cli.files import save_report
+from driftsieve.cli.findings import say_left_out
+from driftsieve.cli.options import (
+    ROLES,
+    SEARCH,
+    AsJson,
+    Data,
+    Report,
+    flag,
+    option,
+    shared_options,
+    written,
+)
 from driftsieve.errors import InputError
+from driftsieve.report import cautions
 
 if TYPE_CHECKING:
     from driftsieve.analysis.comparison import Comparison, Summary
 
 _PROTOCOL = {
+    "table": written("Write a row per method, fold and seed."),
     "methods": option(
         str,
         "A,B,...",
-        "ROW=METHOD names a row, and * is every method.  "
+        "Names as for --method; * is all of them, and ROW=METHOD names a row.  "
         "[default: auto,genetic,hibfs,info-gain,cfs]",
     ),
     "test": option(list[str], "DATA", "Test on these rows, in place of folds. Repeats."),
@@ -31,44 +42,31 @@ _PROTOCOL = {
     "metric": option(str, "NAME", "What differences are in.  [default: macro_f1]"),
     "baseline": option(str, "ROW", "What differences are from.  [default: all]"),
     "max_evaluations": option(int, "N", "The most subsets that a method may try on a fold."),
+    "equal_size": flag("--equal-size", "Cut or fill every subset to exactly --max-features."),
 }
-_SETTINGS = {
-    "settings": Annotated[
-        list[str] | None,
-        Option("--set", metavar="[ROW.]NAME=VALUE", help="A parameter of one method or of all."),
-    ]
+_OF_SEVERAL = {
+    "settings": option(
+        list[str], "[ROW.]NAME=VALUE", "A parameter of one method or of all.", "--set"
+    )
 }
-_SHOWN = {"detection_rate": "detection", "false_alarm_rate": "false alarms", "macro_f1": "macro-F1"}
+_SHOWN = ("detection_rate", "false_alarm_rate", "macro_f1")
 
 
-@shared_options(_PROTOCOL | ROLES | SEARCH | _SETTINGS)
+@shared_options(_PROTOCOL | ROLES | SEARCH | _OF_SEVERAL)
 def compare(
     data: Data,
-    output: Annotated[
-        str | None,
-        Option("--output", "-o", metavar="FILE", help="Write a row per method, fold and seed."),
-    ] = None,
-    equal_size: Annotated[
-        bool, Option("--equal-size", help="Cut or fill every subset to exactly --max-features.")
-    ] = False,
     report: Report = None,
     as_json: AsJson = False,
     **keywords: Any,
 ) -> None:
     """Put methods side by side on the same folds."""
-    from driftsieve.io.write import check_output
-
-    if output == "-":
+    if (table := keywords.pop("table", None)) == "-":
         raise InputError("-o takes a file here; --json prints the same rows")
-    if output is not None:
-        check_output(output)
-        check_output_file(output, [*data, *keywords.get("test", ())])
-    check_report(report)
     from driftsieve.workflows.compare import compare
 
-    comparison = compare(data, equal_size=equal_size, verbose=sys.stderr.isatty(), **keywords)
-    if output is not None:
-        _write_runs(comparison, output)
+    comparison = compare(data, verbose=sys.stderr.isatty(), **keywords)
+    if table:
+        _write_runs(comparison, table)
     save_report(comparison, report)
     if as_json:
         say_json(asdict(comparison))
@@ -89,29 +87,19 @@ def _write_runs(comparison: "Comparison", path: str) -> None:
 
 
 def _say_comparison(comparison: "Comparison") -> None:
-    shown = {comparison.metric: comparison.metric} | _SHOWN
+    shown = {key: TITLES.get(key, key) for key in (comparison.metric, *_SHOWN)}
     say(
         f"On {comparison.protocol}, choosing among {comparison.n_candidates:,} features. "
         f"Benign: {comparison.benign!r}."
     )
-    say()
-    gain = f"{shown[comparison.metric]} less {comparison.baseline} [95%]"
-    header = ["method", "features", *shown.values(), gain, "stability", "subsets"]
+    gain = f"minus {comparison.baseline} [95% interval]"
+    first, *others = shown.values()
+    header = ["method", "features", first, gain, *others, "stability", "subsets"]
     say_table(
         [*header, "select s", "train s", "predict s"],
         [_row(each, list(shown), comparison.baseline) for each in comparison.summaries],
     )
-    say()
-    for each in comparison.summaries:
-        if each.error:
-            n_tried = each.n_failed + each.n_runs
-            say(f"{each.method} failed in {each.n_failed} of {n_tried} runs: {each.error}")
-    if n_cut := sum(run.cut_short for run in comparison.runs):
-        say(f"The budget cut {n_cut} runs short.")
-    if comparison.interrupted:
-        say("Interrupted: only the finished runs are shown.")
-    if comparison.seen_share:
-        say(f"{comparison.seen_share:.2%} of test rows have the very features of a training row.")
+    say_list("Take care:", cautions.of_comparison(comparison))
     say_left_out(comparison.left_out)
 
 
@@ -119,20 +107,21 @@ def _row(summary: "Summary", metrics: list[str], baseline: str) -> list[str]:
     if not summary.n_runs:
         return [summary.method, *["n/a"] * (len(metrics) + 7)]
     gain = summary.difference
-    interval = _unless_nan(" [{:+.4f}, {:+.4f}]", gain.low, gain.high)
+    difference = number(gain.mean, "+.4f") + _if_known(" [{:+.4f}, {:+.4f}]", gain.low, gain.high)
+    first, *others = (
+        number(summary.mean[name]) + _if_known(" ±{:.4f}", summary.spread[name]) for name in metrics
+    )
     return [
         summary.method,
         f"{summary.n_features:,.1f}",
-        *(
-            number(summary.mean[name]) + _unless_nan(" ±{:.4f}", summary.spread[name])
-            for name in metrics
-        ),
-        "" if summary.method == baseline else _unless_nan("{:+.4f}", gain.mean) + interval,
-        _unless_nan("{:.2f}", summary.stability) or "n/a",
+        first,
+        "" if summary.method == baseline else difference,
+        *others,
+        number(summary.stability, ".2f"),
         f"{summary.evaluations:,.0f}",
-        *(_unless_nan("{:.2f}", seconds) or "n/a" for seconds in summary.seconds.values()),
+        *(number(seconds, ".3f") for seconds in summary.seconds.values()),
     ]
 
 
-def _unless_nan(form: str, *values: float) -> str:
-    return form.format(*values) if all(value == value for value in values) else ""
+def _if_known(form: str, *values: float) -> str:
+    return "" if any(map(isnan, values)) else form.format(*values)

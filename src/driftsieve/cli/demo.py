@@ -21,9 +21,9 @@ def demo(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fit, score, evaluate and check for drift on synthetic data, and write a report."""
+    """Run everything on synthetic data, and write a report."""
     folder = _make_folder(output)
-    from driftsieve.report import write_report
+    from driftsieve.report.page import write_report
     from driftsieve.workflows.demo import FALSE_ALARM_RATE, run_demo
 
     lifetimes = run_demo(folder)
@@ -44,7 +44,6 @@ def demo(
         say_json({"folder": folder, "report": report, "methods": described})
         return
     _tell(lifetimes)
-    say()
     say(f"The rows, detectors and verdicts are in {folder}")
     say(f"Drift report on info-gain: {drift_report}")
     say(f"Report: {report}")

@@ -1,22 +1,33 @@
 """`driftsieve drift`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Exit, Option
+from typer import Exit
 
 from driftsieve.cli.console import say, say_json, say_table
-from driftsieve.cli.evaluate import NEW_ROWS
-from driftsieve.cli.figures import number, say_figures
-from driftsieve.cli.fit import check_output_file
-from driftsieve.cli.options import AsJson, Data, ModelFile, shared_options
-from driftsieve.cli.reporting import Report, check_report, save_report
+from driftsieve.cli.figures import TITLES, number, say_figures
+from driftsieve.cli.files import save_report
+from driftsieve.cli.options import (
+    NEW_ROWS,
+    AsJson,
+    Data,
+    ModelFile,
+    Report,
+    option,
+    shared_options,
+    written,
+)
 from driftsieve.errors import InputError
 
 if TYPE_CHECKING:
     from driftsieve.analysis.drift import Drift
 
-DRIFT_FOUND = 3
+_DRIFT_FOUND = 3
 _USUAL_TO_LABEL, _MOST_LISTED = 100, 20
+_OPTIONS = {
+    "table": written("Write the rows most worth labelling here."),
+    "to_label": option(int, "N", f"How many of them.  [default: {_USUAL_TO_LABEL}]"),
+}
 _RATES = {
     "alert_rate": "alert rate",
     "doubtful_share": "doubtful verdicts",
@@ -24,64 +35,54 @@ _RATES = {
 }
 
 
-@shared_options(NEW_ROWS)
+@shared_options(_OPTIONS | NEW_ROWS)
 def drift(
-    model: ModelFile,
+    model_file: ModelFile,
     data: Data,
-    output: Annotated[
-        str | None,
-        Option("--output", "-o", metavar="FILE", help="Write the rows most worth labelling here."),
-    ] = None,
-    to_label: Annotated[
-        int | None, Option(metavar="N", help=f"How many of them.  [default: {_USUAL_TO_LABEL}]")
-    ] = None,
     report: Report = None,
     as_json: AsJson = False,
     **keywords: Any,
 ) -> None:
-    """Say whether new rows differ from the training rows; if so, exit with status 3."""
-    check_report(report)
+    """Say whether new rows differ from the training rows.
+
+    If they do, the exit status is 3. No labels are needed.
+    """
     from driftsieve.analysis.drift import drift
     from driftsieve.detector.detector import load
-    from driftsieve.io.write import check_output, write_table
+    from driftsieve.io.write import write_table
 
-    if output in (None, "-") and (output or to_label is not None):
+    table = keywords.pop("table", None)
+    if table == "-" or (not table and "to_label" in keywords):
         raise InputError("the rows to label need a file; name it with -o")
-    if output is not None:
-        check_output(output)
-        check_output_file(output, [model, *data])
-        to_label = _USUAL_TO_LABEL if to_label is None else to_label
-    result = drift(load(model), data, to_label=to_label, **keywords)
+    if table:
+        keywords.setdefault("to_label", _USUAL_TO_LABEL)
+    result = drift(load(model_file), data, **keywords)
     if result.to_label is not None:
-        write_table(result.to_label, output)
+        write_table(result.to_label, table)
     save_report(result, report)
     if as_json:
         say_json(result.to_dict())
     else:
-        say_drift(result)
-        if output:
-            say()
-            say(f"Wrote the {len(result.to_label_rows):,} rows most worth labelling to {output}")
+        _say_drift(result)
+        say(_next_step(result, table))
     if result.drifted:
-        raise Exit(DRIFT_FOUND)
+        raise Exit(_DRIFT_FOUND)
 
 
-def say_drift(result: "Drift") -> None:
-    if result.drifted:
+def _say_drift(result: "Drift") -> None:
+    if result.features:
         moved = f"{len(result.features):,} of {len(result.shifts):,} features moved"
         say(f"Drift in {result.n_rows:,} rows: {moved}.")
-    else:
-        say(f"No drift found in {result.n_rows:,} rows.")
-    if shifts := result.shifts[: len(result.features)]:
-        say()
         rows = [
             [f"{s.effect:.2f}", f"{s.training_share:.1%}", f"{s.share:.1%}", s.values, s.feature]
-            for s in shifts[:_MOST_LISTED]
+            for s in result.shifts[: len(result.features)]
         ]
-        say_table(["effect", "training", "now", "values", "feature"], rows)  # names can be long
-        if len(shifts) > _MOST_LISTED:
-            say(f"  and {len(shifts) - _MOST_LISTED:,} more, which --json lists")
-    say()
+        header = ["effect", "rows in training", "rows now", "with the values", "of the feature"]
+        say_table(header, rows, _MOST_LISTED)  # names can be long, so they come last
+    elif result.drifted:
+        say(f"Drift in {result.n_rows:,} rows: the verdicts changed, though no single feature did.")
+    else:
+        say(f"No drift found in {result.n_rows:,} rows.")
     before, now = vars(result.training_rates), vars(result.rates)
     say_table(
         ["", "training", "now", ""],
@@ -91,22 +92,30 @@ def say_drift(result: "Drift") -> None:
         ],
     )
     if result.quality:
-        say()
-        say_figures({f"{result.quality.alerts.n_rows:,} labelled rows": result.quality.figures()})
+        say_figures({"with a label": result.quality.figures()})
     if len(result.periods) > 1:
-        say()
         _say_periods(result)
 
 
 def _say_periods(result: "Drift") -> None:
-    measured = {"detection_rate": "detection", "false_alarm_rate": "false alarms", "f1": "F1"}
-    measured = measured if result.quality else {}
+    measured = ("detection_rate", "false_alarm_rate", "f1") if result.quality else ()
     rows = []
     for name, each in result.periods.items():
         figures = each.quality.figures() if each.quality else {}
         numbers = [each.rates.alert_rate, each.rates.credibility, *map(figures.get, measured)]
-        moved = [*each.features, *(_RATES[rate] for rate in each.moved_rates)]
-        summary = "".join(moved[:1]) + f" and {len(moved) - 1:,} more" * (len(moved) > 1)
-        rows.append([name, f"{each.n_rows:,}", *map(number, numbers), summary])
-    header = ["rows", "alert rate", "credibility", *measured.values(), "moved"]
-    say_table([str(result.period_unit), *header], rows)
+        rates = ", ".join(_RATES[rate] for rate in each.moved_rates)
+        rows.append([name, f"{each.n_rows:,}", *map(number, numbers), len(each.features), rates])
+    header = ["rows", "alert rate", "credibility", *(TITLES[key] for key in measured)]
+    say_table([str(result.period_unit), *header, "features moved", "also moved"], rows)
+
+
+def _next_step(result: "Drift", table: str | None) -> str:
+    update = "`driftsieve update` with them and the old rows"
+    if table:
+        wrote = f"Wrote the {len(result.to_label_rows):,} rows most worth labelling to {table}"
+        return f"{wrote}. Label them, and run {update}." if result.drifted else wrote
+    if not result.drifted:
+        return "Only labels show attacks that have come to look benign."
+    if result.quality:
+        return f"If the labelled rows show too many mistakes, run {update}."
+    return f"Label some rows (-o FILE picks them), and run {update}."

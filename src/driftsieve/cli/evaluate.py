@@ -1,161 +1,112 @@
 """`driftsieve evaluate`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from math import isnan
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
-
-from driftsieve.cli.console import say, say_json, say_table
-from driftsieve.cli.figures import number, say_figures
+from driftsieve.cli.console import say, say_json, say_list, say_table
+from driftsieve.cli.figures import TITLES, number, say_figures
+from driftsieve.cli.files import save_report
 from driftsieve.cli.options import (
-    READING,
-    ROLES,
+    NEW_ROWS,
+    AnotherRate,
     AsJson,
     Data,
-    FalseAlarmRate,
-    Jobs,
     ModelFile,
+    Report,
     column,
-    option,
+    share,
     shared_options,
 )
-from driftsieve.cli.reporting import Report, check_report, save_report
 from driftsieve.errors import listing
+from driftsieve.report import cautions
 
 if TYPE_CHECKING:
     from driftsieve.analysis.entities import Entities
     from driftsieve.analysis.figures import Evaluation
 
-# What `evaluate` and `drift` share.
-NEW_ROWS = READING | {
-    "label": column("The class of each row.  [default: as in fitting]"),
-    "benign": ROLES["benign"],
-    "time": column("When each row was seen.  [default: as in fitting]"),
-    "period": option(str, "UNIT", "hour, day, week, month, quarter or year.  [default: by span]"),
-    "jobs": Jobs,
+_OPTIONS = {
+    "attack_share": share("The share of attacks in deployment, as in 0.001 or 0.1%."),
+    "false_alarm_rate": AnotherRate,
+    "group": column("Whose row it is: a user, a host.  [default: as in fitting]"),
 }
-_BY_ENTITY = {"group": column("Whose row it is: a user, a host.  [default: as in fitting]")}
-_PERIOD_FIGURES = {
-    "detection_rate": "detection",
-    "false_alarm_rate": "false alarms",
-    "precision": "precision",
-    "f1": "F1",
-    "auc": "AUC",
-    "average_precision": "avg precision",
-}
+_BY_PERIOD = ("detection_rate", "false_alarm_rate", "precision", "f1", "auc", "average_precision")
+_BY_CLASS = ("alerted", "recall", "precision", "f1")
 _MOST_CLASSES = 40
 
 
-@shared_options(NEW_ROWS | _BY_ENTITY)
+@shared_options(_OPTIONS | NEW_ROWS)
 def evaluate(
-    model: ModelFile,
+    model_file: ModelFile,
     data: Data,
-    attack_share: Annotated[
-        float | None,
-        Option(metavar="SHARE", help="The share of attacks in deployment, as in 0.001."),
-    ] = None,
-    false_alarm_rate: FalseAlarmRate = None,
     report: Report = None,
     as_json: AsJson = False,
     **keywords: Any,
 ) -> None:
     """Measure a detector on labelled rows."""
-    check_report(report)
     from driftsieve.analysis.evaluation import evaluate
     from driftsieve.detector.detector import load
 
-    evaluation = evaluate(
-        load(model), data, attack_share=attack_share, false_alarm_rate=false_alarm_rate, **keywords
-    )
+    evaluation = evaluate(load(model_file), data, **keywords)
     save_report(evaluation, report)
     if as_json:
         say_json(evaluation.to_dict())
-    else:
-        say_evaluation(evaluation)
-
-
-def say_evaluation(evaluation: "Evaluation") -> None:
-    _say_headlines(evaluation)
+        return
+    columns = {"all rows": evaluation.figures()}
+    if (overlap := evaluation.overlap) and overlap.n_seen and overlap.unseen:
+        columns["no copy in training"] = overlap.unseen.figures()
+    say_figures(columns)
     _say_classes(evaluation)
     if len(evaluation.periods) > 1:
         _say_periods(evaluation)
     if learners := evaluation.learners():
-        say()
         header = ["learner", "accuracy", "sensitivity", "specificity", "AUC", "avg precision"]
         say_table(header, [[name, *map(number, each.values())] for name, each in learners.items()])
     if evaluation.entities:
         _say_entities(evaluation.entities)
-    if evaluation.breaches:
-        say()
-        say("Breaches of TESSERACT's constraints:")
-    for breach in evaluation.breaches:
-        say(f"  {breach.constraint}: {breach.message}")
+    say_list("Take care:", cautions.of_evaluation(evaluation))
+    say(f"Precision by attack share: {_precisions(evaluation)}.")
 
 
-def _say_headlines(evaluation: "Evaluation") -> None:
-    figures, overlap = evaluation.figures(), evaluation.overlap
-    say(f"{figures['rows']:,} labelled rows, of which {figures['attacks']:,} are attacks.")
-    columns = {"all rows": figures}
-    if overlap and overlap.n_seen:
-        say(
-            f"{overlap.n_seen:,} of {overlap.n_checked:,} rows checked equal a training row in "
-            "every selected feature."
-        )
-        if overlap.unseen:
-            columns["unseen rows"] = overlap.unseen.figures()
-    say_figures(columns)
-    shares = (f"{number(value)} at {100 * at:g}%" for at, value in evaluation.precisions().items())
-    say(f"Precision by attack share: {', '.join(shares)}.")
+def _precisions(evaluation: "Evaluation") -> str:
+    if not evaluation.alerts.false_alarms:  # the estimate would be a flat 1
+        return "unknown, with no false alarm to go by"
+    return ", ".join(f"{number(p)} at {100 * at:g}%" for at, p in evaluation.precisions().items())
 
 
 def _say_classes(evaluation: "Evaluation") -> None:
-    present = [(name, each) for name, each in evaluation.per_class().items() if each["rows"]]
-    present.sort(key=lambda item: -item[1]["rows"])
-    new, shown = set(map(str, evaluation.new_classes)), ("alerted", "recall", "precision", "f1")
-    say()
-    say_table(
-        ["class", "rows", "alerted", "recall", "precision", "F1"],
-        [
-            [
-                name + " (new)" * (name in new),
-                f"{each['rows']:,}",
-                *(number(each[k]) for k in shown),
-            ]
-            for name, each in present[:_MOST_CLASSES]
-        ],
-    )
-    if len(present) > _MOST_CLASSES:
-        say(f"  and {len(present) - _MOST_CLASSES:,} more classes, which --json lists")
+    new = set(map(str, evaluation.new_classes))
+    rows = [
+        [name + " (new)" * (name in new), f"{own['rows']:,}", *(number(own[k]) for k in _BY_CLASS)]
+        for name, own in sorted(evaluation.per_class().items(), key=lambda item: -item[1]["rows"])
+        if own["rows"]
+    ]
     if not evaluation.by_name:
         say("The detector knows none of these attack classes, so any alert on one counts as right.")
+    say_table(["class", "rows", "alerted", "recall", "precision", "F1"], rows, _MOST_CLASSES)
 
 
 def _say_periods(evaluation: "Evaluation") -> None:
     by_period = {name: each.figures() for name, each in evaluation.periods.items()}
     rows = [
-        [name, f"{each['rows']:,}", f"{each['attacks']:,}", *_period_figures(each)]
-        for name, each in by_period.items()
+        [name, f"{own['rows']:,}", f"{own['attacks']:,}", *(number(own[k]) for k in _BY_PERIOD)]
+        for name, own in by_period.items()
     ]
-    say()
-    say_table(
-        [str(evaluation.period_unit), "rows", "attacks", *_PERIOD_FIGURES.values()],
-        [*rows, ["AUT", "", "", *_period_figures(evaluation.aut())]],
-    )
-
-
-def _period_figures(figures: dict[str, Any]) -> list[str]:
-    return [number(figures[name]) for name in _PERIOD_FIGURES]
+    aut = evaluation.aut()
+    rows.append(["mean (AUT)", "", "", *(number(aut[key]) for key in _BY_PERIOD)])
+    header = [str(evaluation.period_unit), "rows", "attacks", *(TITLES[k] for k in _BY_PERIOD)]
+    say_table(header, rows)
 
 
 def _say_entities(entities: "Entities") -> None:
-    say()
-    say(f"By {entities.column!r}, of {entities.total:,}:")
-    say(f"  caught {entities.caught:,} of the {entities.malicious:,} with attack rows")
+    n_innocent = entities.total - entities.malicious
+    lines = [f"caught {entities.caught:,} of the {entities.malicious:,} with attack rows"]
     if missed := [each.name for each in entities.attackers if not each.caught]:
-        say(f"  missed {listing(missed)}")
-    say(f"  alerted on {entities.falsely_alerted:,} with none")
+        lines.append(f"missed {listing(missed)}")
+    lines.append(f"alerted on {entities.falsely_alerted:,} of the {n_innocent:,} without")
     for value, what in (
         (entities.median_days_to_first_alert, "days from first attack to first alert (median)"),
-        (entities.false_alerts_per_1000_per_day, "false alerts per thousand per day"),
+        (entities.false_alerts_per_1000_per_day, "false alerts a day per thousand of them"),
     ):
-        if value == value:  # both need a time column
-            say(f"  {value:,.2f} {what}")
+        if not isnan(value):  # both need a time column
+            lines.append(f"{value:,.2f} {what}")
+    say_list(f"By {entities.column!r}:", lines)

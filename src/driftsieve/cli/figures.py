@@ -1,31 +1,38 @@
 """Figures as the terminal shows them."""
 
 from collections.abc import Mapping
+from math import isnan
 from typing import Any
 
 from driftsieve.cli.console import say_table
 
-_HEADLINES = {
-    "detection_rate": "detection rate",
-    "false_alarm_rate": "false-alarm rate",
+TITLES = {
+    "detection_rate": "detection",
+    "false_alarm_rate": "false alarms",
     "precision": "precision",
     "f1": "F1",
     "accuracy": "accuracy",
     "auc": "AUC",
     "macro_f1": "macro-F1",
+    "average_precision": "avg precision",
+}
+_HEADLINES = {
+    "rows": "rows",
+    "attacks": "attacks",
+    **{key: TITLES[key] for key in TITLES if key != "average_precision"},
+    "detection_rate": "detection rate",
+    "false_alarm_rate": "false-alarm rate",
 }
 
 
-def number(value: float | None) -> str:
-    return "n/a" if value is None or value != value else f"{value:.4f}"
+def number(value: float | None, form: str = ".4f") -> str:
+    return "n/a" if value is None or isnan(value) else format(value, form)
 
 
 def say_figures(columns: Mapping[str, Mapping[str, Any]]) -> None:
     """The headline figures of some evaluations, side by side."""
-    say_table(
-        ["", *columns],
-        [
-            [title, *(number(each[key]) for each in columns.values())]
-            for key, title in _HEADLINES.items()
-        ],
-    )
+    rows = []
+    for key, title in _HEADLINES.items():
+        form = ".4f" if key in TITLES else ","
+        rows.append([title, *(number(each[key], form) for each in columns.values())])
+    say_table(["", *columns], rows)

@@ -4,38 +4,56 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
+from driftsieve.cli.files import check_files
 from driftsieve.errors import InputError
 from driftsieve.parallel import library_threads
 
-Data = Annotated[
-    list[str], Argument(metavar="DATA...", help="Files or folders; - is standard input.")
-]
+Data = Annotated[list[str], Argument(metavar="DATA", help="Files or folders; - is standard input.")]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file that fit wrote.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
-Jobs = Annotated[int | None, Option(metavar="N", help="Threads.  [default: every core]")]
-FalseAlarmRate = Annotated[
-    float | None, Option(metavar="R", help="The share of benign rows that may alert, as in 0.01.")
+Report = Annotated[
+    str | None, Option(metavar="FILE.html", help="Also write a self-contained HTML report.")
 ]
+
+
+def option(kind: Any, metavar: str, meaning: str, *names: str) -> Any:
+    return Annotated[kind | None, Option(*names, metavar=metavar, help=meaning)]
+
+
+def flag(name: str, meaning: str) -> Any:
+    return Annotated[bool | None, Option(name, help=meaning)]
+
+
+def written(meaning: str) -> Any:
+    return option(str, "FILE", meaning, "--output", "-o")
+
+
+def share(meaning: str) -> Any:
+    return Annotated[float | None, Option(metavar="SHARE", parser=_share, help=meaning)]
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text[:-1] + "e-2" if text.endswith("%") else text)
+    except ValueError:
+        raise BadParameter(f"{text!r} is not a share like 0.01 or 1%") from None
 
 
 def column(meaning: str) -> Any:
-    return Annotated[str | None, Option(metavar="COLUMN", help=meaning)]
+    return option(str, "COLUMN", meaning)
 
 
 def columns(meaning: str) -> Any:
-    return Annotated[
-        list[str] | None, Option(metavar="COLUMN", help=f"{meaning} Repeats; takes *.")
-    ]
+    return option(list[str], "COLUMN", f"{meaning} Repeat for more; * is a wildcard.")
 
 
-def option(kind: Any, metavar: str, meaning: str) -> Any:
-    return Annotated[kind | None, Option(metavar=metavar, help=meaning)]
-
+Jobs = option(int, "N", "Threads.  [default: every core]")
+FalseAlarmRate = share("The share of benign rows that may alert, as in 0.01 or 1%.")
+AnotherRate = share("Set the threshold for this share of benign rows.  [default: as in fitting]")
 
 # Groups of options, named as the keywords of the Python functions.
 READING = {
@@ -53,36 +71,52 @@ ROLES = READING | {
     "max_rows": option(int, "N", "Learn from a sample of a longer table.  [default: 1000000]"),
 }
 SEARCH = {
-    "method": option(str, "NAME", "How to choose features.  [default: auto]"),
+    "method": option(
+        str,
+        "NAME",
+        "How to choose features: auto, fesa, genetic, hibfs, do-ids, scenario-stack, info-gain, "
+        "mifs, svm-rfe, cfs, best-first, greedy, genetic-search, evolutionary, harmony, pca or "
+        "all.  [default: auto]",
+    ),
     "model": option(str, "NAME", "auto, forest, linear, boosted, naive-bayes, svm or linear-svm."),
     "max_features": option(int, "K", "The most features to keep."),
     "require": columns("Always kept."),
     "costs": option(str, "FILE", "A table of feature and cost. Others cost 1."),
     "max_cost": option(float, "C", "The most that the features may cost together."),
     "budget": option(float, "SECONDS", "Stop searching then, and keep the best so far."),
-    "settings": Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="A parameter of the method. Repeats."),
-    ],
+    "settings": option(list[str], "NAME=VALUE", "A parameter of the method. Repeats.", "--set"),
     "seed": option(int, "N", "The same seed gives the same result.  [default: 0]"),
     "jobs": Jobs,
     "checkpoint": option(str, "FILE", "Save progress here, and go on from it if it exists."),
     "scheduler": option(str, "ADDRESS", "Search on this Dask cluster, as in tcp://HOST:8786."),
+}
+# What `evaluate` and `drift` share.
+NEW_ROWS = READING | {
+    "label": column("The class of each row.  [default: as in fitting]"),
+    "benign": ROLES["benign"],
+    "time": column("When each row was seen.  [default: as in fitting]"),
+    "period": option(
+        str, "UNIT", "second, minute, hour, day, week, month, quarter or year.  [default: by span]"
+    ),
+    "jobs": Jobs,
 }
 
 Command = Callable[..., None]
 
 
 def shared_options(group: dict[str, Any]) -> Callable[[Command], Command]:
-    """Give a command these options. Its `**keywords` receives those that the user gave."""
+    """Give a command these options, and check the files that it names.
+
+    Its `**keywords` receives those of the options that the user gave.
+    """
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def run(**given: Any) -> None:
             if given.get("settings"):
                 given["settings"] = dict(map(_setting, given["settings"]))
-            _check_checkpoint(given)
             with library_threads(given.get("jobs")):
+                check_files(given)
                 command(**{k: v for k, v in given.items() if v is not None or k not in group})
 
         own = inspect.signature(command).parameters.values()
@@ -96,16 +130,6 @@ def shared_options(group: dict[str, Any]) -> Callable[[Command], Command]:
         return run
 
     return decorate
-
-
-def _check_checkpoint(given: dict[str, Any]) -> None:
-    if (checkpoint := given.get("checkpoint")) is None:
-        return
-    inputs = [*given["data"], *(given.get("test") or ()), given.get("old"), given.get("costs")]
-    others = {"an input": inputs, "an output": [given.get("output"), given.get("report")]}
-    for role, paths in others.items():
-        if Path(checkpoint).resolve() in {Path(path).resolve() for path in paths if path}:
-            raise InputError(f"{checkpoint}: is the checkpoint and {role} too; name another file")
 
 
 def _setting(text: str) -> tuple[str, Any]:

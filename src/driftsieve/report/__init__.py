@@ -1,5 +1,11 @@
 """Results as self-contained HTML pages."""
 
-from driftsieve.report.page import write_report
+from importlib import import_module
+from typing import Any
 
-__all__ = ["write_report"]
+
+def __getattr__(name: str) -> Any:
+    """On demand, so that the command starts without the templates' libraries."""
+    if name != "write_report":
+        raise AttributeError(name)
+    return import_module("driftsieve.report.page").write_report

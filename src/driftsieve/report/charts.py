@@ -1,6 +1,7 @@
 """Which results make which chart."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,11 @@ def roc(evaluations: Mapping[str, Evaluation]) -> Plot:
         caught, false_alarms = _thinned(each.curve)
         lines.append(Line(name, false_alarms / false_alarms[-1], caught / caught[-1], False))
     alerts = next(iter(evaluations.values())).alerts
-    one_alarm = 1 / (alerts.false_alarms + alerts.quiet)
+    half_an_alarm = 0.5 / (alerts.false_alarms + alerts.quiet)
+    rates = Axis.decades("false-alarm rate (log scale)", half_an_alarm, 1, "%")
     return Plot(
         "Detection against false alarms (ROC)",
-        Axis.decades("false-alarm rate (log scale)", one_alarm, 1, "%"),
+        replace(rates, ticks=rates.ticks | {rates.low: "0"}),
         Axis.around("detection rate", [0, 1], "%"),
         lines,
         ("operating point", alerts.false_alarm_rate, alerts.detection_rate),

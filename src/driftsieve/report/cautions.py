@@ -1,0 +1,71 @@
+"""What a reader of the figures should not miss, in the same words on a page and in a terminal."""
+
+from collections.abc import Mapping
+from math import sqrt
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from driftsieve.analysis.comparison import Comparison
+    from driftsieve.analysis.figures import Evaluation
+    from driftsieve.detector.detector import Detector
+
+_PROMISED = 1.5  # times the false-alarm rate asked for
+_MUCH_AUC = 0.05
+
+
+def of_detector(detector: "Detector") -> list[str]:
+    chosen, everything = detector.training["held_out"], detector.training["all_features"]
+    cautions = _over_budget(chosen, detector.false_alarm_rate)
+    if None not in (aucs := (chosen["auc"], everything["auc"])) and aucs[1] - aucs[0] > _MUCH_AUC:
+        cautions.append(
+            f"The chosen features do much worse than all of them (AUC {aucs[0]:.2f} against "
+            f"{aucs[1]:.2f}). Allow more features, or add rows like those that are missed."
+        )
+    if not detector.roles.time:
+        cautions.append(
+            "No time column was named (--time), so this does not show how the detector does on "
+            "later data."
+        )
+    return cautions
+
+
+def of_evaluation(evaluation: "Evaluation") -> list[str]:
+    cautions = _over_budget(evaluation.figures(), getattr(evaluation, "asked_rate", None))
+    if (overlap := evaluation.overlap) and overlap.n_seen:
+        cautions.append(
+            f"{overlap.n_seen:,} of {overlap.n_checked:,} rows checked equal a training row in "
+            "every selected feature."
+        )
+    return cautions + [
+        f"{breach.message[0].upper()}{breach.message[1:]} (TESSERACT {breach.constraint})."
+        for breach in evaluation.breaches
+    ]
+
+
+def of_comparison(comparison: "Comparison") -> list[str]:
+    cautions = [
+        f"{each.method} failed in {each.n_failed} of {each.n_failed + each.n_runs} runs: "
+        f"{each.error}"
+        for each in comparison.summaries
+        if each.error
+    ]
+    if n_cut := sum(run.cut_short for run in comparison.runs):
+        cautions.append(f"The budget cut {n_cut} of {len(comparison.runs)} runs short.")
+    if comparison.interrupted:
+        cautions.append("Interrupted: only the finished runs are shown.")
+    if share := comparison.seen_share:
+        cautions.append(f"{100 * share:.3g}% of test rows equal a training row in every feature.")
+    return cautions
+
+
+def _over_budget(figures: Mapping[str, Any], asked: float | None) -> list[str]:
+    """Only where the excess is beyond the noise of counting, by two standard deviations."""
+    rate, n_benign = figures["false_alarm_rate"], figures["rows"] - figures["attacks"]
+    if not asked or not n_benign:
+        return []
+    if rate <= _PROMISED * asked + 2 * sqrt(_PROMISED * asked / n_benign):
+        return []
+    return [
+        f"False alarms are {rate / asked:.1f} times the {100 * asked:g}% asked for: these benign "
+        "rows are unlike those that set the threshold."
+    ]
