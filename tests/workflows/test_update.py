@@ -77,8 +77,11 @@ def test_a_few_new_rows_outweigh_as_many_old_ones(old, first_year, table, droppe
     assert ds.evaluate(updated, future).alerts.f1 > ds.evaluate(plain, future).alerts.f1 + 0.03
 
 
-def test_without_later_rows_only_those_new_to_the_old_detector_count(old, first_year, table):
+def test_without_later_rows_only_those_new_to_the_old_detector_count(
+    old, first_year, table, caplog
+):
     assert ds.update(old, first_year).fit_result.contest is None
+    assert "no labelled row is new" in caplog.text
     unlabelled = table[:40].with_columns(verdict=pl.lit("unknown"))
     result = ds.update(old, pl.concat([unlabelled, table]).drop("seen")).fit_result
     new_rows = table[result.tested[result.tested >= first_year.height]]

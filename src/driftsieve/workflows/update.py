@@ -79,6 +79,8 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     matrix = _as_old_sees(detector, prepared.table)
     end = _end_of_training(detector, prepared.data)
     is_new = _is_new(detector, prepared.data, matrix, end)
+    if not is_new.any():
+        notes.warning("no labelled row is new to the old detector; are the new labels filled in?")
     cut = _middle_after(end, prepared.data)
     new = fit_prepared(prepared, method, options, false_alarm_rate, cut, _repeats(is_new))
     result = UpdateResult(
@@ -152,7 +154,7 @@ def _contest(
     old: Detector, matrix: Matrix | None, data: Dataset, is_new: np.ndarray, result: FitResult
 ) -> Contest | None:
     """On the new detector's held-out rows, less any that the old one may have been fitted on."""
-    if matrix is None:
+    if matrix is None or not is_new.any():
         return None
     is_fair, words = is_new[result.tested], result.held_out_rows
     rows, new = result.tested[is_fair], result.outcomes
