@@ -27,7 +27,7 @@ from driftsieve.workflows.methods import METHODS
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 ON_FLOWS = ["audit", "compare", "do-ids", "drift", "evaluation", "input", "methods", "model-file"]
-ON_FLOWS += ["architecture", "auto"]
+ON_FLOWS += ["architecture", "auto", "choosing"]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the examples are for a POSIX shell")
@@ -113,6 +113,7 @@ def test_the_ransomware_guide_sees_drift_and_recovers(tmp_path, monkeypatch):
 
 def test_the_insider_guide_ranks_insiders_first(tmp_path):
     follow("insider", tmp_path)
+    follow("scenario-stack", tmp_path)
     insiders = pl.read_csv(tmp_path / "company/answers/insiders.csv")["user"]
     assert set(pl.read_csv(tmp_path / "ranking.csv")["user"][:5]) <= set(insiders)
 

@@ -74,6 +74,16 @@ def test_fit_periods_are_those_of_the_held_out_rows(detector, halves):
         assert result.credibility[month] == pytest.approx(mean)
 
 
+def test_evaluate_shows_the_credibility_of_each_period(page_of, detector, halves):
+    later = halves[1]
+    evaluation = ds.evaluate(detector, later, period="year")
+    verdicts = detector.score(later).with_columns(year=later["seen"].dt.strftime("%Y"))
+    means = verdicts.group_by("year").agg(pl.mean("credibility"))
+    assert evaluation.credibility == pytest.approx(dict(means.rows()))
+    assert list(evaluation.credibility) == list(evaluation.periods)
+    assert "Credibility over time" in page_of(evaluation).charts
+
+
 def test_a_search_shows_its_progress_and_no_time_is_said(page_of, halves):
     settings = {"generations": 3, "population_size": 6}
     table = halves[0].drop("seen")

@@ -56,6 +56,13 @@ def test_nearly_all_and_nearly_none_are_not_rounded_away(share, text):
     assert percent(share) == text
 
 
+def test_no_false_alarm_is_drawn_apart_from_one():
+    is_attack = np.arange(20) < 10
+    plot = charts.roc({"": Evaluation.of_alerts(is_attack, is_attack, is_attack / 2)})
+    assert list(plot.x.ticks.values()) == ["0", "10%", "100%"]
+    assert plot.across(0) == plot.left < plot.across(0.1)
+
+
 def test_tied_scores_are_drawn_as_no_better_than_chance():
     is_attack = np.arange(1000) < 200
     guessing = {"": Evaluation.of_alerts(is_attack, is_attack, np.zeros(1000))}

@@ -26,7 +26,8 @@ from driftsieve.report import cautions
 if TYPE_CHECKING:
     from driftsieve.detector.detector import Detector
 
-NewModel = Annotated[str, Option("--output", "-o", metavar="MODEL", help="The file to write.")]
+Model = Annotated[str, Option("--output", "-o", metavar="MODEL", help="The file to write.")]
+NewModel = Annotated[str, Option("--output", "-o", metavar="NEW_MODEL", help="The file to write.")]
 
 _FITTING = {"false_alarm_rate": FalseAlarmRate} | ROLES | SEARCH
 _MOST_LISTED = 64
@@ -34,7 +35,7 @@ _MOST_LISTED = 64
 
 @shared_options(_FITTING)
 def fit(
-    data: Data, output: NewModel, report: Report = None, as_json: AsJson = False, **keywords: Any
+    data: Data, output: Model, report: Report = None, as_json: AsJson = False, **keywords: Any
 ) -> None:
     """Choose features, train a detector on them and save it."""
     from driftsieve.workflows.fit import fit

@@ -19,7 +19,7 @@ def of_detector(detector: "Detector") -> list[str]:
     if None not in (aucs := (chosen["auc"], everything["auc"])) and aucs[1] - aucs[0] > _MUCH_AUC:
         cautions.append(
             f"The chosen features do much worse than all of them (AUC {aucs[0]:.2f} against "
-            f"{aucs[1]:.2f}). Allow more features, or add rows like those that are missed."
+            f"{aucs[1]:.2f}). --require keeps a column, and --method all every one."
         )
     if not detector.roles.time:
         cautions.append(
@@ -30,7 +30,7 @@ def of_detector(detector: "Detector") -> list[str]:
 
 
 def of_evaluation(evaluation: "Evaluation") -> list[str]:
-    cautions = _over_budget(evaluation.figures(), getattr(evaluation, "asked_rate", None))
+    cautions = _over_budget(evaluation.figures(), evaluation.asked_rate)
     if (overlap := evaluation.overlap) and overlap.n_seen:
         cautions.append(
             f"{overlap.n_seen:,} of {overlap.n_checked:,} rows checked equal a training row in "
