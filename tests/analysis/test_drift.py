@@ -77,10 +77,13 @@ def test_a_later_date_alone_is_no_drift(forest, drifting):
     [
         (pl.col("weak") * 3, None),
         (pl.col("bytes") * 100, None),
-        (pl.col("flag") == 0, "0.5 to 1.5"),
+        (pl.col("flag") == 0, "1"),
+        (pl.col("flag") + 0.7, "0.5 or more"),
+        (pl.col("flag") + 5, "2 or more"),
+        (pl.col("flag") - 5, "-1 or less"),
         (pl.lit(None, pl.Float64).alias("gaps"), "missing"),
         (pl.col("port").replace("p0", "new"), "'p0'"),
-        (pl.when(pl.col("weak") > 1).then(1.0).otherwise("rare").alias("rare"), "0.5 to 1.5"),
+        (pl.when(pl.col("weak") > 1).then(1.0).otherwise("rare").alias("rare"), "1"),
     ],
 )
 def test_the_feature_that_moved_is_named(steady, change, values):
@@ -110,6 +113,15 @@ def test_a_change_between_features_shows_in_the_verdicts(forest, drifting):
     assert "doubtful_share" in result.moved_rates
 
 
+def test_a_rate_is_tested_as_keenly_however_many_features_there_are(forest, drifting):
+    verdicts = forest.score(drifting[0])
+    quiet, alerts = (drifting[0].filter(verdicts["alert"] == side) for side in (False, True))
+    n_alerts = round(100 * verdicts["alert"].mean())
+    for more, moved in ((5, False), (20, True)):
+        rows = pl.concat([quiet[: 100 - n_alerts - more], alerts[: n_alerts + more]])
+        assert ("alert_rate" in ds.drift(forest, rows).moved_rates) == moved
+
+
 def test_labels_order_and_batches_do_not_sway_it(forest, drifting, monkeypatch):
     future = drifting[1].with_columns(seen=pl.when(pl.col("noise_2")).then("seen"))
     whole = ds.drift(forest, future)
@@ -135,7 +147,13 @@ def test_rows_to_label_are_doubtful_distinct_and_whole(forest, drifting):
     result = ds.drift(forest, table, to_label=50)
     assert result.to_label.drop("label").equals(table[result.to_label_rows])
     assert result.to_label.n_unique() == result.to_label["label"].null_count() == 50
-    assert forest.score(result.to_label)["score"].is_between(0.2, 0.8).mean() > 0.9
+
+
+def test_rows_unlike_all_others_are_picked_by_their_doubt(forest, drifting):
+    rows = drifting[1][:300].drop("label")
+    doubt = 0.5 - (forest.score(rows)["score"] - 0.5).abs()
+    picked = ds.drift(forest, rows, to_label=50).to_label_rows
+    assert doubt[picked].to_list() == pytest.approx(doubt.sort(descending=True)[:50].to_list())
 
 
 def test_labels_never_choose_rows_but_labelled_ones_come_last(forest, drifting, monkeypatch):

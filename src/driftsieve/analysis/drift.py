@@ -11,7 +11,7 @@ from driftsieve.analysis.evaluation import Scorecard
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.analysis.periods import Periods
 from driftsieve.analysis.picking import Picker
-from driftsieve.analysis.shifts import Shift, ShiftTest
+from driftsieve.analysis.shifts import FOR_RATES, Shift, ShiftTest, differs
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import DOUBTFUL, Reference, histograms
@@ -110,20 +110,24 @@ class _Watch:
 
     def __init__(self, detector: Detector, reference: Reference) -> None:
         self._reference = reference
-        self._test = ShiftTest(reference, detector.encoder, len(_TESTED_RATES))
+        self._test = ShiftTest(reference, detector.encoder)
         self._training, self._n_held_out = _held_out_rates(
             detector.calibration, detector.threshold, reference.attack_share
         )
+        # Edges lie halfway between training values, so whole numbers gave whole or half edges.
+        self._is_whole = (np.modf(reference.marks)[0] % 0.5 == 0).all(axis=1)
         self._counts: dict[Any, np.ndarray] = {}  # by the start of the period
         self._sums: dict[Any, np.ndarray] = {}  # of what `Rates` has the means
 
     def add(self, batch: Batch, starts: pl.Series) -> None:
+        values = batch.matrix.by_column()[self._is_whole]
+        self._is_whole[self._is_whole] = ~(values > np.floor(values)).any(axis=1)
         distinct = starts.unique().sort()  # null first
         parts = starts.rank("dense").cast(pl.Int32).fill_null(0) - int(not starts.has_nulls())
         places = parts.to_numpy(writable=True)
         counts = histograms(self._reference.marks, batch.matrix, places, len(distinct))
-        values = _rated(batch.verdicts.alert, batch.verdicts.credibility)
-        sums = np.array([np.bincount(places, each) for each in values]).T
+        rated = _rated(batch.verdicts.alert, batch.verdicts.credibility)
+        sums = np.array([np.bincount(places, each) for each in rated]).T
         for start, own_counts, own_sums in zip(distinct, counts, sums, strict=True):
             self._counts[start] = self._counts.get(start, 0) + own_counts
             self._sums[start] = self._sums.get(start, 0) + own_sums
@@ -150,7 +154,8 @@ class _Watch:
             if self._rate_moved(place, int(sums[place]), n_rows)
         ]
         rates = Rates(*(sums / n_rows).tolist())
-        return Drift(n_rows, self._test.shifts(counts), rates, self._training, moved_rates, quality)
+        shifts = self._test.shifts(counts, self._is_whole)
+        return Drift(n_rows, shifts, rates, self._training, moved_rates, quality)
 
     def _rate_moved(self, place: int, count: int, n_rows: int) -> bool:
         """A model is surer of rows that it was fitted on, and new rows may repeat those or not.
@@ -163,8 +168,8 @@ class _Watch:
             (round(held_out * self._n_held_out), self._n_held_out),
         )
         sides = {count * n_old > old * n_rows for old, n_old in baselines}
-        differ = (self._test.differs(old, n_old, count, n_rows) for old, n_old in baselines)
-        return len(sides) == 1 and all(differ)
+        level = FOR_RATES / len(_TESTED_RATES)
+        return len(sides) == 1 and all(differs(*old, count, n_rows, level) for old in baselines)
 
 
 def _rated(alert: np.ndarray, credibility: np.ndarray) -> list[np.ndarray]:
@@ -184,5 +189,5 @@ def _held_out_rates(
         alert = scores > threshold
         values = _rated(alert, calibration.credibility(scores, alert))
         means += share * np.sum(values, axis=1) / max(1, len(scores))
-        sizes.append(len(scores) / share)
+        sizes.append(len(scores) / share if share else np.inf)
     return Rates(*means.tolist()), max(1, int(min(sizes)))

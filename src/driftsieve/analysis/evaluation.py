@@ -68,9 +68,11 @@ def _labelled_batches(detector: Detector, source: Any, reading: Reading) -> Iter
     table = next(whole_rows(detector, source, reading))
     features = set(match_names(detector.features, table.columns).values())
     others = [column for column in table if column.name not in features]
-    if not others:
-        raise InputError(f"the data has no label column, such as {detector.roles.label!r}")
-    label = Roles.find(pl.DataFrame(others), None, None, None).label
+    try:
+        label = Roles.find(pl.DataFrame(others), None, None, None).label
+    except InputError as error:
+        hint = f", and {error}" if others else ""
+        raise InputError(f"the data has no label column {detector.roles.label!r}{hint}") from None
     notes.info("there is no column %r; the labels are read from %r", detector.roles.label, label)
     return judge_batches(detector, source, replace(reading, label=label))
 
@@ -185,14 +187,14 @@ class Scorecard:
         sides: dict[str, dict[bool, Window]] = defaultdict(dict)
         for windows in self._windows:
             named = _merge_windows(windows.with_columns(period=periods.name(windows["period"])))
-            for name, is_attack, *window, _ in named.sort("period").iter_rows():
+            for name, is_attack, _, *window in named.sort("period").iter_rows():
                 sides[name][is_attack] = Window(*window)
         early = check_order(self._n_early, self._span[1]) if self._span else []
         return early + check_windows(sides)
 
 
 def _merge_windows(windows: pl.DataFrame) -> pl.DataFrame:
-    merged = pl.sum("n_rows"), pl.min("first"), pl.max("last"), pl.sum("credibility")
+    merged = pl.sum("credibility", "n_rows"), pl.min("first"), pl.max("last")
     return windows.group_by("period", "is_attack").agg(merged)
 
 

@@ -37,6 +37,8 @@ class Periods:
 
     def place(self, times: pl.Series) -> pl.Series:
         """The start of each row's period, in the unit so far. A row without a time has none."""
+        if not times.count():
+            return times
         self._n_rows += times.count()
         self._starts = self._distinct(pl.concat([self._starts, times.drop_nulls()]), 0)
         while len(self._starts) > _MOST_CHOSEN and len(self._units) > 1:
@@ -50,7 +52,7 @@ class Periods:
 
     def settle(self) -> None:
         """Widen periods that hold too few rows, or whose times are no finer than the next unit."""
-        while len(self._units) > 1:
+        while self._n_rows and len(self._units) > 1:
             wider = self._distinct(self._starts, 1)
             is_thin = self._n_rows < _LEAST_MEAN_ROWS * len(self._starts)
             if not (is_thin and len(wider) > 1) and not wider.equals(self._starts):

@@ -1,7 +1,7 @@
 """Whether a share of rows has changed, beyond chance and by enough to matter."""
 
 from dataclasses import dataclass
-from math import lgamma, log
+from math import inf, lgamma, log
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from driftsieve.data.encoding import Encoder
 from driftsieve.detector.reference import NO_MARK, Reference
 
 FALSE_REPORTS = 0.05  # the most often that any shift is found in rows that have not moved
+FOR_RATES = 0.01  # of that. Rates rest on few held-out rows, so each needs more than a bin gets
 LEAST_EFFECT = 0.2  # Cohen's h: from 50% to 60%, from 10% to 17%, or from nothing to 1%
 
 
@@ -19,7 +20,7 @@ class Shift:
     feature: str
     moved: bool
     effect: float  # Cohen's h, from 0 to pi
-    values: str  # in words: `at least 12.5`, `'tcp'`, `missing`
+    values: str  # in words: `12.5 or more`, `0`, `'tcp'`, `missing`
     training_share: float
     share: float
 
@@ -41,13 +42,19 @@ def log_tail(old: int, n_old: int, new: int, n_new: int) -> float:
     return min(0.0, term - log(1 - decay))
 
 
+def differs(old: int, n_old: int, new: int, n_new: int, level: float) -> bool:
+    """Whether two shares are far enough apart to matter, by a two-sided test at that level."""
+    matters = abs(cohens_h(old / n_old, new / n_new)) >= LEAST_EFFECT
+    return bool(matters) and log_tail(old, n_old, new, n_new) <= log(level / 2)
+
+
 class ShiftTest:
     """Each bin of each feature, and each run of bins from the top, is a two-by-two table.
 
-    The chance of a false report is divided evenly among the tables, `n_others` more included.
+    The features' chance of a false report is divided evenly among the tables.
     """
 
-    def __init__(self, reference: Reference, encoder: Encoder, n_others: int) -> None:
+    def __init__(self, reference: Reference, encoder: Encoder) -> None:
         self._encoder, self._marks = encoder, reference.marks
         self._old, self._n_old = _events(reference.counts), reference.n_counted
         is_number = encoder.n_categories[:, None] == 0
@@ -55,51 +62,52 @@ class ShiftTest:
         places = np.arange(reference.counts.shape[1])
         is_run = is_number & (places > 2) & (places < n_bins - 1)  # the others are single bins
         self._is_tested = np.hstack([places < n_bins, is_run])
-        self._log_level = log(FALSE_REPORTS / 2 / (int(self._is_tested.sum()) + n_others))
+        self._level = (FALSE_REPORTS - FOR_RATES) / int(self._is_tested.sum())
 
-    def differs(self, old: int, n_old: int, new: int, n_new: int) -> bool:
-        matters = abs(cohens_h(old / n_old, new / n_new)) >= LEAST_EFFECT
-        return bool(matters) and log_tail(old, n_old, new, n_new) <= self._log_level
+    def shifts(self, counts: np.ndarray, is_whole: np.ndarray) -> list[Shift]:
+        """One per feature, from its histogram of new rows: the moved first, most moved first.
 
-    def shifts(self, counts: np.ndarray) -> list[Shift]:
-        """One per feature, from its histogram of new rows: the moved first, most moved first."""
-        new, n_new = _events(counts), int(counts[0].sum())
-        before, after = self._old / self._n_old, new / n_new
+        `is_whole` says which features had only whole numbers in those rows.
+        """
+        new, n_old, n_new = _events(counts), self._n_old, int(counts[0].sum())
+        before, after = self._old / n_old, new / n_new
         effects = np.abs(cohens_h(before, after)).round(12) * self._is_tested
+        # Of equal effects, the set that grew most is the clearest to name.
+        orders = np.lexsort((before - after, -effects))
         shifts = []
         for feature, name in enumerate(self._encoder.names):
-            # Of equal effects, the set that grew most is the clearest to name.
-            order = np.lexsort((before[feature] - after[feature], -effects[feature]))
-            proven = (
-                event
-                for event in order[: np.count_nonzero(effects[feature] >= LEAST_EFFECT)]
-                if self.differs(
-                    int(self._old[feature, event]), self._n_old, int(new[feature, event]), n_new
-                )
-            )
+            olds, news = self._old[feature].tolist(), new[feature].tolist()
+            large = orders[feature, : np.count_nonzero(effects[feature] >= LEAST_EFFECT)]
+            proven = (at for at in large if differs(olds[at], n_old, news[at], n_new, self._level))
             event = next(proven, None)
-            at = feature, int(order[0] if event is None else event)
-            sizes = float(before[at]), float(after[at])
-            shifts.append(
-                Shift(name, event is not None, float(effects[at]), self._say(*at), *sizes)
-            )
+            at = feature, int(orders[feature, 0] if event is None else event)
+            values = self._say(*at, is_whole[feature])
+            shares = float(before[at]), float(after[at])
+            shifts.append(Shift(name, event is not None, float(effects[at]), values, *shares))
         return sorted(shifts, key=lambda shift: (not shift.moved, -shift.effect))
 
-    def _say(self, feature: int, event: int) -> str:
+    def _say(self, feature: int, event: int, is_whole: bool) -> str:
         is_run, place = divmod(event, self._old.shape[1] // 2)
-        marks = self._marks[feature]
+        marks = self._marks[feature][self._marks[feature] != NO_MARK].tolist()
         vocabulary = self._encoder.vocabularies.get(self._encoder.names[feature])
+        if not place:
+            return "missing" if vocabulary is None else "rare or unseen"
         if vocabulary is not None:
-            if not place:
-                return "rare or unseen"
             category = vocabulary[int(marks[place - 1])]
             return repr(category) if category else "missing"
-        if not place:
-            return "missing"
-        low, high = np.r_[-NO_MARK, marks, NO_MARK][place - 1 : place + 1]
-        if low == -NO_MARK:
-            return "present" if high == NO_MARK else f"below {high:g}"
-        return f"{low:g} or more" if is_run or high == NO_MARK else f"{low:g} to {high:g}"
+        low, high = [-inf, *marks, inf][place - 1 : place + 1]
+        high = inf if is_run else high
+        if is_whole and np.ceil(low) < np.ceil(high):
+            return _say_range(np.ceil(low) + 0, np.ceil(high) - 1, "{:.12g} or less", ".12g")
+        return _say_range(low, high, "below {:g}", "g")
+
+
+def _say_range(low: float, high: float, at_most: str, form: str) -> str:
+    if low == -inf:
+        return "present" if high == inf else at_most.format(high)
+    if high == inf:
+        return f"{low:{form}} or more"
+    return f"{low:{form}}" if low == high else f"{low:{form}} to {high:{form}}"
 
 
 def _events(counts: np.ndarray) -> np.ndarray:
