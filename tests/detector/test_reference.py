@@ -9,6 +9,7 @@ from scipy.sparse import csc_array
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.row_hashes import hash_rows
 from driftsieve.detector import reference
 from driftsieve.detector.reference import N_BINS, NO_MARK, Reference, RowHashes, histograms
 
@@ -41,6 +42,14 @@ def test_common_values_among_rare_ones_fit_in_the_marks(n_common):
     assert (marks != NO_MARK).sum() >= 15
 
 
+def test_common_values_between_the_levels_fit_in_the_marks():
+    places = np.arange(40_000) / 400
+    is_common = (places > 10) & (places < 90) & (abs(places % 10 - 5) < 3.9)
+    values = np.where(is_common, places // 10 * 10 + 5, places)
+    (marks,) = reference_of(Matrix.of_numbers(values[:, None])).marks
+    assert (marks != NO_MARK).sum() >= 15
+
+
 def test_rare_and_unseen_categories_share_a_bin():
     training = np.r_[np.zeros(300), np.full(100, 2), 1].astype(np.float32)
     stored = reference_of(Matrix(training[:, None], np.array([3])))
@@ -57,7 +66,7 @@ def test_sparse_rows_give_the_dense_reference():
 
 def test_hashes_in_saved_models_keep_their_meaning():
     matrix = Matrix.of_numbers(np.array([[0, 1.5], [np.nan, -2]]))
-    assert reference.hash_rows(matrix).tolist() == [8890108949431972557, 14763825811635296959]
+    assert hash_rows(matrix).tolist() == [8890108949431972557, 14763825811635296959]
 
 
 def test_rows_of_flags_are_told_apart():

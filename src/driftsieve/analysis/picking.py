@@ -14,8 +14,9 @@ from driftsieve.analysis.batches import Batch, Reading, is_pipe, whole_rows
 from driftsieve.data.frames import to_table
 from driftsieve.data.labels import UNLABELLED, read_labels
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.row_hashes import hash_rows
 from driftsieve.detector.detector import Detector
-from driftsieve.detector.reference import NO_MARK, SEEN, Reference, hash_rows
+from driftsieve.detector.reference import NO_MARK, SEEN, Reference
 from driftsieve.errors import InputError, notes
 from driftsieve.io.combine import stack
 from driftsieve.io.names import find_column
@@ -48,10 +49,8 @@ class Picker:
         is_new = self._reference.rows.look_up(batch.matrix) != SEEN
         has_label = np.zeros(len(rows), bool)
         if batch.labels is not None:
-            self._label, has_label = (
-                batch.labels.name,
-                read_labels(batch.labels).codes != UNLABELLED,
-            )
+            self._label = batch.labels.name
+            has_label = read_labels(batch.labels).codes != UNLABELLED
         candidates = {
             "row": rows,
             "lot": (rows + np.uint64(1)) * _SHUFFLE,

@@ -11,9 +11,10 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
-from driftsieve.detector.reference import hash_rows
+from driftsieve.data.row_hashes import hash_rows
 from driftsieve.kernels.rows import number_keys
 from driftsieve.models.base import Model, attack_score
+from driftsieve.models.composite import TwoStageModel
 
 _MOST_ORDERS, _STEPS_PER_ROW = 8, 256  # models of many features get fewer orders
 _BLOCK_CELLS = 1 << 22
@@ -61,6 +62,8 @@ def contributions(
     model: Model, benign: int, baseline: np.ndarray, matrix: Matrix, n_jobs: int | None
 ) -> Contributions:
     """A row's values never depend on the other rows."""
+    if isinstance(model, TwoStageModel):  # naming the attack is most of the work, and no reason
+        model, benign = model.detect, 0
 
     def outputs(values: np.ndarray) -> np.ndarray:
         probabilities = model.probabilities(Matrix(values.T, matrix.n_categories), n_jobs)

@@ -8,8 +8,8 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.row_hashes import hash_rows
 from driftsieve.kernels.histograms import N_MARKS, count_bins
-from driftsieve.kernels.rows import hash_dense_rows
 from driftsieve.models.base import expect, expect_array
 
 NO_MARK = np.finfo(np.float32).max  # above every value
@@ -19,7 +19,8 @@ NEW, SEEN, UNCHECKED = range(3)
 
 # Finer towards the ends, where the attacks often are.
 _LEVELS = np.array([1, 2.5, 5, *range(10, 100, 10), 95, 97.5, 99]) / 100
-_COMMON_VALUE = 0.07  # gets a bin to itself; at most 14 do, so the marks cannot run out
+_COMMON_VALUE = 0.07  # gets a bin to itself, while the marks last
+_MOST_COMMON = (N_MARKS - len(_LEVELS) - 2) // 2
 _LEAST_CATEGORY_ROWS = 3
 _SAMPLE_ROWS, _SAMPLE_CELLS = (2_000, 100_000), 10_000_000
 _MOST_HASHES = 500_000
@@ -136,16 +137,6 @@ def histograms(marks: np.ndarray, matrix: Matrix, parts: np.ndarray, n_parts: in
     return np.concatenate(blocks, axis=1)
 
 
-def hash_rows(matrix: Matrix) -> np.ndarray:
-    """Uint64 [rows], the same for a dense and a sparse matrix."""
-    hashes = np.ones(matrix.n_rows, np.uint64)
-    for block in matrix.column_blocks():
-        values = np.ascontiguousarray(matrix.take_columns(block).by_column())
-        hash_dense_rows(values.view(np.uint32), hashes)
-    hash_dense_rows(np.zeros((2, matrix.n_rows), np.uint32), hashes)  # stirs the last column in
-    return hashes
-
-
 def _distinct(hashes: np.ndarray) -> np.ndarray:
     """As `np.unique`, which takes many times longer on integers."""
     hashes.sort()
@@ -164,6 +155,7 @@ def _edges(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     above_all = max(values[-1] + reach[-1], np.nextafter(values[-1], NO_MARK))
     shares = counts / counts.sum()
     common = np.flatnonzero(shares >= _COMMON_VALUE)
+    common = common[np.argsort(-shares[common], kind="stable")[:_MOST_COMMON]]
     at_levels = np.searchsorted(np.cumsum(shares), _LEVELS)
     places = np.r_[0, common, common + 1, at_levels + 1, len(values)]
     return np.unique(np.r_[below, above_all][places])

@@ -59,6 +59,9 @@ def score_batches(
     texts = keep if keep_as_written else ()
     for rows, verdicts in judged(detector, source, scoring, keep, texts=texts):
         are_reports = is_path(source) and rows.columns[:2] == ["report", "sha256"]
+        lacks_one = set(keep) - set(match_names(keep, rows.columns))
+        if lacks_one and is_path(source) and not has_stream(source):
+            expand_columns(keep, _columns_of(source, scoring))  # so that its error lists them all
         names = expand_columns(["report"] * are_reports + list(keep), rows.columns)
         kept = [rows[name].alias(kept_name(name, verdicts)) for name in names]
         yield pl.DataFrame([*kept, *verdicts.get_columns()])

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import fields, is_dataclass
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -26,8 +27,12 @@ def read_object(path: str | os.PathLike[str], kind: type[Stored], newest: int) -
     return value
 
 
-def _stored_fields(value: Any) -> list[str]:
-    return [each.name for each in fields(value) if each.metadata.get("stored", True)]
+@cache
+def _stored_fields(kind: Any) -> dict[str, Any]:
+    """Each one's type."""
+    names = [each.name for each in fields(kind) if each.metadata.get("stored", True)]
+    hints = get_type_hints(kind)
+    return {name: hints[name] for name in names}
 
 
 def _flatten(value: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
@@ -42,7 +47,7 @@ def _flatten(value: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
         )
     if is_dataclass(value):
         kind: dict[str, Any] = {"kind": value.kind} if isinstance(value, Model) else {}
-        parts = {name: getattr(value, name) for name in _stored_fields(value)}
+        parts = {name: getattr(value, name) for name in _stored_fields(type(value))}
         return kind | _flatten(parts, place, arrays)
     if isinstance(value, dict):
         return {key: _flatten(item, f"{place}/{key}", arrays) for key, item in value.items()}
@@ -64,12 +69,14 @@ def _build(content: Any, kind: Any, arrays: dict[str, np.ndarray]) -> Any:
             raise ValueError(f"this driftsieve knows no model of kind {content['kind']!r}")
         kind = Model.kinds[content["kind"]]
     if is_dataclass(kind):
-        hints = get_type_hints(kind)
-        parts = {name: _build(content[name], hints[name], arrays) for name in _stored_fields(kind)}
+        types = _stored_fields(kind).items()
+        parts = {name: _build(content[name], hint, arrays) for name, hint in types}
         return kind(**parts)  # type: ignore[operator]
     expect(isinstance(content, int | float if kind is float else get_origin(kind) or kind), "types")
     if get_origin(kind) is dict:
         return {key: _build(item, get_args(kind)[1], arrays) for key, item in content.items()}
-    if get_origin(kind) is list:
+    if kind == list[str]:  # a vocabulary is too long to build item by item
+        expect(set(map(type, content)) <= {str}, "types")
+    elif get_origin(kind) is list:
         return [_build(item, get_args(kind)[0], arrays) for item in content]
     return content

@@ -18,11 +18,12 @@ from driftsieve.data.encoding import Encoder
 from driftsieve.data.frames import to_table
 from driftsieve.data.labels import UNLABELLED, Labels, presume_benign, read_labels
 from driftsieve.data.roles import LABEL_NAMES, Roles
+from driftsieve.data.row_hashes import hash_rows
 from driftsieve.display import Displayed
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import match_names, nameless, require_column
 from driftsieve.io.times import parse_times
-from driftsieve.kernels.rows import hash_dense_rows, number_keys
+from driftsieve.kernels.rows import number_keys
 from driftsieve.workflows.options import TableOptions
 from driftsieve.workflows.prepare import choose_features
 
@@ -51,20 +52,19 @@ def audit(table: Any, *, test: Any = None, **keywords: Any) -> Audit:
     roles, labels = _find_labels(table, options)
     y, is_attack = np.zeros(n_rows, np.int32), np.zeros(n_rows, bool)
     if labels.classes:
-        table, y = (
-            table.filter(labels.codes != UNLABELLED),
-            labels.codes[labels.codes != UNLABELLED],
-        )
+        is_labelled = labels.codes != UNLABELLED
+        table = table if is_labelled.all() else table.filter(is_labelled)
+        y = labels.codes[is_labelled]
         is_attack = y != presume_benign(labels.classes, y, options.benign)
     features, findings, left_out = choose_features(table, roles, is_attack, options)
 
     if features.width:
         encoder = Encoder.fit(features)
-        hashes = _row_hashes(features, encoder)
+        hashes = hash_rows(encoder.encode(features))
         findings += find_copies(number_keys(hashes), y)
         if test is not None:
             test = to_table(test, text_columns=list(encoder.vocabularies), **reading)
-            findings += find_overlap(hashes, _row_hashes(test, encoder))
+            findings += find_overlap(hashes, hash_rows(encoder.encode(test)))
     findings += find_sorted_labels(is_attack)
     if len(labels.classes) > 1 and (time := _times(table, roles, findings, options)) is not None:
         time = nameless(time)
@@ -91,13 +91,6 @@ def _find_labels(table: pl.DataFrame, options: TableOptions) -> tuple[Roles, Lab
     )
     time, group = (n and require_column(n, table.columns) for n in (options.time, options.group))
     return Roles("", time, group), Labels([], np.empty(0, np.int32))
-
-
-def _row_hashes(table: pl.DataFrame, encoder: Encoder) -> np.ndarray:
-    """Equal for rows that a model cannot tell apart."""
-    hashes = np.ones(table.height, np.uint64)
-    hash_dense_rows(encoder.encode(table).values.T.view(np.uint32), hashes)
-    return hashes
 
 
 def _times(

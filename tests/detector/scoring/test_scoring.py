@@ -194,3 +194,9 @@ def test_escapes_do_not_reach_a_terminal(score, monkeypatch):
         shown = os.read(screen, 4096).decode()
     os.close(screen)
     assert "[2J[red]" in shown and "\x1b" not in shown + ran.err
+
+
+def test_a_misspelt_column_to_keep_is_looked_for_among_all(fitted, flows, tmp_path):
+    flows.write_csv(tmp_path / "flows.csv")
+    with pytest.raises(ds.InputError, match="did you mean 'user'"):
+        fitted().score(tmp_path / "flows.csv", keep="userr")
