@@ -109,6 +109,13 @@ def test_a_name_is_enough_where_values_cannot_tell(name):
     assert findings_of({name: values}, n_fillers=400)[name].leaves_out
 
 
+def test_the_history_of_a_leak_is_a_leak():
+    rng = np.random.default_rng(7)
+    honest = {"file:read": rng.poisson(3, N), "n": rng.poisson(3, N), "n:mean": rng.random(N)}
+    found = findings_of({"file": np.arange(N), "file:peak": np.arange(N) // 50} | honest)
+    assert {name: each.kind for name, each in found.items()} == {"file": "id", "file:peak": "id"}
+
+
 def test_a_match_that_chance_explains_is_no_label():
     is_attack = np.arange(10) < 5
     assert not findings_of({"x": is_attack}, is_attack)

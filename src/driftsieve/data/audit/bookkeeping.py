@@ -54,7 +54,7 @@ def _is_time(column: Profile) -> bool:
         return True
     if column.is_text:
         return column.mostly_matches(_DATE) or looks_like_times(column.texts)
-    if column.is_measurement or not column.sample.dtype.is_numeric():
+    if column.is_measurement or not column.sample.dtype.is_numeric() or column.distinct[-1] < 1990:
         return False
     # Zero stands for an unknown time, and a few times are always wrong.
     known = np.sort(column.present[column.present > 0])

@@ -55,25 +55,24 @@ def audit_columns(
     balanced = balanced_rows(is_attack, per_side)
     findings = []
     originals: dict[int, str] = {}
-    answers = {label}
+    leaks = {label: "label"}  # with the kind of each
     suspects = _suspects(glance)
     for place, (whole, sample) in enumerate(zip(wholes, samples, strict=True)):
         name, finding = whole.name, None
         original = originals.setdefault(glance.digests[place], name)
-        if (history := names.HISTORY.fullmatch(name)) and history[1] in answers:
-            finding = Finding("label", name, f"is the history of {history[1]!r}", True)
+        if (history := names.HISTORY.fullmatch(name)) and history[1] in leaks:
+            finding = Finding(leaks[history[1]], name, f"is the history of {history[1]!r}", True)
         elif place in suspects or _has_telling_name(name):
             profile = Profile(name, nameless(whole), nameless(sample), is_attack)
             finding = _look_closely(profile, balanced)
-        if finding is None or not finding.leaves_out:
-            if glance.is_constant[place]:
-                finding = Finding("constant", name, "has one value", True)
-            elif original != name:
-                finding = Finding("duplicate", name, f"repeats {original!r}", True)
+        if finding and finding.leaves_out:
+            leaks[name] = finding.kind
+        elif glance.is_constant[place]:
+            finding = Finding("constant", name, "has one value", True)
+        elif original != name:
+            finding = Finding("duplicate", name, f"repeats {original!r}", True)
         if finding:
             findings.append(finding)
-            if finding.kind == "label":
-                answers.add(name)
     return findings
 
 
@@ -99,7 +98,7 @@ def _look_closely(column: Profile, balanced: np.ndarray) -> Finding | None:
         return None
     accuracy = 0.5
     if len(balanced) >= 2 * _FEWEST_TO_JUDGE:
-        accuracy = accuracy_alone(column.values[None, balanced], column.is_attack[balanced])[0]
+        accuracy = accuracy_alone(column.ranks[None, balanced], column.is_attack[balanced])[0]
     bookkeeping = find_bookkeeping(column)
     if bookkeeping and bookkeeping.leaves_out:
         return bookkeeping

@@ -7,8 +7,8 @@ from driftsieve.data.audit.finding import Finding
 from driftsieve.data.audit.profile import Profile
 from driftsieve.data.labels import BENIGN_NAMES, class_key
 
-NEARLY_PERFECT = 0.975
-STRONG = 0.9
+_NEARLY_PERFECT = 0.975
+_STRONG = 0.9
 _BENIGN_WORDS = {*BENIGN_NAMES, "clean", "legitimate"} - {"0", "false"}
 _LEAST_EVIDENCE = 18  # nats: even among 200,000 columns, chance seldom gives such a match
 _SHORTCUT_VALUES, _SHORTCUT_ROWS, _SHORTCUT_SHARE = 32, 200, 0.1
@@ -22,7 +22,7 @@ def find_second_label(column: Profile, accuracy: float) -> Finding | None:
         return column.finding("label", "is named like a second label")
     if _is_filled_on_one_side(column):
         return column.finding("label", "is filled in for only benign rows or only attacks")
-    is_labelled_so = accuracy >= STRONG and _reads_like_label(column)
+    is_labelled_so = accuracy >= _STRONG and _reads_like_label(column)
     if is_labelled_so or (_holds_codes(column) and _settles_side(column.counts)):
         return column.finding("label", "is a second label: its value gives the class away")
     return None
@@ -30,12 +30,11 @@ def find_second_label(column: Profile, accuracy: float) -> Finding | None:
 
 def find_shortcut(column: Profile, accuracy: float) -> Finding | None:
     """A column that stays, but that may owe its strength to how the data was gathered."""
-    if accuracy >= NEARLY_PERFECT:
+    if accuracy >= _NEARLY_PERFECT:
         message = f"alone tells benign from attack in {accuracy:.1%} of rows; is it known in time?"
         return column.finding("near-perfect", message, leaves_out=False)
     counts = column.counts
-    totals = counts.sum(axis=0)
-    if 2 < len(counts) <= _SHORTCUT_VALUES and totals.min() >= _SHORTCUT_ROWS:
+    if 2 < len(counts) <= _SHORTCUT_VALUES and (totals := counts.sum(0)).min() >= _SHORTCUT_ROWS:
         alone = np.where((counts[:, ::-1] == 0) & (counts >= _SHORTCUT_ROWS), counts / totals, 0)
         place, side = divmod(int(alone.argmax()), 2)
         if alone[place, side] >= _SHORTCUT_SHARE:
@@ -83,9 +82,7 @@ def _holds_codes(column: Profile) -> bool:
         return False
     if column.is_text or len(column.counts) == 2:
         return True
+    if not column.is_whole or np.count_nonzero(column.counts[:, 0]) != 1:
+        return False
     attack_codes = np.unique(column.values[column.is_attack])
-    return (
-        column.is_whole
-        and np.count_nonzero(column.counts[:, 0]) == 1
-        and 0 < len(attack_codes) > np.ptp(attack_codes) / 2
-    )
+    return bool(0 < len(attack_codes) > np.ptp(attack_codes) / 2)

@@ -2,6 +2,8 @@
 
 import re
 
+from driftsieve.kernels.history import FEATURES
+
 _WORD = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*(?![a-z])|\d+")
 
 
@@ -69,4 +71,4 @@ MEASUREMENT = _any(
 )
 # `api:NtOpenFile` and `logons:z`, as feature extractors name their counts.
 EXTRACTED = re.compile(r"\w:\S")
-HISTORY = re.compile(r"(.+):[a-z_]+")
+HISTORY = re.compile(rf"(.+):(?:peer_z|{'|'.join(FEATURES)})")

@@ -98,7 +98,7 @@ class Profile:
 
     @cached_property
     def distinct(self) -> np.ndarray:
-        return np.unique(self.present)
+        return self._sorted[0][np.isfinite(self._sorted[0])]
 
     @cached_property
     def distinct_share(self) -> float:
@@ -120,16 +120,20 @@ class Profile:
         return texts.str.contains(pattern).sum() > 0.8 * len(texts)
 
     @cached_property
-    def _tally(self) -> tuple[np.ndarray, np.ndarray]:
-        _, firsts, places = np.unique(self.values, return_index=True, return_inverse=True)
-        counts = np.bincount(2 * places + self.is_attack, minlength=2 * len(firsts))
-        return counts.reshape(-1, 2), firsts
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(self.values, return_inverse=True)
 
-    @property
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """Each row's place among the different values, in a type that sorts in linear time."""
+        return self._sorted[1].astype(np.min_scalar_type(len(self._sorted[0])))
+
+    @cached_property
     def counts(self) -> np.ndarray:
         """[values, 2]: benign and attack rows of each value, the missing one included."""
-        return self._tally[0]
+        values, ranks = self._sorted
+        return np.bincount(2 * ranks + self.is_attack, minlength=2 * len(values)).reshape(-1, 2)
 
-    def value(self, place: int) -> object:
-        """The cell that `counts[place]` counts."""
-        return self.sample[int(self._tally[1][place])]
+    def value(self, rank: int) -> object:
+        """The cell that `counts[rank]` counts."""
+        return self.sample[int((self.ranks == rank).argmax())]
