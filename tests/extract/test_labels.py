@@ -116,3 +116,12 @@ def test_rules_recover_the_iot23_command_server(real_data, put):
     log = real_data / "network/zeek/iot23-34-1.conn.log.labeled.xz"
     labelled = extract_labels(log, put("rules.csv", "port,class", "6667,c2"))
     assert labelled.filter(pl.col("detailed-label") == "C&C")["label"].to_list() == ["c2"] * 6706
+
+
+@pytest.mark.parametrize(
+    ("end", "noon"), [("05/03/2024", "c2"), ("2024-03-05", "c2"), ("1709596800", "benign")]
+)
+def test_only_a_bare_date_includes_its_day(put, end, noon):
+    flows = pl.DataFrame({"time": ["2024-03-04 12:00", "2024-03-05 12:00", "2024-03-06 00:00"]})
+    labelled = extract_labels(flows, put("rules.csv", "end,class", f"{end},c2"), date_order="dmy")
+    assert labelled["label"].to_list() == ["c2", noon, "benign"]

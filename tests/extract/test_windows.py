@@ -121,3 +121,14 @@ def test_timing_and_fan_out_agree_with_a_plain_loop(rows):
             "steadiest_gap_variation": np.fmin.reduce([variation(pair) for pair in pairs]),
         }
         assert {name: found[name] for name in expected} == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_label_of_nan_is_no_attack():
+    rows = [
+        (0, host, "x", 1, 1, "SF", y) for host, y in zip("abc", (0.0, 1.0, np.nan), strict=True)
+    ]
+    assert extract_windows(flows(*rows).to_pandas())["label"].to_list() == [
+        "benign",
+        "1",
+        "unknown",
+    ]

@@ -124,7 +124,7 @@ def _port_number(port: str) -> int | None:
 
 
 def _read_rules(path: Source, date_order: str | None) -> list[_Rule]:
-    table = read_table([path], date_order=date_order)
+    table = read_table([path])  # dates stay text, which shows whether they have a time
     names: dict[str, str] = {}
     for column in table.columns:
         name = _ALIASES.get(fold(column), fold(column))
@@ -165,7 +165,8 @@ def _parse_rule(cells: dict[str, str], date_order: str | None) -> _Rule:
     if "start" in times:
         conditions.append(pl.col("time") >= times["start"])
     if "end" in times:
-        if ":" not in cells["end"] and times["end"].time() == datetime.min.time():
+        is_bare = ":" not in cells["end"] and sum(map(str.isdigit, cells["end"])) <= len("yyyymmdd")
+        if is_bare and times["end"].time() == datetime.min.time():
             times["end"] += timedelta(days=1, microseconds=-1)  # a bare date includes its day
         if times["end"] < times.get("start", datetime.min):
             raise ValueError("it ends before it starts")

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from driftsieve.data.encoding import as_text
 from driftsieve.data.frames import to_table
 from driftsieve.data.labels import BENIGN_NAMES, UNLABELLED_NAMES, class_key
 from driftsieve.errors import InputError, listing, notes
@@ -159,8 +160,8 @@ def _classes(labels: pl.Series, benign: Sequence[str]) -> pl.Series:
     given = [benign] if isinstance(benign, str) else benign
     meanings = dict.fromkeys(UNLABELLED_NAMES, UNKNOWN)
     meanings |= dict.fromkeys(map(class_key, given or BENIGN_NAMES), BENIGN)
-    names = labels.cast(pl.String).fill_null("").alias("label")
-    classes = {name: meanings.get(class_key(name), name.strip()) for name in names.unique()}
+    names = as_text(labels).alias("label")
+    classes = {name: meanings.get(class_key(name), name) for name in names.unique()}
     result = names.replace(classes)
     if not (result == BENIGN).any() and (given or result.n_unique() > 1):
         raise InputError(
