@@ -135,6 +135,13 @@ def test_answers_of_another_release_are_set_aside(put, tmp_path):
     assert extract_insider(tmp_path)["scenario"].to_list() == ["2", "benign"]
 
 
+def test_a_numbered_incident_file_is_no_release(put, tmp_path):
+    put("logon.csv", LOGON, logon("01/04", "a"), logon("01/05", "b"))
+    put("answers/insider1.csv", f"logon,ID,{logon('01/04', 'a')}")
+    put("answers/insider2.csv", f"logon,ID,{logon('01/05', 'b')}")
+    assert extract_insider(tmp_path)["scenario"].to_list() == ["insider"] * 2
+
+
 def test_without_incident_files_spans_are_labelled(put):
     log = put("logon.csv", LOGON, *(logon(f"01/0{day}", "a") for day in (4, 5, 6)))
     cases = put("cases.csv", "user,start,end,scenario", "a,2010-01-05,2010-01-09,theft")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from driftsieve.data.audit.names import words_of
 from driftsieve.data.frames import to_table
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import Summary, cell_keys
@@ -90,8 +91,7 @@ def _measures(
 
 
 def _is_named_like_label(name: str) -> bool:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return not _LABEL_WORDS.isdisjoint(word.lower() for word in words)
+    return not _LABEL_WORDS.isdisjoint(re.findall("[a-z]+", words_of(name)))
 
 
 def _steps(entities: pl.Series, times: pl.Series) -> Steps:

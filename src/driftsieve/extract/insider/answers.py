@@ -14,7 +14,7 @@ from driftsieve.extract.insider.config import LOG_FIELDS, Config, Layout
 from driftsieve.extract.insider.events import local_times, read_fields
 from driftsieve.io.source import open_bytes
 
-_INCIDENT_NAME = re.compile(r"r(?P<release>\d+(?:\.\d+)?)(?:-(?P<scenario>\d+))?")
+_INCIDENT_NAME = re.compile(r"(?<![a-zA-Z])r(?P<release>\d+(?:\.\d+)?)(?:-(?P<scenario>\d+))?")
 _SCHEMA = dict.fromkeys(("log", "date", "user", "release", "scenario"), pl.String)
 
 
