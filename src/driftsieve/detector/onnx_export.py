@@ -3,11 +3,14 @@
 import json
 import os
 from importlib.util import find_spec
+from math import nan
 
 from driftsieve import __version__
+from driftsieve.data.encoding import MISSING_CATEGORY
 from driftsieve.detector.detector import Detector
 from driftsieve.errors import InputError, notes
 from driftsieve.io.atomic import atomic_write
+from driftsieve.io.text.cells import MISSING
 
 _OUTPUT = "score"
 _OPSET, _ML_OPSET, _IR_VERSION = 17, 3, 8  # old enough for any runtime still in use
@@ -16,7 +19,7 @@ _OPSET, _ML_OPSET, _IR_VERSION = 17, 3, 8  # old enough for any runtime still in
 def export_onnx(detector: Detector, path: str | os.PathLike[str]) -> None:
     """Write a graph with an input [n, 1] per feature, float32 or string, and `score`, float64 [n].
 
-    A missing number is NaN, and missing text is the empty string.
+    A missing number is NaN, and missing text is the empty string or a word for it, like `NA`.
     """
     if find_spec("onnx") is None:
         raise InputError("export needs the onnx package: pip install 'driftsieve[onnx]'")
@@ -45,7 +48,7 @@ def export_onnx(detector: Detector, path: str | os.PathLike[str]) -> None:
                 domain=ML,
                 keys_strings=list(numbers),
                 values_floats=list(numbers.values()),
-                default_float=float("nan"),
+                default_float=nan,
             )
         columns.append(name)
     rows = graph.add("Concat", *columns, axis=1)
@@ -70,11 +73,13 @@ def export_onnx(detector: Detector, path: str | os.PathLike[str]) -> None:
 def _spellings(vocabulary: list[str]) -> dict[str, float]:
     """Each category's number. ONNX cannot fold letter case, so the usual cases are spelled out."""
     numbers = {value: float(number) for number, value in enumerate(vocabulary)}
-    if len({value.lower() for value in vocabulary}) < len(vocabulary):
-        return numbers  # letter case means something in this column
-    return {
-        spelling: number
-        for value, number in numbers.items()
-        for spelling in (value, value.lower(), value.upper(), value.capitalize())
-        if spelling.lower() == value.lower()
-    }
+    if len({value.lower() for value in vocabulary}) == len(vocabulary):  # or else case has meaning
+        numbers = {
+            spelling: number
+            for value, number in numbers.items()
+            for spelling in (value, value.lower(), value.upper(), value.capitalize())
+            if spelling.lower() == value.lower()
+        }
+    for blank in MISSING:
+        numbers[blank] = numbers.get(MISSING_CATEGORY, nan)
+    return numbers

@@ -46,6 +46,12 @@ def test_scores_match_under_onnxruntime(fitted, odd_flows, tmp_path, model, two_
     assert float(session.get_modelmeta().custom_metadata_map["threshold"]) == detector.threshold
 
 
+def test_words_for_a_missing_category_are_known(flows, tmp_path):
+    table = flows.select("label", proto=pl.when(pl.col("label") == "benign").then(pl.lit("NA")))
+    table = table.with_columns(pl.col("proto").fill_null(flows["proto"]))
+    assert_same_scores(ds.fit(table, method="all", model="linear", use="proto"), table, tmp_path)
+
+
 def test_models_made_of_models(fitted, odd_flows, tmp_path):
     members = [fitted(model).model for model in ("forest", "linear", "boosted")]
     blend = BlendModel(members, np.array([0.5, 0.2, 0.3]), np.array([1e-2, 1e-4, 1e-6]))
