@@ -69,7 +69,7 @@ def _is_address(column: Profile) -> bool:
     if column.is_text:
         return "version" not in column.name.lower() and column.mostly_matches(_ADDRESS)
     values = column.present
-    if column.is_measurement or not _are_within(column, 2**32 - 1):
+    if column.is_measurement or not _are_within(column, 2**32 - 1) or column.distinct[-1] < 1 << 24:
         return False
     if column.is_named(names.ADDRESS):
         return bool(np.median(values) >= 1 << 24)
@@ -79,7 +79,7 @@ def _is_address(column: Profile) -> bool:
 
 def _are_within(column: Profile, largest: int) -> bool:
     distinct = column.distinct
-    return column.is_whole and len(distinct) > 0 and distinct[0] >= 0 and distinct[-1] <= largest
+    return column.is_whole and distinct[0] >= 0 and distinct[-1] <= largest
 
 
 def _holds_free_ports(column: Profile) -> bool:

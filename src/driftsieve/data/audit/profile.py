@@ -12,6 +12,7 @@ from driftsieve.data.audit.finding import Finding
 from driftsieve.io.names import nameless
 
 _NEIGHBOURS = 4  # on each side
+_FEW_VALUES = 64
 
 
 def sample_rows(is_attack: np.ndarray, per_side: int) -> np.ndarray:
@@ -121,11 +122,15 @@ class Profile:
 
     @cached_property
     def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The different values, and each row's place among them."""
+        values = np.unique(self.values)
+        if len(values) <= _FEW_VALUES:  # numpy's argsort is slowest where most rows tie
+            return values, np.searchsorted(values, self.values)
         return np.unique(self.values, return_inverse=True)
 
     @cached_property
     def ranks(self) -> np.ndarray:
-        """Each row's place among the different values, in a type that sorts in linear time."""
+        """In the order of `values`, but of a type that sorts in linear time."""
         return self._sorted[1].astype(np.min_scalar_type(len(self._sorted[0])))
 
     @cached_property
