@@ -4,6 +4,8 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
+from driftsieve.selection.auto.selector import DriftSelector
+from driftsieve.workflows import update
 
 
 @pytest.fixture(scope="module")
@@ -68,11 +70,14 @@ def test_a_few_new_rows_are_compared_after_the_old_training_ends(old, first_year
 
 
 @pytest.mark.parametrize("dropped", [[], ["seen"]])
-def test_a_few_new_rows_outweigh_as_many_old_ones(old, first_year, table, dropped):
+def test_a_few_new_rows_are_repeated(old, first_year, table, dropped, monkeypatch):
     rows = pl.concat([first_year, table[-40:]]).drop(dropped)
+    repeats, fit = [], update.fit_prepared
+    monkeypatch.setattr(update, "fit_prepared", lambda *a: repeats.extend(a[-1]) or fit(*a))
     settings = {"method": "all", "model": "linear", "false_alarm_rate": None, "ignore": []}
-    plain = ds.fit(rows, label="verdict", time=None if dropped else "seen", **settings)
     updated = ds.update(old, rows, max_features=None, **settings)
+    assert repeats == [1] * first_year.height + [10] * 40
+    plain = ds.fit(rows, label="verdict", time=None if dropped else "seen", **settings)
     future = table[-1500:-40]
     assert ds.evaluate(updated, future).alerts.f1 > ds.evaluate(plain, future).alerts.f1 + 0.03
 
@@ -97,13 +102,13 @@ def test_a_retired_feature_is_replaced(old, table, caplog):
 
 def test_auto_sets_out_from_the_present_features(first_year, table, monkeypatch):
     old = ds.fit(first_year, label="verdict", time="seen", model="linear", max_features=4, jobs=1)
-    starts, choose = [], ds.DriftSelector.choose
+    starts, choose = [], DriftSelector.choose
 
     def spy(selector, data, run):
         starts.append(selector.start_from)
         return choose(selector, data, run)
 
-    monkeypatch.setattr(ds.DriftSelector, "choose", spy)
+    monkeypatch.setattr(DriftSelector, "choose", spy)
     ds.update(old, table, jobs=1)
     assert starts == [old.features] * 2
 

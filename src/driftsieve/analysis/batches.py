@@ -15,7 +15,7 @@ from driftsieve.errors import InputError
 from driftsieve.io.folders import has_stream
 from driftsieve.io.names import find_column, nameless
 from driftsieve.io.table import read_batches
-from driftsieve.io.times import parse_times
+from driftsieve.io.times import TIME, parse_times
 
 _BATCH_ROWS, _BATCH_CELLS = 1 << 17, 1 << 24
 
@@ -36,10 +36,10 @@ class Reading:
     decimal: str | None = None
     jobs: int | None = None
 
-    def options(self, detector: Detector) -> dict[str, Any]:
-        """The keywords with which files are read for that detector."""
-        texts = list(detector.encoder.vocabularies)
-        return {"text_columns": texts, "date_order": self.date_order, "decimal": self.decimal}
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords with which files are read."""
+        return {"date_order": self.date_order, "decimal": self.decimal}
 
 
 @dataclass(frozen=True)
@@ -57,24 +57,22 @@ def judge_batches(detector: Detector, source: Any, reading: Reading) -> Iterator
     given = {"label": reading.label, "time": reading.time, "group": reading.group}
     names = {role: name or getattr(detector.roles, role) for role, name in given.items()}
     needed, optional = ([*filter(None, roles.values())] for roles in (given, names))
-    options: dict[str, Any] = {"date_order": reading.date_order, "decimal": reading.decimal}
+    tables = tables_for(detector, source, needed, optional, **reading.options)
     first_row = 0
-    for table in _sliced(detector, tables_for(detector, source, needed, optional, **options)):
+    for table in _sliced(detector, tables):
         matrix = encode_batch(detector, table, first_row)
         found = {role: name and find_column(name, table.columns) for role, name in names.items()}
         for role, name in given.items():
             if name and not found[role]:
                 raise InputError(f"no column {name!r} in the data, which --{role} names")
         label, time, group = found.values()
-        nothing = pl.repeat(None, table.height, eager=True)
-        yield Batch(
-            first_row,
-            matrix,
-            detector.judge(matrix, jobs=reading.jobs),
-            table[label] if label else None,
-            nameless(parse_times(table[time] if time else nothing, date_order=reading.date_order)),
-            as_text(table[group] if group else nothing).replace(MISSING_CATEGORY, None),
-        )
+        times, entities = (pl.Series(dtype=kind).clear(table.height) for kind in (TIME, pl.String))
+        if time:
+            times = nameless(parse_times(table[time], date_order=reading.date_order))
+        if group:
+            entities = as_text(table[group]).replace(MISSING_CATEGORY, None)
+        verdicts = detector.judge(matrix, jobs=reading.jobs)
+        yield Batch(first_row, matrix, verdicts, table[label] if label else None, times, entities)
         first_row += table.height
     if not first_row:
         raise InputError("the table has no rows")
@@ -88,7 +86,9 @@ def is_pipe(source: Any) -> bool:
 def whole_rows(detector: Detector, source: Any, reading: Reading) -> Iterator[pl.DataFrame]:
     """Batches with every column."""
     if is_path(source):
-        return read_batches(source, **reading.options(detector))
+        return read_batches(
+            source, text_columns=[*detector.encoder.vocabularies], **reading.options
+        )
     return iter([to_table(source)])
 
 

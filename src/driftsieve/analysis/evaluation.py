@@ -147,19 +147,21 @@ class Scorecard:
             return Evaluation(classes.names, classes.benign, confusion, curve, new_classes, by_name)
 
         whole = of(lines)
-        dated = lines.with_columns(period=periods.name(lines["period"])).drop_nulls("period")
-        by_period = sorted(dated.partition_by("period", as_dict=True).items())
-        seen, new = lines.filter(seen=SEEN), lines.filter(seen=NEW)
-        n_seen, n_new = (int(each["count"].sum()) for each in (seen, new))
-        overlap = Overlap(n_seen + n_new, n_seen, of(new) if n_new else None)
-        share = whole.figures()["attacks"] / self._n_labelled
+        by_period = {}
+        if periods.unit:
+            dated = lines.with_columns(period=periods.name(lines["period"])).drop_nulls("period")
+            by_period = dated.partition_by("period", as_dict=True)
+        states = np.bincount(lines["seen"].to_numpy(), lines["count"].to_numpy(), 3)
+        n_seen, n_new = int(states[SEEN]), int(states[NEW])
+        overlap = Overlap(n_seen + n_new, n_seen, of(lines.filter(seen=NEW)) if n_new else None)
+        share = (whole.alerts.caught + whole.alerts.missed) / self._n_labelled
         return replace(
             whole,
             n_unlabelled=self._n_unlabelled,
             attack_share=attack_share,
             asked_rate=self._detector.false_alarm_rate,
             period_unit=periods.unit,
-            periods={name: of(part) for (name,), part in by_period},
+            periods={name: of(part) for (name,), part in sorted(by_period.items())},
             credibility=self._credibility(periods),
             breaches=self._time_breaches(periods) + check_share(share, attack_share),
             overlap=overlap if overlap.n_checked else None,

@@ -41,8 +41,10 @@ class Picker:
         self._n_rows = int(n_rows)
         self._pool: list[pl.DataFrame] = []
         self._label = reading.label or detector.roles.label
-        # The rows are read twice, which a pipe allows only if they are kept.
-        self.source = to_table(source, **reading.options(detector)) if is_pipe(source) else source
+        self.source = source
+        if is_pipe(source):  # the rows are read twice, so these have to be kept
+            texts = list(detector.encoder.vocabularies)
+            self.source = to_table(source, text_columns=texts, **reading.options)
 
     def add(self, batch: Batch) -> None:
         rows = batch.first_row + np.arange(batch.matrix.n_rows, dtype=np.uint64)
