@@ -57,7 +57,7 @@ def test_tables_as_people_save_them(read, text):
         ('a,b\n"1,200",x\n"3,400",y\n', "line 2: '1,200' in column 'a'.*--decimal"),
         ("a;b\n1.200;x\n3.400;y\n", "'1.200'.*--decimal"),
         ("a,b\n1,2\n".encode("utf-16"), "save it as UTF-8"),
-        (b"\x7fELF\x02\x01\x01\x00\x00", "is not text"),
+        (b"\x7fELF\x02\x01\x01\x00\x00", "is not UTF-8 text"),
         ("<!DOCTYPE html><html>", "web page"),
     ],
 )
@@ -173,6 +173,12 @@ def test_wide_tables_of_flags_take_a_byte_a_cell(write):
     table = read_table(write("\n".join(rows)))
     assert table.estimated_size() < 1.1 * 301 * 400
     assert table["column_1"][-1] == 300
+
+
+def test_long_lines_keep_their_numbers_in_larger_blocks(read, monkeypatch):
+    monkeypatch.setattr("driftsieve.io.text.blocks.BLOCK_BYTES", 100_000)
+    with pytest.raises(InputError, match="line 22: ragged"):
+        read("n,text\n" + f"1,{'x' * 60_000}\n" * 20 + "2\n")
 
 
 def test_malformed_rows_keep_their_place(write, caplog):

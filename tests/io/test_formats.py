@@ -1,8 +1,9 @@
 """ARFF, svmlight, Parquet and workbooks, and random tables through every format."""
 
 import gzip
+import io
 import tempfile
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 from unittest import mock
@@ -26,7 +27,7 @@ ARFF = """% a comment
 @attribute note string
 @data
 """
-SVMLIGHT = "# header\n+1 1:1 3:0.5\n-1\n-1 2:4e2  5:1 # why\n"
+SVMLIGHT = "# header\n+1 1:1 3:0.5\n-1\n-1 2:4e2  5:1 # why\n1\tqid:4 \t1:2 \r\n"
 
 
 def test_arff_dense_and_sparse_rows(read):
@@ -46,6 +47,10 @@ def test_arff_dense_and_sparse_rows(read):
         (ARFF.replace("string", "relational"), "line 5.*unsupported"),
         (ARFF.replace("@data", ""), "@data"),
         ("1 1:1\n0 2:x\n", "line 2: expected index:value"),
+        ("1 1:1\n0\n0 2:1:3\n", "line 3: expected index:value, not '2:1:3'"),
+        ("1 1:1\n qid:1\n", "line 2: the row does not start with a label"),
+        ("1 1:1\n0 -2:1\n", "line 2: expected index:value"),
+        ("1 1:1\n0 2:\n", "line 2: expected index:value"),
         ("1 1:1\n0 2:1 2:3\n", "line 2: index 2 occurs twice"),
         (b"PAR1\x15" + b"\x01" * 50, "damaged Parquet"),
     ],
@@ -65,6 +70,11 @@ def test_svmlight_agrees_with_scikit_learn(write, small_blocks):
     assert names == ["f1", "f2", "f3", "f5"]
     assert (matrix != expected[:, [0, 1, 2, 4]]).nnz == 0
     assert table["label"].to_list() == our_labels.to_list() == labels.tolist()
+
+
+@pytest.mark.parametrize("value", [-128, 127, 128, 40_000, 2**31, 0.5, float("inf")])
+def test_svmlight_values_survive_narrow_types(read, value):
+    assert read(f"1 1:1\n0 1:{value}\n")["f1"] == [1, value]
 
 
 def test_svmlight_batches_hold_only_what_is_asked(write, caplog):
@@ -107,6 +117,44 @@ def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path, caplog):
     table = read_table(tmp_path / "book.xlsx")
     assert table.to_dict(as_series=False) == {"n": [1, 2], "rate": [1e-12, None], "k": ["a", "b"]}
     assert "'Flows'" in caplog.text
+
+
+def workbook(rows, first_row=0):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate(rows, first_row):
+            sheet.write_row(row, 0, cells)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("title", [[], [["May"]]])
+@pytest.mark.parametrize(("name", "read_as"), [("m", "m"), ("n", "n.1"), (None, "column_5")])
+def test_a_sheet_reads_alike_in_one_pass_and_in_two(read, title, name, read_as):
+    rows = [
+        ["n", "rate", "seen", "ok", name, "cipher"],
+        [1, 1e-12, datetime(2024, 1, 31, 13, 5), True, 3, "None"],
+        [2, 0.1234567890123, None, False, "NA", "None"],
+    ]
+    assert read(workbook(title + rows)) == {
+        "n": [1, 2],
+        "rate": [1e-12, 0.1234567890123],
+        "seen": ["2024-01-31 13:05:00", None],
+        "ok": [True, False],
+        read_as: [3, None],
+        "cipher": ["None", "None"],
+    }
+
+
+def test_numbers_typed_as_text_in_a_sheet_may_have_decimal_commas(read):
+    rows = [["bytes", "rate", "share"], ["49.965", "557,72", 1.234], ["1.000", "0,5", 2.125]]
+    expected = {"bytes": [49965, 1000], "rate": [557.72, 0.5], "share": [1.234, 2.125]}
+    assert read(workbook(rows)) == expected
+
+
+def test_a_note_gives_the_row_of_the_sheet(read, caplog):
+    read(workbook([["n", "k"], ["1", "a"], ["2", "a"], ["oops", "a"]], first_row=3))
+    assert "line 7: 'oops'" in caplog.text
 
 
 def arff_text(table):

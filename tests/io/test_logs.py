@@ -159,6 +159,7 @@ def test_a_field_that_zeek_never_set_is_missing(write, caplog):
 def test_a_key_or_type_that_only_the_last_line_has_is_read(write, last, name, value):
     path = write(json_lines(*[{"a": 1, "b": {"x": 1}, "n": None}] * 600, last))
     assert read_table(path)[name][-1] == value
+    assert next(read_batches(path, columns=[name]))[name][-1] == value
 
 
 def test_a_record_with_none_of_the_columns_is_marked(write):

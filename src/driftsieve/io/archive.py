@@ -87,7 +87,9 @@ def read_archive(
 def _array(member: bytes) -> np.ndarray:
     stream = io.BytesIO(member)
     np.lib.format.read_magic(stream)
-    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != len(member) - stream.tell():
+    shape, is_transposed, dtype = np.lib.format.read_array_header_1_0(stream)
+    values = memoryview(member)[stream.tell() :]
+    is_plain = dtype.kind in "biuf" and not is_transposed
+    if not is_plain or math.prod(shape) * dtype.itemsize != len(values):
         raise ValueError("an array is not plain numbers of its stated size")
-    return np.load(io.BytesIO(member), allow_pickle=False)
+    return np.frombuffer(values, dtype).reshape(shape).copy()

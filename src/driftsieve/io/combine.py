@@ -9,6 +9,7 @@ import polars.selectors as cs
 
 from driftsieve.errors import listing, notes
 from driftsieve.io.names import match_names
+from driftsieve.io.nested import columns_of
 from driftsieve.io.reading import Reading
 
 
@@ -16,30 +17,31 @@ class Spellings:
     """Gives each column the spelling that it had when it was first seen."""
 
     def __init__(self) -> None:
-        self._seen: dict[str, None] = {}
+        self._seen: set[str] = set()
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         names = frame.columns
-        if not all(name in self._seen for name in names):
+        if not self._seen.issuperset(names):
             found = match_names(names, self._seen)
             respelled = [found.get(name, name) for name in names]
             if respelled != names and len(set(respelled)) == len(names):
                 frame = frame.clone()
                 frame.columns = names = respelled
-            self._seen.update(dict.fromkeys(names))
+            self._seen.update(names)
         return frame
 
 
 def check_alike(parts: Sequence[tuple[Reading, pl.DataFrame]]) -> None:
     """Refuse files that are not one table, and name the columns that only some of them have."""
-    first, expected = parts[0][0], parts[0][1].columns
+    first, expected = parts[0][0], set(parts[0][1].columns)
     told = set()
     for reading, frame in parts[1:]:
-        differing = sorted(set(expected).symmetric_difference(frame.columns))
-        if not differing or (reading is first and reading.omits_columns) or reading in told:
+        if reading in told or (reading is first and first.omits_columns):
+            continue
+        if not (differing := sorted(expected.symmetric_difference(frame.columns))):
             continue
         told.add(reading)
-        n_shared = len(set(expected).intersection(frame.columns))
+        n_shared = len(expected.intersection(frame.columns))
         difference = f"its columns differ from those that {first.name} starts with"
         if 2 * n_shared < min(len(expected), frame.width):
             raise reading.error(f"{difference}: {listing(differing)}")
@@ -51,13 +53,13 @@ def check_alike(parts: Sequence[tuple[Reading, pl.DataFrame]]) -> None:
 
 def without_spare_columns(table: pl.DataFrame) -> pl.DataFrame:
     """The table less repeats of a column under its own name, and less blank, nameless columns."""
-    columns = {column.name: column for column in table}
-    nameless = [name for name in columns if re.fullmatch(r"column_\d+", name)]
-    has_header = len(nameless) < len(columns)
-    spare = [name for name in nameless if has_header and columns[name].null_count() == len(table)]
-    for name, column in columns.items():
+    names = dict.fromkeys(table.columns)
+    nameless = list(filter(re.compile(r"column_\d+").fullmatch, names))
+    has_header = len(nameless) < len(names)
+    spare = [name for name in nameless if has_header and table[name].null_count() == len(table)]
+    for name in names:
         original, _, copy_number = name.rpartition(".")
-        if copy_number.isdigit() and original in columns and column.equals(columns[original]):
+        if copy_number.isdigit() and original in names and table[name].equals(table[original]):
             notes.warning("column %r is there twice; one copy is kept", original)
             spare.append(name)
     return table.drop(cs.by_name(spare)) if spare else table
@@ -65,14 +67,14 @@ def without_spare_columns(table: pl.DataFrame) -> pl.DataFrame:
 
 def clashing_columns(frames: Sequence[pl.DataFrame]) -> list[str]:
     """The columns that are text in one frame, and numbers or booleans in another."""
-    in_each = [set(frame.select(cs.string()).columns) for frame in frames]
-    texts = set().union(*in_each) - set.intersection(*in_each)
-    kinds: dict[str, set[bool]] = {}
-    for frame in frames:
-        for column in frame.select(cs.by_name(texts, require_all=False) - cs.temporal()):
-            if column.null_count() < len(column):
-                kinds.setdefault(column.name, set()).add(column.dtype == pl.String)
-    return sorted(name for name, seen in kinds.items() if len(seen) > 1)
+    texts = [list(columns_of(frame, pl.String)) for frame in frames]
+    names = {column.name for columns in texts for column in columns if column.count()}
+    clashing = set()
+    for frame, columns in zip(frames, texts, strict=True):
+        if others := names.difference(column.name for column in columns):
+            typed = map(frame.get_column, others.intersection(frame.columns))
+            clashing |= {c.name for c in typed if c.count() and not c.dtype.is_temporal()}
+    return sorted(clashing)
 
 
 def stack(frames: Sequence[pl.DataFrame], zero_columns: Collection[str] = ()) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from pathlib import Path
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.formats.jsonl import is_suricata, is_zeek_json
 from driftsieve.io.formats.zeek import is_zeek
+from driftsieve.io.sandbox import is_report
 from driftsieve.io.source import STDIN, Source, is_side_file, open_bytes
 from driftsieve.parallel import require_polars
 
@@ -46,7 +47,7 @@ def are_reports(files: Sequence[Source]) -> bool:
     """Whether these are sandbox reports. One good report vouches for its damaged neighbours."""
     if len(files) > 1 and not all(_JSON_NAME.search(os.fspath(file)) for file in files):
         return False
-    return any(_is_report(_head(file)) for file in files)
+    return any(is_report(_head(file)) for file in files)
 
 
 def can_reread(file: Source) -> bool:
@@ -56,14 +57,6 @@ def can_reread(file: Source) -> bool:
 
 def _is_folder(source: Source) -> bool:
     return source != STDIN and os.path.isdir(source)  # noqa: PTH112 (never raises)
-
-
-def _is_report(head: bytes) -> bool:
-    if not head.lstrip().startswith(b"{"):
-        return False
-    from driftsieve.io.sandbox import is_report  # brings numpy
-
-    return is_report(head)
 
 
 def _head(file: Source) -> bytes:

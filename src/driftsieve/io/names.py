@@ -1,7 +1,9 @@
 """Column names: matching what the user typed to what a table has."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from driftsieve.errors import InputError, listing, no_such
@@ -37,7 +39,7 @@ def match_names(wanted: Iterable[str], columns: Iterable[str]) -> dict[str, str]
     for name in wanted:
         if name in exact:
             found[name] = name
-        elif len(candidates := alike.get(fold(name), [])) == 1:
+        elif alike and len(candidates := alike.get(fold(name), [])) == 1:
             found[name] = candidates[0]
     return found
 
@@ -77,15 +79,7 @@ def expand_columns(patterns: Iterable[str], columns: Iterable[str]) -> list[str]
 
 def _fits(name: str, pattern: str) -> bool:
     """Only `*` is special, since names hold brackets and question marks."""
-    first, *middle, last = pattern.split("*")
-    if not name.startswith(first):
-        return False
-    rest = name[len(first) :]
-    for part in middle:
-        if part not in rest:
-            return False
-        rest = rest[rest.index(part) + len(part) :]
-    return rest.endswith(last)
+    return fnmatchcase(name, re.sub(r"[?[]", r"[\g<0>]", pattern))
 
 
 def distinct_names(header: Iterable[str]) -> list[str]:

@@ -6,20 +6,40 @@ import polars as pl
 
 from driftsieve.io.names import nameless
 
+_SIMPLE = {pl.String, pl.Boolean, pl.Datetime, pl.Date, pl.Float32, pl.Float64}
+_SIMPLE |= {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
+
+
+def is_simple(dtype: pl.DataType) -> bool:
+    """Comparing types with `==` is too slow for tens of thousands of columns."""
+    return type(dtype) in _SIMPLE
+
+
+def columns_of(frame: pl.DataFrame, *types: type[pl.DataType]) -> Iterator[pl.Series]:
+    """Many times faster than a selector, on a wide frame."""
+    return (frame.to_series(at) for at, dtype in enumerate(frame.dtypes) if type(dtype) in types)
+
 
 def flat_columns(columns: Iterable[pl.Series]) -> Iterator[pl.Series]:
     """The columns, with each struct's fields as `outer.inner`."""
     for column in columns:
-        if column.dtype == pl.Struct:
+        if isinstance(column.dtype, pl.Struct):
             fields = nameless(column).struct.unnest() if column.struct.fields else ()
             yield from flat_columns(field.alias(f"{column.name}.{field.name}") for field in fields)
         else:
             yield column
 
 
+def flat_names(name: str, dtype: object) -> list[str]:
+    """What `flat_columns` makes of a column's name."""
+    if not isinstance(dtype, pl.Struct):
+        return [name]
+    return [flat for f in dtype.fields for flat in flat_names(f"{name}.{f.name}", f.dtype)]
+
+
 def simple(column: pl.Series) -> pl.Series:
     """Numbers, booleans, times or text. A list is text with commas, as Zeek writes it."""
-    return _simple(nameless(column)).alias(column.name)
+    return column if is_simple(column.dtype) else _simple(nameless(column)).alias(column.name)
 
 
 def _simple(column: pl.Series) -> pl.Series:

@@ -2,21 +2,23 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from driftsieve.errors import InputError
+from driftsieve.errors import InputError, notes
 from driftsieve.io.formats.sandbox_report import KINDS, Report, parse_report
 from driftsieve.io.names import MALFORMED, match_names
-from driftsieve.io.source import open_bytes, read_document
+from driftsieve.io.reading import Reading, Request
+from driftsieve.io.source import Source, open_bytes, read_document
 from driftsieve.parallel import thread_map
 
 # Presence has names of its own, so that a model's columns say which of the two it was fitted on.
 PRESENCE_SUFFIX = ":called"
 _PREFIXES = tuple(f"{kind}:" for kind in KINDS)
+_REPORTS_PER_BATCH = 256
 
 _SECTION = re.compile(
     rb'"(?:behavior|info|statistics|target|CAPE|signatures|procmemory|static|dropped)"\s*:\s*[{\[]'
@@ -53,9 +55,28 @@ def with_absent_counts(table: pl.DataFrame, features: Sequence[str]) -> pl.DataF
     return table.with_columns(pl.lit(0, pl.Int8).alias(name) for name in absent)
 
 
-def read_reports(
-    paths: Sequence[str | os.PathLike[str]], columns: Sequence[str] | None = None
-) -> pl.DataFrame:
+def report_batches(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:
+    """Batches of reports, with the failed ones named, and marked or left out."""
+    reading = Reading("the sandbox reports", request, omits_columns=True)
+    n_rows = 0
+    for start in range(0, len(paths), _REPORTS_PER_BATCH):
+        frame = read_reports(paths[start : start + _REPORTS_PER_BATCH], request.asked or None)
+        for report, reason in frame[["report", MALFORMED]].drop_nulls().iter_rows():
+            notes.warning("%s: %s", report, reason)
+        if not request.mark_malformed:
+            if n_failed := frame[MALFORMED].count():
+                reading.note("failed or unreadable ones left out", n_failed)
+            frame = frame.filter(frame[MALFORMED].is_null()).drop(MALFORMED)
+        reading.zero_columns.update(filter(is_report_feature, frame.columns))
+        if frame.height:
+            n_rows += frame.height
+            yield reading, frame
+    if not n_rows:
+        raise reading.error("none could be read")
+    reading.finish()
+
+
+def read_reports(paths: Sequence[Source], columns: Sequence[str] | None = None) -> pl.DataFrame:
     """A row per report, in order: `report`, `sha256`, the features, and the MALFORMED column.
 
     The features are those of `columns`, or else every count that occurs. Other names in `columns`
@@ -69,9 +90,7 @@ def read_reports(
     return report_table(paths, reports, features).with_columns(failures)
 
 
-def load_reports(
-    paths: Sequence[str | os.PathLike[str]], n_jobs: int | None = None
-) -> list[Report]:
+def load_reports(paths: Sequence[Source], n_jobs: int | None = None) -> list[Report]:
     """Each thread holds one file at a time, and keeps only its counts."""
     return thread_map(_load, map(Path, paths), n_jobs)
 
@@ -93,7 +112,7 @@ def feature_names(reports: Sequence[Report], presence: bool = False) -> list[str
 
 
 def report_table(
-    paths: Sequence[str | os.PathLike[str]], reports: Sequence[Report], features: Sequence[str]
+    paths: Sequence[Source], reports: Sequence[Report], features: Sequence[str]
 ) -> pl.DataFrame:
     """`report`, `sha256` and `features`, which are null where a report failed."""
     counted = dict.fromkeys(name.removesuffix(PRESENCE_SUFFIX) for name in features)

@@ -120,12 +120,11 @@ class _Metered(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            data = self._inner.read(min(len(buffer), 1 << 20))
+            n_read: int = self._inner.readinto(memoryview(buffer)[: 1 << 20])
         except DAMAGE as error:
             raise _unreadable(self._name, error) from error
-        buffer[: len(data)] = data
-        self.n_bytes += len(data)
-        return len(data)
+        self.n_bytes += n_read
+        return n_read
 
 
 class _Unpacked(_Metered):

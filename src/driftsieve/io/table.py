@@ -3,10 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
-import polars.selectors as cs
 
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.combine import (
@@ -17,9 +15,12 @@ from driftsieve.io.combine import (
     without_spare_columns,
 )
 from driftsieve.io.folders import Sources, are_reports, can_reread, list_files
+from driftsieve.io.formats.layouts import note_swapped_partition
 from driftsieve.io.formats.registry import read_frames
 from driftsieve.io.names import MALFORMED, nameless
+from driftsieve.io.nested import columns_of
 from driftsieve.io.reading import Reading, Request
+from driftsieve.io.sandbox import report_batches
 from driftsieve.io.source import Source, open_bytes, source_name
 from driftsieve.io.times import NUMERIC_DATE, looks_like_times, parse_times
 from driftsieve.memory import require_memory
@@ -27,9 +28,6 @@ from driftsieve.memory import require_memory
 __all__ = ["MALFORMED", "Sources", "read_batches", "read_table"]
 
 Sift = Callable[[pl.DataFrame, int], pl.DataFrame]
-
-_REPORTS_PER_BATCH = 256
-_UNSW_PARTITIONS = {82_332: ("test", "train"), 175_341: ("train", "test")}
 
 
 def read_table(
@@ -94,7 +92,7 @@ def read_batches(
 
 def _read(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:
     if are_reports(paths):
-        yield from _read_reports(paths, request)
+        yield from report_batches(paths, request)
         return
     spellings = Spellings()
     rowless = []
@@ -107,7 +105,7 @@ def _read(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.D
                     n_rows += frame.height
                     _count_non_finite(frame, reading)
                     yield reading, spellings.apply(_with_dates(frame, reading))
-        _note_swapped_partition(path, n_rows, reading)
+        note_swapped_partition(reading, n_rows)
         reading.finish()
         if not n_rows:
             rowless.append(reading.name)
@@ -117,30 +115,8 @@ def _read(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.D
         notes.warning("no rows of data in %s", listing(rowless))
 
 
-def _read_reports(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:
-    from driftsieve.io.sandbox import is_report_feature, read_reports
-
-    reading = Reading("the sandbox reports", request, omits_columns=True)
-    n_rows = 0
-    for start in range(0, len(paths), _REPORTS_PER_BATCH):
-        frame = read_reports(paths[start : start + _REPORTS_PER_BATCH], request.asked or None)
-        for report, reason in frame[["report", MALFORMED]].drop_nulls().iter_rows():
-            notes.warning("%s: %s", report, reason)
-        if not request.mark_malformed:
-            if n_failed := frame[MALFORMED].count():
-                reading.note("failed or unreadable ones left out", n_failed)
-            frame = frame.filter(frame[MALFORMED].is_null()).drop(MALFORMED)
-        reading.zero_columns.update(filter(is_report_feature, frame.columns))
-        if frame.height:
-            n_rows += frame.height
-            yield reading, frame
-    if not n_rows:
-        raise reading.error("none could be read")
-    reading.finish()
-
-
 def _count_non_finite(frame: pl.DataFrame, reading: Reading) -> None:
-    for column in frame.select(cs.float()).get_columns():
+    for column in columns_of(frame, pl.Float32, pl.Float64):
         if not math.isfinite(column.sum()) and (count := (~nameless(column).is_finite()).sum()):
             reading.note(f"infinite or NaN cells in {column.name!r}", int(count))
 
@@ -153,22 +129,12 @@ def _with_dates(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     texts = reading.request.texts(frame.columns)
     dates = [
         parse_times(column, date_order=order)
-        for column in frame.select(cs.string())
+        for column in columns_of(frame, pl.String)
         if column.name not in texts
         and nameless(column).str.contains(NUMERIC_DATE).any()
         and looks_like_times(column)
     ]
     return frame.with_columns(dates)
-
-
-def _note_swapped_partition(path: Source, n_rows: int, reading: Reading) -> None:
-    name = Path(path).name.lower()
-    for rows, (own_word, other_word) in _UNSW_PARTITIONS.items():
-        if n_rows == rows and other_word in name and own_word not in name:
-            reading.note(
-                f"{rows:,} rows is the size of UNSW-NB15's {own_word}ing partition;"
-                " many copies swap the names of the two partitions"
-            )
 
 
 def _gather(

@@ -1,5 +1,6 @@
 """Tables written as CSV, TSV, JSON Lines or Parquet."""
 
+import io
 import itertools
 import os
 import sys
@@ -21,6 +22,7 @@ _FORMULA = r"^(\s*[=@+\-＝＠＋－]|[\t\r])"  # noqa: RUF001
 _HARMLESS = r"^[+-](\d+\.?\d*([eE][+-]?\d+)?)?$"
 # Unicode's control characters but for tab and line feed, and its overrides of text direction.
 _CONTROL = r"[\p{Cc}\u202a-\u202e\u2066-\u2069&&[^\t\n]]"
+_SLICE_CELLS = 500_000
 
 
 def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Source | None) -> None:
@@ -73,8 +75,8 @@ def _alike(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 def _neutralised(text: pl.Series, on_terminal: bool) -> pl.Series:
     if on_terminal:
         text = text.str.replace_all(_CONTROL, "\ufffd")
-    runs = text.str.contains(_FORMULA)
-    if not runs.any():
+    starts_with_letters = str(text.min()) >= "A" and str(text.max()) < "~"  # a quicker test
+    if starts_with_letters or not (runs := text.str.contains(_FORMULA)).any():
         return text
     return ("'" + text).zip_with(runs & ~text.str.contains(_HARMLESS), text)
 
@@ -95,16 +97,21 @@ def _write_delimited(batches: Iterator[pl.DataFrame], file: BinaryIO, separator:
                 for column in batch.get_columns()
             ]
         )
-        # Python does the writing, so that a closed pipe or a full disk raises its usual error.
-        for rows in safe.iter_slices(1 + 2_000_000 // max(safe.width, 1)):
-            file.write(rows.write_csv(include_header=False, separator=separator).encode())
+        write = partial(pl.DataFrame.write_csv, include_header=False, separator=separator)
+        _write_slices(safe, write, file)
         file.flush()
 
 
 def _write_json_lines(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     for batch in batches:
-        for rows in batch.iter_slices(1 + 500_000 // max(batch.width, 1)):
-            file.write(rows.write_ndjson().encode())
+        _write_slices(batch, pl.DataFrame.write_ndjson, file)
+
+
+def _write_slices(batch: pl.DataFrame, write: Callable[..., object], file: BinaryIO) -> None:
+    """Python does the writing, so that a closed pipe or a full disk raises its usual error."""
+    for rows in batch.iter_slices(1 + _SLICE_CELLS // max(batch.width, 1)):
+        write(rows, text := io.BytesIO())
+        file.write(text.getbuffer())
 
 
 def _write_parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:

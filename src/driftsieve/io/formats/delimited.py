@@ -30,7 +30,8 @@ def read_delimited(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
 
 def _parser(head: Head, reading: Reading) -> RowParser:
     parser = RowParser(head.names, head.dialect, reading, headers_recur=head.has_header)
-    marked = [cell for row in head.rows for cell in row.cells if "." in cell or "," in cell]
+    cells = set().union(*(row.cells for row in head.rows))
+    marked = [cell for cell in cells if "." in cell or "," in cell]
     if marked and not parser.typer.decimal:
         parser.typer.decimal = decimal_mark(pl.Series(marked))
     if head.dialect.separator == b";":  # the separator of countries that write 1.234,5

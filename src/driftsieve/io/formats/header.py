@@ -93,7 +93,7 @@ def _sample(block: Block, dialect: Dialect) -> list[Row]:
     for line, offset, cells in dialect.records(block):
         if len(rows) == _SAMPLE_ROWS or (len(rows) > 3 and offset > _SAMPLE_BYTES):
             break
-        row = Row(line, offset, [cell.decode().strip() for cell in cells or ()])
+        row = Row(line, offset, list(map(str.strip, map(bytes.decode, cells or ()))))
         if row.n_filled:
             rows.append(row)
     return rows

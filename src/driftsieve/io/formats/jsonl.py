@@ -3,17 +3,21 @@
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from driftsieve.errors import listing
-from driftsieve.io.formats.json_values import TOO_DEEP, Values, flat_record, record_columns
+from driftsieve.io.formats.json_values import (
+    TOO_DEEP,
+    Values,
+    flat_record,
+    parse_at_once,
+    parse_one_by_one,
+    record_columns,
+)
 from driftsieve.io.formats.zeek import CONN_COLUMNS
-from driftsieve.io.limits import MAX_JSON_DEPTH
 from driftsieve.io.names import distinct_names, match_names, nameless
-from driftsieve.io.nested import flat_columns, simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import read_document
 from driftsieve.io.text.blocks import Block, Blocks
@@ -21,16 +25,11 @@ from driftsieve.io.text.cells import Typer
 
 _SURICATA = re.compile(rb'"event_type": ?"(\w+)"')
 _ZEEK_PATH = re.compile(rb'"_path": ?"(\w+)"')
-_KEY = re.compile(rb'"([^"]*+)" ?:')
 _OFTEN_UNSET = re.compile(  # in the flows of Zeek, and then in those of Suricata
     r"(service|duration|(orig|resp)_bytes|local_(orig|resp)|history|tunnel_parents)$"
     r"|app_proto|tcp\.|(response_)?icmp_|(src|dest)_port$|vlan$"
 )
-_BRACKETS_AS_BRACES = bytes.maketrans(b"[", b"{")
-_UNPARSED = (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError)
-_SAMPLE_LINES = 500
 _FEW_COLUMNS = 3  # so few may all be unset in a sound record
-_NOT_OPENING = bytes(set(range(256)).difference(b"[{\n"))
 
 
 def is_json_lines(head: bytes) -> bool:
@@ -79,81 +78,6 @@ def read_json_array(file: io.BufferedReader, reading: Reading) -> Iterator[pl.Da
     yield frame
 
 
-def _parse_with_polars(data: bytes, reading: Reading) -> tuple[list[Values], int] | None:
-    """The columns and the number of rows, or None if the lines need a closer look."""
-    openings = data.translate(_BRACKETS_AS_BRACES, _NOT_OPENING)
-    if not data.startswith(b"{") or b"{" * MAX_JSON_DEPTH in openings:  # polars recurses unchecked
-        return None
-    if _keys_keep_changing(data):
-        return None
-    # Finding the keys of every line takes longer than parsing, so the first lines get a try.
-    for n_sampled in (_SAMPLE_LINES, None):
-        with suppress(*_UNPARSED):
-            schema = pl.scan_ndjson(data, infer_schema_length=n_sampled).collect_schema()
-            empty = list(flat_columns(pl.DataFrame(schema=schema)))
-            reading.check_size(len(empty), openings.count(b"\n"))
-            if any(isinstance(c.dtype, pl.List) and c.dtype.inner.is_nested() for c in empty):
-                return None
-            frame = pl.read_ndjson(data, schema=schema)
-            has_asked = reading.request.asked and set(reading.request.asked) <= {
-                c.name for c in empty
-            }
-            if not n_sampled or has_asked or _count_values(frame) == _count_set_keys(data):
-                columns = [Values(simple(c), _holds(c, data)) for c in _in_order(frame, data)]
-                return columns, frame.height
-    return None
-
-
-def _in_order(frame: pl.DataFrame, data: bytes) -> list[pl.Series]:
-    """The first line's keys, then the rest by name. Past 32 keys, polars' own order is random."""
-    first = flat_record(json.loads(data[: data.index(b"\n")], parse_int=str))
-    places = {name: place for place, name in enumerate(first)}
-    return sorted(flat_columns(frame), key=lambda c: (places.get(c.name, len(places)), c.name))
-
-
-def _count_values(columns: Iterable[pl.Series]) -> int:
-    structs = (nameless(column) for column in columns if column.dtype == pl.Struct)
-    inner = sum(_count_values(each.struct.unnest()) for each in structs if each.struct.fields)
-    return inner + sum(len(column) - column.null_count() for column in columns)
-
-
-def _count_set_keys(data: bytes) -> int:
-    return data.count(b'":') - data.count(b'": null' if b'": ' in data[:1000] else b'":null')
-
-
-def _keys_keep_changing(data: bytes) -> bool:
-    """polars takes time for every key on every line, whether the line has the key or not."""
-    starts = dict.fromkeys(
-        data.rfind(b"\n", 0, at) + 1 for at in range(0, len(data), len(data) // 200 + 1)
-    )
-    sample = [data[start : data.index(b"\n", start)] for start in starts]
-    seen, others = (set(_KEY.findall(b"".join(half))) for half in (sample[::2], sample[1::2]))
-    return len(others - seen) > 40
-
-
-def _holds(column: pl.Series, data: bytes) -> str:
-    if column.dtype != pl.String:
-        return "lists" if column.dtype == pl.List else "other"
-    # polars turns numbers into text if one value of their key is text.
-    may_be_mixed = nameless(column).head(1000).cast(pl.Float64, strict=False).is_not_null().any()
-    key = re.escape(column.name.rpartition(".")[2].encode())
-    return "other" if may_be_mixed and re.search(key + rb'": ?-?\d', data) else "strings"
-
-
-def _parse_one_by_one(lines: dict[int, bytes], reading: Reading) -> dict[int, dict[str, object]]:
-    records = {}
-    for line, text in lines.items():
-        try:
-            records[line] = flat_record(json.loads(text.decode()))
-        except json.JSONDecodeError as error:
-            reading.malformed(line, f"not valid JSON: {error.msg} (column {error.colno})")
-        except RecursionError:
-            reading.malformed(line, TOO_DEEP)
-        except ValueError as error:
-            reading.malformed(line, str(error))
-    return records
-
-
 class _Table:
     """What the records of one file have in common."""
 
@@ -162,10 +86,11 @@ class _Table:
         self._typer = Typer(reading)
         self._kind: tuple[re.Pattern[bytes], bytes] | None = None
         self._absent = dict.fromkeys(reading.request.columns)
-        self._has_records = False
+        self._has_records, self._may_be_padded = False, True
         reading.omits_columns = True
 
     def parse(self, block: Block) -> pl.DataFrame:
+        self._may_be_padded = b" " in block.data or b"\\" in block.data or not block.data.isascii()
         if is_suricata(block.data):
             self._kind, self._is_sensor_log = (_SURICATA, b"flow"), True
         elif (
@@ -174,15 +99,15 @@ class _Table:
             and re.search(rb'"_path": ?"conn"', block.data)
         ):
             self._kind = _ZEEK_PATH, b"conn"
-        parsed = None if self._kind else _parse_with_polars(block.data, self._reading)
-        if parsed and parsed[1] == block.n_lines:
-            return self.frame(parsed[0], range(block.line, block.line + block.n_lines))
+        columns = None if self._kind else parse_at_once(block, self._reading)
+        if columns:
+            return self.frame(columns, range(block.line, block.line + block.n_lines))
         lines = self._chosen_lines(block)
         if len(lines) < block.n_lines or self._kind:
-            parsed = _parse_with_polars(b"\n".join([*lines.values(), b""]), self._reading)
-        if parsed and parsed[1] == len(lines):
-            return self.frame(parsed[0], list(lines))
-        records = _parse_one_by_one(lines, self._reading)
+            chosen = Block(b"\n".join([*lines.values(), b""]), block.line)
+            if columns := parse_at_once(chosen, self._reading):
+                return self.frame(columns, list(lines))
+        records = parse_one_by_one(lines, self._reading)
         return self.frame(record_columns(list(records.values()), self._reading), list(records))
 
     def _chosen_lines(self, block: Block) -> dict[int, bytes]:
@@ -207,7 +132,8 @@ class _Table:
         request = self._reading.request
         names = distinct_names(values.column.name for values in columns)
         by_name = dict(zip(names, columns, strict=True))
-        if "conn_state" in by_name:  # unset fields are left out, which upsets their order
+        # Zeek leaves unset fields out, which upsets their order.
+        if "conn_state" in by_name or (request.asked and self._is_sensor_log):
             by_name = {name: by_name[name] for name in [*CONN_COLUMNS, *names] if name in by_name}
         wanted = set(request.wanted(names))
         self._typer.declare_text(request.texts(names))
@@ -222,7 +148,7 @@ class _Table:
         is_text = values.holds == "lists" or (values.holds == "strings" and self._is_sensor_log)
         if is_text and not self._typer.is_typed(name):
             self._typer.declare_text([name])
-        return self._typer.settle(values.column.alias(name), lines)
+        return self._typer.settle(values.column.alias(name), lines, self._may_be_padded)
 
     def _with_absent(self, columns: list[pl.Series], lines: Sequence[int]) -> list[pl.Series]:
         """The columns, with nulls for those needed that no record here has."""

@@ -1,6 +1,9 @@
-"""Column names of the public data sets and logs that come without a header."""
+"""The public data sets that come without a header, or under the wrong name."""
 
 import re
+from pathlib import Path
+
+from driftsieve.io.reading import Reading
 
 _KDD = """
     duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot
@@ -26,6 +29,7 @@ _LAYOUTS = {
     KDD: (_KDD.split(), 41, r"\d+,(tcp|udp|icmp),[^,]*,[a-z]\w*,"),
     "raw UNSW-NB15": (_UNSW.split(), 47, rf"{_ADDRESS},[^,]*,{_ADDRESS},[^,]*,[a-z3]"),
 }
+_UNSW_PARTITIONS = {82_332: ("test", "train"), 175_341: ("train", "test")}
 
 
 def known_layout(rows: list[list[str]]) -> tuple[str, list[str]] | None:
@@ -37,3 +41,13 @@ def known_layout(rows: list[list[str]]) -> tuple[str, list[str]] | None:
             if 2 * sum(map(bool, fits)) > len(rows):
                 return title, names[:width]
     return None
+
+
+def note_swapped_partition(reading: Reading, n_rows: int) -> None:
+    if n_rows in _UNSW_PARTITIONS:
+        name, (own_word, other_word) = Path(reading.name).name.lower(), _UNSW_PARTITIONS[n_rows]
+        if other_word in name and own_word not in name:
+            reading.note(
+                f"{n_rows:,} rows is the size of UNSW-NB15's {own_word}ing partition;"
+                " many copies swap the names of the two partitions"
+            )

@@ -4,14 +4,15 @@ import io
 from collections.abc import Iterator
 
 import polars as pl
+import polars.selectors as cs
 
 from driftsieve.io.names import distinct_names
-from driftsieve.io.nested import flat_columns, simple
+from driftsieve.io.nested import columns_of, flat_columns, flat_names, is_simple, simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import check_expansion, read_document
-from driftsieve.io.text.cells import clean_text
+from driftsieve.io.text.cells import cleaned_text
 
-_BATCH_CELLS = 16_000_000
+_BATCH_CELLS, _BATCH_ROWS = 16_000_000, 2000  # whichever is more
 
 
 def is_parquet(head: bytes) -> bool:
@@ -22,33 +23,34 @@ def read_parquet(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataF
     if reading.live or not file.seekable():  # the index of a Parquet file is at its end
         file = io.BytesIO(read_document(file, reading.name))  # type: ignore[assignment]
     try:
-        table = pl.scan_parquet(file, hive_partitioning=False)
-        empty = pl.DataFrame(schema=table.collect_schema())
-        reading.check_size(empty.width)
-        origins = [place for place, column in enumerate(empty) for _ in flat_columns([column])]
-        names = distinct_names(column.name for column in flat_columns(empty))
-        wanted, texts = set(reading.request.wanted(names)), reading.request.texts(names)
-        needed = {place for place, name in zip(origins, names, strict=True) if name in wanted}
-        names = [name for place, name in zip(origins, names, strict=True) if place in needed]
-        n_rows = table.select(pl.len()).collect().item()
-        check_expansion(reading.name, n_rows * len(names), file.seek(0, io.SEEK_END))
-        if len(needed) < empty.width:
-            table = table.select(pl.nth(sorted(needed)))
-        step = max(1000, _BATCH_CELLS // max(len(names), 64))
-        for start in range(0, n_rows, step):
-            columns = flat_columns(table.slice(start, step).collect())
-            yield pl.DataFrame(
-                [
-                    _cleaned(simple(column).alias(name), name in texts)
-                    for name, column in zip(names, columns, strict=True)
-                    if name in wanted
-                ]
-            )
+        yield from _batches(pl.scan_parquet(file, hive_partitioning=False), file, reading)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise reading.error(f"damaged Parquet file: {str(error).splitlines()[0]}") from error
 
 
-def _cleaned(column: pl.Series, is_text: bool) -> pl.Series:
-    if is_text or column.dtype == pl.String:
-        return clean_text(column)
-    return column.cast(pl.Float64) if column.dtype == pl.Null else column
+def _batches(
+    table: pl.LazyFrame, file: io.BufferedReader, reading: Reading
+) -> Iterator[pl.DataFrame]:
+    schema = table.collect_schema()
+    reading.check_size(len(schema))
+    fields = [(outer, name) for outer, dtype in schema.items() for name in flat_names(outer, dtype)]
+    origins = dict(zip(distinct_names(name for _, name in fields), fields, strict=True))
+    wanted = reading.request.wanted(list(origins))
+    needed = {origins[name][0] for name in wanted}
+    names = [name for name, (outer, _) in origins.items() if outer in needed]
+    n_rows = table.select(pl.len()).collect().item()
+    check_expansion(reading.name, n_rows * len(names), file.seek(0, io.SEEK_END))
+    if len(needed) < len(schema):
+        table = table.select(cs.by_name([outer for outer in schema if outer in needed]))
+    step = max(_BATCH_ROWS, _BATCH_CELLS // max(len(names), 64))
+    for start in range(0, n_rows, step):
+        frame = table.slice(start, step).collect()
+        if not all(map(is_simple, frame.dtypes)):
+            columns = zip(names, flat_columns(frame), strict=True)
+            frame = pl.DataFrame([simple(column).alias(name) for name, column in columns])
+            frame = frame.cast({pl.Null: pl.Float64})
+        frame.columns = names
+        frame = frame[wanted] if len(wanted) < len(names) else frame
+        if texts := reading.request.texts(wanted):
+            frame = frame.with_columns(frame[name].cast(pl.String) for name in texts)
+        yield frame.with_columns(cleaned_text(columns_of(frame, pl.String)))

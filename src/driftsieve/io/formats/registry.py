@@ -27,14 +27,13 @@ _LINE_FORMATS: list[tuple[Recogniser, Callable[[Blocks, Reading], Frames]]] = [
     (svmlight.is_svmlight, svmlight.read_svmlight),
 ]
 _REFUSALS = {
-    rb"\xff\xfe|\xfe\xff|([^\0]\0){4}|(\0[^\0]){4}": "is UTF-16 or UTF-32 text; save it as UTF-8",
     rb"\x28\xb5\x2f\xfd": "is compressed with zstd; pipe it in: zstdcat FILE | driftsieve ... -",
     rb"\xd0\xcf\x11\xe0": "is an old or encrypted Excel file; save it as .xlsx or .csv",
     rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\n\r\r\n": "is a packet capture; run Zeek on it first",
     rb"(?s).{257}ustar": "is a tar archive; unpack it and name the folder",
     rb"(?i)\s*<(!doctype|html|\?xml)": "is a web page or XML, not a table",
     rb"version https://git-lfs": "is a Git LFS pointer, not the data; run git lfs pull",
-    rb"[^\0]{0,200}\0": "is not text, nor a table in any format that can be read",
+    rb"[^\0]{0,200}\0": "is not UTF-8 text, nor any other known format; if text, save it as UTF-8",
 }
 
 

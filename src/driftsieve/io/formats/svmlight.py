@@ -1,15 +1,18 @@
 """svmlight and LIBSVM files: `label index:value ...`. Index 7 is the column `f7`."""
 
+import io
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from driftsieve.io.names import fold
 from driftsieve.io.reading import Reading
-from driftsieve.io.text.blocks import Block, Blocks
+from driftsieve.io.text.blocks import PACKED_STARTS, Block, Blocks
 from driftsieve.io.text.cells import Typer
+from driftsieve.io.text.counting import count
 
 LABEL = "label"
 _BATCH_CELLS = 32_000_000
@@ -38,11 +41,13 @@ def read_svmlight(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
         largest = max(largest, used.stop - 1)
         indices = wanted or used
         reading.check_size(len(indices), 0 if wanted else len(entries.lines))
-        reading.zero_columns.update(names_of(indices))
+        names = names_of(indices)
+        reading.zero_columns.update(names)
         step = max(1, _BATCH_CELLS // max(len(indices), 1))
         for start in range(0, max(len(entries.lines), 1), step):
             labels = entries.labels.slice(start, step)
-            frame = pl.DataFrame([labels, *_dense(entries.cells, indices, start, len(labels))])
+            table = _dense(entries.cells, indices, range(start, start + len(labels)))
+            frame = pl.DataFrame([labels, *map(pl.Series, names, table)])
             is_last = start + step >= len(entries.lines)
             yield reading.with_marks(frame, entries.lines[start : start + step], is_last)
     for index in wanted:
@@ -55,8 +60,8 @@ def names_of(indices: range | list[int]) -> list[str]:
 
 
 def _index_range(cells: pl.DataFrame) -> range:
-    low, high = cells.select(low=pl.min("index"), high=pl.max("index")).row(0)
-    return range(0) if high is None else range(min(low, 1), high + 1)
+    used = cells["index"].to_numpy()
+    return range(min(int(used.min()), 1), int(used.max()) + 1) if len(used) else range(0)
 
 
 def parse(blocks: Blocks, reading: Reading) -> Iterator[_Entries]:
@@ -70,53 +75,64 @@ def parse(blocks: Blocks, reading: Reading) -> Iterator[_Entries]:
 
 
 def _split(block: Block) -> pl.DataFrame:
-    """Each row's line number, label and list of pairs."""
-    text = pl.col("text").str.replace(r"#.*", "").str.replace_all("\t", " ", literal=True)
-    words = text.str.strip_chars().str.split(" ")
-    return (
-        pl.DataFrame({"text": block.data.decode().split("\n")})
-        .with_row_index("line", block.line)
-        .select("line", words.list.first().alias(LABEL), pairs=words.list.slice(1))
-        .filter(pl.col(LABEL) != "")
-    )
+    """Each row's line number, its label, and its pairs with one space between them."""
+    data = b" " + block.data if block.data.startswith(PACKED_STARTS) else block.data
+    text = pl.col("text")
+    if b"#" in data or b"\t" in data or b"q" in data or count(data, b"  "):
+        text = text.str.replace(r"#.*", "").str.replace_all(r"[ \t]+", " ")
+        text = text.str.strip_chars().str.replace_all(r" qid:[^ ]*", "")
+    words = text.str.strip_chars().str.splitn(" ", 2).struct.rename_fields([LABEL, "pairs"])
+    lines = pl.read_lines(data, name="text").with_row_index("line", block.line)
+    return lines.select("line", words).unnest("text").filter(pl.col(LABEL) != "")
 
 
 def _cells(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
-    pair = pl.col("pairs")
-    parts = pair.str.splitn(":", 2).struct
-    cells = (
-        rows.select("pairs")
-        .with_row_index("row")
-        .explode("pairs")
-        .filter(pair != "", ~pair.str.starts_with("qid:"))
-        .with_columns(
-            index=parts[0].cast(pl.UInt32, strict=False),
-            value=parts[1].cast(pl.Float64, strict=False),
-        )
-    )
-    is_bad = pl.col("index").is_null() | pl.col("value").is_null()
-    for row, text in cells.filter(is_bad).select("row", "pairs").iter_rows():
-        reading.malformed(rows["line"][row], f"expected index:value, not {text[:40]!r}")
+    """polars reads all the pairs as one CSV text, in which a space ends a line."""
+    text = io.BytesIO()
+    text.write(b"0:0: ")  # the first line says how many fields there may be
+    pairs = rows[["pairs"]].drop_nulls()
+    pairs.write_csv(text, include_header=False, line_terminator=" ", quote_style="never")
+    cells = pl.read_csv(
+        text.getvalue(),
+        schema={"index": pl.UInt32, "value": pl.Float64, "surplus": pl.String},
+        has_header=False,
+        separator=":",
+        eol_char=" ",
+        quote_char=None,
+        ignore_errors=True,
+        truncate_ragged_lines=True,
+    ).slice(1)
+    n_pairs = (rows["pairs"].str.count_matches(" ", literal=True) + 1).fill_null(0)
+    owners = np.repeat(np.arange(len(rows), dtype=np.uint32), n_pairs.to_numpy())
+    is_bad = cells["index"].is_null() | cells["value"].is_null() | cells["surplus"].is_not_null()
+    cells = cells.select(pl.Series("row", owners), "index", "value")
+    if is_bad.any():
+        words = text.getvalue().decode().split(" ")[1:]
+        for place in is_bad.arg_true():
+            line = rows["line"][cells["row"][place]]
+            reading.malformed(line, f"expected index:value, not {words[place][:40]!r}")
+        cells = cells.filter(~is_bad)
     for line in rows.filter(pl.col(LABEL).str.contains(":"))["line"]:
         reading.malformed(line, "the row does not start with a label")
-    cells = cells.filter(~is_bad).drop("pairs")
-    keys = cells["row"].cast(pl.UInt64) * 2**32 + cells["index"]
-    if keys.n_unique() < len(keys):
-        for row, index, _ in cells.filter(~keys.is_first_distinct()).iter_rows():
+    keys = cells["row"].to_numpy().astype(np.uint64) << 32 | cells["index"].to_numpy()
+    if not (keys[:-1] < keys[1:]).all():
+        for row, index, _ in cells.filter(~pl.Series(keys).is_first_distinct()).iter_rows():
             reading.malformed(rows["line"][row], f"index {index} occurs twice")
     return cells
 
 
-def _dense(
-    cells: pl.DataFrame, indices: range | list[int], start: int, n_rows: int
-) -> list[pl.Series]:
-    import numpy as np
-
-    cells = cells.filter(
-        pl.col("row").is_between(start, start + n_rows - 1), pl.col("index").is_in(list(indices))
-    )
-    rows, used, values = (column.to_numpy() for column in cells)
-    are_flags = np.isin(values, (0, 1)).all()
-    table = np.zeros((len(indices), n_rows), np.int8 if are_flags else np.float64)
-    table[np.searchsorted(indices, used), rows - start] = values
-    return [pl.Series(name, column) for name, column in zip(names_of(indices), table, strict=True)]
+def _dense(cells: pl.DataFrame, indices: range | list[int], rows: range) -> np.ndarray:
+    """[indices, rows]. Flags and counts get the smallest type that holds them."""
+    first, last = (cells["row"].search_sorted(row, "left") for row in (rows.start, rows.stop))
+    owners, used, values = (column.to_numpy() for column in cells[first:last])
+    if isinstance(indices, range):
+        places = used - indices.start
+    else:
+        is_wanted = np.isin(used, indices)
+        owners, values = owners[is_wanted], values[is_wanted]
+        places = np.searchsorted(indices, used[is_wanted])
+    largest = np.abs(values).max(initial=0) if (values == values.round()).all() else np.inf
+    whole_types = (t for t in (np.int8, np.int16, np.int32) if largest <= np.iinfo(t).max)
+    table = np.zeros((len(indices), len(rows)), next(whole_types, np.float64))
+    table[places, owners - rows.start] = values
+    return table

@@ -1,10 +1,14 @@
 """Excel workbooks. The sheet is rewritten as CSV, so it is read exactly as its export would be."""
 
 import io
+import logging
 import re
+import string
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -12,11 +16,16 @@ import polars as pl
 from driftsieve.errors import InputError
 from driftsieve.io.formats.delimited import read_delimited
 from driftsieve.io.limits import MAX_DOCUMENT_BYTES, MAX_SHEET_AREA
+from driftsieve.io.nested import columns_of
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import DAMAGE, check_expansion, read_document
 from driftsieve.io.text.blocks import Blocks
+from driftsieve.io.text.numbers import decimal_mark
 
-_CELL = r'<(?:\w+:)?c (?:[^>]* )?r="(?<column>[A-Z]+)(?<row>\d{1,9})"[^>/]*>'
+_FILLED_CELL = r' r="[A-Z]{1,3}[0-9]{1,9}"[^>/]*>'
+_PLAIN_TYPES = {pl.Float64, pl.String, pl.Boolean, pl.Datetime}
+
+logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it warns of empty columns
 
 
 def is_xlsx(head: bytes) -> bool:
@@ -26,18 +35,23 @@ def is_xlsx(head: bytes) -> bool:
 
 def read_xlsx(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataFrame]:
     """The rows of the workbook's largest sheet."""
-    import fastexcel
+    import fastexcel  # here, since it adds a hundredth of a second to every start
 
     content = read_document(file, reading.name)
     try:
         _check_size(content, reading)
-        text = _as_csv(fastexcel.read_excel(content), reading)
+        workbook = fastexcel.read_excel(content)
+        load = partial(workbook.load_sheet, _largest_sheet(workbook, reading), skip_rows=0)
+        text = None
+        with suppress(fastexcel.FastExcelError):  # a column has cells of several types
+            text = _plain_sheet_as_csv(load, reading)
+        text = text or _any_sheet_as_csv(load, reading)
     except InputError:
         raise
     except (fastexcel.FastExcelError, *DAMAGE, RuntimeError, ValueError) as error:
         raise reading.error(f"damaged workbook: {str(error).splitlines()[0]}") from error
-    reading.request = replace(reading.request, decimal=".")
-    yield from read_delimited(Blocks(io.BufferedReader(io.BytesIO(text)), reading), reading)
+    blocks = Blocks(io.BufferedReader(io.BytesIO(text.encode())), reading)
+    yield from read_delimited(blocks, reading)
 
 
 def _check_size(content: bytes, reading: Reading) -> None:
@@ -48,40 +62,79 @@ def _check_size(content: bytes, reading: Reading) -> None:
             raise reading.error(f"unpacks past the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
         for member in archive.namelist():
             if re.match(r"xl/worksheets/[^/]*\.xml", member):
-                n_columns, n_rows, n_cells = _extent(archive.read(member))
-                if n_columns * n_rows > max(MAX_SHEET_AREA, 20 * n_cells):
-                    raise reading.error(
-                        f"{n_cells:,} cells are scattered over {n_rows:,} rows by {n_columns:,}"
-                        f" columns; the limit for so empty a sheet is {MAX_SHEET_AREA:,} cells"
-                    )
+                _check_area(pl.Series([archive.read(member).decode(errors="replace")]), reading)
 
 
-def _extent(sheet: bytes) -> tuple[int, int, int]:
-    """The last column, the last row and the cells in use: the library fills the rectangle."""
-    cells = pl.Series([sheet.decode(errors="replace")]).str.extract_all(_CELL).explode()
-    places = cells.str.extract_groups(_CELL).struct.unnest().drop_nulls()
-    n_columns = 0
-    for letter in max(places["column"].unique(), key=lambda s: (len(s), s), default=""):
+def _check_area(sheet: pl.Series, reading: Reading) -> None:
+    """The library fills the rectangle up to the last column and the last row."""
+    if not sheet.str.contains(r' r="(?:[A-Z]{3}|[A-Z]+[0-9]{5})').item():
+        return  # at most 702 columns by 9,999 rows
+    cells = sheet.str.extract_all(_FILLED_CELL).explode().drop_nulls()
+    places = cells.str.splitn('"', 3).struct[1]
+    rows = places.str.strip_chars_start(string.ascii_uppercase).cast(pl.Int64)
+    columns = places.str.strip_chars_end(string.digits).unique()
+    n_rows, n_columns = int(rows.to_numpy().max(initial=0)), 0
+    for letter in max(columns, key=lambda letters: (len(letters), letters), default=""):
         n_columns = 26 * n_columns + ord(letter) - ord("A") + 1
-    return n_columns, places.select(pl.col("row").cast(pl.Int64).max()).item() or 0, len(places)
+    if n_columns * n_rows > max(MAX_SHEET_AREA, 20 * len(cells)):
+        raise reading.error(
+            f"{len(cells):,} cells are scattered over {n_rows:,} rows by {n_columns:,}"
+            f" columns; the limit for so empty a sheet is {MAX_SHEET_AREA:,} cells"
+        )
 
 
-def _as_csv(workbook: Any, reading: Reading) -> bytes:
-    sheets = [
-        workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-        for name in workbook.sheet_names
-    ]
+def _largest_sheet(workbook: Any, reading: Reading) -> str:
+    names = workbook.sheet_names
+    if len(names) == 1:
+        return names[0]
+    sheets = [workbook.load_sheet(name, header_row=None, dtypes="string") for name in names]
     sheet = max(sheets, key=lambda s: (s.visible == "visible", s.width * s.height))
     if sum(bool(other.width) for other in sheets) > 1:
         reading.note(f"only the largest sheet, {sheet.name!r}, is read")
+    return sheet.name
+
+
+def _plain_sheet_as_csv(load: Callable[..., Any], reading: Reading) -> str | None:
+    """One pass over the sheet will do for a row of names above columns of one type each."""
+    cells = pl.DataFrame(load(schema_sample_rows=None, dtype_coercion="strict"))
+    names = set(cells.columns)
+    stems = {re.sub(r"_+\d+$", "", name) for name in names if name[-1:].isdigit() and "_" in name}
+    has_made_up_names = "__UNNAMED" in stems or bool(stems & names)  # for blanks and repeats
+    if not names or has_made_up_names or not _PLAIN_TYPES.issuperset(map(type, cells.dtypes)):
+        return None
+    if _decimal_mark(_end_to_end(columns_of(cells, pl.String)), reading) == ",":
+        return None
+    return cells.write_csv(
+        quote_style="non_numeric", float_scientific=False, datetime_format="%F %T%.f"
+    )
+
+
+def _any_sheet_as_csv(load: Callable[..., Any], reading: Reading) -> str:
+    def cells_as(dtype: str) -> pl.Series:
+        return _end_to_end(pl.DataFrame(load(header_row=None, dtypes=dtype)))
+
+    sheet = load(header_row=None, dtypes="string")
     if not sheet.width:
-        return b""
-    numbers = workbook.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float")
-    cells = pl.DataFrame(list(map(_unrounded, pl.DataFrame(sheet), pl.DataFrame(numbers))))
-    return cells.write_csv(include_header=False, quote_style="non_numeric").encode()
+        return ""
+    text, numbers = _end_to_end(pl.DataFrame(sheet)), cells_as("float")
+    # The library rounds numbers to nine decimals when it gives them as text.
+    is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    text = numbers.cast(pl.String).zip_with(is_rounded, text)
+    if _decimal_mark(text, reading) == ",":
+        is_number = cells_as("boolean").is_not_null()  # unlike "float", it parses no text
+        text = text.str.replace(".", ",", literal=True).zip_with(is_number, text)
+    starts = range(0, len(text), sheet.height)
+    cells = pl.DataFrame({str(start): text.slice(start, sheet.height) for start in starts})
+    return cells.write_csv(include_header=False, quote_style="non_numeric")
 
 
-def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """The library rounds numbers to nine decimals when it gives them as text."""
-    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    return numbers.cast(pl.String).zip_with(rounded, text).alias(text.name)
+def _end_to_end(columns: Iterable[pl.Series]) -> pl.Series:
+    return pl.concat(list(columns) or [pl.Series(dtype=pl.String)]).alias("")
+
+
+def _decimal_mark(text: pl.Series, reading: Reading) -> str:
+    """Settles the mark of numbers that were typed as text: a point, unless a comma is proved."""
+    with_commas = text.filter(text.str.contains(",", literal=True))
+    mark = reading.request.decimal or decimal_mark(with_commas) or "."
+    reading.request = replace(reading.request, decimal=mark)
+    return mark

@@ -35,9 +35,8 @@ CONN_COLUMNS = dict(field.split(":") for field in _CONN_FIELDS.split())
 
 
 def is_zeek(head: bytes) -> bool:
-    return bool(_HEADER_LINE.match(head) or _CONN_ROW.match(head)) and not re.match(
-        rb"#\w+[,;|]", head
-    )
+    is_commented_csv = re.match(rb"#\w+[,;|]", head)
+    return bool(_HEADER_LINE.match(head) or _CONN_ROW.match(head)) and not is_commented_csv
 
 
 def read_zeek(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
@@ -72,9 +71,7 @@ def _parts(block: Block) -> Iterator[Block]:
             line, start = line + 1, found.end()
         mark = data.find(b"#", data.index(b"\n", mark))
     if rows := data[start:]:
-        yield (part := Block(rows, line))
-        line += part.n_lines
-    block.n_lines = line - block.line
+        yield Block(rows, line) if start else block
 
 
 def _conn_header(rows: Block, reading: Reading) -> dict[str, bytes]:
@@ -97,11 +94,8 @@ class _Log:
             raise reading.error("the #separator must be one character", line)
         self._has_gaps = _LABEL_GAP in header["fields"]
         names = distinct_names(self._split(header["fields"]))
-        kinds = (
-            dict(zip(names, self._split(header["types"]), strict=False))
-            if "types" in header
-            else {}
-        )
+        declared = self._split(header["types"]) if "types" in header else []
+        kinds = dict(zip(names, declared, strict=False))
         types = {name: _TYPES.get(kind, pl.String) for name, kind in kinds.items()}
         self._booleans = {name for name, kind in kinds.items() if kind == "bool"}
         self._booleans -= reading.request.texts(names)

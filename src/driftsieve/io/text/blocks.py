@@ -6,12 +6,15 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 
 from driftsieve.io.limits import MAX_LINE_BYTES
 from driftsieve.io.reading import Reading
+from driftsieve.io.text.counting import count
+from driftsieve.parallel import lazy_property
 
 BLOCK_BYTES = 16 << 20  # half of MAX_LINE_BYTES, so only a line that spans blocks can be too long
+PACKED_STARTS = (b"x", b"\x1f", b"(")  # polars would try to decompress text that starts so
+_WIDE_LINE_BYTES = 32 << 10
 _GATHER_SECONDS = 0.1
 
 
@@ -20,10 +23,9 @@ class Block:
     data: bytes  # ends with a line feed
     line: int  # the number of its first line
 
-    @cached_property
+    @lazy_property
     def n_lines(self) -> int:
-        """Counting takes a pass over the bytes, so a parser that knows the number sets it."""
-        return self.data.count(b"\n")
+        return count(self.data, b"\n")
 
     def after(self, offset: int) -> "Block":
         return Block(self.data[offset:], self.line + self.data.count(b"\n", 0, offset))
@@ -92,9 +94,12 @@ def _file_chunks(stream: io.BufferedReader) -> Iterator[tuple[bytes, bool]]:
     """Each chunk is read and decompressed while the one before is parsed."""
     chunk = _file_chunk(stream, _first_size(stream))
     has_cr_ends = b"\n" not in chunk and b"\r" in chunk  # as Excel for Mac once wrote them
+    # Each batch has a cost for every column, so a wide table comes in fewer of them.
+    is_wide = len(chunk) > _WIDE_LINE_BYTES * count(chunk, b"\r" if has_cr_ends else b"\n")
+    size = BLOCK_BYTES * 15 // 8 if is_wide else BLOCK_BYTES
     with ThreadPoolExecutor(1) as reader:
         while chunk:
-            ahead = reader.submit(_file_chunk, stream, BLOCK_BYTES)
+            ahead = reader.submit(_file_chunk, stream, size)
             yield chunk.replace(b"\r", b"\n") if has_cr_ends else chunk, True
             chunk = ahead.result()
 
@@ -105,14 +110,14 @@ def _first_size(stream: io.BufferedReader) -> int:
         return BLOCK_BYTES
     start, size = stream.tell(), stream.seek(0, io.SEEK_END)
     stream.seek(start)
-    return BLOCK_BYTES // 8 if size > 2 * BLOCK_BYTES else BLOCK_BYTES
+    return BLOCK_BYTES // 8 if size > BLOCK_BYTES else BLOCK_BYTES
 
 
 def _file_chunk(stream: io.BufferedReader, size: int) -> bytes:
     if stream.seekable():  # a chunk that ends with its line needs no copying later
         start = stream.tell()
         stream.seek(start + size)
-        size += len(stream.readline(BLOCK_BYTES))
+        size += len(stream.readline(2 * BLOCK_BYTES - size))
         stream.seek(start)
     return stream.read(size)
 

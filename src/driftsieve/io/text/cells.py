@@ -1,5 +1,6 @@
 """Columns of text cells become numbers, booleans or clean text."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 
@@ -12,44 +13,39 @@ from driftsieve.io.text.numbers import decimal_mark, doubtful_cells, plain_numbe
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN", "nan")
 # Among text these are values: UNSW-NB15's service `-`, or a cipher called `none`.
 MISSING_NUMBER = ("-", "--", "\u2013", "\u2014", ".", "na", "n.a.", "none", "missing", "unknown")
-_WORDS_AMONG_VALUES = (
-    *map(str.lower, MISSING),
-    *MISSING_NUMBER,
-    "true",
-    "false",
-    "inf",
-    "infinity",
-)
+_VALUE_WORDS = {*map(str.lower, MISSING), *MISSING_NUMBER, "true", "false", "inf", "infinity"}
 _STRAY_SHARE = 0.05
 _ENOUGH_CELLS = 100  # fewer say too little about a column to overrule or bind other batches
 
 
-def cleaned_text(texts: pl.DataFrame, may_be_padded: bool = True) -> list[pl.Series]:
-    """Those columns that change if they lose surrounding spaces and spellings of missing."""
-    if not texts.width:
+def cleaned_text(texts: Iterable[pl.Series], may_be_padded: bool = True) -> list[pl.Series]:
+    """Those text columns that change if they lose surrounding spaces and spellings of missing."""
+    if not (columns := list(texts)):
         return []
     stripped = pl.all().str.strip_chars()
     is_short = pl.all().str.len_bytes() <= max(map(len, MISSING))
     changes = pl.all().filter(is_short).is_in(MISSING).any()
     if may_be_padded:
         changes |= stripped.str.len_bytes().sum() < pl.all().str.len_bytes().sum()
-    changing = list(compress(texts.columns, texts.select(changes).row(0)))
-    if not changing:
-        return []
-    return texts[changing].select(pl.when(~stripped.is_in(MISSING)).then(stripped)).get_columns()
+    changing = list(compress(columns, pl.DataFrame(columns).select(changes).row(0)))
+    cleaned = pl.when(~stripped.is_in(MISSING)).then(stripped)
+    return pl.DataFrame(changing).select(cleaned).get_columns() if changing else []
 
 
-def clean_text(column: pl.Series) -> pl.Series:
+def clean_text(column: pl.Series, may_be_padded: bool = True) -> pl.Series:
     """Any one column as clean text."""
     text = column.cast(pl.String)
-    return next(iter(cleaned_text(text.to_frame())), text)
+    return next(iter(cleaned_text([text], may_be_padded)), text)
 
 
 def _is_plainly_text(column: pl.Series) -> bool:
     """Whether most of a spread-out sample are words, which spares the work of parsing them."""
-    sample = column.gather_every(len(column) // 500 + 1).str.strip_chars().str.to_lowercase()
-    words = sample.str.contains("^[a-z]") & ~sample.is_in(_WORDS_AMONG_VALUES)
-    return words.sum() >= max(_ENOUGH_CELLS, len(sample) / 2)
+    if len(column) < _ENOUGH_CELLS:
+        return False
+    cells = column.gather_every(len(column) // 500 + 1).fill_null("").to_list()
+    sample = Counter(cell.strip().lower() for cell in cells)
+    words = (word for word in sample if "a" <= word[:1] <= "z" and word not in _VALUE_WORDS)
+    return sum(sample[word] for word in words) >= max(_ENOUGH_CELLS, len(cells) / 2)
 
 
 class Typer:
@@ -75,8 +71,8 @@ class Typer:
         self._declared.update(names)
 
     def remember(self, types: Mapping[str, pl.DataType]) -> None:
-        """The types of columns that were parsed elsewhere."""
-        self._typed.update(types)
+        """The types of columns that were parsed elsewhere. Text may yet prove to be numbers."""
+        self._typed.update((n, t) for n, t in types.items() if not isinstance(t, pl.String))
 
     def is_text(self, name: str) -> bool:
         return name in self._texts
@@ -84,12 +80,18 @@ class Typer:
     def is_typed(self, name: str) -> bool:
         return name in self._typed or name in self._declared
 
-    def settle(self, column: pl.Series, lines: Sequence[int]) -> pl.Series:
+    def settle(
+        self, column: pl.Series, lines: Sequence[int], may_be_padded: bool = True
+    ) -> pl.Series:
         """The typed column; `lines` holds each cell's line number, for messages."""
         name = column.name
-        if name in self._texts:
-            return clean_text(column)
-        if column.dtype == pl.String:
+        has_text = column.dtype == pl.String
+        is_open = not self.is_typed(name) and not self.is_text(name)
+        if has_text and is_open and _is_plainly_text(nameless(column)):
+            self._texts.add(name)
+        if self.is_text(name):
+            return clean_text(column, may_be_padded)
+        if has_text:
             column = self._from_text(name, nameless(column), lines).alias(name)
         if column.null_count() == len(column):
             return column.cast(self._typed.get(name, pl.Float64), strict=False)
@@ -98,9 +100,6 @@ class Typer:
         return column
 
     def _from_text(self, name: str, column: pl.Series, lines: Sequence[int]) -> pl.Series:
-        if not self.is_typed(name) and _is_plainly_text(column):
-            self._texts.add(name)
-            return clean_text(column)
         text = column.str.strip_chars()
         lowered = text.str.to_lowercase()
         spelled_nan = lowered == "nan"

@@ -14,12 +14,12 @@ def _only_groups(mark: str) -> str:
 
 def decimal_mark(text: pl.Series) -> str | None:
     """The decimal mark that most cells prove, if any does: 1,5 proves one and 1,500 does not."""
-    text = text.filter(text.str.contains(r"^[+-]?\d*[.,]") & ~text.str.contains(_IPV4))
-    votes = {}
+    cell, proofs = pl.first(), []
     for mark, other in _OTHER_MARK.items():
-        fraction = text.str.contains(rf"^[+-]?\d*[{mark}]\d+(?:[eE][+-]?\d+)? ?%?$")
-        grouped = text.str.contains(_GROUPED.format(other, mark))
-        votes[mark] = ((fraction | grouped) & ~text.str.contains(_only_groups(".,"))).sum()
+        fraction = rf"^[+-]?\d*[{mark}]\d+(?:[eE][+-]?\d+)? ?%?$"
+        proofs.append(cell.str.contains(f"{fraction}|{_GROUPED.format(other, mark)}").alias(mark))
+    telling = text.to_frame("").filter(~cell.str.contains(f"{_IPV4}|{_only_groups('.,')}"))
+    votes = telling.select(proof.sum() for proof in proofs).row(0, named=True)
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 

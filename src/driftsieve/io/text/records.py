@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from driftsieve.io.limits import MAX_COLUMNS
 from driftsieve.io.text.blocks import Block
+from driftsieve.io.text.counting import counts_per_line
 
 
 class Record(NamedTuple):
@@ -28,7 +29,7 @@ class Dialect:
         while offset < len(data):
             end = data.index(b"\n", offset) + 1
             text = data[offset : end - 1]
-            if self.quoted and b'"' in text:
+            if self.has_quotes(text):
                 cells, end = self._quoted_cells(data, offset, most_cells) or (None, end)
                 yield Record(line, offset, cells)
                 line += data.count(b"\n", offset, end)
@@ -47,29 +48,27 @@ class Dialect:
 
     def is_regular(self, data: bytes, width: int) -> bool:
         """Whether every line has `width` cells, judged from the separators and quotes alone."""
-        outline = data.translate(None, self._not_structure)
-        if self.quoted and b'"' in outline:
-            outline = b"".join(outline.replace(b'""', b"").split(b'"')[::2])
+        if not self.has_quotes(data):
+            return bool((counts_per_line(data, self.separator) == width - 1).all())
+        others = bytes(set(range(256)).difference(self.separator + b'\n"'))
+        outline = b"".join(data.translate(None, others).replace(b'""', b"").split(b'"')[::2])
         line = self.separator * (width - 1) + b"\n"
         return outline == line * (len(outline) // len(line))
 
-    def has_spaces(self, data: bytes) -> bool:
-        """Whether any unquoted cell could have white space around it."""
-        spaces = b" \t".replace(self.separator, b"")
-        return any(space in data for space in spaces) or not data.isascii()
+    def has_quotes(self, data: bytes) -> bool:
+        return self.quoted and b'"' in data
 
-    @cached_property
-    def _not_structure(self) -> bytes:
-        structure = self.separator + (b'\n"' if self.quoted else b"\n")
-        return bytes(set(range(256)).difference(structure))
+    def may_pad(self, data: bytes) -> bool:
+        """Whether any cell could have white space around it."""
+        spaces = b" \t".replace(self.separator, b"")
+        return self.has_quotes(data) or any(space in data for space in spaces) or not data.isascii()
 
     @cached_property
     def _cell(self) -> re.Pattern[bytes]:
         separator = re.escape(self.separator)
         pad = b"" if self.separator == b" " else b" *+"
-        inner_pair = (
-            rb'"[^"\n' + separator + rb']*+"'
-        )  # an escaped quote, or a pair that is dropped
+        # An escaped quote, or a pair that is dropped.
+        inner_pair = rb'"[^"\n' + separator + rb']*+"'
         quoted = pad + rb'"((?:[^"]++|' + inner_pair + rb')*+)"' + pad + rb"\r?"
         bare = rb"(?!" + pad + rb'")([^\n' + separator + rb"]*+)"
         return re.compile(rb"(?:" + quoted + rb"|" + bare + rb")([\n" + separator + rb"])")

@@ -7,22 +7,21 @@ or might have misread, is checked record by record and parsed again.
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 import polars.selectors as cs
 
 from driftsieve.io.limits import MAX_LINE_BYTES
 from driftsieve.io.names import nameless
+from driftsieve.io.nested import columns_of
 from driftsieve.io.reading import Reading
-from driftsieve.io.text.blocks import Block, Blocks
+from driftsieve.io.text.blocks import PACKED_STARTS, Block, Blocks
 from driftsieve.io.text.cells import Typer, cleaned_text
 from driftsieve.io.text.records import Dialect
 
 _WIDE = 256  # from this many columns on, small integers are kept in one byte
-_STRIDE = 251
-_SAMPLE_LINES = 200
-_PACKED_STARTS = (b"x", b"\x1f", b"(")  # polars would try to decompress data that starts so
+_SAMPLE_LINES, _SAMPLE_BYTES = 200, 1 << 16
 _TOTALS = re.compile(rb'(?i)"?((?:grand )?total|sum)s?:?"?[,;|\t][-\d.,;|"\s]*')
 
 
@@ -88,48 +87,39 @@ class RowParser:
         return Block(block.data[:start], block.line)
 
     def _parse_regular(self, block: Block) -> pl.DataFrame | None:
-        if self._would_mislead(block.data):
+        if self._would_mislead(block):
             return None
         try:
-            if not self._schema:
-                self._guess_types(block.data)
             frame = self._read(block.data, self._wanted)
         except pl.exceptions.PolarsError:
             return None
-        has_quotes = self._dialect.quoted and b'"' in block.data
         if self._may_be_misread(frame, block.data):
             return None
-        lines: Sequence[int] = range(block.line, block.line + frame.height)
-        if not has_quotes or (frame.width == len(self._names) and not _has_line_breaks(frame)):
-            block.n_lines = frame.height
-        elif block.n_lines != frame.height:
+        lines: Sequence[int] = range(block.line, block.line + block.n_lines)
+        if block.n_lines != frame.height:
             records = [(line, bool(cells)) for line, _, cells in self._dialect.records(block)]
             if len(records) != frame.height or not all(is_closed for _, is_closed in records):
                 return None  # polars paired stray quotes across lines
             lines = [line for line, _ in records]
-        return self._typed(frame, lines, has_quotes or self._dialect.has_spaces(block.data))
+        return self._typed(frame, lines, self._dialect.may_pad(block.data))
 
-    def _would_mislead(self, data: bytes) -> bool:
+    def _would_mislead(self, block: Block) -> bool:
         """polars keeps a quote that follows a space, and would fill memory padding short lines."""
-        padded_quotes = (self._dialect.separator + b' "', b'\n "')
-        if self._dialect.quoted and any(data.find(q, 0, 1 << 16) >= 0 for q in padded_quotes):
+        head, padded_quotes = block.data[:_SAMPLE_BYTES], (self._dialect.separator + b' "', b'\n "')
+        if self._dialect.has_quotes(head) and any(quote in head for quote in padded_quotes):
             return True
-        sample = data[hash(data[:64]) % _STRIDE :: _STRIDE]  # from a start that no file can foresee
-        return sample.count(b"\n") * len(self._names) > 2 * len(sample) + 1000
+        return block.n_lines * len(self._names) > 2 * len(block.data)
 
     def _may_be_misread(self, frame: pl.DataFrame, data: bytes) -> bool:
         """polars pads short rows, overlooks long ones if it skips columns, and keeps blank ones."""
-        width, n_nulls, last = (
-            len(self._names),
-            frame.null_count().row(0),
-            nameless(frame.to_series(-1)),
-        )
-        is_padded = n_nulls[-1]
+        width, last = len(self._names), nameless(frame.to_series(-1))
+        is_padded = last.has_nulls()
         if self._dialect.missing and last.dtype == pl.String:  # there null is a cell, "" is none
             is_padded = (last == "").any()
         if (frame.width < width or is_padded) and not self._dialect.is_regular(data, width):
             return True
-        if all(n_nulls) and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+        may_be_blank = last.has_nulls() and all(column.has_nulls() for column in frame)
+        if may_be_blank and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
             return True
         # Only a column that is not text would have stumbled over another header.
         if not self._header or any(self._schema[name] != pl.String for name in self._wanted):
@@ -176,8 +166,6 @@ class RowParser:
     def _parse_checked(self, checked: _Checked) -> pl.DataFrame:
         if not checked.lines:
             return self._typed(pl.DataFrame(schema=dict.fromkeys(self._wanted, pl.String)), [])
-        if not self._schema:
-            self._guess_types(checked.data)
         frame = self._read(checked.data, self._wanted, ignore_errors=True)
         failed = [c.name for c in frame if c.has_nulls() and c.dtype != pl.String]
         if failed:
@@ -190,15 +178,12 @@ class RowParser:
     ) -> pl.DataFrame:
         if not self._has_parsed and frame.height:
             self._has_parsed = True
-            self.typer.remember({n: t for n, t in self._schema.items() if t != pl.String})
-        unparsed = frame.select(cs.string())
-        texts = [
-            n for n in unparsed.columns if self.typer.is_text(n) and n not in self.already_clean
-        ]
-        changed = cleaned_text(unparsed[texts], padded)
+            self.typer.remember(dict(zip(frame.columns, frame.dtypes, strict=True)))
+        unparsed = [c for c in columns_of(frame, pl.String) if c.name not in self.already_clean]
+        changed = cleaned_text([c for c in unparsed if self.typer.is_text(c.name)], padded)
         for cells in unparsed:
             if not self.typer.is_text(cells.name):
-                changed.append(self.typer.settle(cells, lines))
+                changed.append(self.typer.settle(cells, lines, padded))
                 if self._polars_can_parse(cells, changed[-1]):
                     self._schema[cells.name] = changed[-1].dtype
         if changed:
@@ -210,58 +195,51 @@ class RowParser:
     def _polars_can_parse(self, cells: pl.Series, column: pl.Series) -> bool:
         return (
             column.dtype.is_numeric()
-            and self._is_safe(column.dtype)
+            and type(column.dtype) in self._safe_types()
             and cells.null_count() < len(cells)
             and nameless(cells).cast(column.dtype, strict=False).null_count() == cells.null_count()
         )
 
-    def _is_safe(self, dtype: pl.DataType) -> bool:
-        """Whether polars reads this type as we would: 1.234 may be a grouped integer."""
-        if dtype == pl.Float64:
-            mark = self.typer.decimal
-            return mark == "." if mark else "." not in self.typer.doubtful_marks
-        return dtype in (pl.Int64, pl.Boolean)
+    def _safe_types(self) -> set[type[pl.DataType]]:
+        """The types that polars reads as we would: 1.234 may be a grouped integer."""
+        mark = self.typer.decimal
+        has_point = mark == "." if mark else "." not in self.typer.doubtful_marks
+        return {pl.Int64, pl.Boolean, pl.Float64} if has_point else {pl.Int64, pl.Boolean}
 
-    def _guess_types(self, data: bytes) -> None:
-        sample = data[: data.index(b"\n", min(len(data) - 1, 1 << 16)) + 1]
-        sample = b"\n".join(sample.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES])
-        guesses: list[pl.Series] = []
+    def _first_schema(self, data: bytes) -> dict[str, pl.DataType]:
+        """The declared types, or else those of the first lines."""
+        end = data.index(b"\n", min(len(data) - 1, _SAMPLE_BYTES))
+        lines = data[:end].split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+        guesses: list[pl.DataType] = []
         if len(self._declared) < len(self._names):
             with suppress(pl.exceptions.PolarsError):
-                guesses = self._read_csv(sample, infer_schema_length=None).get_columns()
-        types: dict[str, pl.DataType] = {}
-        for name, guess in zip(self._names, guesses, strict=False):
-            if self._is_safe(dtype := guess.dtype):
-                is_flag = len(guesses) >= _WIDE and dtype.is_integer() and guess[0] in (0, 1)
-                types[name] = pl.Int8() if is_flag else dtype
+                sample = self._scan(b"\n".join([*lines, b""]), infer_schema_length=None)
+                guesses = sample.collect_schema().dtypes()
+        safe, is_wide = self._safe_types(), len(guesses) >= _WIDE
+        firsts = lines[0].rstrip().split(self._dialect.separator)
+        types = {
+            name: pl.Int8() if is_wide and first in (b"0", b"1") and dtype.is_integer() else dtype
+            for name, dtype, first in zip(self._names, guesses, firsts, strict=False)
+            if type(dtype) in safe
+        }
         types.update((name, dtype()) for name, dtype in self._declared.items())
         types = {name: dtype for name, dtype in types.items() if not self.typer.is_text(name)}
-        self._schema = {name: types.get(name, pl.String()) for name in self._names}
+        return dict.fromkeys(self._names, pl.String()) | types
 
     def _read(self, data: bytes, names: list[str], ignore_errors: bool = False) -> pl.DataFrame:
-        chosen = set(names)
-        places = [place for place, name in enumerate(self._names) if name in chosen]
-        return self._read_csv(
-            data,
-            schema=self._schema,
-            columns=places if len(places) < len(self._names) else None,
-            ignore_errors=ignore_errors,
-        )
+        self._schema = self._schema or self._first_schema(data)
+        rows = self._scan(data, schema=self._schema, ignore_errors=ignore_errors)
+        return (rows.select(cs.by_name(names)) if len(names) < len(self._names) else rows).collect()
 
-    def _read_csv(self, data: bytes, **options: object) -> pl.DataFrame:
-        disguised = data.startswith(_PACKED_STARTS)
-        return pl.read_csv(
+    def _scan(self, data: bytes, **options: Any) -> pl.LazyFrame:
+        disguised = data.startswith(PACKED_STARTS)
+        return pl.scan_csv(
             b"\n" + data if disguised else data,
             skip_lines=int(disguised),
             has_header=False,
             separator=self._dialect.separator.decode(),
-            quote_char='"' if self._dialect.quoted else None,
+            quote_char='"' if self._dialect.has_quotes(data) else None,
             null_values=self._dialect.missing or None,
             empty_string_is_null=not self._dialect.missing,
-            **options,  # type: ignore[arg-type]
+            **options,
         )
-
-
-def _has_line_breaks(frame: pl.DataFrame) -> bool:
-    breaks = frame.select(cs.string().as_expr().str.join().str.contains("\n", literal=True))
-    return any(column.item() for column in breaks)
