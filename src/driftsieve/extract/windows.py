@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from driftsieve.data.encoding import as_text
 from driftsieve.data.frames import to_table
@@ -68,46 +67,50 @@ def extract_windows(
     if n_skipped := len(table) - len(flows):
         notes.warning("left out %s flows without a time or a source address", f"{n_skipped:,}")
 
-    windows = _sum_up(flows.sort("time"), every)
+    windows = _sum_up(flows if flows["time"].is_sorted() else flows.sort("time"), every)
     if summary is not None:
         summary |= {"flows": len(flows), "skipped": n_skipped}
         summary |= {"classes": class_counts(windows["label"])} if label else {}
-    return windows.sort("window", "host")
+    # The windows are in order already, and one number sorts many times faster than time and text.
+    host = pl.col("host").cast(pl.Enum(windows["host"].unique().sort())).to_physical()
+    return windows.sort(pl.col("window").rle_id().cast(pl.Int64) * 2**32 + host)
 
 
 def _sum_up(flows: pl.DataFrame, every: str) -> pl.DataFrame:
     """From flows in order of time. Groups are numbered, which is much faster than grouping text."""
     starts, times = flows["time"].dt.truncate(every), flows["time"].dt.epoch("us").to_numpy()
     groups, firsts = _subdivide(starts.rle_id().to_numpy(), flows["source"])
-    sizes = np.bincount(groups)
-    windows = flows.select("host")[firsts].select(
-        window=starts[firsts], host=text("host"), flows=sizes.astype(np.uint32)
-    )
-    sums = flows.group_by(pl.Series("group", groups), maintain_order=True).agg(
-        cs.by_name(_VOLUMES, require_all=False).sum(),
-        cs.by_name("failed_share", require_all=False).mean(),
-    )
-    features = {name: sums[name] for name in _VOLUMES if name in sums}
     pairs, pair_firsts = _subdivide(groups, flows["destination"])
-    features["distinct_destinations"] = _count(groups, pair_firsts, flows["destination"])
+    sizes = np.bincount(groups)
+
+    def total(cells: pl.Series, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return np.bincount(groups[rows], cells.fill_null(0).to_numpy()[rows])
+
+    def distinct(field: str, rows: np.ndarray) -> np.ndarray:
+        return total(flows[field].is_not_null(), rows).astype(np.uint32)
+
+    hosts = flows["host"].gather(firsts).to_frame().select(text("host")).to_series()
+    features: dict[str, Any] = {"window": starts[firsts], "host": hosts}
+    features["flows"] = sizes.astype(np.uint32)
+    for name in filter(flows.columns.__contains__, _VOLUMES):
+        features[name] = pl.Series(total(flows[name])).cast(flows[name].dtype, strict=False)
+    features["distinct_destinations"] = distinct("destination", pair_firsts)
     if "port" in flows:
-        port_firsts = _subdivide(groups, flows["port"])[1]
-        features["distinct_ports"] = _count(groups, port_firsts, flows["port"])
-    if "failed_share" in sums:
-        features["failed_share"] = sums["failed_share"]
-    mean, variation = _rhythm(groups, times)
+        features["distinct_ports"] = distinct("port", _subdivide(groups, flows["port"])[1])
+    if "failed" in flows:
+        n_known = total(flows["failed"].is_not_null())
+        features["failed_share"] = total(flows["failed"]) / np.where(n_known, n_known, np.nan)
+    features["gap_mean"], features["gap_variation"] = _rhythm(groups, times)
     # A beacon hides among a host's other traffic, but not among its flows to one address.
     busiest, steadiest = np.zeros(len(sizes), np.int64), np.full(len(sizes), np.nan)
     np.maximum.at(busiest, groups[pair_firsts], np.bincount(pairs))
     np.fmin.at(steadiest, groups[pair_firsts], _rhythm(pairs, times)[1])
-    timing = {
-        "gap_mean": mean,
-        "gap_variation": variation,
-        "top_destination_share": busiest / sizes,
-        "steadiest_gap_variation": steadiest,
-    }
-    windows = windows.with_columns(**features).hstack(pl.DataFrame(timing, nan_to_null=True))
-    return windows.with_columns(_labels(groups, flows["label"])) if "label" in flows else windows
+    features |= {"top_destination_share": busiest / sizes, "steadiest_gap_variation": steadiest}
+    if "label" in flows:
+        features["label"] = _labels(groups, flows["label"])
+    return pl.DataFrame(
+        [pl.Series(name, each, nan_to_null=True) for name, each in features.items()]
+    )
 
 
 def _subdivide(groups: np.ndarray, cells: pl.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -115,11 +118,6 @@ def _subdivide(groups: np.ndarray, cells: pl.Series) -> tuple[np.ndarray, np.nda
     keys = groups.astype(np.uint64) + cells.fill_null(0).to_numpy()
     pairs = number_keys(keys)
     return pairs, np.flatnonzero(np.diff(np.maximum.accumulate(pairs), prepend=-1))
-
-
-def _count(groups: np.ndarray, rows: np.ndarray, cells: pl.Series) -> np.ndarray:
-    """Per group, how many of `rows` have a cell."""
-    return np.bincount(groups[rows], cells.is_not_null().to_numpy()[rows]).astype(np.uint32)
 
 
 def _rhythm(groups: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -148,10 +146,10 @@ def _volume(values: pl.Series) -> pl.Series:
 def _has_failed(columns: dict[str, str]) -> list[pl.Expr]:
     """Nothing, if the flows have no field that tells."""
     if "state" in columns:
-        return [text(columns["state"]).is_in(_FAILED_STATES).alias("failed_share")]
+        return [text(columns["state"]).is_in(_FAILED_STATES).alias("failed")]
     if "packets_received" in columns:
         replies = pl.col(columns["packets_received"]).cast(pl.Float64).fill_nan(None)
-        return [(replies == 0).alias("failed_share")]
+        return [(replies == 0).alias("failed")]
     return []
 
 
