@@ -40,14 +40,29 @@ def ours(name, shape, options, **settings):
     from driftsieve.workflows.methods import METHODS
 
     train, test = split(shape, options)
-    method = METHODS[name]().set_params(n_jobs=options.threads, **settings)
+    plain = METHODS[name]().with_params(n_jobs=options.threads, **settings)
+    method = getattr(ds, type(plain).__name__)(**plain.get_params())
 
     def judge(_):
         if hasattr(method, "predict"):
             return test.quality(method.predict(test.features()))
-        return judge_columns(train, test, method.support_) if name != "pca" else None
+        return judge_columns(train, test, method.support_)
 
     return Work(partial(method.fit, train.features(), train.y), judge)
+
+
+def our_pca(shape, options):
+    """It has no estimator of its own."""
+    from driftsieve.data.arrays import to_dataset
+    from driftsieve.selection.pca import PCAMethod
+
+    (train, _), method = split(shape, options), PCAMethod(n_jobs=options.threads)
+
+    def find(features):
+        data, _ = to_dataset(features, train.y, n_jobs=options.threads)
+        return method.find(data, method.start(data))
+
+    return Work(partial(find, train.features()))
 
 
 def peer(choose):
@@ -162,7 +177,7 @@ JOBS = [
     job("mifs", {"mutual_info_classif": peer(most_informative)}, "many-classes", max_features=SIZE),
     job("hibfs", {"mutual_info_classif + RFECV": filter_and_rfe}, "floats", max_features=SIZE),
     job("svm-rfe", {"RFE(LinearSVC)": svm_rfe}, "floats wide", max_features=SIZE),
-    job("pca", {"scikit-learn": pca}, "sparse-counts"),
+    Job("pca", our_pca, {"scikit-learn": pca}, ["sparse-counts"], SHAPES),
     job(
         "fesa",
         forests(3, SIZE),

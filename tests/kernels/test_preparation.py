@@ -1,5 +1,6 @@
 """Tally, bins and row merging, each against plain numpy."""
 
+import pickle
 from collections import Counter
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.sparse import csc_array
 
-from driftsieve.data.matrix import Matrix
+from driftsieve.data.matrix import ArrayMatrix, Matrix
 from driftsieve.kernels.counts import confusion_matrix
 from driftsieve.kernels.rows import merge_rows, number_keys
 from driftsieve.kernels.tally import tally
@@ -42,7 +43,7 @@ def test_a_code_is_one_plus_the_edges_below(n_values):
     values = rng.normal(size=n_values)[rng.integers(n_values, size=(6000, 1))]
     values[::50] = np.nan
     matrix = Matrix.of_numbers(values)
-    binning = Binning.fit(matrix, labels_for(values), 3, 1)
+    binning, _ = Binning.fit(matrix, labels_for(values), 3, 1)
     expected = 1 + np.searchsorted(binning.tables, matrix.values[:, 0])
     assert len(binning.tables) <= 254 and (np.diff(binning.tables) > 0).all()
     assert (binning.codes(matrix)[0] == np.where(np.isnan(values[:, 0]), 0, expected)).all()
@@ -53,13 +54,13 @@ def test_a_rare_class_keeps_bins_of_its_own():
     values, y = rng.normal(size=(50_000, 1)), rng.integers(2, size=50_000, dtype=np.int32)
     values[:3], y[:3] = 0.123456, 2
     matrix = Matrix.of_numbers(values)
-    codes = Binning.fit(matrix, y, 3, 1).codes(matrix)[0]
+    _, (codes,) = Binning.fit(matrix, y, 3, 1)
     assert (codes == codes[0]).sum() < 50_000 / 254
 
 
 def test_a_gap_that_training_never_had_counts_as_the_median():
     values = np.arange(101.0)[:, None]
-    binning = Binning.fit(Matrix.of_numbers(values), np.arange(101, dtype=np.int32) % 2, 2, 1)
+    binning, _ = Binning.fit(Matrix.of_numbers(values), np.arange(101, dtype=np.int32) % 2, 2, 1)
     gap, median = binning.codes(Matrix.of_numbers(np.array([[np.nan], [50]])))[0]
     assert gap == median
 
@@ -88,3 +89,26 @@ def test_confusion_matrix(n_classes):
     expected = np.zeros((n_classes, n_classes), int)
     np.add.at(expected, (truth, predicted), 1)
     assert (confusion_matrix(truth, predicted, n_classes) == expected).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float16, np.uint8, np.int16, bool])
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, np.flipud])
+def test_an_array_converts_alike_whole_and_in_parts(dtype, layout):
+    array = layout(np.random.default_rng(0).integers(3, size=(70, 9)).astype(dtype))
+    columns, matrix = np.array([8, 0, 3]), ArrayMatrix(array, 1)
+    for rows in (slice(5, 44), np.array([3, 1, 69]), slice(5, 44)):
+        assert (
+            matrix.take_columns(columns).take_rows(rows).values == array[rows][:, columns]
+        ).all()
+        assert (matrix.take_rows(rows).values == array[rows]).all()
+    assert (pickle.loads(pickle.dumps(matrix)).values == array).all()
+
+
+def test_a_long_table_keeps_the_bins_of_rare_classes_values_and_gaps():
+    rng = np.random.default_rng(0)
+    values, y = rng.normal(size=(300_000, 3)), rng.integers(2, size=300_000, dtype=np.int32)
+    values[1:4, 0], y[1:4] = 0.123456, 2
+    values[:, 1], values[7, 1:] = 0, (1, np.nan)
+    _, codes = Binning.fit(Matrix.of_numbers(values), y, 3, 1)
+    assert len(np.unique(codes[0])) > 150 and (codes[0] == codes[0, 1]).sum() < len(y) / 150
+    assert (codes[1:] == codes[1:, 7:8]).sum() == 2

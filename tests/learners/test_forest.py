@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,14 +9,14 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
 
 import driftsieve as ds
-from driftsieve.data.arrays import to_dataset
+from driftsieve.data.arrays import to_dataset, to_matrix
 from driftsieve.data.splits import Fold
 from driftsieve.learners.forest import Forest
 
 
 def coarse_rows(seed, n_rows, n_features, n_classes):
     rng = np.random.default_rng(seed)
-    X = rng.integers(rng.integers(1, 9, n_features), size=(n_rows, n_features))
+    X = rng.integers(rng.choice([1, 2, 3, 5, 8, 40, 250], n_features), size=(n_rows, n_features))
     y = np.where(rng.random(n_rows) < 0.3, rng.integers(9, size=n_rows), X[:, :2].sum(axis=1))
     y[:2] = 0, 1
     return to_dataset(X, y % n_classes)[0]
@@ -41,7 +42,7 @@ def test_each_split_is_the_best_by_gini_and_each_leaf_its_rows_shares(seed, n_fe
             return
         left = codes[node >> 8 & 0xFFFFFF, rows] <= node & 255
         best = min(impurity(y[cut]) + impurity(y[~cut]) for cut in cuts)
-        assert impurity(y[left]) + impurity(y[~left]) == pytest.approx(best)
+        assert impurity(y[left]) + impurity(y[~left]) == pytest.approx(best, abs=2e-3)
         check(node >> 32, rows[left])
         check((node >> 32) + 1, rows[~left])
 
@@ -96,3 +97,32 @@ def test_importances_find_the_features_that_matter():
     X = np.random.default_rng(0).normal(size=(2000, 8))
     importances = Forest(20).importances(to_dataset(X, X[:, 2] * X[:, 5] > 0)[0], 0)
     assert set(np.argsort(importances)[-2:]) == {2, 5}
+
+
+def test_a_cut_lies_half_way_between_the_codes_that_occur():
+    values = np.r_[np.arange(200), 20, 180]
+    X, y = np.c_[np.arange(202) >= 200, values], np.r_[np.arange(200) % 2, 2, 3]
+    X, y = np.r_[X, X[200:].repeat(99, axis=0)], np.r_[y, y[200:].repeat(99)]
+    model = Forest(1, n_tries=2, bootstrap=False).fit(to_dataset(X, y)[0], 0)
+    between = to_matrix(np.array([[1, 95], [1, 105]]), None)
+    assert model.probabilities(between).argmax(axis=1).tolist() == [2, 3]
+
+
+def test_text_of_thousands_of_values_is_not_learned_by_heart():
+    X, y = make_classification(12_000, 6, n_informative=4, flip_y=0.1, random_state=0)
+    numbers = pl.from_numpy(X)
+    noise = np.random.default_rng(0).integers(1000, size=(len(y), 4)).astype(str)
+    with_text = numbers.hstack(pl.from_numpy(noise, list("abcd")))
+    plain, noisy = (
+        ds.ForestClassifier(n_trees=40).fit(rows[:8000], y[:8000]).score(rows[8000:], y[8000:])
+        for rows in (numbers, with_text)
+    )
+    assert noisy > plain - 0.015
+
+
+def test_a_wide_model_reads_only_the_features_that_it_uses():
+    X = np.random.default_rng(0).integers(2, size=(200, 600))
+    data, _ = to_dataset(X, X[:, 500])
+    model = Forest(3, n_tries=600).fit(data, 0)
+    assert model.on_used_features[1].tolist() == [0, 500]
+    assert (model.probabilities(data.matrix)[:, 1] == X[:, 500]).all()

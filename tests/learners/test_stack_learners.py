@@ -42,7 +42,7 @@ def test_the_network_predicts_as_the_one_it_was_copied_from(n_classes, monkeypat
         trained.append(MLPClassifier(*arguments, **keywords))
         return trained[-1]
 
-    monkeypatch.setattr("driftsieve.learners.network.MLPClassifier", recorded)
+    monkeypatch.setattr("sklearn.neural_network.MLPClassifier", recorded)
     model, new = Network().fit(rings(n_classes, 0), 0), rings(n_classes, 1)
     probabilities = model.probabilities(new.matrix)
     expected = trained[0].predict_proba(model.design.terms(new.matrix).T.astype(float))

@@ -11,9 +11,12 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.frames import from_frame, to_series
 from driftsieve.data.labels import MAX_CLASSES, presume_benign
-from driftsieve.data.matrix import Matrix
+from driftsieve.data.matrix import ArrayMatrix, Matrix
 from driftsieve.data.roles import group_numbers, time_numbers
 from driftsieve.errors import InputError
+
+# Only a wide and short array is worth converting a few columns at a time.
+_WIDE, _LONG = 512, 16_384
 
 
 def to_dataset(
@@ -26,7 +29,9 @@ def to_dataset(
     if y is None:
         raise InputError("this estimator requires y to be passed, but the target y is None")
     classes, codes = _number_classes(y)
-    check_consistent_length(matrix.values, codes, time, groups)
+    check_consistent_length(range(matrix.n_rows), codes, time, groups)
+    if matrix.n_features < _WIDE or matrix.n_rows > _LONG:
+        matrix = Matrix(matrix.values, matrix.n_categories)
     names = [f"x{i}" for i in range(matrix.n_features)] if encoder is None else encoder.names
     data = Dataset(
         matrix,
@@ -44,15 +49,21 @@ def to_matrix(
     X: Any, encoder: Encoder | None, n_jobs: int | None = 1, columns: np.ndarray | None = None
 ) -> Matrix:
     """`columns` are the only features wanted, if not all are."""
+    if encoder is None and is_plain_array(X):
+        return ArrayMatrix(X, n_jobs, columns)
     table = None if encoder is None else _as_table(X, encoder.names)
     if encoder is not None and table is not None:
         return (encoder if columns is None else encoder.take(columns)).encode(table)
     numbers = check_array(X, accept_sparse=["csc", "csr", "coo"], ensure_all_finite=False)
-    if columns is None or len(columns) == numbers.shape[1]:
-        return Matrix.of_numbers(numbers, n_jobs)
     if isinstance(numbers, np.ndarray):
-        return Matrix.of_numbers(numbers.take(columns, axis=1), n_jobs)
-    return Matrix.of_numbers(numbers).take_columns(columns)
+        return ArrayMatrix(numbers, n_jobs, columns)
+    matrix = Matrix.of_numbers(numbers)
+    return matrix if columns is None else matrix.take_columns(columns)
+
+
+def is_plain_array(X: Any) -> bool:
+    """One that needs none of scikit-learn's checks, which outlast a small prediction."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
 
 
 def _number_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:

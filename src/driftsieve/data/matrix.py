@@ -1,16 +1,17 @@
 """Features as numbers: what learners and models work on."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from driftsieve.kernels.columns import to_columns
+from driftsieve.parallel import lazy_property
 
 # Infinite and larger values become this, so that they stay the extremes and sums stay finite.
 LARGEST = np.float32(1e30)
 _BLOCK_CELLS = 1 << 18
+_NATIVE_TYPES = (np.float32, np.float64, np.int64, np.int32, np.uint8, np.bool_)
 
 
 @dataclass(frozen=True)
@@ -23,21 +24,18 @@ class Matrix:
     values: Any
     n_categories: np.ndarray  # int64 [features]; 0 for a number
 
-    @classmethod
-    def of_numbers(cls, values: Any, n_jobs: int | None = 1) -> "Matrix":
+    @staticmethod
+    def of_numbers(values: Any, n_jobs: int | None = 1) -> "Matrix":
         """From a two-dimensional numpy array or scipy sparse matrix, which is left unchanged."""
         if isinstance(values, np.ndarray):
-            if values.dtype not in (np.float32, np.float64):
-                values = values.astype(np.float32)
-            numbers = to_columns(values, LARGEST, n_jobs).T
-        else:
-            from scipy.sparse import csc_array
+            return Matrix(ArrayMatrix(values, n_jobs).values, np.zeros(values.shape[1], np.int64))
+        from scipy.sparse import csc_array
 
-            numbers = csc_array(values, dtype=np.float32, copy=True)
-            numbers.sum_duplicates()
-            numbers.eliminate_zeros()
-            np.clip(numbers.data, -LARGEST, LARGEST, out=numbers.data)
-        return cls(numbers, np.zeros(values.shape[1], np.int64))
+        numbers = csc_array(values, dtype=np.float32, copy=True)
+        numbers.sum_duplicates()
+        numbers.eliminate_zeros()
+        np.clip(numbers.data, -LARGEST, LARGEST, out=numbers.data)
+        return Matrix(numbers, np.zeros(values.shape[1], np.int64))
 
     @property
     def n_rows(self) -> int:
@@ -45,7 +43,7 @@ class Matrix:
 
     @property
     def n_features(self) -> int:
-        return self.values.shape[1]
+        return len(self.n_categories)
 
     @property
     def is_sparse(self) -> bool:
@@ -72,9 +70,56 @@ class Matrix:
         """Dense float32 [features, rows]."""
         return (self.values.toarray(order="F") if self.is_sparse else self.values).T
 
-    def column_blocks(self, dense: bool = True) -> Iterator[slice]:
+    def column_blocks(self, dense: bool = True) -> list[slice]:
         """Runs of columns small enough to work on in cache; by stored cells unless `dense`."""
         cells = self.n_rows if dense or not self.is_sparse else self.values.nnz // self.n_features
-        step = int(np.clip(_BLOCK_CELLS // max(1, cells), 1, 4096))
-        for start in range(0, self.n_features, step):
-            yield slice(start, min(start + step, self.n_features))
+        return column_blocks(self.n_features, cells)
+
+
+def column_blocks(n_columns: int, n_cells_each: int) -> list[slice]:
+    step = min(max(_BLOCK_CELLS // max(1, n_cells_each), 1), 4096)
+    return [slice(start, min(start + step, n_columns)) for start in range(0, n_columns, step)]
+
+
+class ArrayMatrix(Matrix):
+    """Columns of the user's array, converted only as far as they are asked for.
+
+    A search may look at few of a wide array's columns, and a model takes a block of rows at a time.
+    """
+
+    _array: np.ndarray
+    _columns: np.ndarray
+    _n_jobs: int | None
+
+    def __init__(self, array: np.ndarray, n_jobs: int | None, columns: np.ndarray | None = None):
+        if array.dtype not in _NATIVE_TYPES or not array.flags.forc:
+            array = array.astype(np.float32)
+        columns = np.arange(array.shape[1]) if columns is None else columns
+        n_categories = np.zeros(len(columns), np.int64)
+        vars(self).update(_array=array, _columns=columns, _n_jobs=n_jobs, n_categories=n_categories)
+
+    @lazy_property
+    def values(self) -> np.ndarray:
+        return to_columns(self._array, range(self.n_rows), self._columns, LARGEST, self._n_jobs).T
+
+    @property
+    def n_rows(self) -> int:
+        return len(self._array)
+
+    @property
+    def is_sparse(self) -> bool:
+        return False
+
+    def take_rows(self, rows: np.ndarray | slice) -> Matrix:
+        if "values" in vars(self) or not isinstance(rows, slice):
+            return super().take_rows(rows)
+        values = to_columns(self._array, range(self.n_rows)[rows], self._columns, LARGEST, 1)
+        return Matrix(values.T, self.n_categories)
+
+    def take_columns(self, columns: np.ndarray | slice) -> Matrix:
+        if "values" in vars(self):
+            return super().take_columns(columns)
+        return ArrayMatrix(self._array, self._n_jobs, self._columns[columns])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Matrix, (self.values, self.n_categories)

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from driftsieve.data.arrays import is_plain_array
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.forks import fork_safe_matrix
 from driftsieve.data.seeds import to_seed
@@ -25,6 +26,20 @@ class ModelClassifier(ClassifierMixin, TableEstimator):
     encoder_: Encoder | None
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        if not self._is_as_fitted(X):
+            self._check(X)
+        matrix = fork_safe_matrix(X, self.encoder_, self.n_jobs, self.columns_)
+        return self.model_.probabilities(matrix, self.n_jobs)
+
+    def predict(self, X: Any) -> np.ndarray:
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def _is_as_fitted(self, X: Any) -> bool:
+        is_on_arrays = hasattr(self, "model_") and not hasattr(self, "feature_names_in_")
+        return is_on_arrays and is_plain_array(X) and X.shape[1] == self.n_features_in_
+
+    def _check(self, X: Any) -> None:
         check_is_fitted(self, "model_")
         if len(getattr(X, "shape", ())) != 2:
             X = check_array(
@@ -32,12 +47,6 @@ class ModelClassifier(ClassifierMixin, TableEstimator):
             )
         if self.encoder_ is None or not hasattr(X, "columns"):  # tables are matched by name
             validate_data(self, X, reset=False, skip_check_array=True)
-        matrix = fork_safe_matrix(X, self.encoder_, self.n_jobs, self.columns_)
-        return self.model_.probabilities(matrix, self.n_jobs)
-
-    def predict(self, X: Any) -> np.ndarray:
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]
 
 
 @parameters
@@ -61,7 +70,7 @@ class ForestClassifier(ModelClassifier):
         self.classes_ = data.classes
         forest = Forest(self.n_trees, self.n_tries)
         trees = forest.fit(data, to_seed(self.random_state), self.n_jobs)
-        self.model_, self.columns_ = trees.on_used_features()
+        self.model_, self.columns_ = trees.on_used_features
         return self
 
 

@@ -4,14 +4,14 @@ import numpy as np
 
 from driftsieve.kernels.jit import index, kernel
 from driftsieve.kernels.tally import Tally
+from driftsieve.kernels.vectors import count_below, load, spread
 
 MAX_EDGES = 254
 _BLOCK = 512
+_FEW_EDGES = 24  # comparing every value with each of so few beats a search
 
 
-def find_edges(
-    tally: Tally, class_weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def find_edges(tally: Tally, class_counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Edges for each column: how many it has, all of them (float32), and its missing values' code.
 
     An edge can lie only where the class mix changes, since no best split lies elsewhere. Where
@@ -22,6 +22,7 @@ def find_edges(
     n_edges, missing_codes = np.empty(n_columns, np.int64), np.empty(n_columns, np.uint8)
     edges = np.empty(len(tally.values), np.float32)
     places, masses = np.empty(most, np.float32), np.empty(most + 1)
+    class_weights = 1 / (np.maximum(class_counts, 1) * np.count_nonzero(class_counts))
     _find_edges(tally, class_weights, places, masses, n_edges, edges, missing_codes)
     return n_edges, edges[: n_edges.sum()].copy(), missing_codes
 
@@ -96,7 +97,7 @@ def encode(
 
     Column `c` owns `tables[starts[c]:starts[c + 1]]`: rising edges, or a code per category.
     """
-    padded = np.empty(256, np.float32)
+    padded = np.empty(256 + 16, np.float32)
     _encode(values, is_category, starts, tables, missing_codes, padded, codes)
 
 
@@ -120,23 +121,24 @@ def _encode(
                 known = 0 <= value < size
                 codes[column, row] = tables[index(start + int(value))] if known else missing
             continue
-        for edge in range(256 if size > 32 else 0):
-            padded[edge] = tables[start + edge] if edge < size else np.inf
+        if size > _FEW_EDGES:
+            for edge in range(256):
+                padded[edge] = tables[start + edge] if edge < size else np.inf
+            for group in range(16):
+                padded[256 + group] = padded[16 * group + 15]
         for first in range(0, n_rows, _BLOCK):
             cells = values[column, first : first + _BLOCK]
             found = codes[column, first : first + _BLOCK]
-            if size <= 32:  # comparing with every edge vectorises, and beats a search
+            if size > _FEW_EDGES:  # find the group of 16 edges, and then the place within it
+                for i in range(len(cells)):
+                    below = 16 * count_below(load(padded, 256), spread(cells[i]))
+                    found[i] = 1 + below + count_below(load(padded, below), spread(cells[i]))
+            else:
                 for i in range(len(cells)):
                     found[i] = 1
                 for edge in range(size):
                     limit = tables[start + edge]
                     for i in range(len(cells)):
                         found[i] += cells[i] > limit
-            else:
-                for i in range(len(cells)):
-                    below = 0
-                    for shift in range(7, -1, -1):
-                        below += (cells[i] > padded[index(below + (1 << shift) - 1)]) << shift
-                    found[i] = below + 1
             for i in range(len(cells)):
                 found[i] = missing if np.isnan(cells[i]) else found[i]

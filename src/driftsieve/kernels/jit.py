@@ -5,7 +5,7 @@ reference counting, which otherwise costs two atomic operations per array and ca
 """
 
 from collections.abc import Callable
-from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -19,6 +19,8 @@ from driftsieve.errors import notes
 index = np.uint64
 
 _OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# numba notices a change in a kernel's own file, but not in the file of a step that it uses.
+_LAST_CHANGE = max(path.stat().st_mtime for path in Path(__file__).parent.rglob("*.py"))
 
 
 class _QuickCache(FunctionCache):
@@ -30,29 +32,34 @@ class _QuickCache(FunctionCache):
         except (AttributeError, OSError):  # another numba's insides, or a file that it can excuse
             return super().load_overload(sig, target_context)
 
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return super()._index_key(sig, codegen), _LAST_CHANGE
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` for calls from Python."""
     compiled = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # no writable folder for the cache
+    try:
         compiled._cache = _QuickCache(function)
+    except RuntimeError:
+        _CompileNotice.outlook = "set NUMBA_CACHE_DIR to a writable folder to keep them"
     return compiled
 
 
 def step(function: Callable[..., Any]) -> Any:
-    """Compile `function` as a part of kernels in the same file, whose cache then covers it."""
+    """Compile `function` as a part of kernels."""
     return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True})(function)
 
 
 class _CompileNotice(event.Listener):
     """Says once why a first run pauses."""
 
-    said = False
+    said, outlook = False, "later runs reuse them"
 
     def on_start(self, started: event.Event) -> None:
         if not self.said and started.data["dispatcher"].__module__.startswith("driftsieve"):
             self.said = True
-            notes.info("compiling kernels for this machine; later runs reuse them")
+            notes.info("compiling kernels for this machine; %s", self.outlook)
 
     def on_end(self, ended: event.Event) -> None:
         pass

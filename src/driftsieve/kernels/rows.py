@@ -16,6 +16,9 @@ class DistinctRows(NamedTuple):
     counts: np.ndarray  # int32 [distinct rows]
     inverse: np.ndarray  # int32 [rows]: which distinct row each row became
 
+    def by_column(self, n_columns: int) -> np.ndarray:
+        return np.ascontiguousarray(self.codes[:, :n_columns].T)
+
 
 def merge_rows(
     codes: np.ndarray, columns: np.ndarray, start: int, stop: int, labels: np.ndarray | None = None

@@ -10,100 +10,126 @@ from typing import NamedTuple
 import numpy as np
 
 from driftsieve.kernels.jit import index, kernel, step
+from driftsieve.kernels.vectors import regroup
 
-_BLOCK = 16_384
-_CROWD = 24  # with fewer rows at a node, a loop over them costs more than it saves
+_BLOCK = 8192
+_SWEEP_GAIN = 80  # a sweep over this many rows costs what one row's step alone does
 
 
 class _Scratch(NamedTuple):
-    order: np.ndarray  # uint16 [block]: rows, grouped by the node they have come to
-    spare: np.ndarray
-    pending: np.ndarray  # a stack of `node << 32 | end of its rows`
-    walkers: np.ndarray  # `node << 32 | row`
-    reached: np.ndarray  # each row's leaf
+    groups: np.ndarray  # uint8 [block]: rows at one node share a number
+    group_nodes: np.ndarray  # int64 [256]
+    group_sizes: np.ndarray
+    reached: np.ndarray  # int64 [block]: the node that each row has come to
+    walkers: np.ndarray  # the rows that are not at a leaf
+
+
+class Leaves(NamedTuple):
+    """Most leaves have a value for one output only: a pure class, or a boosted tree's own."""
+
+    table: np.ndarray  # float32 [leaves, outputs]
+    outputs: np.ndarray  # int32 [leaves]: that output, or -1 for a mixed leaf
+    values: np.ndarray  # float32 [leaves]: that value
+
+    @classmethod
+    def of(cls, table: np.ndarray) -> "Leaves":
+        leaves = cls(table, np.zeros(len(table), np.int32), np.zeros(len(table), np.float32))
+        _find_outputs(leaves)
+        return leaves
+
+
+@kernel
+def _find_outputs(leaves: Leaves) -> None:
+    for leaf in range(len(leaves.table)):
+        for output in range(leaves.table.shape[1]):
+            if leaves.table[leaf, output]:
+                leaves.outputs[leaf] = -1 if leaves.values[leaf] else output
+                leaves.values[leaf] = leaves.table[leaf, output]
 
 
 def sum_leaves(
-    codes: np.ndarray, roots: np.ndarray, nodes: np.ndarray, leaves: np.ndarray, n_pure: int
+    codes: np.ndarray, roots: np.ndarray, nodes: np.ndarray, leaves: Leaves
 ) -> np.ndarray:
-    """The sum over trees of each row's leaf, float32 [rows, outputs].
-
-    `codes` is uint8 [rows, features]. The first `n_pure` leaf rows are those of an identity matrix.
-    """
-    sums = np.zeros((len(codes), leaves.shape[1]), np.float32)
-    size = min(_BLOCK, len(codes)) + 1
-    scratch = _Scratch(*np.empty((2, size), np.uint16), *np.empty((3, size), np.int64))
-    for first in range(0, len(codes), _BLOCK):
-        block, own = codes[first : first + _BLOCK], sums[first : first + _BLOCK]
-        _sum_leaves(block.ravel(), block.T.copy(), roots, nodes, leaves, n_pure, scratch, own)
+    """The sum over trees of each row's leaf, float32 [rows, outputs], from [features, rows]."""
+    n_rows = codes.shape[1]
+    sums, size = np.zeros((n_rows, leaves.table.shape[1]), np.float32), min(_BLOCK, n_rows)
+    scratch = _Scratch(
+        np.empty(size, np.uint8),
+        np.empty(256, np.int64),
+        np.empty(256, np.int64),
+        np.empty(size, np.int64),
+        np.empty(size + 1, np.uint16),
+    )
+    _sum_leaves(codes.ravel(), roots, nodes, leaves, scratch, sums)
     return sums
 
 
 @step
-def _divide_crowds(by_column: np.ndarray, tree: np.ndarray, scratch: _Scratch) -> int:
-    """Send rows down together while many share a node. Returns how many must walk on alone."""
-    order, spare, pending, walkers, reached = scratch
-    n_walking = n_pending = place = start = 0
-    stop = by_column.shape[1]
-    for row in range(stop):
-        order[row] = row
-    while True:
-        node = tree[index(place)]
-        if node >= 0 and stop - start > _CROWD:
-            column, middle, n_right = by_column[index(node >> 8 & 0xFFFFFF)], start, 0
-            for at in range(start, stop):
-                moved = order[index(middle)] = spare[index(n_right)] = order[index(at)]
-                goes_right = column[moved] > node & 255
-                middle += 1 - goes_right
-                n_right += goes_right
-            for at in range(n_right):
-                order[index(middle + at)] = spare[at]
-            pending[index(n_pending)] = (node >> 32) + 1 << 32 | stop
-            n_pending += n_right > 0
-            place, stop = node >> 32, middle
+def _sweep_crowds(
+    codes: np.ndarray, stride: int, n_rows: int, tree: np.ndarray, scratch: _Scratch
+) -> None:
+    """Decide each node that many rows reach for all rows, 64 at a time."""
+    groups, nodes, sizes = scratch.groups, scratch.group_nodes, scratch.group_sizes
+    for row in range(n_rows):
+        groups[row] = 0
+    nodes[0], sizes[0] = tree[0], n_rows
+    group, n_groups, crowd = 0, 1, 8 + n_rows // _SWEEP_GAIN
+    while group < n_groups < 256 and n_rows >= 64:
+        node = nodes[index(group)]
+        if node < 0 or sizes[index(group)] < crowd:
+            group += 1
             continue
-        if node < 0:
-            for at in range(start, stop):
-                reached[order[index(at)]] = node
-        else:
-            for at in range(stop - start):
-                walkers[index(n_walking + at)] = place << 32 | order[index(start + at)]
-            n_walking += stop - start
-        if not n_pending:
-            return n_walking
-        n_pending -= 1
-        place, start, stop = pending[n_pending] >> 32, stop, pending[n_pending] & 0xFFFFFFFF
+        column, n_moved = (node >> 8 & 0xFFFFFF) * stride, 0
+        for first in range(0, n_rows, 64):
+            row = min(first, n_rows - 64)  # a row that is met twice moves once
+            n_moved += regroup(groups, row, codes, column + row, group, n_groups, node & 255)
+        nodes[index(group)] = tree[index(node >> 32)]
+        nodes[index(n_groups)] = tree[index((node >> 32) + 1)]
+        sizes[index(group)] -= n_moved
+        sizes[index(n_groups)] = n_moved
+        n_groups += n_moved > 0
+
+
+@step
+def _walk(codes: np.ndarray, stride: int, n_rows: int, tree: np.ndarray, scratch: _Scratch) -> None:
+    """Take the rest of the way. All rows make one step in turn, so no branch depends on them."""
+    reached, walkers, n_walking = scratch.reached, scratch.walkers, 0
+    for row in range(n_rows):
+        node = reached[row] = scratch.group_nodes[scratch.groups[row]]
+        walkers[index(n_walking)] = row
+        n_walking += node >= 0
+    while n_walking:
+        n_left = 0
+        for at in range(n_walking):
+            row = walkers[index(n_left)] = walkers[at]
+            node = reached[row]
+            code = codes[index((node >> 8 & 0xFFFFFF) * stride + row)]
+            node = reached[row] = tree[index((node >> 32) + (code > node & 255))]
+            n_left += node >= 0
+        n_walking = n_left
 
 
 @kernel
 def _sum_leaves(
-    by_row: np.ndarray,
-    by_column: np.ndarray,
+    codes: np.ndarray,
     roots: np.ndarray,
     nodes: np.ndarray,
-    leaves: np.ndarray,
-    n_pure: int,
+    leaves: Leaves,
     scratch: _Scratch,
     sums: np.ndarray,
 ) -> None:
-    width, walkers, reached = len(by_column), scratch.walkers, scratch.reached
-    for root in roots:
-        tree = nodes[root:]
-        n_walking = _divide_crowds(by_column, tree, scratch)
-        while n_walking:  # all take one step at a time, so no branch depends on the data
-            n_left = 0
-            for at in range(n_walking):
-                row = walkers[at] & 0xFFFFFFFF
-                node = tree[index(walkers[at] >> 32)]
-                code = by_row[index(row * width + (node >> 8 & 0xFFFFFF))]
-                reached[row] = node
-                walkers[index(n_left)] = (node >> 32) + (code > node & 255) << 32 | row
-                n_left += node >= 0
-            n_walking = n_left
-        for row in range(len(sums)):
-            leaf = ~(reached[row] >> 32)
-            if leaf < n_pure:
-                sums[row, index(leaf)] += np.float32(1)
-            else:
-                for output in range(leaves.shape[1]):
-                    sums[row, output] += leaves[index(leaf), output]
+    stride, n_outputs = sums.shape
+    for first in range(0, stride, _BLOCK):
+        own = sums[first : first + _BLOCK]
+        for root in roots:
+            _sweep_crowds(codes[first:], stride, len(own), nodes[root:], scratch)
+            _walk(codes[first:], stride, len(own), nodes[root:], scratch)
+            for row in range(len(own)):
+                leaf = index(~(scratch.reached[row] >> 32))
+                if n_outputs == 1:
+                    own[row, 0] += leaves.values[leaf]
+                elif leaves.outputs[leaf] >= 0:
+                    own[row, index(leaves.outputs[leaf])] += leaves.values[leaf]
+                else:
+                    for output in range(n_outputs):
+                        own[row, output] += leaves.table[leaf, output]

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.matrix import column_blocks
 from driftsieve.data.splits import Fold
 from driftsieve.errors import InputError
-from driftsieve.kernels.forest import MAX_ROWS, Rows, Workspace, grow_trees
+from driftsieve.kernels.forest.growth import grow_trees
+from driftsieve.kernels.forest.workspace import MAX_ROWS, Rows, Workspace
 from driftsieve.kernels.rows import merge_rows
 from driftsieve.learners.base import FoldPredictor, Learner, Prediction
 from driftsieve.models.binning import Binning
@@ -65,9 +67,9 @@ class Forest(Learner):
     ) -> tuple[Binning, list[Any]]:
         """What `keep` takes from the workspace after each tree."""
         _require_size(data.n_rows)
-        binning = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
-        codes = binning.codes(data.matrix, n_jobs)
-        rows = Rows.of(merge_rows(codes, np.arange(data.n_features), 0, data.n_rows, data.y))
+        binning, codes = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
+        distinct = merge_rows(codes, np.arange(data.n_features), 0, data.n_rows, data.y)
+        rows = Rows.of(distinct, codes.max(axis=1))
         votes = np.empty((0, data.n_classes), np.float32)
         n_tries, local = self.tries(data.n_features), threading.local()
 
@@ -100,17 +102,21 @@ class _ForestOnFold(FoldPredictor):
         _require_size(max(len(fold.train), len(fold.test)))
         self._y, self._seeds = data.y[fold.train], learner.tree_seeds(seed)
         self._codes = np.empty((0, 0), np.uint8)  # [slots, training rows then test rows]
+        self._highest = np.empty(0, np.uint8)  # [slots]
 
     def _append(self, columns: np.ndarray, n_jobs: int | None) -> None:
-        matrix, rows = self.data.matrix.take_columns(columns), np.concatenate(self.fold)
+        matrix, (train, test) = self.data.matrix, self.fold
+        codes = np.empty((len(columns), len(train) + len(test)), np.uint8)
 
-        def encode_block(block: slice) -> np.ndarray:
-            part = matrix.take_columns(block)
-            binning = Binning.fit(part.take_rows(self.fold.train), self._y, self.data.n_classes, 1)
-            return binning.codes(part).take(rows, axis=1)
+        def encode_block(block: slice) -> None:
+            part = matrix.take_columns(columns[block])
+            binning, own = Binning.fit(part.take_rows(train), self._y, self.data.n_classes, 1)
+            codes[block, : len(train)] = own
+            codes[block, len(train) :] = binning.codes(part.take_rows(test))
 
-        blocks = thread_map(encode_block, matrix.column_blocks(), n_jobs)
-        self._codes = self._extended(self._codes, np.concatenate(blocks))
+        thread_map(encode_block, column_blocks(len(columns), matrix.n_rows), n_jobs)
+        self._codes = self._extended(self._codes, codes)
+        self._highest = self._extended(self._highest, codes.max(axis=1))
 
     def predict(self, columns: np.ndarray) -> Prediction:
         slots, n_train, n_classes = self.slots[columns], len(self._y), self.data.n_classes
@@ -119,7 +125,8 @@ class _ForestOnFold(FoldPredictor):
         votes = np.zeros((len(test.counts), n_classes), np.float32)
         work = Workspace.sized(len(train.counts), len(votes), len(columns), n_classes)
         n_tries, bootstrap = self.learner.tries(len(columns)), self.learner.bootstrap
-        grow_trees(Rows.of(train), Rows.of(test), self._seeds, n_tries, bootstrap, votes, work)
+        rows, probes = (Rows.of(each, self._highest[slots]) for each in (train, test))
+        grow_trees(rows, probes, self._seeds, n_tries, bootstrap, votes, work)
         return Prediction(
             lambda: (votes / np.float64(len(self._seeds))).take(test.inverse, axis=0),
             votes.argmax(axis=1).astype(np.int32).take(test.inverse),

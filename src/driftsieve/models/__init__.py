@@ -1,4 +1,4 @@
-"""Fitted models as plain arrays. They predict without scikit-learn or XGBoost."""
+"""Fitted models as plain arrays. They predict without scikit-learn."""
 
 # Importing a model's module registers its kind, which loading a file relies on.
 from driftsieve.models import bayes, composite, linear, projection, stack, svm, trees, vote

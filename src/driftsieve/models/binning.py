@@ -9,10 +9,10 @@ from driftsieve.kernels.bins import MAX_EDGES, encode, find_edges
 from driftsieve.kernels.tally import tally
 from driftsieve.memory import require_memory
 from driftsieve.models.base import expect, expect_array
+from driftsieve.models.categories import rank_categories
 from driftsieve.parallel import thread_map
 
-# In a column of many categories, one seen so seldom would be ranked by its own rows' labels.
-_MANY_CATEGORIES, _RARE_CATEGORY = 32, 5
+_SAMPLE_ROWS, _RARE_IN_SAMPLE = 50_000, 500
 
 
 @dataclass(frozen=True)
@@ -29,32 +29,49 @@ class Binning:
     missing_codes: np.ndarray  # uint8 [features]
 
     @classmethod
-    def fit(cls, matrix: Matrix, y: np.ndarray, n_classes: int, n_jobs: int | None) -> "Binning":
+    def fit(
+        cls, matrix: Matrix, y: np.ndarray, n_classes: int, n_jobs: int | None
+    ) -> tuple["Binning", np.ndarray]:
+        """The binning, and the codes to learn from, uint8 [features, rows]."""
         counts = np.bincount(y, minlength=n_classes)
-        class_weights = 1 / (np.maximum(counts, 1) * np.count_nonzero(counts))
+        codes, sample = _empty_codes(matrix), _sample(y, counts)
+
+        def fit_numbers(part: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            if sample is not None and not part.is_sparse:
+                counted = tally(part.take_rows(sample).values, y[sample], n_classes)
+                # Values are so many that bins must merge them, so more rows would add nothing.
+                if (
+                    np.diff(counted.starts).min() > len(sample) // 8
+                    and not np.isnan(part.values).any()
+                ):
+                    return find_edges(counted, np.bincount(y[sample], minlength=n_classes))
+            return find_edges(tally(part.values, y, n_classes), counts)
 
         def fit_block(block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            part = matrix.take_columns(block)
-            sizes, edges, missing = find_edges(tally(part.values, y, n_classes), class_weights)
+            part, own = matrix.take_columns(block), codes[block]
+            sizes, edges, missing = fit_numbers(part)
+            numbers = np.zeros(part.n_features, bool)
+            cls(numbers, np.r_[0, np.cumsum(sizes)], edges, missing)._encode(part, own, n_jobs)
             if not part.is_category.any():
                 return sizes, edges, missing
             tables = np.split(edges, np.cumsum(sizes)[:-1])
             for column in np.flatnonzero(part.is_category):
                 size = sizes[column] = part.n_categories[column]
-                codes = _rank_categories(part.values[:, column], size, y, n_classes)
-                tables[column], missing[column] = codes[:-1], codes[-1]
-            return sizes, np.concatenate(tables), missing
+                table, own[column] = rank_categories(part.values[:, column], size, y, n_classes)
+                tables[column], missing[column] = table[:-1], table[-1]
+            return sizes, np.concatenate(tables, dtype=np.float32), missing
 
         blocks = thread_map(fit_block, matrix.column_blocks(dense=False), n_jobs)
         sizes, tables, missing_codes = map(np.concatenate, zip(*blocks, strict=True))
-        return cls(matrix.is_category, np.r_[0, np.cumsum(sizes)], tables, missing_codes)
+        return cls(matrix.is_category, np.r_[0, np.cumsum(sizes)], tables, missing_codes), codes
 
     def codes(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
         """Uint8 [features, rows]."""
-        shape = (matrix.n_features, matrix.n_rows)
-        require_memory(3 * shape[0] * shape[1], f"a tree model on {shape[0]:,} features")
-        codes = np.empty(shape, np.uint8)
+        codes = _empty_codes(matrix)
+        self._encode(matrix, codes, n_jobs)
+        return codes
 
+    def _encode(self, matrix: Matrix, codes: np.ndarray, n_jobs: int | None) -> None:
         def encode_block(block: slice) -> None:
             values = matrix.take_columns(block).by_column()
             starts = self.starts[block.start : block.stop + 1]
@@ -62,7 +79,6 @@ class Binning:
             encode(values, is_category, starts, self.tables, missing_codes, codes[block])
 
         thread_map(encode_block, matrix.column_blocks(), n_jobs)
-        return codes
 
     def keeping(self, is_kept: np.ndarray) -> "Binning":
         sizes = np.diff(self.starts)
@@ -81,26 +97,16 @@ class Binning:
         expect(np.where(self.is_category, sizes == n_categories, sizes <= MAX_EDGES), "bins")
 
 
-def _rank_categories(values: np.ndarray, size: int, y: np.ndarray, n_classes: int) -> np.ndarray:
-    """A code per category and a last one for unseen values, in an order that one cut can use.
+def _sample(y: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
+    """Evenly spaced rows of a long table, and all rows of its rare classes."""
+    if (stride := len(y) // _SAMPLE_ROWS) < 2:
+        return None
+    is_kept = (counts < _RARE_IN_SAMPLE * stride).take(y)
+    is_kept[::stride] = True
+    return np.flatnonzero(is_kept)
 
-    The order is the first principal component of the categories' class shares, which with two
-    classes is the attack share.
-    """
-    categories = np.nan_to_num(values, nan=size).astype(np.int64)
-    counts = np.bincount(categories * n_classes + y, minlength=(size + 1) * n_classes)
-    counts = counts.reshape(size + 1, n_classes).astype(np.float64)
-    n_rows = counts.sum(axis=1)
-    is_pooled = n_rows < (_RARE_CATEGORY if np.count_nonzero(n_rows) > _MANY_CATEGORIES else 1)
-    is_pooled[-1] = True
-    counts = np.vstack([counts[~is_pooled], counts[is_pooled].sum(axis=0)])
-    n_rows = counts.sum(axis=1, keepdims=True)
-    prior = counts.sum(axis=0) / len(y)
-    departures = (counts + prior) / (n_rows + 1) - prior
-    component = np.linalg.eigh((departures * n_rows).T @ departures)[1][:, -1]
-    component *= np.sign(component[np.flatnonzero(np.abs(component) > 1e-6)[-1]])
-    ranks = np.argsort(np.argsort((departures @ component).round(12), kind="stable"))
-    ranks = ranks * min(len(ranks), 256) // len(ranks)
-    codes = np.full(size + 1, ranks[-1], np.float32)
-    codes[~is_pooled] = ranks[:-1]
-    return codes
+
+def _empty_codes(matrix: Matrix) -> np.ndarray:
+    shape = (matrix.n_features, matrix.n_rows)
+    require_memory(3 * shape[0] * shape[1], f"a tree model on {shape[0]:,} features")
+    return np.empty(shape, np.uint8)

@@ -6,10 +6,12 @@ import numpy as np
 
 from driftsieve.data.matrix import Matrix
 from driftsieve.kernels.rows import merge_rows
-from driftsieve.kernels.traversal import sum_leaves
+from driftsieve.kernels.traversal import Leaves, sum_leaves
 from driftsieve.models.base import Model, expect, expect_array, softmax
 from driftsieve.models.binning import Binning
-from driftsieve.parallel import row_blocks, thread_map
+from driftsieve.parallel import lazy_property, row_blocks, thread_map
+
+_WIDE = 128  # features, beyond which trees may leave most of them unused
 
 
 @dataclass(frozen=True)
@@ -27,26 +29,37 @@ class TreeModel(Model, kind="trees"):
     is_boosted: bool
 
     def probabilities(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
-        n_pure = 0 if self.is_boosted else self.leaves.shape[1]
-        features = np.arange(matrix.n_features)
+        if matrix.n_features > _WIDE and 2 * len(self.on_used_features[1]) < matrix.n_features:
+            model, used = self.on_used_features
+            return model.probabilities(matrix.take_columns(used), n_jobs)
+
+        def predict(codes: np.ndarray) -> np.ndarray:
+            sums = sum_leaves(codes, self.roots, self.nodes, self._leaves)
+            return softmax(sums) if self.is_boosted else sums / np.float64(len(self.roots))
 
         def predict_block(rows: slice) -> np.ndarray:
             codes = self.binning.codes(matrix.take_rows(rows))
-            distinct = merge_rows(codes, features, 0, codes.shape[1])
-            sums = sum_leaves(distinct.codes, self.roots, self.nodes, self.leaves, n_pure)
-            shares = softmax(sums) if self.is_boosted else sums / np.float64(len(self.roots))
-            return shares.take(distinct.inverse, axis=0)
+            if len(codes) <= 2 * len(self.roots):  # else finding copies costs more than the trees
+                distinct = merge_rows(codes, np.arange(len(codes)), 0, codes.shape[1])
+                if len(distinct.counts) < 0.8 * codes.shape[1]:
+                    return predict(distinct.by_column(len(codes))).take(distinct.inverse, axis=0)
+            return predict(codes)
 
         blocks = row_blocks(matrix.n_rows, matrix.n_features, n_jobs)
         return np.concatenate(thread_map(predict_block, blocks, n_jobs))
 
+    @lazy_property
+    def _leaves(self) -> Leaves:
+        return Leaves.of(self.leaves)
+
+    @lazy_property
     def on_used_features(self) -> tuple["TreeModel", np.ndarray]:
         """The same trees on only the features that they ask for, and those features."""
         features = self.nodes >> 8 & 0xFFFFFF  # a leaf has 0, so there is always one
         is_used = np.bincount(features, minlength=len(self.binning.is_category)) > 0
         used = np.flatnonzero(is_used)
         if is_used.all():
-            return self, used
+            return replace(self), used
         nodes = self.nodes + (np.cumsum(is_used)[features] - 1 - features << 8)
         return replace(self, binning=self.binning.keeping(is_used), nodes=nodes), used
 

@@ -117,8 +117,8 @@ def row_blocks(n_rows: int, width: int, n_jobs: int | None) -> list[slice]:
     """At least one run of rows: enough to occupy the threads, each of bounded memory."""
     most = max(256, min(1 << 16, (1 << 22) // max(1, width)))
     n_blocks = max(1, -(-n_rows // most))
-    if n_rows > 2048:
-        n_blocks += -n_blocks % min(thread_count(n_jobs), n_rows // 1024)
+    if (n_worthwhile := min(n_rows, max(n_rows // 1024, n_rows * width >> 17))) > 1:
+        n_blocks += -n_blocks % min(thread_count(n_jobs), n_worthwhile)
     return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]
 
 

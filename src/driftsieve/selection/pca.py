@@ -29,7 +29,7 @@ class PCAMethod(Method):
     max_candidates: int = 1000
 
     def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
-        columns, projection = self._find(data, run)
+        columns, projection = self.find(data, run)
         components = projection.project(data.matrix.take_columns(columns), run.n_jobs)
         names = np.array([f"component {i + 1}" for i in range(components.n_features)], object)
         projected = replace(data, matrix=components, names=names)
@@ -38,7 +38,7 @@ class PCAMethod(Method):
         return Trained(columns, model, learner)
 
     @serial_blas
-    def _find(self, data: Dataset, run: Run) -> tuple[np.ndarray, Projection]:
+    def find(self, data: Dataset, run: Run) -> tuple[np.ndarray, Projection]:
         """The features in use, and their projection."""
         from sklearn.decomposition import PCA
 

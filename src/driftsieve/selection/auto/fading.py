@@ -34,7 +34,7 @@ def _auc_per_period(
 ) -> tuple[np.ndarray, np.ndarray]:
     """[features, periods], reading each feature as the first period taught; and standard errors."""
     sides = data.is_attack.astype(np.int32)
-    codes = Binning.fit(data.matrix, sides, 2, n_jobs).codes(data.matrix, n_jobs)
+    _, codes = Binning.fit(data.matrix, sides, 2, n_jobs)
     n_cells = 2 * (periods.max() + 1)
     cells = (2 * periods + sides) * 256
     auc = np.empty((data.n_features, n_cells // 2))

@@ -1,0 +1,113 @@
+"""The rows that a tree grows on, and the space that it grows in."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftsieve.kernels.forest.draws import quantile_tables
+from driftsieve.kernels.jit import index, step
+from driftsieve.kernels.rows import DistinctRows
+from driftsieve.kernels.vectors import prefetch
+
+# A row in the bag is one int64: weight, class, row number. Partitioning then moves one word.
+ROW_BITS, CLASS_BITS = 26, 10
+MAX_ROWS, MAX_CLASSES = 1 << ROW_BITS, 1 << CLASS_BITS
+WEIGHT_SHIFT = ROW_BITS + CLASS_BITS
+
+LANES = 4  # features counted in one pass over a node's rows
+CLASS_STRIDE = LANES * 256 + 16  # the padding keeps classes in different cache sets
+SUMS_STRIDE = 256 + 16
+MAX_DEPTH = 10_000
+_CACHED = 1 << 21  # bytes
+_AHEAD = 24  # rows, which outlast a trip to memory
+
+
+class Rows(NamedTuple):
+    """Merged rows, where row r of column c is `codes[r * row_step + c * column_step]`."""
+
+    codes: np.ndarray  # uint8, flat
+    row_step: int
+    column_step: int
+    labels: np.ndarray
+    counts: np.ndarray
+    highest: np.ndarray  # uint8 [columns]: no code is above this
+
+    @classmethod
+    def of(cls, rows: DistinctRows, highest: np.ndarray) -> "Rows":
+        n_rows, width = rows.codes.shape
+        if width <= 128:  # a row is a cache line or two; wider ones are read faster by column
+            return cls(rows.codes.reshape(-1), width, 1, rows.labels, rows.counts, highest)
+        return cls(rows.codes.T.flatten(), 1, n_rows, rows.labels, rows.counts, highest)
+
+
+class Workspace(NamedTuple):
+    """One thread's scratch space. After `grow_trees`, `nodes` and `leaves` start with the tree."""
+
+    nodes: np.ndarray  # int64 [nodes]
+    leaves: np.ndarray  # float32 [mixed leaves, classes]
+    importances: np.ndarray  # the Gini impurity that each feature has removed, over all trees
+    bag: np.ndarray  # int64 [2, rows]: nodes of even depth use the first, the others the second
+    probes: np.ndarray  # likewise
+    histogram: np.ndarray  # weight per (class, lane, code); all zero between nodes
+    blocks: np.ndarray  # for each lane, a bit per block of codes that its rows fall in
+    sums: np.ndarray
+    features: np.ndarray  # shuffled in place, and put back after each node
+    constant_until: np.ndarray  # a feature is known to be constant up to this place in the bag
+    lanes: np.ndarray
+    present: np.ndarray  # the classes of a node
+    best_left: np.ndarray
+    pending: np.ndarray  # stack of nodes: id, seed, depth, bag range, probe range
+    pending_totals: np.ndarray  # their weight per class
+    poisson: np.ndarray
+    normal: np.ndarray
+
+    @classmethod
+    def sized(cls, n_rows: int, n_probes: int, n_features: int, n_classes: int) -> "Workspace":
+        depth = min(n_rows, MAX_DEPTH) + 2
+        return cls(
+            np.empty(2 * n_rows, np.int64),
+            np.empty((n_rows // 2 + 1, n_classes), np.float32),
+            np.zeros(n_features),
+            np.empty((2, n_rows + 1), np.int64),
+            np.empty((2, n_probes), np.int64),
+            _aligned_zeros(n_classes * CLASS_STRIDE),
+            np.zeros(LANES, np.int64),
+            _aligned_zeros(n_classes * SUMS_STRIDE),
+            np.arange(n_features, dtype=np.int64),
+            np.empty(n_features, np.int64),
+            np.zeros(LANES, np.int64),
+            np.empty(n_classes + 1, np.int64),
+            np.empty(n_classes, np.int64),
+            np.empty((depth, 7), np.int64),
+            np.empty((depth, n_classes), np.int64),
+            *quantile_tables(),
+        )
+
+
+def _aligned_zeros(size: int) -> np.ndarray:
+    """Int32, so that no vector straddles two cache lines."""
+    zeros = np.zeros(size + 15, np.int32)
+    return zeros[-zeros.ctypes.data // 4 % 16 :][:size]
+
+
+@step
+def label_of(entry: int) -> int:
+    return entry >> ROW_BITS & (MAX_CLASSES - 1)
+
+
+@step
+def weight_of(entry: int) -> int:
+    return entry >> WEIGHT_SHIFT
+
+
+@step
+def place_of(entry: int, rows: Rows) -> int:
+    """Where the row's codes start."""
+    return (entry & (MAX_ROWS - 1)) * rows.row_step
+
+
+@step
+def fetch_ahead(rows: Rows, entries: np.ndarray, at: int, offset: int) -> None:
+    """A node's rows lie scattered over a long table, where each would be a wait for memory."""
+    if len(rows.codes) > _CACHED and at + _AHEAD < len(entries):
+        prefetch(rows.codes, place_of(entries[index(at + _AHEAD)], rows) + offset)

@@ -1,0 +1,221 @@
+"""Vector instructions that numba does not expose. LLVM supplies them on any target.
+
+A vector is 16 int32 or 16 float32 as one value. It takes + and -, and if of floats * and /.
+Nothing here checks bounds.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+intrinsic: Any = extending.intrinsic  # callers leave out the first parameter, which mypy cannot see
+
+WIDTH = 16
+_INT, _WORD = ir.IntType(32), ir.IntType(64)
+_ZEROS = ir.Constant(ir.VectorType(_INT, WIDTH), None)
+
+
+class _Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"vector of {dtype}")
+
+
+@extending.register_model(_Vector)
+class _VectorModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(
+            manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), WIDTH)
+        )
+
+
+_INTS, _FLOATS = _Vector(types.int32), _Vector(types.float32)
+
+
+def _define(operation: Any, instructions: dict[_Vector, str]) -> None:
+    @extending.type_callable(operation)
+    def typing(context: Any) -> Any:
+        return lambda one, other: one if one == other and one in instructions else None
+
+    @extending.lower_builtin(operation, _Vector, _Vector)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instructions[signature.return_type])(*arguments)
+
+
+_define(operator.add, {_INTS: "add", _FLOATS: "fadd"})
+_define(operator.sub, {_INTS: "sub", _FLOATS: "fsub"})
+_define(operator.mul, {_FLOATS: "fmul"})
+_define(operator.truediv, {_FLOATS: "fdiv"})
+
+
+def _address(context: Any, builder: Any, kind: Any, place: Any, length: int) -> Any:
+    """Of `array[start:start + length]` as one vector, where `place` is (array, start)."""
+    array, start = place[:2]
+    first = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
+    vector = ir.VectorType(context.get_data_type(kind.dtype), length)
+    return builder.bitcast(first, vector.as_pointer())
+
+
+def _shuffled(builder: Any, one: Any, other: Any, places: list[int]) -> Any:
+    return builder.shuffle_vector(one, other, ir.Constant(ir.VectorType(_INT, len(places)), places))
+
+
+def _repeated(builder: Any, value: Any, length: int) -> Any:
+    vector = ir.Constant(ir.VectorType(value.type, length), None)
+    vector = builder.insert_element(vector, value, _INT(0))
+    return _shuffled(builder, vector, vector, [0] * length)
+
+
+def _count_true(builder: Any, truths: Any) -> Any:
+    bits = builder.bitcast(truths, ir.IntType(truths.type.count))
+    return builder.ctpop(builder.zext(bits, _WORD))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, array, arguments, WIDTH), align=4)
+
+    return _Vector(array.dtype)(array, types.int64), generate
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, start: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, arguments, WIDTH)
+        builder.store(arguments[2], address, align=4)
+
+    return types.void(array, types.int64, _Vector(array.dtype)), generate
+
+
+@intrinsic
+def spread(typing_context: Any, value: Any) -> Any:
+    """A vector of one number."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _repeated(builder, arguments[0], WIDTH)
+
+    vector = _FLOATS if isinstance(value, types.Float) else _INTS
+    return vector(vector.dtype), generate
+
+
+@intrinsic
+def as_floats(typing_context: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sitofp(arguments[0], context.get_value_type(_FLOATS))
+
+    return _FLOATS(_INTS), generate
+
+
+@intrinsic
+def running_sums(typing_context: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums = arguments[0]
+        for shift in (1, 2, 4, 8):
+            earlier = _shuffled(
+                builder, _ZEROS, sums, list(range(WIDTH - shift, 2 * WIDTH - shift))
+            )
+            sums = builder.add(sums, earlier)
+        return sums
+
+    return _INTS(_INTS), generate
+
+
+@intrinsic
+def spread_last(typing_context: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _shuffled(builder, arguments[0], arguments[0], [WIDTH - 1] * WIDTH)
+
+    return values(values), generate
+
+
+@intrinsic
+def tagged(typing_context: Any, values: Any, tags: Any) -> Any:
+    """Whole numbers that sort as the floats do, with `tags` as their last byte. NaN gives 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats, last_bytes = arguments
+        bits = builder.and_(
+            builder.bitcast(floats, _ZEROS.type), _repeated(builder, _INT(~255), WIDTH)
+        )
+        is_number = builder.fcmp_ordered("==", floats, floats)
+        return builder.select(is_number, builder.or_(bits, last_bytes), _ZEROS)
+
+    return _INTS(_FLOATS, _INTS), generate
+
+
+@intrinsic
+def larger(typing_context: Any, one: Any, other: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.icmp_signed(">", *arguments), *arguments)
+
+    return _INTS(_INTS, _INTS), generate
+
+
+@intrinsic
+def highest(typing_context: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, f"llvm.vector.reduce.smax.v{WIDTH}i32", _INT, *arguments)
+
+    return types.int32(_INTS), generate
+
+
+@intrinsic
+def count_below(typing_context: Any, values: Any, limits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        compare = builder.fcmp_ordered if values == _FLOATS else builder.icmp_signed
+        return _count_true(builder, compare("<", *arguments))
+
+    return types.int64(values, values), generate
+
+
+@intrinsic
+def regroup(
+    typing_context: Any, groups: Any, row: Any, codes: Any, start: Any, old: Any, new: Any, cut: Any
+) -> Any:
+    """Of 64 rows, move those of group `old` whose code is above `cut` to `new`. Returns how many.
+
+    The rows' groups are the bytes at `groups[row:]`, and their codes those at `codes[start:]`.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, groups, arguments, 64)
+        values = builder.load(_address(context, builder, codes, arguments[2:], 64), align=1)
+        olds, news, cuts = (_repeated(builder, each, 64) for each in arguments[4:])
+        before = builder.load(address, align=1)
+        moves = builder.and_(
+            builder.icmp_unsigned("==", before, olds), builder.icmp_unsigned(">", values, cuts)
+        )
+        builder.store(builder.select(moves, news, before), address, align=1)
+        return _count_true(builder, moves)
+
+    return types.int64(groups, types.int64, codes, types.int64, *[types.uint8] * 3), generate
+
+
+@intrinsic
+def lowest_bit(typing_context: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word that is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, place: Any) -> Any:
+    """Start to bring `array[place]` into the cache. Any place is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, arguments, 1)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+    return types.void(array, types.int64), generate
