@@ -1,16 +1,14 @@
-"""Naive Bayes, the linear model and boosted trees, each against the library it mirrors."""
+"""Naive Bayes and the linear model, each against the library it mirrors."""
 
 import numpy as np
 import polars as pl
 import pytest
-import xgboost
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 
 from driftsieve.data.arrays import to_dataset
 from driftsieve.learners.bayes import NaiveBayes
-from driftsieve.learners.boosted import Boosted
 from driftsieve.learners.linear import Linear
 from driftsieve.learners.registry import BLENDS, LEARNERS, make_learner
 from driftsieve.models.base import attack_score
@@ -53,21 +51,6 @@ def test_linear_is_ridge_logistic_regression(n_features):
     terms = model.design.terms(data.matrix).T.astype(float)
     expected = LogisticRegression(tol=1e-8, max_iter=999).fit(terms, y).predict_proba(terms)
     assert model.probabilities(data.matrix) == pytest.approx(expected, abs=0.01)
-
-
-@pytest.mark.parametrize("n_classes", [2, 4])
-def test_boosted_trees_are_copied_exactly(n_classes, monkeypatch):
-    X, y = make_classification(1500, 8, n_informative=5, n_classes=n_classes, random_state=0)
-    train, own = xgboost.train, []
-
-    def spy(settings, rows, n_rounds):
-        booster = train(settings, rows, n_rounds)
-        own.append(booster.predict(rows))
-        return booster
-
-    monkeypatch.setattr(xgboost, "train", spy)
-    found = fitted_probabilities(Boosted(20), X, y)
-    assert (found[:, 1] if n_classes == 2 else found) == pytest.approx(own[0], abs=1e-5)
 
 
 @pytest.mark.parametrize("learner", [*LEARNERS, *BLENDS.values()])

@@ -1,24 +1,27 @@
-"""Boosted trees: XGBoost grows them on our codes, and they are copied into our tree layout."""
+"""Gradient-boosted trees, with XGBoost's objective (doi:10.1145/2939672.2939785)."""
 
-import json
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
+from driftsieve.kernels.boosting import Rows, Settings, grow_tree
 from driftsieve.kernels.rows import merge_rows
+from driftsieve.kernels.traversal import Leaves, sum_leaves
 from driftsieve.learners.base import Learner
 from driftsieve.models.binning import Binning
 from driftsieve.models.trees import TreeModel
-from driftsieve.parallel import thread_count
+from driftsieve.parallel import thread_map
 
-_SMALL = 200_000
+_ONE_ROOT = np.zeros(1, np.int64)
+_SURE = 40  # log-odds beyond which float32 would overflow or turn subnormal, which is slow
 
 
 @dataclass(frozen=True)
 class Boosted(Learner):
+    """A round grows a tree for each class, or one if there are two."""
+
     n_rounds: int = 150
     depth: int = 6
     learning_rate: float = 0.15
@@ -26,54 +29,55 @@ class Boosted(Learner):
     min_leaf_weight: float = 0.5
 
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> TreeModel:
-        import xgboost  # takes a second, which other models need not pay
+        binning, codes = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
+        rows = _distinct_rows(codes, data.y)
+        log_priors, is_binary = np.log(data.class_counts + 0.5), data.n_classes == 2
+        start = log_priors[1:] - log_priors[0] if is_binary else log_priors - log_priors.mean()
+        margins = np.tile(start.astype(np.float32)[:, None], len(rows.labels))
+        n_tries = max(1, int(self.feature_share * data.n_features))
+        settings = Settings(self.depth, n_tries, self.min_leaf_weight, 1.0 if is_binary else 2.0)
 
-        binning = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
-        codes = binning.codes(data.matrix, n_jobs)
-        rows = merge_rows(codes, np.arange(data.n_features), 0, data.n_rows, data.y)
-        n_outputs = 1 if data.n_classes == 2 else data.n_classes
-        log_priors = np.log(data.class_counts + 0.5)
-        start = log_priors[1:] - log_priors[0] if n_outputs == 1 else log_priors - log_priors.mean()
-        settings: dict[str, Any] = {
-            "objective": "binary:logistic",
-            "base_score": 0.5,
-            "max_depth": self.depth,
-            "eta": self.learning_rate,
-            "colsample_bynode": self.feature_share,
-            "min_child_weight": self.min_leaf_weight,
-            "max_delta_step": 4,  # a rare class's first Newton steps would overshoot
-            # On few cells its threads mostly wait for each other, and spin while they do.
-            "nthread": thread_count(n_jobs) if rows.codes.size > _SMALL else 1,
-            "seed": seed,
-        }
-        if n_outputs > 1:
-            settings |= {"objective": "multi:softprob", "num_class": n_outputs}
-        # Each code is a bin already, so XGBoost need only look for bins in a list of them.
-        lowest, highest = codes.min(axis=1), codes.max(axis=1)
-        every_code = np.clip(np.arange(1.0 + highest.max())[:, None], lowest, highest)
-        matrix = partial(xgboost.QuantileDMatrix, nthread=settings["nthread"])
-        training = matrix(rows.codes[:, : data.n_features], rows.labels, ref=matrix(every_code))
-        training.set_info(weight=rows.counts, base_margin=np.tile(start, (len(rows.labels), 1)))
-        booster = xgboost.train(settings, training, self.n_rounds)
-        dump = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
-        return _to_model(binning, dump["trees"], dump["tree_info"], start)
+        def grow(chances: np.ndarray, seeds: np.ndarray, output: int) -> tuple[np.ndarray, ...]:
+            target = output + is_binary
+            nodes, steps = grow_tree(rows, chances[output], target, settings, seeds[output])
+            steps *= self.learning_rate
+            margins[output] += sum_leaves(rows.codes, _ONE_ROOT, nodes, Leaves.of(steps[:, None]))[
+                :, 0
+            ]
+            return nodes, steps
+
+        trees = []
+        for seeds in np.random.default_rng(seed).integers(
+            1 << 62, size=(self.n_rounds, len(start))
+        ):
+            trees += thread_map(partial(grow, _chances(margins), seeds), range(len(start)), n_jobs)
+        return _to_model(binning, trees, start)
+
+
+def _distinct_rows(codes: np.ndarray, y: np.ndarray) -> Rows:
+    distinct = merge_rows(codes, np.arange(len(codes)), 0, len(y), y)
+    if len(distinct.counts) < len(y):
+        codes = distinct.by_column(len(codes))
+    return Rows.of(codes, distinct.labels, distinct.counts)
+
+
+def _chances(margins: np.ndarray) -> np.ndarray:
+    """Float32 [outputs, rows]."""
+    if len(margins) == 1:
+        return 1 / (1 + np.exp(np.clip(-margins, -_SURE, _SURE)))
+    odds = np.exp(np.maximum(margins - margins.max(axis=0), -_SURE))
+    return odds / odds.sum(axis=0)
 
 
 def _to_model(
-    binning: Binning, trees: list[dict[str, Any]], outputs: list[int], start: np.ndarray
+    binning: Binning, trees: list[tuple[np.ndarray, ...]], start: np.ndarray
 ) -> TreeModel:
-    """The first tree is one leaf that holds the starting log-odds."""
-    nodes, leaves = [np.array([~0 << 32])], [start[None].astype(np.float32)]
-    n_leaves = 1
-    for tree, output in zip(trees, outputs, strict=True):
-        # XGBoost puts each right child after its left, and goes left below the condition.
-        left, conditions = np.array(tree["left_children"]), np.array(tree["split_conditions"])
-        is_leaf = left < 0
-        codes = np.clip(np.ceil(conditions) - 1, 0, 255).astype(np.int64)
-        splits = left << 32 | np.array(tree["split_indices"]) << 8 | codes
-        nodes.append(np.where(is_leaf, ~(n_leaves + np.cumsum(is_leaf) - 1) << 32, splits))
-        leaves.append(np.zeros((is_leaf.sum(), len(start)), np.float32))
-        leaves[-1][:, output] = conditions[is_leaf]
-        n_leaves += len(leaves[-1])
+    """The first tree is one leaf of the starting log-odds. The rest take turns by output."""
+    leaves = np.zeros((1 + sum(len(steps) for _, steps in trees), len(start)), np.float32)
+    leaves[0], nodes, n_leaves = start, [np.array([~0 << 32])], 1
+    for place, (tree, steps) in enumerate(trees):
+        nodes.append(np.where(tree < 0, tree - (n_leaves << 32), tree))
+        leaves[n_leaves : n_leaves + len(steps), place % len(start)] = steps
+        n_leaves += len(steps)
     roots = np.cumsum([0] + [len(tree) for tree in nodes[:-1]])
-    return TreeModel(binning, roots, np.concatenate(nodes), np.vstack(leaves), is_boosted=True)
+    return TreeModel(binning, roots, np.concatenate(nodes), leaves, is_boosted=True)
