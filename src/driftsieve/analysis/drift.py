@@ -169,7 +169,8 @@ class _Watch:
         )
         sides = {count * n_old > old * n_rows for old, n_old in baselines}
         level = FOR_RATES / len(_TESTED_RATES)
-        return len(sides) == 1 and all(differs(*old, count, n_rows, level) for old in baselines)
+        differ = (differs(old, n_old, count, n_rows, level) for old, n_old in baselines)
+        return len(sides) == 1 and all(differ)
 
 
 def _rated(alert: np.ndarray, credibility: np.ndarray) -> list[np.ndarray]:

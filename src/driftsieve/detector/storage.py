@@ -13,6 +13,7 @@ from driftsieve.io.archive import read_archive, write_archive
 from driftsieve.models.base import Model, expect
 
 Stored = TypeVar("Stored")
+_type_hints: Any = cache(get_type_hints)
 
 
 def write_object(path: str | os.PathLike[str], value: Any, version: int) -> None:
@@ -27,12 +28,8 @@ def read_object(path: str | os.PathLike[str], kind: type[Stored], newest: int) -
     return value
 
 
-@cache
-def _stored_fields(kind: Any) -> dict[str, Any]:
-    """Each one's type."""
-    names = [each.name for each in fields(kind) if each.metadata.get("stored", True)]
-    hints = get_type_hints(kind)
-    return {name: hints[name] for name in names}
+def _stored_fields(value: Any) -> list[str]:
+    return [each.name for each in fields(value) if each.metadata.get("stored", True)]
 
 
 def _flatten(value: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
@@ -47,7 +44,7 @@ def _flatten(value: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
         )
     if is_dataclass(value):
         kind: dict[str, Any] = {"kind": value.kind} if isinstance(value, Model) else {}
-        parts = {name: getattr(value, name) for name in _stored_fields(type(value))}
+        parts = {name: getattr(value, name) for name in _stored_fields(value)}
         return kind | _flatten(parts, place, arrays)
     if isinstance(value, dict):
         return {key: _flatten(item, f"{place}/{key}", arrays) for key, item in value.items()}
@@ -69,8 +66,8 @@ def _build(content: Any, kind: Any, arrays: dict[str, np.ndarray]) -> Any:
             raise ValueError(f"this driftsieve knows no model of kind {content['kind']!r}")
         kind = Model.kinds[content["kind"]]
     if is_dataclass(kind):
-        types = _stored_fields(kind).items()
-        parts = {name: _build(content[name], hint, arrays) for name, hint in types}
+        hints = _type_hints(kind)
+        parts = {name: _build(content[name], hints[name], arrays) for name in _stored_fields(kind)}
         return kind(**parts)  # type: ignore[operator]
     expect(isinstance(content, int | float if kind is float else get_origin(kind) or kind), "types")
     if get_origin(kind) is dict:
