@@ -9,7 +9,6 @@ import polars.selectors as cs
 
 from driftsieve.errors import listing, notes
 from driftsieve.io.names import match_names
-from driftsieve.io.nested import columns_of
 from driftsieve.io.reading import Reading
 
 
@@ -67,7 +66,7 @@ def without_spare_columns(table: pl.DataFrame) -> pl.DataFrame:
 
 def clashing_columns(frames: Sequence[pl.DataFrame]) -> list[str]:
     """The columns that are text in one frame, and numbers or booleans in another."""
-    texts = [list(columns_of(frame, pl.String)) for frame in frames]
+    texts = [frame.select(cs.string()) for frame in frames]
     names = {column.name for columns in texts for column in columns if column.count()}
     clashing = set()
     for frame, columns in zip(frames, texts, strict=True):

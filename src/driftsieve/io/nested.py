@@ -15,11 +15,6 @@ def is_simple(dtype: pl.DataType) -> bool:
     return type(dtype) in _SIMPLE
 
 
-def columns_of(frame: pl.DataFrame, *types: type[pl.DataType]) -> Iterator[pl.Series]:
-    """Many times faster than a selector, on a wide frame."""
-    return (frame.to_series(at) for at, dtype in enumerate(frame.dtypes) if type(dtype) in types)
-
-
 def flat_columns(columns: Iterable[pl.Series]) -> Iterator[pl.Series]:
     """The columns, with each struct's fields as `outer.inner`."""
     for column in columns:

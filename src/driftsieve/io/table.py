@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import polars as pl
+import polars.selectors as cs
 
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.combine import (
@@ -18,7 +19,6 @@ from driftsieve.io.folders import Sources, are_reports, can_reread, list_files
 from driftsieve.io.formats.layouts import note_swapped_partition
 from driftsieve.io.formats.registry import read_frames
 from driftsieve.io.names import MALFORMED, nameless
-from driftsieve.io.nested import columns_of
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.sandbox import report_batches
 from driftsieve.io.source import Source, open_bytes, source_name
@@ -116,7 +116,9 @@ def _read(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.D
 
 
 def _count_non_finite(frame: pl.DataFrame, reading: Reading) -> None:
-    for column in columns_of(frame, pl.Float32, pl.Float64):
+    # One at a time: a list of a wide frame's columns sets off the garbage collector.
+    columns = map(frame.to_series, range(frame.width))
+    for column in (column for column in columns if column.dtype.is_float()):
         if not math.isfinite(column.sum()) and (count := (~nameless(column).is_finite()).sum()):
             reading.note(f"infinite or NaN cells in {column.name!r}", int(count))
 
@@ -129,7 +131,7 @@ def _with_dates(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     texts = reading.request.texts(frame.columns)
     dates = [
         parse_times(column, date_order=order)
-        for column in columns_of(frame, pl.String)
+        for column in frame.select(cs.string())
         if column.name not in texts
         and nameless(column).str.contains(NUMERIC_DATE).any()
         and looks_like_times(column)

@@ -7,7 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from driftsieve.io.names import distinct_names
-from driftsieve.io.nested import columns_of, flat_columns, flat_names, is_simple, simple
+from driftsieve.io.nested import flat_columns, flat_names, is_simple, simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import check_expansion, read_document
 from driftsieve.io.text.cells import cleaned_text
@@ -53,4 +53,4 @@ def _batches(
         frame = frame[wanted] if len(wanted) < len(names) else frame
         if texts := reading.request.texts(wanted):
             frame = frame.with_columns(frame[name].cast(pl.String) for name in texts)
-        yield frame.with_columns(cleaned_text(columns_of(frame, pl.String)))
+        yield frame.with_columns(cleaned_text(frame.select(cs.string())))

@@ -12,11 +12,11 @@ from functools import partial
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from driftsieve.errors import InputError
 from driftsieve.io.formats.delimited import read_delimited
 from driftsieve.io.limits import MAX_DOCUMENT_BYTES, MAX_SHEET_AREA
-from driftsieve.io.nested import columns_of
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import DAMAGE, check_expansion, read_document
 from driftsieve.io.text.blocks import Blocks
@@ -102,7 +102,7 @@ def _plain_sheet_as_csv(load: Callable[..., Any], reading: Reading) -> str | Non
     has_made_up_names = "__UNNAMED" in stems or bool(stems & names)  # for blanks and repeats
     if not names or has_made_up_names or not _PLAIN_TYPES.issuperset(map(type, cells.dtypes)):
         return None
-    if _decimal_mark(_end_to_end(columns_of(cells, pl.String)), reading) == ",":
+    if _decimal_mark(_end_to_end(cells.select(cs.string())), reading) == ",":
         return None
     return cells.write_csv(
         quote_style="non_numeric", float_scientific=False, datetime_format="%F %T%.f"

@@ -14,7 +14,6 @@ import polars.selectors as cs
 
 from driftsieve.io.limits import MAX_LINE_BYTES
 from driftsieve.io.names import nameless
-from driftsieve.io.nested import columns_of
 from driftsieve.io.reading import Reading
 from driftsieve.io.text.blocks import PACKED_STARTS, Block, Blocks
 from driftsieve.io.text.cells import Typer, cleaned_text
@@ -176,10 +175,12 @@ class RowParser:
     def _typed(
         self, frame: pl.DataFrame, lines: Sequence[int], padded: bool = True
     ) -> pl.DataFrame:
+        if frame.width >= _WIDE:  # each piece of each column has a fixed cost in time and memory
+            frame = frame.rechunk()
         if not self._has_parsed and frame.height:
             self._has_parsed = True
-            self.typer.remember(dict(zip(frame.columns, frame.dtypes, strict=True)))
-        unparsed = [c for c in columns_of(frame, pl.String) if c.name not in self.already_clean]
+            self.typer.remember(self._schema)
+        unparsed = [c for c in frame.select(cs.string()) if c.name not in self.already_clean]
         changed = cleaned_text([c for c in unparsed if self.typer.is_text(c.name)], padded)
         for cells in unparsed:
             if not self.typer.is_text(cells.name):
@@ -188,8 +189,6 @@ class RowParser:
                     self._schema[cells.name] = changed[-1].dtype
         if changed:
             frame = frame.with_columns(changed)
-        if frame.width >= _WIDE:  # each piece of each column has a fixed cost in memory
-            frame = frame.rechunk()
         return self._reading.with_marks(frame, lines)
 
     def _polars_can_parse(self, cells: pl.Series, column: pl.Series) -> bool:
