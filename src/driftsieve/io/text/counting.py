@@ -1,6 +1,7 @@
 """Counting bytes with vector instructions, which `bytes.count` does not use."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -17,11 +18,12 @@ def counts_per_line(data: bytes, *marks: bytes) -> np.ndarray:
     counts, n_before = [np.zeros(1, np.int64)], 0
     for is_end, *found in zip(*(_matches(data, mark) for mark in (b"\n", *marks)), strict=True):
         # With a bit for each byte, the marks before a place are a few counts of set bits.
-        bits = np.packbits(np.bitwise_or.reduce(found), bitorder="little")
+        bits = np.packbits(reduce(np.bitwise_or, found), bitorder="little")
         words = np.append(bits, np.zeros(-len(bits) % 8, np.uint8)).view("<u8")
         totals = n_before + np.cumsum(np.bitwise_count(words), dtype=np.int64)
-        word, bit = np.divmod(np.flatnonzero(is_end), 64)
-        counts.append(totals[word] - np.bitwise_count(words[word] >> bit.astype(np.uint64)))
+        ends = np.flatnonzero(is_end)
+        word, bit = ends >> 6, (ends & 63).astype(np.uint64)
+        counts.append(totals[word] - np.bitwise_count(words[word] >> bit))
         n_before = totals[-1]
     return np.diff(np.concatenate(counts))
 

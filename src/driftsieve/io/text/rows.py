@@ -123,8 +123,9 @@ class RowParser:
         # Only a column that is not text would have stumbled over another header.
         if not self._header or any(self._schema[name] != pl.String for name in self._wanted):
             return False
-        firsts = nameless(frame.to_series(0)).str.strip_chars().str.to_lowercase()
-        return firsts.is_in([cell.decode(errors="replace") for cell in self._header]).any()
+        firsts = nameless(frame.to_series(0)).str.strip_chars()
+        firsts = firsts.filter(firsts.str.len_bytes() <= max(map(len, self._header)))
+        return firsts.str.to_lowercase().is_in([cell.decode() for cell in self._header]).any()
 
     def _check(self, block: Block, more_is_waiting: bool) -> _Checked:
         width, rows, lines = len(self._names), [], []
