@@ -93,6 +93,14 @@ def test_without_later_rows_only_those_new_to_the_old_detector_count(
     assert result.contest.old.alerts == ds.evaluate(old, new_rows).alerts
 
 
+def test_a_long_file_is_sampled_but_not_its_few_new_rows(old, first_year, table, tmp_path):
+    pl.concat([first_year] * 30 + [table[-60:]]).write_parquet(tmp_path / "rows.parquet")
+    new = ds.update(old, tmp_path / "rows.parquet", max_rows=5000)
+    assert new.training["rows"] == pytest.approx(5000, rel=0.1)
+    assert new.training["labelled_rows"] == 30 * first_year.height + 60
+    assert new.fit_result.contest.new.alerts.n_rows >= 30
+
+
 def test_a_retired_feature_is_replaced(old, table, caplog):
     result = ds.update(old, table.drop(old.features[0])).fit_result
     assert old.features[0] in result.removed

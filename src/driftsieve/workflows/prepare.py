@@ -14,7 +14,6 @@ from driftsieve.data.labels import UNLABELLED, Labels, find_benign, presume_beni
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import Roles, group_numbers, time_numbers
 from driftsieve.data.sampling import RowSampler
-from driftsieve.data.seeds import to_seed
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import expand_columns
 from driftsieve.workflows.options import TableOptions
@@ -41,7 +40,14 @@ def prepare(source: Any, options: TableOptions, needs_benign: bool = True) -> Pr
     """`source` is a polars or pandas table, or what `read_table` takes."""
     if sparse := read_wide_sparse(source):
         return _prepare_sparse(*sparse, options, needs_benign)
-    table, sampler = _read_sample(source, options)
+    sampler = RowSampler(options.label, options.max_rows, getattr(options, "seed", 0))
+    table = read_sample(source, sampler, date_order=options.date_order, decimal=options.decimal)
+    return prepare_sample(table, sampler, options, needs_benign)
+
+
+def prepare_sample(
+    table: pl.DataFrame, sampler: RowSampler, options: TableOptions, needs_benign: bool = True
+) -> Prepared:
     roles = Roles.find(table, options.label, options.time, options.group)
     labels, benign = _classes(table[roles.label], options, needs_benign)
     features, findings, left_out = choose_features(table, roles, labels.codes != benign, options)
@@ -64,12 +70,8 @@ def prepare(source: Any, options: TableOptions, needs_benign: bool = True) -> Pr
     return Prepared(data, table, encoder, roles, table.columns, findings, left_out, *counts)
 
 
-def _read_sample(source: Any, options: TableOptions) -> tuple[pl.DataFrame, RowSampler]:
-    if options.max_rows < 100:
-        raise InputError(f"--max-rows must be at least 100, not {options.max_rows}")
-    sampler = RowSampler(options.label, options.max_rows, to_seed(getattr(options, "seed", 0)))
+def read_sample(source: Any, sampler: RowSampler, **reading: Any) -> pl.DataFrame:
     if is_path(source):
-        reading = {"date_order": options.date_order, "decimal": options.decimal}
         table = sampler.finish(to_table(source, sift=sampler.sift, **reading))
     else:
         table = sampler.finish(sampler.sift(to_table(source)))
@@ -81,7 +83,7 @@ def _read_sample(source: Any, options: TableOptions) -> tuple[pl.DataFrame, RowS
             "raises it",
             *(f"{count:,}" for count in (table.height, sampler.n_labelled)),
         )
-    return table, sampler
+    return table
 
 
 def _prepare_sparse(

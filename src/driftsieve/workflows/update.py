@@ -1,5 +1,7 @@
 """A detector's successor, from labelled rows old and new."""
 
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,17 +10,18 @@ import polars as pl
 
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.frames import to_table
-from driftsieve.data.labels import class_key, read_labels
+from driftsieve.data.labels import UNLABELLED, class_key, read_labels
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.sampling import RowSampler
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import NEW
 from driftsieve.errors import InputError, notes
-from driftsieve.io.names import find_column, match_names
+from driftsieve.io.names import find_column, match_names, nameless
+from driftsieve.io.times import parse_times
 from driftsieve.workflows.fit import FitResult, fit_prepared
 from driftsieve.workflows.methods import make_method
 from driftsieve.workflows.options import Options
-from driftsieve.workflows.prepare import prepare
+from driftsieve.workflows.prepare import prepare_sample, read_sample
 from driftsieve.workflows.recipe import for_columns, read_recipe
 
 _MOST_REPEATS, _OLD_PER_NEW = 10, 4
@@ -60,11 +63,13 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     """
     false_alarm_rate = keywords.pop("false_alarm_rate", detector.false_alarm_rate)
     recipe = read_recipe(detector, keywords)
-    reading = {name: (recipe | keywords).get(name) for name in ("date_order", "decimal")}
-    table = to_table(table, text_columns=list(detector.encoder.vocabularies), **reading)
+    given = Options(**recipe | keywords)
+    sampler = _Sampler(detector, given)
+    reading = {"date_order": given.date_order, "decimal": given.decimal}
+    table = read_sample(table, sampler, text_columns=list(detector.encoder.vocabularies), **reading)
     roles = _roles(detector, table, keywords)
     options = Options(**for_columns(recipe, table.columns) | roles | keywords)
-    prepared = prepare(table, options)
+    prepared = prepare_sample(table, sampler, options)
     if 2 * prepared.data.n_rows < detector.training.get("rows", 0):
         notes.warning(
             "the old detector learned from %s rows and the new one has only %s; give the old "
@@ -90,6 +95,29 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
         contest=_contest(detector, matrix, prepared.data, is_new, new.fit_result),
     )
     return replace(new, fit_result=result)
+
+
+class _Sampler(RowSampler):
+    """Spares rows later than the detector's, which a sample of a long past would thin out."""
+
+    def __init__(self, detector: Detector, given: Options) -> None:
+        super().__init__(given.label, given.max_rows, given.seed)
+        self._detector, self._given = detector, given
+
+    def sift(self, batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
+        self._label = self._label or find_column(self._detector.roles.label, batch.columns)
+        return super().sift(batch, first_row)
+
+    def strata(self, rows: pl.DataFrame) -> tuple[list[Hashable], np.ndarray]:
+        keys, codes = super().strata(rows)
+        span = self._detector.reference and self._detector.reference.span
+        time = find_column(self._given.time or self._detector.roles.time or "", rows.columns)
+        if span and time:
+            with suppress(InputError):  # `prepare_sample` judges the times, on all batches together
+                times = nameless(parse_times(rows[time], date_order=self._given.date_order))
+                is_later = (times.dt.epoch("us") > span[1]).fill_null(False).to_numpy()
+                codes = np.where(is_later & (codes != UNLABELLED), codes + len(keys), codes)
+        return [*keys, *((key, "later") for key in keys)], codes
 
 
 def _roles(detector: Detector, table: pl.DataFrame, given: dict[str, Any]) -> dict[str, Any]:
