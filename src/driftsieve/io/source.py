@@ -1,7 +1,6 @@
 """A file or standard input as a stream of decompressed bytes."""
 
 import bz2
-import gzip
 import io
 import lzma
 import os
@@ -14,6 +13,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from isal import igzip, isal_zlib
+
 from driftsieve.errors import InputError, listing
 from driftsieve.io.limits import FREE_EXPANSION_BYTES, MAX_DOCUMENT_BYTES, MAX_EXPANSION
 
@@ -21,11 +22,11 @@ Source = str | os.PathLike[str]
 STDIN = "-"
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
+    rb"\x1f\x8b": igzip.open,
     rb"\xfd7zXZ\x00": lzma.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
 }
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+DAMAGE: Any = (OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _NOTES = re.compile(r"readme|licen[cs]e|.*\.(md|pdf|html?|names)$", re.IGNORECASE)
 
 
