@@ -23,7 +23,7 @@ from numba.core.event import install_recorder
 QUALITY_MARGIN = 0.01
 IMPORTS = (
     "driftsieve.cli.app, driftsieve.workflows.update, driftsieve.workflows.compare, "
-    "driftsieve.report.page, rich.progress, lightgbm, onnx, sklearnex.ensemble, xgboost"
+    "driftsieve.report.page, rich.progress, lightgbm, onnxmltools, sklearnex.ensemble, xgboost"
 )
 OUR_LIMIT, SET_UP_LIMIT = 120, 180  # seconds
 

@@ -103,7 +103,12 @@ def info(data, model, output):
 
 
 def export(data, model, output):
-    Path(output).write_text(str(load(model).dump_model()))
+    from onnxmltools import convert_lightgbm
+    from onnxmltools.convert.common.data_types import FloatTensorType
+
+    trees = load(model)
+    inputs = [("rows", FloatTensorType([None, trees.num_feature()]))]
+    Path(output).write_bytes(convert_lightgbm(trees, initial_types=inputs).SerializeToString())
 
 
 if __name__ == "__main__":

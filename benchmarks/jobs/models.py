@@ -103,7 +103,10 @@ def fit(model, peer, shape, options):
 def predict(model, peer, shape, options):
     classifier, train, test, inputs = _classifier(model, peer, shape, options)
     classifier.fit(inputs(train[:PREDICTOR_ROWS]), train.y[:PREDICTOR_ROWS])
-    return Work(partial(classifier.predict, inputs(test)), test.quality)
+    rows = inputs(test)
+    if peer and model != "forest" and hasattr(classifier, "predict_proba"):  # as ours has to
+        return Work(lambda: classifier.predict_proba(rows).argmax(axis=1), test.quality)
+    return Work(partial(classifier.predict, rows), test.quality)
 
 
 def score_with_peer(model, peer, train, test, masks, threads):

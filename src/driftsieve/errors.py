@@ -15,8 +15,13 @@ class InputError(ValueError):
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few items for a message, and count the rest."""
     names = [str(item) for item in items]
-    shown = ", ".join(repr(name) for name in names[:most])
+    shown = ", ".join(map(_quoted, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def _quoted(name: str) -> str:
+    """`repr` would double the backslashes of a path, which then could not be pasted."""
+    return f"'{name}'" if name.isprintable() and "'" not in name else repr(name)
 
 
 def no_such(kind: str, name: object, known: Iterable[str]) -> InputError:

@@ -66,12 +66,12 @@ def test_the_call_that_is_shown_repeats_the_fit(page_of, detector, halves):
 def test_fit_periods_are_those_of_the_held_out_rows(detector, halves):
     result = detector.fit_result
     months = halves[0]["seen"][result.tested].dt.strftime("%Y-%m").to_numpy()
-    assert list(result.held_out.periods) == list(result.credibility) == sorted(set(months))
+    assert list(result.held_out.periods) == list(result.held_out.credibility) == sorted(set(months))
     for month, part in result.held_out.periods.items():
         alerts = part.alerts
         assert alerts.caught + alerts.false_alarms == result.outcomes.alert[months == month].sum()
         mean = result.outcomes.credibility[months == month].mean()
-        assert result.credibility[month] == pytest.approx(mean)
+        assert result.held_out.credibility[month] == pytest.approx(mean)
 
 
 def test_evaluate_shows_the_credibility_of_each_period(page_of, detector, halves):

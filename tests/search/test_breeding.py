@@ -41,5 +41,7 @@ def test_fesa_breeds_whole_subsets_around_the_pins_from_parents_above_both_means
 def test_elimination_ranks_a_pair_that_works_only_together_first():
     ranking = list(range(30))
     steps = eliminate(Space.free(30), ranking, np.zeros(30))
-    run_search(Stepwise(steps), lambda masks: masks @ WORTH / 99 + (masks[:, 3] & masks[:, 9]))
+    run_search(
+        Stepwise(steps), lambda masks: masks @ WORTH / 9999 + 0.5 * (masks[:, 3] & masks[:, 9])
+    )
     assert set(ranking[:2]) == {3, 9} and ranking[2] == 29

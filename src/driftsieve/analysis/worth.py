@@ -1,15 +1,13 @@
 """What each of a model's features adds, on rows that it has not learned from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
-from driftsieve.learners.base import Prediction
 from driftsieve.models.base import Model
-from driftsieve.scoring.metrics import Outcome, Truth
-from driftsieve.selection.auto.trial import LOW_ALARM_DETECTION
+from driftsieve.selection.auto.trial import low_alarm_detection
 
 MOST_FEATURES = 200  # the work grows with the square of their number
 _N_PARTS, _MOST_ROWS_PER_SIDE = 4, 2000
@@ -44,19 +42,15 @@ def measure_worth(model: Model, sample: Dataset, seed: int) -> list[Worth]:
     order = np.random.default_rng(seed).permutation(sample.n_rows)
 
     def qualities(matrix: Matrix) -> np.ndarray:
-        probabilities = model.probabilities(matrix, None)
-        return np.array([_quality(sample, rows, probabilities) for rows in parts])
+        scores = model.scores(matrix, sample.benign, None)
+        return np.array(
+            [low_alarm_detection(sample.y[rows], sample.benign, scores[rows]) for rows in parts]
+        )
 
     intact, worths = qualities(sample.matrix), []
     for place, name in enumerate(sample.names):
         shuffled = values.copy(order="F")
         shuffled[:, place] = values[order, place]
-        losses = intact - qualities(replace(sample.matrix, values=shuffled))
+        losses = intact - qualities(Matrix(shuffled, sample.matrix.n_categories))
         worths.append(Worth(name, float(losses.mean()), losses.tolist()))
     return sorted(worths, key=lambda worth: -worth.loss)
-
-
-def _quality(sample: Dataset, rows: np.ndarray, probabilities: np.ndarray) -> float:
-    truth = Truth(sample.y[rows], sample.classes, sample.benign, np.nan)
-    prediction = Prediction(lambda: probabilities[rows])
-    return LOW_ALARM_DETECTION.measure(Outcome(truth, prediction, lambda: None))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
-from driftsieve.kernels.rows import hash_dense_rows, hash_sparse_rows, number_keys
+from driftsieve.data.row_hashes import number_copies
 from driftsieve.parallel import lazy_property
 
 
@@ -50,14 +50,7 @@ class Dataset:
     @lazy_property
     def copies(self) -> np.ndarray:
         """Int32 [rows]: rows with equal features share a number."""
-        values = self.matrix.values
-        hashes = np.ones(self.n_rows, np.uint64)
-        if self.matrix.is_sparse:
-            rows, starts = values.indices.astype(np.int64), values.indptr.astype(np.int64)
-            hash_sparse_rows(values.data.view(np.uint32), rows, starts, hashes)
-        else:
-            hash_dense_rows(values.T.view(np.uint32), hashes)
-        return number_keys(hashes)
+        return number_copies(self.matrix)
 
     def fingerprint(self) -> str:
         """Changes with any value, name or role."""

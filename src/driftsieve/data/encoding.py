@@ -12,6 +12,7 @@ from driftsieve.io.nested import simple
 from driftsieve.io.sandbox import with_absent_counts
 from driftsieve.io.text.cells import MISSING, MISSING_NUMBER
 from driftsieve.memory import require_memory
+from driftsieve.parallel import lazy_property
 
 MAX_VOCABULARY = 10_000  # rarer values of a column are treated as unseen
 MISSING_CATEGORY = ""
@@ -27,14 +28,16 @@ class Encoder:
         vocabularies = {}
         for name, dtype in table.schema.items():
             if not _is_number(dtype):
-                counted = as_text(table[name]).rename("value").value_counts()
-                commonest = counted.sort("count", "value", descending=[True, False])["value"]
-                vocabularies[name] = commonest.head(MAX_VOCABULARY).to_list()
+                vocabularies[name] = _commonest(table[name])
         return cls(table.columns, vocabularies)
 
     @property
     def n_categories(self) -> np.ndarray:
         return np.array([len(self.vocabularies.get(name, ())) for name in self.names], np.int64)
+
+    @lazy_property
+    def _numberings(self) -> dict[str, "_Numbering"]:
+        return {name: _Numbering(words) for name, words in self.vocabularies.items()}
 
     def take(self, columns: np.ndarray) -> "Encoder":
         names = [self.names[column] for column in columns]
@@ -53,7 +56,7 @@ class Encoder:
         for place, name in enumerate(self.names):
             column = columns[found[name]]
             if name in self.vocabularies:
-                column = _category_numbers(column, self.vocabularies[name])
+                column = self._numberings[name].numbers(column)
             elif not column.dtype.is_integer():
                 column = _as_numbers(column, first_row)
             values[:, place] = column.to_numpy()
@@ -87,16 +90,41 @@ def parse_numbers(column: pl.Series) -> tuple[pl.Series, pl.Series]:
     return numbers, (numbers.is_null() & ~is_missing).arg_true()
 
 
-def _category_numbers(column: pl.Series, vocabulary: list[str]) -> pl.Series:
-    text = as_text(column)
-    numbers = text.cast(pl.Enum(vocabulary), strict=False).to_physical().cast(pl.Float32)
-    if numbers.has_nulls():
-        # `TCP` is `tcp`, unless training showed that letter case means something in this column.
-        lowered = pl.Series(vocabulary, dtype=pl.String).str.to_lowercase()
-        if lowered.n_unique() == len(lowered):
-            any_case = text.str.to_lowercase().cast(pl.Enum(lowered), strict=False)
-            return any_case.to_physical().cast(pl.Float32)
-    return numbers
+def _commonest(column: pl.Series) -> list[str]:
+    """Each distinct cell is tidied once, and not once per row."""
+    cells = nameless(column) if column.dtype == pl.String else as_text(column)
+    counted = cells.rename("value").value_counts()
+    counted = counted.with_columns(value=as_text(counted["value"])).group_by("value").sum()
+    counted = counted.sort("count", "value", descending=[True, False])
+    return counted["value"].head(MAX_VOCABULARY).to_list()
+
+
+class _Numbering:
+    """Text as its place in a vocabulary."""
+
+    def __init__(self, vocabulary: list[str]) -> None:
+        self._words = pl.Enum(vocabulary)
+
+    def numbers(self, column: pl.Series) -> pl.Series:
+        text = nameless(column) if column.dtype == pl.String else as_text(column)
+        numbers = _places(text, self._words)
+        if numbers.has_nulls():
+            rows = numbers.is_null().arg_true()
+            text = as_text(text.gather(rows))
+            if self._lowered is None:
+                return numbers.scatter(rows, _places(text, self._words))
+            return numbers.scatter(rows, _places(text.str.to_lowercase(), self._lowered))
+        return numbers
+
+    @lazy_property
+    def _lowered(self) -> pl.Enum | None:
+        """`TCP` is `tcp`, unless training showed that letter case means something here."""
+        lowered = self._words.categories.str.to_lowercase()
+        return pl.Enum(lowered) if lowered.n_unique() == len(lowered) else None
+
+
+def _places(text: pl.Series, words: pl.Enum) -> pl.Series:
+    return text.cast(words, strict=False).to_physical().cast(pl.Float32)
 
 
 def _as_numbers(column: pl.Series, first_row: int) -> pl.Series:

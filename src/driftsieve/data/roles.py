@@ -65,6 +65,7 @@ def _plain_label(table: pl.DataFrame) -> str:
     few = [name for name in ends if 2 <= nameless(table[name]).n_unique() <= 50]
     few.sort(key=lambda name: table.schema[name].is_numeric())
     raise InputError(
-        f"cannot tell which column is the label; name it with --label. "
+        "cannot tell which column is the label; add one with `extract labels`, or name it with "
+        "--label. "
         f"Candidates: {listing(few or ends)}"
     )

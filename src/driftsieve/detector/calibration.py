@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from driftsieve.models.base import expect, expect_array
 
 OWN_DECISION = 0.5  # attack more likely than benign
 _MARGIN = 1e-4  # in log-odds
+_TIED = 1e-6  # scores this close in log-odds differ only by rounding
 _SLACK, _CONFIDENCE = 1.5, 0.95  # the promise: within 1.5x of the rate, 19 times in 20
 
 
@@ -45,10 +47,10 @@ class Calibration:
     def credibility(self, scores: np.ndarray, alert: np.ndarray) -> np.ndarray:
         """The conformal p-value of each verdict: the share of its side's rows that fit it worse."""
         benign, attack = self.benign_scores, self.attack_scores
-        credibility = np.empty(len(scores))
-        n_worse = np.searchsorted(attack, scores[alert], side="right")
+        credibility, tied = np.empty(len(scores)), _TIED * scores * (1 - scores)
+        n_worse = np.searchsorted(attack, (scores + tied)[alert], side="right")
         credibility[alert] = (n_worse + 1) / (len(attack) + 1)
-        n_worse = len(benign) - np.searchsorted(benign, scores[~alert], side="left")
+        n_worse = len(benign) - np.searchsorted(benign, (scores - tied)[~alert], side="left")
         credibility[~alert] = (n_worse + 1) / (len(benign) + 1)
         return credibility
 
@@ -60,10 +62,10 @@ class Calibration:
 
 def benign_rows_needed(false_alarm_rate: float) -> int:
     """The fewest rows whose highest score keeps the promise."""
-    if not 0 < false_alarm_rate <= 0.5:
+    if not (isinstance(false_alarm_rate, Real) and 0 < false_alarm_rate <= 0.5):
         raise InputError(
             f"the false-alarm rate is a share above 0 and up to 0.5 (0.01 is 1%), "
-            f"not {false_alarm_rate:g}"
+            f"not {false_alarm_rate!r}"
         )
     return math.ceil(math.log(1 - _CONFIDENCE) / math.log1p(-_SLACK * false_alarm_rate))
 

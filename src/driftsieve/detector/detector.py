@@ -19,7 +19,7 @@ from driftsieve.detector.reference import Reference
 from driftsieve.detector.scoring import Scoring, score_batches, without_quiet_rows
 from driftsieve.detector.storage import read_object, write_object
 from driftsieve.display import Displayed
-from driftsieve.models.base import Model, attack_score, expect, expect_array
+from driftsieve.models.base import Model, expect, expect_array
 
 FORMAT_VERSION = 1
 
@@ -108,11 +108,9 @@ class Detector(Displayed):
         if false_alarm_rate is not None:
             self.calibration.require(false_alarm_rate)
         threshold = self.calibration.threshold(false_alarm_rate or self.false_alarm_rate)
-        probabilities = self.model.probabilities(matrix, jobs)
-        score = attack_score(probabilities, self.benign)
-        alert = score > threshold
-        probabilities[:, self.benign] = -1
-        predicted = np.where(alert, probabilities.argmax(axis=1), self.benign).astype(np.int32)
+        score, attacks = self.model.assess(matrix, self.benign, threshold, jobs)
+        alert, predicted = score > threshold, np.full(len(score), self.benign, np.int32)
+        predicted[alert] = attacks
         return Verdicts(score, alert, predicted, self.calibration.credibility(score, alert))
 
     def save(self, path: str | os.PathLike[str]) -> None:

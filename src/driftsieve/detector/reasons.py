@@ -11,8 +11,7 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
-from driftsieve.data.row_hashes import hash_rows
-from driftsieve.kernels.rows import number_keys
+from driftsieve.data.row_hashes import number_copies
 from driftsieve.models.base import Model, attack_score
 from driftsieve.models.composite import TwoStageModel
 
@@ -52,7 +51,7 @@ def typical_benign(data: Dataset, model: Model) -> np.ndarray:
         middle[feature] = categories[counts.argmax()]
     values = np.ascontiguousarray(np.column_stack([middle, values]))
     matrix = Matrix(values.T, data.matrix.n_categories)
-    scores = attack_score(model.probabilities(matrix), data.benign)
+    scores = model.scores(matrix, data.benign)
     distances = _differs(values, middle).sum(axis=0)
     is_ordinary = scores <= np.quantile(scores, 0.75)
     return values[:, np.where(is_ordinary, distances, np.inf).argmin()].copy()
@@ -70,7 +69,7 @@ def contributions(
         score, tiny = attack_score(probabilities, benign), np.finfo(float).tiny
         return np.stack([score, np.log(score + tiny) - np.log(probabilities[:, benign] + tiny)])
 
-    copies = number_keys(hash_rows(matrix))
+    copies = number_copies(matrix)
     values = matrix.take_rows(np.unique(copies, return_index=True)[1]).by_column()
     differs, start = _differs(values, baseline), outputs(baseline[:, None].copy())
     orders, size = _orders(matrix.n_features), max(1, _BLOCK_CELLS // matrix.n_features)

@@ -5,7 +5,7 @@ import numpy as np
 from driftsieve.kernels.jit import index, kernel
 from driftsieve.parallel import thread_map
 
-_TILE = 16
+_TILE, _WIDE_TILE = 64, 16  # rows at a time; the processor follows only so many long rows
 _CELLS_PER_TASK = 1 << 20
 
 
@@ -39,7 +39,7 @@ def _to_columns(
     largest: np.float32,
     columns: np.ndarray,
 ) -> None:
-    tile = stop - start if row_step == 1 else _TILE
+    tile = stop - start if row_step == 1 else _TILE if row_step < 2048 else _WIDE_TILE
     for first in range(start, stop, tile):
         for column in range(len(columns)):
             found = columns[column, first : min(first + tile, stop)]

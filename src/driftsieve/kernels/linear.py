@@ -1,8 +1,8 @@
-"""Linear models' inner loop."""
+"""Linear models' inner loops."""
 
 import numpy as np
 
-from driftsieve.kernels.jit import kernel
+from driftsieve.kernels.jit import index, kernel
 
 _BLOCK = 1024
 
@@ -30,3 +30,34 @@ def _weighted_sums(
                 cells, weight = terms[term, first : first + _BLOCK], weights[output, term]
                 for i in range(len(totals)):
                     totals[i] += weight * cells[i]
+
+
+@kernel
+def list_filled(
+    terms: np.ndarray, cursors: np.ndarray, places: np.ndarray, values: np.ndarray
+) -> None:
+    """Write the cells of `terms` [terms, rows] that are not zero row by row, from `cursors` on."""
+    for first in range(0, terms.shape[1], _BLOCK):
+        own = cursors[first : first + _BLOCK]
+        for term in range(len(terms)):
+            cells = terms[term, first : first + _BLOCK]
+            for i in range(len(cells)):
+                if cells[i]:
+                    places[index(own[i])], values[index(own[i])] = term, cells[i]
+                    own[i] += 1
+
+
+@kernel
+def add_products(
+    starts: np.ndarray,
+    places: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+    gram: np.ndarray,
+) -> None:
+    """Add each listed row's weighted outer product to the lower triangle of `gram`."""
+    for row in range(len(weights)):
+        for one in range(starts[row], starts[row + 1]):
+            line, weighted = gram[index(places[index(one)])], weights[row] * values[index(one)]
+            for other in range(starts[row], one + 1):
+                line[index(places[index(other)])] += weighted * values[index(other)]

@@ -1,7 +1,6 @@
 """Logistic regression with a ridge penalty."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import cholesky
@@ -9,17 +8,17 @@ from scipy.linalg.lapack import dpotrs
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.learners.base import Learner
+from driftsieve.learners.products import rough_gram, skipping_zeros
 from driftsieve.models.design import Design
 from driftsieve.models.linear import LinearModel
 from driftsieve.parallel import serial_blas, thread_map
 
-_NEWTON_TERMS = 400  # beyond this a Hessian costs more than the steps it saves
+_NEWTON_TERMS = 512  # beyond this a Hessian costs more than the steps it saves
 _INTERCEPT_RIDGE = 1e-3  # keeps the intercept finite for a class without rows
 _TOLERANCE = 1e-4  # on the loss, in nats over all rows
-_BLOCK = 2048
 _SURE = 40  # log-odds beyond which float32 would overflow or turn subnormal, which is slow
 _PILOT_ROWS_PER_TERM = 16  # of each side
-_SPARSE_SHARE = 0.1  # with fewer cells than this filled, products skip the zeros
+_FEWEST_FOR_PILOT = 8192  # rows
 
 
 @dataclass(frozen=True)
@@ -59,16 +58,6 @@ def ridge_penalties(n_terms: int, ridge: float) -> np.ndarray:
     return np.r_[_INTERCEPT_RIDGE, np.full(n_terms - 1, ridge)]
 
 
-def weighted_gram(terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """`terms @ diag(weights) @ terms.T`, float64, from float32 blocks that stay in cache."""
-    roots = np.sqrt(weights).astype(np.float32)
-    gram = np.zeros((len(terms), len(terms)))
-    for start in range(0, len(roots), _BLOCK):
-        block = terms[:, start : start + _BLOCK] * roots[start : start + _BLOCK]
-        gram += block @ block.T
-    return gram
-
-
 def fit_logistic(
     terms: np.ndarray,
     is_target: np.ndarray,
@@ -79,8 +68,7 @@ def fit_logistic(
     """Weights for float32 `terms` [terms, rows], of which the first is the intercept's ones."""
     penalties, counts = ridge_penalties(len(terms), ridge), counts.astype(np.float32)
     signs = 1 - 2 * is_target.astype(np.float32)
-    is_wide = len(terms) > _NEWTON_TERMS
-    product = _skipping_zeros(terms) if is_wide else terms
+    product = skipping_zeros(terms)
 
     def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """Loss, gradient, and each row's chance of the wrong side."""
@@ -92,7 +80,7 @@ def fit_logistic(
         return losses.sum(dtype=np.float64) + penalties @ weights**2 / 2, gradient, errors
 
     weights = _first_guess(terms, is_target, counts, ridge) if start is None else start
-    if is_wide:
+    if len(terms) > _NEWTON_TERMS:
         from scipy.optimize import minimize
 
         options = {"maxiter": 200, "ftol": 1e-6, "maxcor": 20}
@@ -107,7 +95,7 @@ def fit_logistic(
         # The last Hessian serves for as long as each step leaves far less to gain.
         step = dpotrs(factor, gradient)[0]
         if gradient @ step >= promise / 30:
-            hessian = _rough_gram(terms, lengths, counts * errors * (1 - errors), ridge)
+            hessian = rough_gram(product, lengths, counts * errors * (1 - errors), ridge)
             # The small addition outweighs float32 rounding where terms are collinear.
             hessian[np.diag_indices_from(hessian)] += penalties + 1e-6 * hessian.diagonal()
             factor = cholesky(hessian, check_finite=False)
@@ -131,7 +119,7 @@ def _first_guess(
 ) -> np.ndarray:
     """The fit to a sample of each side, if the rows are many; else the intercept alone."""
     size = max(_PILOT_ROWS_PER_TERM * len(terms), len(counts) // 32)
-    if len(counts) < max(8 * size, _BLOCK * 4):
+    if len(counts) < max(8 * size, _FEWEST_FOR_PILOT):
         share = (counts @ is_target + 0.5) / (counts.sum() + 1)
         return np.r_[np.log(share / (1 - share)), np.zeros(len(terms) - 1)]
     sides = np.flatnonzero(~is_target), np.flatnonzero(is_target)
@@ -139,28 +127,3 @@ def _first_guess(
     rows = np.concatenate([side[::stride] for side, stride in zip(sides, strides, strict=True)])
     stands_for = counts[rows] * np.where(is_target[rows], strides[1], strides[0])
     return fit_logistic(terms.take(rows, axis=1), is_target[rows], stands_for, ridge)
-
-
-def _rough_gram(
-    terms: np.ndarray, lengths: np.ndarray, weights: np.ndarray, grain: float
-) -> np.ndarray:
-    """`weighted_gram` to within about `grain`, given each row's squared length.
-
-    Rows that the model is sure of add little, so one stands for a run of them that adds `grain`.
-    """
-    shares = np.minimum(weights * lengths / grain, 1)
-    if shares.mean() > 0.4:
-        return weighted_gram(terms, weights)
-    rows = np.flatnonzero(np.diff(np.cumsum(shares, dtype=np.float64).astype(int), prepend=0) > 0)
-    return weighted_gram(terms.take(rows, axis=1), weights[rows] / shares[rows])
-
-
-def _skipping_zeros(terms: np.ndarray) -> Any:
-    from scipy.sparse import csr_array
-
-    is_filled = terms != 0
-    if np.count_nonzero(is_filled) > _SPARSE_SHARE * terms.size:
-        return terms
-    places = np.flatnonzero(is_filled)  # much faster than leaving it to csr_array
-    starts = np.searchsorted(places, np.arange(len(terms) + 1) * terms.shape[1])
-    return csr_array((terms.take(places), places % terms.shape[1], starts), terms.shape)

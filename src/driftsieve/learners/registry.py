@@ -27,7 +27,7 @@ LEARNERS: dict[str, Callable[[int], Learner]] = {
     "forest": Forest,
     "naive-bayes": lambda _: NaiveBayes(),
     "linear": lambda _: TwoStage(Linear(), Linear()),
-    "boosted": lambda _: TwoStage(Boosted(), Boosted(n_rounds=25, learning_rate=0.3)),
+    "boosted": lambda _: TwoStage(Boosted(), Boosted(n_rounds=60, learning_rate=0.3)),
     "svm": lambda _: TwoStage(SVM(), Linear()),
     "linear-svm": lambda _: TwoStage(SVM(kernel="linear"), Linear()),
 }

@@ -25,6 +25,19 @@ class Model:
         """Float64 [rows, classes]. A row's values never depend on the other rows."""
         raise NotImplementedError
 
+    def assess(
+        self, matrix: Matrix, benign: int, threshold: float, n_jobs: int | None = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's attack score, and the likeliest attack of each row above `threshold`."""
+        probabilities = self.probabilities(matrix, n_jobs)
+        scores = attack_score(probabilities, benign)
+        return scores, likeliest_attack(
+            np.delete(probabilities[scores > threshold], benign, 1), benign
+        )
+
+    def scores(self, matrix: Matrix, benign: int, n_jobs: int | None = 1) -> np.ndarray:
+        return self.assess(matrix, benign, np.inf, n_jobs)[0]
+
     def check(self, n_categories: np.ndarray, n_classes: int) -> None:
         """Raise ValueError unless the arrays suit such input. Kernels do not check indices."""
         raise NotImplementedError
@@ -50,6 +63,12 @@ def softmax(margins: np.ndarray) -> np.ndarray:
     np.exp(odds, out=odds)
     odds /= sum(odds)  # numpy's own sum adds in another order when there is one row
     return np.ascontiguousarray(odds.T)
+
+
+def likeliest_attack(chances: np.ndarray, benign: int) -> np.ndarray:
+    """A class for each row of `chances`, which has no column for the benign class."""
+    likeliest = chances.argmax(axis=1)
+    return likeliest + (likeliest >= benign)
 
 
 def attack_score(probabilities: np.ndarray, benign: int) -> np.ndarray:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
-from driftsieve.models.base import Model, expect, expect_array, softmax
+from driftsieve.models.base import Model, expect, expect_array, likeliest_attack, softmax
+from driftsieve.models.trees import TreeModel
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,18 @@ class TwoStageModel(Model, kind="two-stage"):
         benign, attack = self.detect.probabilities(matrix, n_jobs).T
         attacks = self.name.probabilities(matrix, n_jobs) * attack[:, None]
         return np.insert(attacks, self.benign, benign, axis=1)
+
+    def assess(
+        self, matrix: Matrix, benign: int, threshold: float, n_jobs: int | None = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Naming by trees is most of the work, and few rows need it."""
+        if not isinstance(self.name, TreeModel):
+            return super().assess(matrix, benign, threshold, n_jobs)
+        scores = self.detect.scores(matrix, 0, n_jobs)
+        if not len(alerts := np.flatnonzero(scores > threshold)):
+            return scores, alerts
+        chances = self.name.probabilities(matrix.take_rows(alerts), n_jobs)
+        return scores, likeliest_attack(chances, benign)
 
     def check(self, n_categories: np.ndarray, n_classes: int) -> None:
         expect(0 <= self.benign < n_classes, "classes")

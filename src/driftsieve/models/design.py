@@ -36,7 +36,8 @@ class Design:
     @classmethod
     def fit(cls, matrix: Matrix, scaling: Scaling = "log") -> "Design":
         """`log`: squashed, centred, and over two standard deviations, which suits a ridge penalty
-        beside 0/1 terms; a feature of two values becomes 0/1. `range`: 0 to 1. `none`: unchanged.
+        beside 0/1 terms; a feature of two values becomes 0/1, and one that seldom leaves its lowest
+        value keeps that as 0. `range`: 0 to 1. `none`: unchanged.
         """
         blocks = [_describe(matrix, block, scaling) for block in matrix.column_blocks()]
         features, meanings, numbers = (
@@ -87,7 +88,8 @@ def _describe(
     centres, scales = bottoms, tops - bottoms
     if scaling == "log":
         deviations = np.sqrt(np.maximum(squares - mean_offsets**2, 0))
-        centres = np.where(n_between > 0, bottoms + mean_offsets, centres)
+        is_off_centre = (n_between > 0) & (2 * mean_offsets > deviations)
+        centres = np.where(is_off_centre, bottoms + mean_offsets, centres)
         scales = np.where(n_between > 0, 2 * deviations, scales)
     scales = np.where(scales > 1e-30, scales, 1)
     if scaling == "none":

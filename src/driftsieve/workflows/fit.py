@@ -45,7 +45,6 @@ class FitResult:
     left_out: list[Finding]
     tested: np.ndarray  # the held-out rows' places among the labelled rows
     outcomes: Verdicts  # of the method's features on each of them
-    credibility: dict[str, float]  # its mean in each period of `held_out`
     trial_features: list[str]  # those that `held_out` is of; with a time column, chosen earlier
     fading: list[str]  # features that the method set aside because they fade with time
     spared: Dataset | None  # rows that the final model did not learn from, for `measure_worth`
@@ -93,7 +92,7 @@ def fit_prepared(
 
     trial = Trial(prepared, plan, false_alarm_rate, run)
     outcomes, rival = trial.verdicts(tried), trial.rival(tried, trial_rows)
-    held_out, credibility = trial.by_period(outcomes)
+    held_out = trial.by_period(outcomes)
     unseen, selected = trial.on_unseen_rows(outcomes), data.take_columns(final.columns)
     result = FitResult(
         held_out=held_out,
@@ -107,7 +106,6 @@ def fit_prepared(
         left_out=prepared.left_out,
         tested=plan.tested,
         outcomes=outcomes,
-        credibility=credibility,
         trial_features=data.names[tried.columns].tolist(),
         fading=data.names[np.flatnonzero(getattr(method, "fading_", []))].tolist(),
         spared=sample_for_worth(selected, plan.calibration, run.seed),

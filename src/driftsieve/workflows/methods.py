@@ -10,7 +10,7 @@ from driftsieve.ensembles.stacking import ScenarioStackingClassifier
 from driftsieve.errors import InputError, no_such
 from driftsieve.learners.base import Learner
 from driftsieve.learners.bayes import NaiveBayes
-from driftsieve.learners.registry import BAYES_IN_STAGES, make_learner
+from driftsieve.learners.registry import BAYES_IN_STAGES, LEARNERS, make_learner
 from driftsieve.selection.auto.model_choice import choose_learner
 from driftsieve.selection.auto.selector import DriftSelector
 from driftsieve.selection.cfs import CFSSelector
@@ -71,10 +71,12 @@ def make_method(options: Options, prepared: Prepared) -> Method:
         "verbose": options.verbose or None,
     }
     if not is_auto(options.model):
-        make_learner(options.model)  # an unknown name is refused before the search
+        if isinstance(options.model, str) and options.model.lower() not in LEARNERS:
+            raise no_such("model", options.model, ["auto", *LEARNERS])
+        make_learner(options.model)  # anything else that is no model is refused before the search
         if "model" in known and isinstance(options.method, str):
             given["model"] = options.model
-    settings = _known_settings(options.settings or {}, known, options.method)
+    settings = _known_settings(options.settings or {}, known)
     return method.with_params(**{k: v for k, v in given.items() if v is not None} | settings)
 
 
@@ -99,13 +101,11 @@ def learner_for(model: Any, run: Run, data: Dataset) -> Learner:
     return BAYES_IN_STAGES if is_many_bayes else learner
 
 
-def _known_settings(
-    settings: Mapping[str, Any], known: dict[str, Any], method: Any
-) -> dict[str, Any]:
+def _known_settings(settings: Mapping[str, Any], known: dict[str, Any]) -> dict[str, Any]:
     settings = {name.replace("-", "_"): value for name, value in settings.items()}
     for name, value in settings.items():
         if name not in known:
-            raise no_such(f"{method_name(method)} parameter", name, known)
+            raise no_such("parameter", name, known)
         if type(known[name]) in (int, bool) and not isinstance(value, int):
             raise InputError(f"{name} must be like {known[name]!r}, not {value!r}")
     return settings

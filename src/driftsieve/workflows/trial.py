@@ -11,7 +11,6 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.io.times import TIME
-from driftsieve.models.base import attack_score
 from driftsieve.selection.base import falling
 from driftsieve.selection.info_gain import information_gain
 from driftsieve.selection.method import Trained
@@ -33,7 +32,7 @@ class Trial:
         """With its threshold from the `calibration` rows."""
         data = self.prepared.data
         matrix = data.matrix.take_columns(trained.columns).take_rows(calibration)
-        scores = attack_score(trained.model.probabilities(matrix, self.run.n_jobs), data.benign)
+        scores = trained.model.scores(matrix, data.benign, self.run.n_jobs)
         return Detector(
             self.prepared.encoder.take(trained.columns),
             trained.model,
@@ -58,11 +57,11 @@ class Trial:
         outcomes = data.y[self.plan.tested[rows]], verdicts.predicted[rows], verdicts.score[rows]
         return Evaluation.of(data.classes.tolist(), data.benign, *outcomes)
 
-    def by_period(self, verdicts: Verdicts) -> tuple[Evaluation, dict[str, float]]:
+    def by_period(self, verdicts: Verdicts) -> Evaluation:
         """The evaluation with its periods, if there are times, and each one's mean credibility."""
         whole, times = self.evaluation(verdicts), self.prepared.data.time
         if times is None:
-            return whole, {}
+            return whole
         periods = Periods(None)
         starts = periods.place(pl.Series(times[self.plan.tested]).cast(TIME))
         periods.settle()
@@ -70,7 +69,7 @@ class Trial:
         places = {name: (names == name).arg_true().to_numpy() for name in names.unique().sort()}
         parts = {name: self.evaluation(verdicts, rows) for name, rows in places.items()}
         credibility = {name: float(verdicts.credibility[at].mean()) for name, at in places.items()}
-        return replace(whole, period_unit=periods.unit, periods=parts), credibility
+        return replace(whole, period_unit=periods.unit, periods=parts, credibility=credibility)
 
     def on_unseen_rows(self, verdicts: Verdicts) -> Evaluation | None:
         """On the tested rows whose features no other row has."""

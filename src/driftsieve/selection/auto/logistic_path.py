@@ -11,7 +11,8 @@ import numpy as np
 from scipy.special import expit
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.learners.linear import fit_logistic, ridge_penalties, weighted_gram, with_intercept
+from driftsieve.learners.linear import fit_logistic, ridge_penalties, with_intercept
+from driftsieve.learners.products import skipping_zeros, weighted_gram
 from driftsieve.models.design import Design
 from driftsieve.search.clock import Clock
 from driftsieve.search.space import Space
@@ -44,6 +45,8 @@ class LogisticPath:
     def __init__(self, data: Dataset, weights: np.ndarray) -> None:
         design = Design.fit(data.matrix)
         self._terms = design.terms(data.matrix)
+        self._product = skipping_zeros(self._terms)
+        self._squares = self._product * self._product
         self._starts = np.searchsorted(design.features, np.arange(data.n_features + 1))
         self._is_attack, self._weights = data.is_attack, weights
         self._ridge = 1.0
@@ -124,18 +127,20 @@ class LogisticPath:
         chances, penalties = expit(margins), ridge_penalties(len(fitted), self._ridge)
         self._residuals = self._weights * (self._is_attack - chances)
         self._curvatures = self._weights * chances * (1 - chances)
-        hessian = weighted_gram(self._held_terms, self._curvatures) + np.diag(penalties)
-        self._covariance = np.linalg.inv(hessian)
+        hessian = weighted_gram(skipping_zeros(self._held_terms), self._curvatures)
+        self._covariance = np.linalg.inv(hessian + np.diag(penalties))
         losses = np.logaddexp(0, np.where(self._is_attack, -margins, margins))
         self._loss = self._weights @ losses + penalties @ fitted**2 / 2
 
     def _score_tests(self) -> np.ndarray:
         """Twice the fall in loss that each feature promises, less 1 for each extra term."""
         curvatures = self._curvatures.astype(np.float32)
-        probes = np.vstack([self._held_terms * curvatures, self._residuals], dtype=np.float32)
-        products = probes @ self._terms.T
+        probes = np.empty((len(self._held_terms) + 1, len(curvatures)), np.float32)
+        np.multiply(self._held_terms, curvatures, out=probes[:-1])
+        probes[-1] = self._residuals
+        products = probes @ self._product.T
         overlaps, slopes = products[:-1].astype(np.float64), products[-1]
-        own = np.einsum("tr,tr,r->t", self._terms, self._terms, curvatures)
+        own = self._squares @ curvatures
         unexplained = own - (overlaps * (self._covariance @ overlaps)).sum(axis=0)
         tests = slopes**2 / (np.maximum(unexplained, 0) + self._ridge)
         return np.add.reduceat(tests, self._starts[:-1]) - (np.diff(self._starts) - 1)

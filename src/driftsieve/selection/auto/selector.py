@@ -47,7 +47,7 @@ class DriftSelector(Selector):
     start_from : list of names
         A present subset, from which the search sets out.
 
-    After `fit`, `curve_` has size, cost and quality for each start of the ranking, and `fading_`
+    After `fit`, `curve_` has cost and quality by the size of the subset, and `fading_`
     marks the features set aside.
     """
 
@@ -101,9 +101,8 @@ class DriftSelector(Selector):
         judges = [linear, forest]
         if misses(forest, forest_best, run) < _CLEARLY_FEWER * misses(linear, linear_best, run):
             yield whole(forest_best)
-            guide = scorer(
-                Forest(10), novelty_folds(rows, folds, rng) or folds, LOW_ALARM_DETECTION
-            )
+            cv = novelty_folds(rows, folds, rng) or folds
+            guide = scorer(Forest(10), cv, LOW_ALARM_DETECTION)
             ranking = _rank_by_forest(guide, room, importances, linear_best | start[pool], run)
             ranking = ranking[room.fill(ranking)[ranking]]
             yield whole(room.fill(ranking))

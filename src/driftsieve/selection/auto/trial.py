@@ -7,7 +7,7 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold, make_folds
 from driftsieve.learners.linear import distinct_rows
-from driftsieve.scoring.metrics import Metric, Outcome, detection_at
+from driftsieve.scoring.metrics import Metric, detection_at
 from driftsieve.scoring.scorer import SubsetScorer
 from driftsieve.selection.base import default_folds
 from driftsieve.selection.run import Run
@@ -96,13 +96,12 @@ def misses(scorer: SubsetScorer, mask: np.ndarray, run: Run) -> float:
     return float(1 - np.nan_to_num(run.measure(scorer, mask)[0, :, 0]).mean())
 
 
-def _low_alarm_detection(outcome: Outcome) -> float:
+def low_alarm_detection(y: np.ndarray, benign_class: int, scores: np.ndarray) -> float:
     """Detection averaged over false-alarm rates from 0.1% to 100%, on a log scale.
 
     An attack class counts by the root of its size, so that floods do not drown rare attacks.
     """
-    y, scores = outcome.truth.y, outcome.scores
-    is_attack = y != outcome.truth.benign
+    is_attack = y != benign_class
     benign, attacks = np.sort(scores[~is_attack]), scores[is_attack]
     if not len(benign) or not len(attacks):
         return np.nan
@@ -113,5 +112,8 @@ def _low_alarm_detection(outcome: Outcome) -> float:
     return float((weights * np.log(rates)).sum() / np.log(floor) / weights.sum())
 
 
-LOW_ALARM_DETECTION = Metric("low_alarm_detection", _low_alarm_detection)
+LOW_ALARM_DETECTION = Metric(
+    "low_alarm_detection",
+    lambda outcome: low_alarm_detection(outcome.truth.y, outcome.truth.benign, outcome.scores),
+)
 CURVE_METRICS = [LOW_ALARM_DETECTION, detection_at(0.01)]
