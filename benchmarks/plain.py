@@ -32,6 +32,11 @@ def load(model):
     return Booster(model_file=model)
 
 
+def attack_scores(model, X):
+    chances = load(model).predict(X)
+    return chances if chances.ndim == 1 else 1 - chances[:, 0]
+
+
 def select(data, model=None, output=None):
     from sklearn.feature_selection import RFECV
 
@@ -74,7 +79,7 @@ def audit(data, model, output):
 
 
 def score(data, model, output):
-    scores = load(model).predict(numbers(read(data)))
+    scores = attack_scores(model, numbers(read(data)))
     pl.DataFrame({"score": scores, "alert": scores > 0.5}).write_csv(output)
 
 
@@ -87,7 +92,7 @@ def evaluate(data, model, output):
     from sklearn.metrics import classification_report, roc_auc_score
 
     table = read(data)
-    scores, is_attack = load(model).predict(numbers(table)), table["label"] != "benign"
+    scores, is_attack = attack_scores(model, numbers(table)), table["label"] != "benign"
     return classification_report(is_attack, scores > 0.5), roc_auc_score(is_attack, scores)
 
 
@@ -95,7 +100,9 @@ def drift(data, model, output):
     from scipy.stats import ks_2samp
 
     old, new = (numbers(read(path)) for path in (str(data).replace("-test.", "-train."), data))
-    return ks_2samp(old, new, method="asymp"), ks_2samp(*map(load(model).predict, (old, new)))
+    return ks_2samp(old, new, method="asymp"), ks_2samp(
+        *(attack_scores(model, X) for X in (old, new))
+    )
 
 
 def info(data, model, output):

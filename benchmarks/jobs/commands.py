@@ -98,12 +98,14 @@ def our_model(shape, options):
 
 
 def their_model(shape, options):
-    """Boosted trees of the same number and depth."""
+    """Boosted trees of the same depth, and about the same number. The first class is benign."""
 
     def write(path):
         table = _few_rows(shape, options)
-        model = plain.booster(n_estimators=150, max_depth=6, num_leaves=64, learning_rate=0.15)
-        model.fit(plain.numbers(table), table["label"] != "benign").booster_.save_model(path)
+        y = table["label"].replace("benign", "").rank("dense").to_numpy() - 1
+        n_rounds = 150 if y.max() == 1 else 60
+        model = plain.booster(n_estimators=n_rounds, max_depth=6, num_leaves=64, learning_rate=0.15)
+        model.fit(plain.numbers(table), y).booster_.save_model(path)
 
     return made(options.folder / f"{shape}.lightgbm", write)
 

@@ -11,7 +11,7 @@ from driftsieve.models.base import expect, expect_array
 
 OWN_DECISION = 0.5  # attack more likely than benign
 _MARGIN = 1e-4  # in log-odds
-_TIED = 1e-6  # scores this close in log-odds differ only by rounding
+_TIED = 1e-9  # scores this close in log-odds differ only by rounding
 _SLACK, _CONFIDENCE = 1.5, 0.95  # the promise: within 1.5x of the rate, 19 times in 20
 
 
