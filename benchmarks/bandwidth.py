@@ -3,7 +3,7 @@
     python benchmarks/bandwidth.py [SHAPE]
 
 Each time that a row in the bag passes a split, the kernel reads its entry and its line of codes to
-count it, and again to move it, and writes the entry up to three times. That is its traffic.
+count it, and again to move it, and writes the entry twice. That is its traffic.
 """
 
 import sys
@@ -29,7 +29,7 @@ if __name__ == "__main__":
         rows, nodes = rows[nodes >= 0], nodes[nodes >= 0]
         places = (nodes >> 32) + (codes[nodes >> 8 & 0xFFFFFF, rows] > nodes & 255)
         n_passes += IN_BAG * len(rows)
-    traffic = n_passes * (2 * (8 + data.n_features) + 3 * 8)
+    traffic = n_passes * (2 * (8 + data.n_features) + 2 * 8)
 
     source, target = np.ones((2, 1 << 26))
     bandwidth = 2 * source.nbytes / timed(lambda: np.copyto(target, source), 3)[0]

@@ -7,6 +7,7 @@ import numpy as np
 from driftsieve.kernels.jit import index, kernel
 
 _BLOCK = 1024
+_LANES = 64  # separate running sums, since one sum's order of addition cannot be vectorised
 _FAR = np.float32(1e15)  # a distance whose square, summed over columns, still fits float32
 
 
@@ -22,12 +23,20 @@ class Likelihoods(NamedTuple):
     tables: np.ndarray  # float32
 
 
-@kernel
-def class_moments(values: np.ndarray, bounds: np.ndarray, moments: np.ndarray) -> None:
+def class_moments(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Count, mean and variance (float64 [3, columns, classes]) of the values that are not missing.
 
     `values` is float32 [columns, rows], with class `k` in rows `bounds[k]:bounds[k + 1]`.
     """
+    moments = np.empty((3, len(values), len(bounds) - 1))
+    _class_moments(values, bounds, np.empty((3, _LANES)), moments)
+    return moments
+
+
+@kernel
+def _class_moments(
+    values: np.ndarray, bounds: np.ndarray, lanes: np.ndarray, moments: np.ndarray
+) -> None:
     for column in range(len(values)):
         for label in range(len(bounds) - 1):
             cells = values[column, bounds[label] : bounds[label + 1]]
@@ -36,13 +45,23 @@ def class_moments(values: np.ndarray, bounds: np.ndarray, moments: np.ndarray) -
                 if not np.isnan(cell):
                     origin = np.float64(cell)
                     break
-            count, total, squares = 0, 0.0, 0.0
-            for at in range(len(cells)):
-                is_known = not np.isnan(cells[at])
-                offset = cells[at] - origin if is_known else 0.0
-                count += is_known
-                total += offset
-                squares += offset * offset
+            n_lanes = min(_LANES, len(cells))
+            for i in range(n_lanes):
+                lanes[0, i] = lanes[1, i] = lanes[2, i] = 0
+            for first in range(0, len(cells), _LANES):
+                some = cells[first : first + _LANES]
+                for i in range(len(some)):
+                    offset = 0.0 if np.isnan(some[i]) else some[i] - origin
+                    lanes[0, i] += not np.isnan(some[i])
+                    lanes[1, i] += offset
+                    lanes[2, i] += offset * offset
+            count = total = squares = 0.0
+            for i in range(n_lanes):
+                count, total, squares = (
+                    count + lanes[0, i],
+                    total + lanes[1, i],
+                    squares + lanes[2, i],
+                )
             mean = total / max(count, 1)
             moments[0, column, label] = count
             moments[1, column, label] = origin + mean

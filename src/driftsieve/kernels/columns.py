@@ -5,7 +5,7 @@ import numpy as np
 from driftsieve.kernels.jit import index, kernel
 from driftsieve.parallel import thread_map
 
-_TILE, _WIDE_TILE = 64, 16  # rows at a time; the processor follows only so many long rows
+_TILE, _WIDE_TILE = 64, 8  # rows at a time; the processor follows only so many long rows
 _CELLS_PER_TASK = 1 << 20
 
 

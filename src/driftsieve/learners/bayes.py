@@ -85,9 +85,7 @@ class _ByClass:
 
     def _gaussians(self, values: np.ndarray) -> np.ndarray:
         """[features, classes, (mean, scale, peak)]."""
-        moments = np.empty((3, len(values), len(self.counts)))
-        class_moments(values, self.bounds, moments)
-        counts, means, variances = moments
+        counts, means, variances = class_moments(values, self.bounds)
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         mean = (shares * means).sum(axis=1, keepdims=True)
         variance = (shares * (variances + (means - mean) ** 2)).sum(axis=1, keepdims=True)

@@ -63,7 +63,7 @@ class SVM(Learner):
         def measure(block: slice) -> None:
             near[block, 1:] = similarities(design.terms(matrix.take_rows(block)), landmarks, gamma)
 
-        thread_map(measure, row_blocks(len(rows), 4 * max(landmarks.shape), n_jobs), n_jobs)
+        thread_map(measure, row_blocks(len(rows), max(landmarks.shape), n_jobs), n_jobs)
         products = landmarks.T.astype(np.float64) @ landmarks
         squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
         penalty = block_diag(1, np.exp(-gamma * squares)) + _JITTER * np.eye(near.shape[1])

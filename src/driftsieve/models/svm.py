@@ -28,10 +28,10 @@ class RadialModel(Model, kind="radial"):
         def predict_block(rows: slice) -> np.ndarray:
             terms = self.design.terms(matrix.take_rows(rows))
             near = similarities(terms, self.landmarks, self.gamma)
-            sums = [(near * weights).sum(axis=1) for weights in self.weights]
+            sums = [np.einsum("rl,l->r", near, weights) for weights in self.weights]
             return softmax(np.column_stack(sums) + self.intercepts)
 
-        blocks = row_blocks(matrix.n_rows, 8 * max(self.landmarks.shape), n_jobs)
+        blocks = row_blocks(matrix.n_rows, max(self.landmarks.shape), n_jobs)
         return np.concatenate(thread_map(predict_block, blocks, n_jobs))
 
     def check(self, n_categories: np.ndarray, n_classes: int) -> None:

@@ -11,6 +11,7 @@ from driftsieve.models.base import Model, expect, expect_array, softmax
 from driftsieve.models.binning import Binning
 from driftsieve.parallel import lazy_property, row_blocks, thread_map
 
+_BLOCK_CELLS = 1 << 22  # many rows, since each block brings every tree into the cache
 _WIDE = 128  # features, beyond which trees may leave most of them unused
 
 
@@ -45,7 +46,7 @@ class TreeModel(Model, kind="trees"):
                     return predict(distinct.by_column(len(codes))).take(distinct.inverse, axis=0)
             return predict(codes)
 
-        blocks = row_blocks(matrix.n_rows, matrix.n_features, n_jobs)
+        blocks = row_blocks(matrix.n_rows, matrix.n_features, n_jobs, _BLOCK_CELLS)
         return np.concatenate(thread_map(predict_block, blocks, n_jobs))
 
     @lazy_property

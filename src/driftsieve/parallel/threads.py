@@ -113,9 +113,9 @@ def library_threads(n_jobs: int | None) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def row_blocks(n_rows: int, width: int, n_jobs: int | None) -> list[slice]:
-    """At least one run of rows: enough to occupy the threads, each of bounded memory."""
-    most = max(256, min(1 << 16, (1 << 22) // max(1, width)))
+def row_blocks(n_rows: int, width: int, n_jobs: int | None, n_cells: int = 1 << 18) -> list[slice]:
+    """At least one run of rows: enough to occupy the threads, and by default to fit the cache."""
+    most = max(128, min(1 << 16, n_cells // max(1, width)))
     n_blocks = max(1, -(-n_rows // most))
     if (n_worthwhile := min(n_rows, max(n_rows // 1024, n_rows * width >> 17))) > 1:
         n_blocks += -n_blocks % min(thread_count(n_jobs), n_worthwhile)
