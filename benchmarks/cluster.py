@@ -9,22 +9,16 @@ threads. Start-up and compilation are left out; sending the data is counted.
 import argparse
 import math
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from distributed import Client, LocalCluster
+from measure import timed
 
 import driftsieve as ds
 from driftsieve.scoring.cluster import Cluster, Shared
 
 GIGABIT = 125e6  # bytes per second
-
-
-def timed(work):
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
 
 
 def nothing(shared, item):

@@ -16,8 +16,8 @@ from driftsieve.ensembles.vote_weights import fit_vote_weights
 from driftsieve.learners.forest import Forest
 from driftsieve.learners.thinned import Thinned, outlying_tenths, with_marks
 from driftsieve.models.vote import VoteModel
-from driftsieve.search.roulette import Roulette, Tenths
-from driftsieve.search.space import Space
+from driftsieve.search.encodings import Tenths
+from driftsieve.search.roulette import Roulette
 from driftsieve.search.strategy import Stepwise
 from driftsieve.selection.run import Run
 
@@ -95,7 +95,7 @@ def test_thinning_removes_outliers_first_and_equals_leaving_the_rows_out():
 
 def test_a_class_job_can_be_sent_elsewhere(xy):
     data, _ = to_dataset(*xy)
-    marks, space = outlying_tenths(data, np.array([2]), 5, 0), Space.free(data.n_features)
+    marks, space = outlying_tenths(data, np.array([2]), 5, 0), ds.AllSelector().space(data)
     fold, roulette = make_folds(data, 4, 0)[0], Roulette(4, 1, 0.8, 0.1, 5)
     job = (SearchPlan(data, marks, fold, space, Forest(5), roulette), 0, Run())
     there, here = search_class(*pickle.loads(pickle.dumps(job))), search_class(*job)

@@ -16,7 +16,7 @@ import driftsieve as ds
 from driftsieve.io.atomic import atomic_write
 from driftsieve.scoring import checkpoint
 from driftsieve.scoring.bench import Bench
-from driftsieve.scoring.checkpoint import digest
+from driftsieve.scoring.digest import digest
 
 resource = pytest.importorskip("resource", reason="needs fork and signals")
 

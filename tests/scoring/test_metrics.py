@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
+import driftsieve as ds
 from driftsieve.scoring.metrics import Alerts, Curve
 
 
@@ -30,3 +31,12 @@ def test_curves_with_ties_match_scikit_learn(seed, n_levels, rate):
 def test_a_figure_without_its_class_is_undefined():
     curve = Curve.trace(np.zeros(3, bool), np.arange(3.0))
     assert np.isnan([curve.auc, curve.detection_at(0.01), Alerts(0, 0, 1, 2).detection_rate]).all()
+
+
+def test_fitness_weighs_by_the_benign_share_of_the_training_rows():
+    y = np.arange(100) < 20
+    X = np.c_[y ^ np.isin(np.arange(100), [0, 1, 2, 20, 21])].astype(float)
+    fold = np.r_[10:20, 50:100], np.r_[0:10, 20:40]
+    scorer = ds.SubsetScorer(X, y, model="forest", cv=[fold], metric="fitness")
+    expected = Alerts(caught=7, missed=3, false_alarms=2, quiet=18).imbalance_fitness(5 / 6)
+    assert scorer.score([True])[0] == pytest.approx(expected)

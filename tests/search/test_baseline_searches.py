@@ -12,6 +12,10 @@ from driftsieve.search.strategy import Stepwise
 SEARCHES = [best_first, greedy, genetic_search, evolutionary, harmony]
 
 
+def free(n_features):
+    return Space(n_features, np.zeros(n_features, bool), np.ones(n_features))
+
+
 def best(search, space, merit, seed=0):
     arguments = () if search in (best_first, greedy) else (np.random.default_rng(seed),)
     return np.flatnonzero(run_search(Stepwise(search(space, *arguments)), merit).best).tolist()
@@ -20,7 +24,7 @@ def best(search, space, merit, seed=0):
 @pytest.mark.parametrize("search", SEARCHES)
 def test_climbs_to_the_top_of_an_additive_merit(search):
     worth = np.array([1, -1, -1, 2, -1, 3, -2, -1])
-    assert best(search, Space.free(8), lambda masks: masks @ worth - 20.0) == [0, 3, 5]
+    assert best(search, free(8), lambda masks: masks @ worth - 20.0) == [0, 3, 5]
 
 
 @given(st.sampled_from(SEARCHES), st.integers(0, 10_000), st.integers(1, 12), st.booleans())
@@ -41,9 +45,9 @@ def test_best_first_crosses_a_dip_that_stops_greedy():
     def merit(masks):
         return masks[:, 0] + 2.0 * masks[:, 1] * masks[:, 2] - 0.1 * masks.sum(axis=1)
 
-    assert best(greedy, Space.free(4), merit) == [0]
-    assert best(best_first, Space.free(4), merit) == [0, 1, 2]
+    assert best(greedy, free(4), merit) == [0]
+    assert best(best_first, free(4), merit) == [0, 1, 2]
 
 
 def test_best_first_ignores_a_gain_within_its_margin():
-    assert best(best_first, Space.free(3), lambda masks: masks @ [1, 1e-6, 1e-4]) == [0, 2]
+    assert best(best_first, free(3), lambda masks: masks @ [1, 1e-6, 1e-4]) == [0, 2]

@@ -1,30 +1,30 @@
 """FeSA's and the genetic search's proposals, on a merit whose best subset is known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from driftsieve.search.elimination import eliminate
+from driftsieve.search.encodings import Bits, Indices
 from driftsieve.search.fesa import fesa
-from driftsieve.search.genetic import Bits, Indices, genetic
+from driftsieve.search.genetic import genetic
 from driftsieve.search.loop import run_search
 from driftsieve.search.space import Space
 from driftsieve.search.strategy import Stepwise
 
 WORTH = np.linspace(-1, 1, 30)
+FREE = np.zeros(30, bool), np.ones(30)  # none is required, and each costs 1
 
 
 @pytest.mark.parametrize("encoding", [Bits, Indices])
 def test_the_genetic_search_finds_the_best_subset(encoding):
     rng = np.random.default_rng(0)
-    steps = genetic(encoding(Space.free(30, 4), rng), rng, 100, 100, 0.8, 0.2, 0.05, 15)
+    steps = genetic(encoding(Space(4, *FREE), rng), rng, 100, 100, 0.8, 0.2, 0.05, 15)
     result = run_search(Stepwise(steps), lambda masks: masks @ WORTH)
     assert np.flatnonzero(result.best).tolist() == [26, 27, 28, 29]
 
 
 def test_fesa_breeds_whole_subsets_around_the_pins_from_parents_above_both_means():
-    space = replace(Space.free(300, 6), required=np.arange(300) < 2)
+    space = Space(6, np.arange(300) < 2, np.ones(300))
     steps = fesa(space, np.arange(200), np.random.default_rng(0), 32, 64, 1, 0.5)
     first, merits = next(steps), np.zeros((32, 2))
     merits[:2], merits[2:9, 0], merits[9:16, 1] = 1, 1, 1
@@ -40,7 +40,7 @@ def test_fesa_breeds_whole_subsets_around_the_pins_from_parents_above_both_means
 
 def test_elimination_ranks_a_pair_that_works_only_together_first():
     ranking = list(range(30))
-    steps = eliminate(Space.free(30), ranking, np.zeros(30))
+    steps = eliminate(Space(30, *FREE), ranking, np.zeros(30))
     run_search(
         Stepwise(steps), lambda masks: masks @ WORTH / 9999 + 0.5 * (masks[:, 3] & masks[:, 9])
     )

@@ -60,3 +60,15 @@ def test_proposals_are_repaired_and_an_instance_is_not_used_up():
 def test_refuses_what_is_no_strategy(strategy):
     with pytest.raises(ds.InputError, match="a strategy"):
         ds.StrategySelector(strategy=strategy).fit(X, y)
+
+
+def test_a_progress_bar_goes_to_standard_error_and_changes_nothing(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    shown, quiet = (
+        ds.StrategySelector(strategy=HillClimb, verbose=verbose).fit(X, y)
+        for verbose in (True, False)
+    )
+    said = capsys.readouterr()
+    assert "subsets, best" in said.err and not said.out
+    assert shown.support_.tolist() == quiet.support_.tolist()

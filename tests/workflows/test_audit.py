@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
-from driftsieve.workflows.options import TableOptions
+from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import prepare
 
 
@@ -30,7 +30,7 @@ def flows():
 
 @pytest.mark.parametrize("label", ["label", "attack_cat"])
 def test_no_label_column_is_a_feature(flows, label, caplog):
-    assert prepare(flows, TableOptions(label=label)).encoder.names == ["rate", "dur"]
+    assert prepare(flows, Options(label=label)).encoder.names == ["rate", "dur"]
     assert "kept, but check it: 'rate'" in caplog.text
 
 

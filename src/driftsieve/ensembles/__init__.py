@@ -1,1 +1,1 @@
-"""scikit-learn classifiers made of many trees or learners."""
+"""The methods that bring a model of their own: DO-IDS and scenario stacking."""

@@ -8,8 +8,8 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold
 from driftsieve.learners.base import Learner
 from driftsieve.learners.thinned import Thinned, with_marks
-from driftsieve.search.genetic import Bits
-from driftsieve.search.roulette import N_TENTHS, Roulette, Tenths
+from driftsieve.search.encodings import N_TENTHS, Bits, Tenths
+from driftsieve.search.roulette import Roulette
 from driftsieve.search.space import Space
 from driftsieve.selection.run import Run
 

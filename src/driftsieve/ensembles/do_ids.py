@@ -10,6 +10,7 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold, make_folds
 from driftsieve.ensembles.class_search import ClassChoice, SearchPlan, search_class
+from driftsieve.ensembles.division import divide
 from driftsieve.ensembles.vote_weights import fit_vote_weights
 from driftsieve.learners.base import Learner
 from driftsieve.learners.registry import make_learner
@@ -18,12 +19,12 @@ from driftsieve.models.base import Model
 from driftsieve.models.composite import OnColumns
 from driftsieve.models.vote import FLOOR, VoteModel
 from driftsieve.parallel import thread_map
-from driftsieve.search.genetic import Bits
-from driftsieve.search.roulette import N_TENTHS, Roulette
-from driftsieve.search.space import Space
+from driftsieve.search.encodings import N_TENTHS, Bits
+from driftsieve.search.roulette import Roulette
 from driftsieve.selection.base import default_folds, falling
 from driftsieve.selection.info_gain import information_gain
-from driftsieve.selection.method import Method, Trained, parameters
+from driftsieve.selection.method import Method, Trained, name_of, parameters
+from driftsieve.selection.ranges import are_chances, at_least
 from driftsieve.selection.run import Run
 
 _WEIGHING_TREES = 30  # the votes of a 10-tree forest are too coarse to be weighed
@@ -66,10 +67,10 @@ class DOIDSClassifier(Method):
     weigh_votes: bool = True
 
     def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
-        self._at_least(2, "population_size", "thin_from")
-        self._at_least(1, "n_trees", "search_trees", "patience")
-        self._at_least(0, "generations")
-        self._are_chances("crossover", "mutation")
+        at_least(self, 2, "population_size", "thin_from")
+        at_least(self, 1, "n_trees", "search_trees", "patience")
+        at_least(self, 0, "generations")
+        are_chances(self, "crossover", "mutation")
         folds = make_folds(data, default_folds(self.cv, 4, data), run.seed)
         targets = np.flatnonzero(data.class_counts).tolist()
         thinnable = np.flatnonzero(data.class_counts >= self.thin_from)
@@ -91,7 +92,9 @@ class DOIDSClassifier(Method):
             self.class_support_[target, pool] = choice.features
             member = learner.fit(_own_rows(plan, target, choice, rows), run.seed, run.n_jobs)
             members.append(OnColumns(member, np.flatnonzero(choice.features[used])))
-        return Trained(pool[used], VoteModel(members, weights), learner)
+        return Trained(
+            pool[used], VoteModel(members, weights), learner, f"{name_of(self.model)} vote"
+        )
 
     def _search(
         self, data: Dataset, fold: Fold, targets: list[int], thinnable: np.ndarray, run: Run
@@ -113,13 +116,12 @@ class DOIDSClassifier(Method):
 
         pool = np.arange(data.n_features)
         if is_limited:
-            pool = pool[run.divide([search_pool], allowance, share=0.5)[0]]
+            pool = pool[divide(run, [search_pool], allowance, share=0.5)[0]]
         data = data.take_columns(pool)
         marks = outlying_tenths(data, thinnable, N_TENTHS, run.seed)
-        within = Space(len(pool), space.required[pool], space.costs[pool])
-        plan = SearchPlan(data, marks, fold, within, learner, roulette)
+        plan = SearchPlan(data, marks, fold, space.within(pool), learner, roulette)
         searches = [partial(search_class, plan, target) for target in targets]
-        return pool, plan, run.divide(searches, allowance)
+        return pool, plan, divide(run, searches, allowance)
 
     def _vote_weights(
         self, plan: SearchPlan, choices: dict[int, ClassChoice], folds: list[Fold], run: Run

@@ -24,7 +24,8 @@ from driftsieve.learners.two_stage import TwoStage
 from driftsieve.models.base import Model
 from driftsieve.models.composite import OnColumns
 from driftsieve.models.stack import StackModel, stacked
-from driftsieve.selection.method import Method, Trained, parameters
+from driftsieve.selection.method import Method, Trained, name_of, parameters
+from driftsieve.selection.ranges import are_chances, at_least
 from driftsieve.selection.run import Run
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -136,16 +137,17 @@ class ScenarioStackingClassifier(Method):
             _SINGLE.fit(kept.take_rows(np.unique(np.concatenate(samples))), run.seed, run.n_jobs),
         )
         first = learners[0][0]  # k-NN on every row and feature would take hours
-        return Trained(columns, model, make_learner(first if first in LEARNERS else "forest"))
+        rival = make_learner(first if first in LEARNERS else "forest")
+        return Trained(columns, model, rival, "+".join(dict(learners[: len(targets)])) + " stack")
 
     def _with_preset(self) -> Self:
         if str(self.preset) not in PRESETS:
             raise no_such("preset", self.preset, PRESETS)
         preset = PRESETS["default"] | PRESETS[self.preset]
         settings = replace(self, **{k: v for k, v in preset.items() if getattr(self, k) is None})
-        settings._at_least(1, "scenario_size", "max_rows")
-        settings._at_least(2, "cv")
-        settings._are_chances("vote_weight")
+        at_least(settings, 1, "scenario_size", "max_rows")
+        at_least(settings, 2, "cv")
+        are_chances(settings, "vote_weight")
         return settings
 
     def _named_features(self, data: Dataset) -> dict[int, np.ndarray]:
@@ -193,8 +195,9 @@ def _as_list(what: str, given: Any) -> list[Any]:
 
 def _candidates(model: Any) -> tuple[str, list[Learner]]:
     """A learner's name, and its settings to try."""
+    name = name_of(model)
     if not isinstance(model, str):
-        return type(model).__name__, [make_learner(model)]
-    if (name := model.lower()) not in _CANDIDATES | LEARNERS:
+        return name, [make_learner(model)]
+    if name not in _CANDIDATES | LEARNERS:
         raise no_such("model", model, _CANDIDATES | LEARNERS)
     return name, _CANDIDATES.get(name) or [make_learner(name)]

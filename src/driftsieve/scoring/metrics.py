@@ -80,11 +80,11 @@ class Alerts:
         lucky = ratio((self.caught + self.false_alarms) * (self.caught + self.missed), self.n_rows)
         return ratio(self.caught - lucky, self.caught + self.missed + self.false_alarms - lucky)
 
-    def imbalance_fitness(self, benign_share: float, penalty: float = 1.0) -> float:
+    def imbalance_fitness(self, benign_share: float) -> float:
         """In (0, 1]; the rarer attacks are, the more a miss weighs. This formula is ours."""
         misses, alarms = 1 - self.detection_rate, self.false_alarm_rate
         error = benign_share * misses + (1 - benign_share) * alarms
-        return exp(-(misses + alarms) / 2 - penalty * error)
+        return exp(-(misses + alarms) / 2 - error)
 
 
 @dataclass(frozen=True)
@@ -184,15 +184,8 @@ def detection_at(false_alarm_rate: float) -> Metric:
     return Metric(name, lambda outcome: outcome.curve.detection_at(false_alarm_rate))
 
 
-def imbalance_fitness(benign_share: float | None = None, penalty: float = 1.0) -> Metric:
-    """`Alerts.imbalance_fitness`, by default at the benign share of each fold's training rows."""
-
-    def measure(outcome: Outcome) -> float:
-        share = outcome.truth.training_benign_share if benign_share is None else benign_share
-        return outcome.alerts.imbalance_fitness(share, penalty)
-
-    is_default = benign_share is None and penalty == 1
-    return Metric("fitness" if is_default else f"fitness({benign_share}, {penalty})", measure)
+def _fitness(outcome: Outcome) -> float:
+    return outcome.alerts.imbalance_fitness(outcome.truth.training_benign_share)
 
 
 METRICS = {
@@ -209,6 +202,6 @@ METRICS = {
         Metric("pag", attrgetter("alerts.precision")),
         Metric("auc", attrgetter("curve.auc")),
         Metric("average_precision", attrgetter("curve.average_precision")),
-        imbalance_fitness(),
+        Metric("fitness", _fitness),
     )
 }

@@ -14,8 +14,9 @@ from driftsieve.errors import InputError
 from driftsieve.learners.registry import make_learner
 from driftsieve.parallel import thread_count
 from driftsieve.scoring.bench import Bench, Task
-from driftsieve.scoring.checkpoint import Checkpoint, digest
+from driftsieve.scoring.checkpoint import Checkpoint
 from driftsieve.scoring.cluster import Cluster, Shared
+from driftsieve.scoring.digest import digest
 from driftsieve.scoring.user_metrics import make_metric
 
 

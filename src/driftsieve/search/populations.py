@@ -4,6 +4,8 @@ A proposal outside the space is repaired before it is scored. Each search leaves
 loop, which keeps the best subset ever seen.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from driftsieve.search.space import Space
@@ -23,11 +25,10 @@ def genetic_search(
     members = np.zeros((population_size, n_features), bool)
     for member in members:
         member[rng.integers(n_features, size=rng.integers(n_features) + 1)] = True
-    members = _repaired(members, space, rng)
-    merits = yield members
-    for _ in range(generations):
+
+    def breed(members: np.ndarray, merits: np.ndarray) -> list[np.ndarray]:
         if merits.min() == merits.max():
-            break
+            return []
         best = members[np.lexsort((members.sum(axis=1), -merits))[0]]
         children, chances = [best, best], _roulette(merits)
         while len(children) < population_size:
@@ -38,9 +39,9 @@ def genetic_search(
             else:
                 pair = _offspring(pair, crossover, mutation, rng)
             children.extend(pair)
-        members = _repaired(np.array(children[:population_size]), space, rng)
-        merits = yield members
-    return None
+        return children
+
+    return _evolve(members, breed, generations, space, rng)
 
 
 def evolutionary(
@@ -52,16 +53,16 @@ def evolutionary(
     mutation: float = 0.01,
 ) -> Steps:
     """After WEKA's EvolutionarySearch: binary tournaments; only the best member survives."""
-    members = _repaired(rng.random((population_size, space.n_features)) < 0.5, space, rng)
-    merits = yield members
-    for _ in range(generations):
+
+    def breed(members: np.ndarray, merits: np.ndarray) -> list[np.ndarray]:
         one, other = rng.integers(population_size, size=(2, population_size // 2, 2))
         children = [members[merits.argmax()]]
         for parents in np.where(merits[one] >= merits[other], one, other):
             children.extend(_offspring(members[parents], crossover, mutation, rng))
-        members = _repaired(np.array(children[:population_size]), space, rng)
-        merits = yield members
-    return None
+        return children
+
+    members = rng.random((population_size, space.n_features)) < 0.5
+    return _evolve(members, breed, generations, space, rng)
 
 
 def harmony(
@@ -87,6 +88,22 @@ def harmony(
         for mask, merit in zip(masks, merits, strict=True):
             if merit > remembered[worst := remembered.argmin()]:
                 memory[worst], remembered[worst] = mask, merit
+    return None
+
+
+def _evolve(
+    members: np.ndarray,
+    breed: Callable[[np.ndarray, np.ndarray], list[np.ndarray]],
+    generations: int,
+    space: Space,
+    rng: np.random.Generator,
+) -> Steps:
+    """Each generation's first children take its place. Without children the search ends."""
+    for _ in range(generations + 1):
+        members = _repaired(members, space, rng)
+        if not (children := breed(members, (yield members))):
+            break
+        members = np.array(children[: len(members)])
     return None
 
 

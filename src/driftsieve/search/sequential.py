@@ -44,5 +44,4 @@ def greedy(space: Space) -> Steps:
 
 def _additions(space: Space, mask: np.ndarray) -> np.ndarray:
     """The allowed subsets with one more feature, in the order of that feature."""
-    masks = mask | np.eye(len(mask), dtype=bool)[~mask]
-    return masks[space.allows(masks)]
+    return mask | np.eye(len(mask), dtype=bool)[space.additions(mask)]

@@ -16,13 +16,14 @@ class Space:
     costs: np.ndarray  # float64 [features]
     max_cost: float = np.inf
 
-    @classmethod
-    def free(cls, n_features: int, max_size: int | None = None) -> "Space":
-        return cls(max_size or n_features, np.zeros(n_features, bool), np.ones(n_features))
-
     @property
     def n_features(self) -> int:
         return len(self.required)
+
+    @property
+    def affordable(self) -> np.ndarray:
+        """Bool [features]: within the limit on cost when taken alone."""
+        return self.costs <= self.max_cost
 
     @property
     def prices(self) -> np.ndarray:

@@ -44,3 +44,8 @@ def nothing_informative(space: Space) -> np.ndarray:
 def falling(scores: np.ndarray) -> np.ndarray:
     """Features by falling score. Ties go to the earlier column."""
     return np.argsort(-scores, kind="stable")
+
+
+def half_of(data: Dataset) -> int:
+    """The size of a subset where neither the user nor the method sets one."""
+    return min(32, (data.n_features + 1) // 2)

@@ -9,6 +9,7 @@ from driftsieve.search.strategy import Steps
 from driftsieve.selection.base import Selector, nothing_informative
 from driftsieve.selection.cfs_merit import CFSMerit
 from driftsieve.selection.method import parameters
+from driftsieve.selection.ranges import at_least
 from driftsieve.selection.run import Run
 from driftsieve.selection.screening import screen
 
@@ -29,7 +30,7 @@ class CFSSelector(Selector):
     max_candidates: int = 1000
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        self._at_least(1, "max_candidates")
+        at_least(self, 1, "max_candidates")
         candidates = screen(data, self.space(data), self.max_candidates, run.n_jobs)
         return candidates.widen(self._search(candidates.data, candidates.space, run))
 

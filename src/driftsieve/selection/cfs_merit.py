@@ -54,12 +54,9 @@ class CFSMerit:
         mask = mask.copy()
         closest = np.max([self.redundancy(int(member)) for member in np.flatnonzero(mask)], axis=0)
         for feature in falling(self.relevance):
-            if not mask[feature] and closest[feature] <= self.relevance[feature]:
+            if closest[feature] <= self.relevance[feature] and space.additions(mask)[feature]:
                 mask[feature] = True
-                if space.allows(mask):
-                    closest = np.maximum(closest, self.redundancy(feature))
-                else:
-                    mask[feature] = False
+                closest = np.maximum(closest, self.redundancy(feature))
         return mask
 
     def _against(self, pivot: np.ndarray, n_bins: int, features: np.ndarray) -> np.ndarray:

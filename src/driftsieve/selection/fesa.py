@@ -11,6 +11,7 @@ from driftsieve.search.fesa import fesa
 from driftsieve.selection.base import Selector, default_folds, falling, nothing_informative
 from driftsieve.selection.info_gain import information_gain
 from driftsieve.selection.method import parameters
+from driftsieve.selection.ranges import are_chances, at_least
 from driftsieve.selection.run import Run
 
 
@@ -43,13 +44,13 @@ class FeSASelector(Selector):
     pin_top: int | None = None
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        self._at_least(2, "population_size", "n_children")
-        self._at_least(0, "generations", "pin_gain", "pin_top")
-        self._are_chances("crossover")
+        at_least(self, 2, "population_size", "n_children")
+        at_least(self, 0, "generations", "pin_gain", "pin_top")
+        are_chances(self, "crossover")
         space = self.space(data, 32)
         self.scores_ = information_gain(data, run.n_jobs)
         pool = falling(self.scores_)[: np.count_nonzero(self.scores_)]
-        pool = pool[space.costs[pool] <= space.max_cost]
+        pool = pool[space.affordable[pool]]
         n_pinned = (self.scores_ >= self.pin_gain).sum() if self.pin_top is None else self.pin_top
         self.pinned_ = space.required
         if space.max_size > 1:

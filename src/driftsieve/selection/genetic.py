@@ -8,9 +8,11 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import random_folds
 from driftsieve.errors import no_such
-from driftsieve.search.genetic import Bits, Indices, genetic
+from driftsieve.search.encodings import Bits, Indices
+from driftsieve.search.genetic import genetic
 from driftsieve.selection.base import Selector, default_folds
 from driftsieve.selection.method import parameters
+from driftsieve.selection.ranges import are_chances, at_least
 from driftsieve.selection.run import Run
 
 _ENCODINGS: dict[str, type[Bits | Indices]] = {"binary": Bits, "permutation": Indices}
@@ -46,9 +48,9 @@ class GeneticSelector(Selector):
     patience: int = 15
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        self._at_least(2, "population_size")
-        self._at_least(0, "generations", "patience")
-        self._are_chances("crossover", "mutation", "elitism")
+        at_least(self, 2, "population_size")
+        at_least(self, 0, "generations", "patience")
+        are_chances(self, "crossover", "mutation", "elitism")
         name = self.encoding or ("permutation" if self.max_features else "binary")
         if name not in _ENCODINGS:
             raise no_such("encoding", name, _ENCODINGS)

@@ -10,12 +10,12 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold, make_folds
 from driftsieve.parallel import serial_blas, thread_map
 from driftsieve.search.space import Space
-from driftsieve.selection.base import Selector, default_folds, falling, nothing_informative
+from driftsieve.selection.base import Selector, default_folds, falling, half_of, nothing_informative
 from driftsieve.selection.method import parameters
 from driftsieve.selection.mifs import greedy_picks
 from driftsieve.selection.mutual_information import class_information
+from driftsieve.selection.ranges import at_least
 from driftsieve.selection.run import Run
-from driftsieve.selection.screening import half_of
 from driftsieve.selection.svm_rfe import eliminate, unit_terms
 
 
@@ -47,8 +47,8 @@ class HIBFSSelector(Selector):
     C: float = 1.0
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        self._at_least(1, "n_filtered")
-        self._at_least(1.01, "base")
+        at_least(self, 1, "n_filtered")
+        at_least(self, 1.01, "base")
         space = self.space(data)
         self.scores_ = class_information(data, run.n_jobs)
         self.filtered_ = picks = self._filter(data, space, run)
@@ -82,7 +82,7 @@ class HIBFSSelector(Selector):
             return relevance / np.log(self.base) - redundancy / max(1, n_picks) / relevance
 
         # The limit on cost is for the final subset; here it only bars what could never be in it.
-        is_affordable = space.costs <= space.max_cost + 1e-9 - space.costs[space.required].sum()
+        is_affordable = space.costs <= space.funds(space.required)
         size = self.n_filtered or max(half_of(data), self.max_features or 1)
         wider = replace(space, max_size=size, max_cost=np.inf)
         picks = greedy_picks(data, self.scores_ * is_affordable, criterion, wider, run)

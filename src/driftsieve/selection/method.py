@@ -4,22 +4,22 @@ import warnings
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from types import NoneType
-from typing import Any, Self, TypeVar, dataclass_transform, get_args
+from typing import Any, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.seeds import to_seed
-from driftsieve.errors import InputError, listing
 from driftsieve.learners.base import Learner
+from driftsieve.learners.registry import learner_name
 from driftsieve.models.base import Model
-from driftsieve.scoring.checkpoint import CIRCUMSTANCES, Checkpoint
+from driftsieve.scoring.checkpoint import Checkpoint
 from driftsieve.scoring.cluster import Cluster, address_of
+from driftsieve.scoring.digest import CIRCUMSTANCES
 from driftsieve.search.clock import Clock
 from driftsieve.search.space import Space
-from driftsieve.selection.named import positions, prices
+from driftsieve.selection.limits import make_space
+from driftsieve.selection.ranges import at_least
 from driftsieve.selection.run import Run
 
 Estimator = TypeVar("Estimator")
@@ -36,6 +36,11 @@ class Trained:
     columns: np.ndarray  # the features that `model` takes, in that order
     model: Model
     learner: Learner  # what to fit on all features, for comparison
+    name: str | None = None  # of a model that is more than one fit of `learner`
+
+    @property
+    def model_name(self) -> str:
+        return self.name or learner_name(self.learner)
 
 
 @parameters
@@ -93,10 +98,10 @@ class Method:
         """Select features and fit a model on them; `choose` gives the learner for the subset."""
         raise NotImplementedError
 
-    def start(self, data: Dataset, **job: Any) -> Run:
-        """The run for these parameters. `job` is whatever else decides the result."""
-        self._at_least(0, "budget", "max_cost")
-        self._at_least(1, "max_features", "max_evaluations")
+    def start(self, data: Dataset, job: str | None = None, **others: Any) -> Run:
+        """The run for these parameters. The `job` and `others` also decide its result."""
+        at_least(self, 0, "budget", "max_cost")
+        at_least(self, 1, "max_features", "max_evaluations")
         if self.max_features is not None and self.max_features > data.n_features:
             warnings.warn(
                 f"asked for up to {self.max_features} features, and there are {data.n_features}",
@@ -110,10 +115,10 @@ class Method:
             settings = {
                 "data": data,
                 "method": type(self).__name__,
-                "job": job.pop("job", None),
+                "job": job,
                 "seed (random_state)": seed,
                 **{k: v for k, v in own.items() if k not in (*CIRCUMSTANCES, "random_state")},
-                **{name: (value, own.get(name)) for name, value in job.items()},
+                **{name: (value, own.get(name)) for name, value in others.items()},
             }
             checkpoint = Checkpoint(self.checkpoint, settings)
         return Run(
@@ -128,37 +133,16 @@ class Method:
 
     def space(self, data: Dataset, default_size: int | None = None) -> Space:
         """The subsets that these parameters allow. `default_size` stands in for `max_features`."""
-        required, names = np.zeros(data.n_features, bool), data.names.tolist()
-        require = [self.require] if isinstance(self.require, str | Integral) else self.require
-        for wanted in () if require is None else require:
-            required[positions(wanted, names)] = True
-        size = self.max_features or max(default_size or data.n_features, int(required.sum()))
-        max_cost = np.inf if self.max_cost is None else self.max_cost
-        space = Space(
-            min(int(size), data.n_features), required, prices(self.costs, names), max_cost
+        return make_space(
+            data.names.tolist(),
+            self.max_features,
+            default_size,
+            self.require,
+            self.costs,
+            self.max_cost,
         )
-        if required.sum() > size:
-            raise InputError(f"{required.sum()} features are required, but at most {size} allowed")
-        if not space.allows(space.fill(np.argsort(space.costs)[:1], 1)):
-            least = space.costs[required].sum() if required.any() else space.costs.min()
-            which = listing(data.names[required]) if required.any() else "the cheapest feature"
-            raise InputError(
-                f"the cost of {which} is {least:g}, and at most {max_cost:g} is allowed"
-            )
-        return space
 
-    def _at_least(self, least: float, *names: str) -> None:
-        kinds = {each.name: each.type for each in fields(self)}
-        for name in names:
-            value, is_whole = getattr(self, name), kinds[name] in (int, int | None)
-            if value is None and NoneType in get_args(kinds[name]):
-                continue
-            if not (isinstance(value, Integral if is_whole else Real) and value >= least):  # type: ignore[operator]
-                kind = "a whole number" if is_whole else "a number"
-                raise InputError(f"{name} must be {kind} of at least {least}, not {value!r}")
 
-    def _are_chances(self, *names: str) -> None:
-        self._at_least(0, *names)
-        for name in names:
-            if getattr(self, name) > 1:
-                raise InputError(f"{name} must be between 0 and 1, not {getattr(self, name)!r}")
+def name_of(choice: Any) -> str:
+    """What to call a method or model that the user gave by name or as an object."""
+    return choice.lower() if isinstance(choice, str) else type(choice).__name__

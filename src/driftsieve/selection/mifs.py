@@ -9,11 +9,11 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.search.space import Space
-from driftsieve.selection.base import Selector, falling, nothing_informative
+from driftsieve.selection.base import Selector, falling, half_of, nothing_informative
 from driftsieve.selection.method import parameters
 from driftsieve.selection.mutual_information import Axis, class_information, shared_information
+from driftsieve.selection.ranges import at_least
 from driftsieve.selection.run import Run
-from driftsieve.selection.screening import half_of
 
 _MAX_CANDIDATES = 256
 _REDUNDANCY_ROWS = 1 << 16
@@ -33,7 +33,7 @@ class MIFSSelector(Selector):
     beta: float = 0.5
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        self._at_least(0, "beta")
+        at_least(self, 0, "beta")
         space = self.space(data, half_of(data))
         self.scores_ = class_information(data, run.n_jobs)
         if not self.scores_.any():
@@ -67,12 +67,9 @@ def greedy_picks(
 
     picks = np.flatnonzero(space.required[pool]).tolist()
     yield from ((int(pool[member]), np.inf) for member in picks)
-    is_open, costs = ~space.required[pool], space.costs[pool]
+    room, is_picked = space.within(pool), space.required[pool]
     redundancy, n_measured = np.zeros(len(pool)), np.zeros(len(pool), int)
-    while len(picks) < space.max_size:
-        is_open &= costs <= space.max_cost + 1e-9 - costs[picks].sum()
-        if not len(members := np.flatnonzero(is_open)):
-            return
+    while len(members := np.flatnonzero(room.additions(is_picked))):
         worth = criterion(relevance[pool[members]], redundancy[members], len(picks))
         best = members[worth.argmax()]
         if n_measured[best] < len(picks):
@@ -80,13 +77,13 @@ def greedy_picks(
             n_measured[best] += 1
         else:
             picks.append(best)
-            is_open[best] = False
+            is_picked[best] = True
             yield int(pool[best]), float(worth.max())
 
 
 def _distinct(data: Dataset, relevance: np.ndarray, space: Space) -> Iterator[int]:
     """The required features, then informative and affordable ones that copy no earlier one."""
-    priority = np.where(space.required, np.inf, relevance * (space.costs <= space.max_cost))
+    priority = np.where(space.required, np.inf, relevance * space.affordable)
     seen = set()
     for feature in falling(priority)[: np.count_nonzero(priority)]:
         column = data.matrix.take_columns(slice(feature, feature + 1)).by_column()

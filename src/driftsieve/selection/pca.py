@@ -12,6 +12,7 @@ from driftsieve.models.design import Design
 from driftsieve.models.projection import ProjectedModel, Projection
 from driftsieve.parallel import serial_blas
 from driftsieve.selection.method import Method, Trained, parameters
+from driftsieve.selection.ranges import at_least
 from driftsieve.selection.run import Run
 from driftsieve.selection.screening import screen
 
@@ -42,7 +43,7 @@ class PCAMethod(Method):
         """The features in use, and their projection."""
         from sklearn.decomposition import PCA
 
-        self._at_least(1, "max_candidates")
+        at_least(self, 1, "max_candidates")
         if self.max_cost is not None:
             raise InputError("pca draws on every feature, so it cannot keep to a limit on cost")
         candidates = screen(data, self.space(data), self.max_candidates, run.n_jobs)

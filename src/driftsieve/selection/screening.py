@@ -1,6 +1,6 @@
 """Narrowing a wide table to the features that a costlier method can afford to look at."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,17 +19,6 @@ class Candidates:
     data: Dataset
     space: Space
 
-    @classmethod
-    def of(cls, data: Dataset, space: Space, is_candidate: np.ndarray) -> "Candidates":
-        columns = np.flatnonzero(is_candidate)
-        narrowed = replace(
-            space,
-            max_size=min(space.max_size, len(columns)),
-            required=space.required[columns],
-            costs=space.costs[columns],
-        )
-        return cls(is_candidate, data.take_columns(columns), narrowed)
-
     def widen(self, values: np.ndarray, fill: object = 0) -> np.ndarray:
         """From a value per candidate to one per feature of the table."""
         widened = np.full(len(self.is_candidate), fill, values.dtype)
@@ -39,7 +28,7 @@ class Candidates:
 
 def screen(data: Dataset, space: Space, most: int, n_jobs: int | None) -> Candidates:
     """The required features, and up to `most` affordable others of the highest information gain."""
-    ranking = np.flatnonzero(~space.required & (space.costs <= space.max_cost))
+    ranking = np.flatnonzero(~space.required & space.affordable)
     if len(ranking) > most:
         notes.info(
             f"considering the {most:,} of {len(ranking):,} features of most information gain"
@@ -47,9 +36,5 @@ def screen(data: Dataset, space: Space, most: int, n_jobs: int | None) -> Candid
         ranking = ranking[falling(information_gain(data, n_jobs)[ranking])]
     is_candidate = space.required.copy()
     is_candidate[ranking[:most]] = True
-    return Candidates.of(data, space, is_candidate)
-
-
-def half_of(data: Dataset) -> int:
-    """The size of a subset where neither the user nor the method sets one."""
-    return min(32, (data.n_features + 1) // 2)
+    columns = np.flatnonzero(is_candidate)
+    return Candidates(is_candidate, data.take_columns(columns), space.within(columns))

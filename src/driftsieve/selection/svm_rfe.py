@@ -12,10 +12,11 @@ from driftsieve.learners.hinge import SquaredHinge
 from driftsieve.learners.svm import even_sample
 from driftsieve.memory import require_memory
 from driftsieve.parallel import serial_blas, thread_map
-from driftsieve.selection.base import Selector
+from driftsieve.selection.base import Selector, half_of
 from driftsieve.selection.method import parameters
+from driftsieve.selection.ranges import at_least
 from driftsieve.selection.run import Run
-from driftsieve.selection.screening import half_of, screen
+from driftsieve.selection.screening import screen
 
 _ONE_BY_ONE = 128  # with more features left, a tenth of them go at each step
 _MAX_ROWS = 1 << 20  # over all the machines of a fit; more are sampled
@@ -40,7 +41,7 @@ class SVMRFESelector(Selector):
     max_candidates: int = 512
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        self._at_least(1, "max_candidates")
+        at_least(self, 1, "max_candidates")
         space = self.space(data, half_of(data))
         candidates = screen(data, space, max(self.max_candidates, space.max_size), run.n_jobs)
         data, space = candidates.data, candidates.space

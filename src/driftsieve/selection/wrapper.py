@@ -15,6 +15,7 @@ from driftsieve.search.strategy import Steps
 from driftsieve.selection.base import default_folds
 from driftsieve.selection.cfs import CFSSelector
 from driftsieve.selection.method import parameters
+from driftsieve.selection.ranges import are_chances, at_least
 from driftsieve.selection.run import Run
 
 SEARCHES: dict[str, Callable[..., Steps]] = {
@@ -54,11 +55,11 @@ class WrapperSelector(CFSSelector):
     def _steps(self, space: Space, run: Run) -> Steps:
         if self.search not in SEARCHES:
             raise no_such("search", self.search, SEARCHES)
-        self._at_least(2, "population_size")
-        self._at_least(1, "patience")
-        self._at_least(0, "generations")
+        at_least(self, 2, "population_size")
+        at_least(self, 1, "patience")
+        at_least(self, 0, "generations")
+        are_chances(self, "crossover", "mutation")
         given = {name: value for name in _SETTINGS if (value := getattr(self, name)) is not None}
-        self._are_chances(*given.keys() & {"crossover", "mutation"})
         takes = inspect.signature(SEARCHES[self.search]).parameters
         for name in given:
             if name not in takes:

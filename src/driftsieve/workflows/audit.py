@@ -45,8 +45,7 @@ def audit(table: Any, *, test: Any = None, **keywords: Any) -> Audit:
     also count the rows of that table that this one holds too. No label is needed.
     """
     options = TableOptions(**keywords)
-    reading = {"date_order": options.date_order, "decimal": options.decimal}
-    table = to_table(table, **reading)
+    table = to_table(table, **options.reading)
     if not (n_rows := table.height):
         raise InputError("the table has no rows")
     roles, labels = _find_labels(table, options)
@@ -63,7 +62,7 @@ def audit(table: Any, *, test: Any = None, **keywords: Any) -> Audit:
         hashes = hash_rows(encoder.encode(features))
         findings += find_copies(number_keys(hashes), y)
         if test is not None:
-            test = to_table(test, text_columns=list(encoder.vocabularies), **reading)
+            test = to_table(test, text_columns=list(encoder.vocabularies), **options.reading)
             findings += find_overlap(hashes, hash_rows(encoder.encode(test)))
     findings += find_sorted_labels(is_attack)
     if len(labels.classes) > 1 and (time := _times(table, roles, findings, options)) is not None:

@@ -19,8 +19,7 @@ from driftsieve.workflows.fold_job import FoldJob, run_fold
 from driftsieve.workflows.fold_log import FoldLog
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.outer_folds import against_test, cross_validation
-from driftsieve.workflows.prepare import prepare
-from driftsieve.workflows.select import MIN_ROWS
+from driftsieve.workflows.prepare import MIN_ROWS, prepare
 
 _USUAL_FOLDS = 5
 

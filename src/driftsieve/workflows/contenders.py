@@ -1,24 +1,18 @@
 """The methods of a comparison, each under the name of its row."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from driftsieve.data.dataset import Dataset
-from driftsieve.data.matrix import Matrix
 from driftsieve.errors import InputError, no_such
-from driftsieve.learners.base import Learner
-from driftsieve.models.base import Model
 from driftsieve.selection.adapters import OutsideSelector, ResizedSelector
 from driftsieve.selection.base import Selector
 from driftsieve.selection.everything import AllSelector
-from driftsieve.selection.method import Method, Trained
-from driftsieve.selection.run import Run
-from driftsieve.workflows.methods import METHODS, make_method, method_name
+from driftsieve.selection.method import Method, name_of
+from driftsieve.workflows.methods import METHODS, make_method
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import Prepared
+from driftsieve.workflows.trivial import Trivial
 
 USUAL = ("auto", "genetic", "hibfs", "info-gain", "cfs")
 TRIVIAL = "trivial"
@@ -63,14 +57,14 @@ def _named(methods: Any) -> dict[str, Any]:
     for method in methods if isinstance(methods, list | tuple) else [methods]:
         if isinstance(method, str):
             row, _, name = (part.strip() for part in method.rpartition("="))
-            entries = {row or method_name(name): method_name(name)}
+            entries = {row or name_of(name): name_of(name)}
             if name == "*":
                 entries = {each: each for each in METHODS}
             for row, name in entries.items():
                 if named.setdefault(row, name) != name:
                     raise InputError(f"two methods are named {row!r}")
         else:
-            row = method_name(method)
+            row = name_of(method)
             n_alike = sum(name.partition(" ")[0] == row for name in named)
             named[f"{row} {n_alike + 1}" if n_alike else row] = _as_method(method)
     return named
@@ -101,23 +95,3 @@ def _share_out(
         for row in takers:
             shares[row][name] = settings[key]
     return shares
-
-
-class Trivial(Method):
-    """Uses no feature, and gives every row the class shares of the training rows."""
-
-    def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
-        return Trained(np.arange(0), Prior().fit(data, run.seed), Prior())
-
-
-class Prior(Learner):
-    def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> Model:
-        return _PriorModel(data.class_counts / data.n_rows)
-
-
-@dataclass(frozen=True)
-class _PriorModel(Model):
-    shares: np.ndarray
-
-    def probabilities(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
-        return np.tile(self.shares, (matrix.n_rows, 1))

@@ -17,14 +17,12 @@ from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.reference import Reference
 from driftsieve.errors import notes
-from driftsieve.learners.registry import learner_name
-from driftsieve.selection.method import Method
+from driftsieve.selection.method import Method, name_of
 from driftsieve.workflows.held_out import plan_rows
-from driftsieve.workflows.methods import make_method, method_name, train
+from driftsieve.workflows.methods import make_method, train
 from driftsieve.workflows.options import Options
-from driftsieve.workflows.prepare import Prepared, prepare
+from driftsieve.workflows.prepare import MIN_ROWS, Prepared, prepare
 from driftsieve.workflows.recipe import write_recipe
-from driftsieve.workflows.select import MIN_ROWS
 from driftsieve.workflows.trial import Trial
 
 _TRIAL_TIME = 0.4  # its share of the budget, when a final search follows
@@ -112,8 +110,8 @@ def fit_prepared(
     )
     training = {
         "driftsieve": __version__,
-        "method": method_name(options.method),
-        "model": learner_name(final.learner),
+        "method": name_of(options.method),
+        "model": final.model_name,
         "seed": run.seed,
         "rows": data.n_rows,
         "labelled_rows": prepared.n_labelled,

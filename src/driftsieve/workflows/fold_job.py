@@ -12,11 +12,9 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold
 from driftsieve.errors import InputError
 from driftsieve.learners.base import Learner, Prediction
-from driftsieve.learners.registry import learner_name
 from driftsieve.scoring.metrics import METRICS, Outcome, Truth
 from driftsieve.scoring.user_metrics import make_metric
 from driftsieve.selection.method import Method
-from driftsieve.workflows.contenders import Prior
 from driftsieve.workflows.methods import learner_for
 
 FIGURES = ("detection_rate", "false_alarm_rate", "precision", "f1", "accuracy", "auc", "macro_f1")
@@ -84,7 +82,7 @@ def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
     metrics = {name: METRICS[name] for name in FIGURES} | {metric.name: metric}
     rests = _jackknife_rows(data, job.fold.test) if job.is_only_fold else []
     return {
-        "model": None if isinstance(trained.learner, Prior) else learner_name(trained.learner),
+        "model": trained.model_name if len(trained.columns) else None,
         "features": test.names.tolist(),
         "figures": {name: float(each.measure(whole)) for name, each in metrics.items()},
         "evaluations": run.evaluations if evaluations is None else evaluations,

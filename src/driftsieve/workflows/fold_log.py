@@ -5,7 +5,8 @@ from typing import Any
 
 from driftsieve.analysis.comparison import FoldResult
 from driftsieve.data.dataset import Dataset
-from driftsieve.scoring.checkpoint import Checkpoint, digest
+from driftsieve.scoring.checkpoint import Checkpoint
+from driftsieve.scoring.digest import digest
 from driftsieve.workflows.fold_job import FoldJob
 from driftsieve.workflows.options import Options
 

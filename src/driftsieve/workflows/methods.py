@@ -24,7 +24,7 @@ from driftsieve.selection.mifs import MIFSSelector
 from driftsieve.selection.pca import PCAMethod
 from driftsieve.selection.run import Run
 from driftsieve.selection.svm_rfe import SVMRFESelector
-from driftsieve.selection.wrapper import WrapperSelector
+from driftsieve.selection.wrapper import SEARCHES, WrapperSelector
 from driftsieve.workflows.costs import read_costs
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import Prepared
@@ -40,10 +40,7 @@ METHODS: dict[str, Callable[[], Method]] = {
     "mifs": MIFSSelector,
     "svm-rfe": SVMRFESelector,
     "cfs": CFSSelector,
-    **{
-        search: partial(WrapperSelector, search=search)
-        for search in ("best-first", "greedy", "genetic-search", "evolutionary", "harmony")
-    },
+    **{search: partial(WrapperSelector, search=search) for search in SEARCHES},
     "pca": PCAMethod,
     "all": AllSelector,
 }
@@ -70,7 +67,7 @@ def make_method(options: Options, prepared: Prepared) -> Method:
         "client": options.scheduler,
         "verbose": options.verbose or None,
     }
-    if not is_auto(options.model):
+    if not _is_auto(options.model):
         if isinstance(options.model, str) and options.model.lower() not in LEARNERS:
             raise no_such("model", options.model, ["auto", *LEARNERS])
         make_learner(options.model)  # anything else that is no model is refused before the search
@@ -85,17 +82,13 @@ def train(method: Method, model: Any, data: Dataset, run: Run) -> Trained:
         return method.train(data, run, partial(learner_for, model, run))
 
 
-def is_auto(model: Any) -> bool:
+def _is_auto(model: Any) -> bool:
     return isinstance(model, str) and model.lower() == "auto"
-
-
-def method_name(method: Any) -> str:
-    return method.lower() if isinstance(method, str) else type(method).__name__
 
 
 def learner_for(model: Any, run: Run, data: Dataset) -> Learner:
     """The learner of a detector on these rows."""
-    learner = choose_learner(data, run) if is_auto(model) else make_learner(model)
+    learner = choose_learner(data, run) if _is_auto(model) else make_learner(model)
     # Among many classes, the narrow densities of the rare ones would claim most benign rows.
     is_many_bayes = isinstance(learner, NaiveBayes) and data.n_classes > 2
     return BAYES_IN_STAGES if is_many_bayes else learner

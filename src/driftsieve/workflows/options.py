@@ -26,6 +26,11 @@ class TableOptions:
             if value is None or isinstance(value, str):
                 setattr(self, name, () if value is None else [value])
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords with which files are read."""
+        return {"date_order": self.date_order, "decimal": self.decimal}
+
 
 @dataclass(kw_only=True)
 class Options(TableOptions):

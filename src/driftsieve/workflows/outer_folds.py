@@ -93,8 +93,7 @@ def _read_test(prepared: Prepared, test: Any, options: TableOptions) -> tuple[Ma
             columns=[*encoder.names, roles["label"]],
             optional=[name for role, name in roles.items() if role != "label"],
             text_columns=list(encoder.vocabularies),
-            date_order=options.date_order,
-            decimal=options.decimal,
+            **options.reading,
         )
         if is_path(test)
         else iter([to_table(test)])

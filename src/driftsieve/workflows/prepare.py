@@ -16,9 +16,10 @@ from driftsieve.data.roles import Roles, group_numbers, time_numbers
 from driftsieve.data.sampling import RowSampler
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import expand_columns
-from driftsieve.workflows.options import TableOptions
+from driftsieve.workflows.options import Options, TableOptions
 from driftsieve.workflows.sparse_input import read_wide_sparse
 
+MIN_ROWS = 5  # of benign rows, and of attack rows
 _MOST_NOTES = 5
 
 
@@ -36,12 +37,12 @@ class Prepared:
     plain_rows: np.ndarray  # all rows, or the part of a sample that favours no class
 
 
-def prepare(source: Any, options: TableOptions, needs_benign: bool = True) -> Prepared:
+def prepare(source: Any, options: Options, needs_benign: bool = True) -> Prepared:
     """`source` is a polars or pandas table, or what `read_table` takes."""
     if sparse := read_wide_sparse(source):
         return _prepare_sparse(*sparse, options, needs_benign)
-    sampler = RowSampler(options.label, options.max_rows, getattr(options, "seed", 0))
-    table = read_sample(source, sampler, date_order=options.date_order, decimal=options.decimal)
+    sampler = RowSampler(options.label, options.max_rows, options.seed)
+    table = read_sample(source, sampler, **options.reading)
     return prepare_sample(table, sampler, options, needs_benign)
 
 

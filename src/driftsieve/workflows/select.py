@@ -9,11 +9,10 @@ from driftsieve.data.audit import Finding
 from driftsieve.data.splits import require_rows
 from driftsieve.display import Displayed
 from driftsieve.selection.base import Selector
-from driftsieve.workflows.methods import make_method, method_name, train
+from driftsieve.selection.method import name_of
+from driftsieve.workflows.methods import make_method, train
 from driftsieve.workflows.options import Options
-from driftsieve.workflows.prepare import prepare
-
-MIN_ROWS = 5  # of benign rows, and of attack rows
+from driftsieve.workflows.prepare import MIN_ROWS, prepare
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ def select(table: Any, **keywords: Any) -> Selection:
         columns = train(method, options.model, data, run).columns
     return Selection(
         data.names[columns].tolist(),
-        method_name(options.method),
+        name_of(options.method),
         data.n_features,
         run.evaluations,
         run.cut_short,

@@ -65,8 +65,8 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     recipe = read_recipe(detector, keywords)
     given = Options(**recipe | keywords)
     sampler = _Sampler(detector, given)
-    reading = {"date_order": given.date_order, "decimal": given.decimal}
-    table = read_sample(table, sampler, text_columns=list(detector.encoder.vocabularies), **reading)
+    texts = list(detector.encoder.vocabularies)
+    table = read_sample(table, sampler, text_columns=texts, **given.reading)
     roles = _roles(detector, table, keywords)
     options = Options(**for_columns(recipe, table.columns) | roles | keywords)
     prepared = prepare_sample(table, sampler, options)

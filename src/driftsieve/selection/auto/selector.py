@@ -115,7 +115,7 @@ class DriftSelector(Selector):
 
     def _pool(self, data: Dataset, space: Space, ranking: np.ndarray, run: Run) -> np.ndarray:
         """The features worth a closer look, in the table's order."""
-        ranking = ranking[space.costs[ranking] <= space.max_cost]
+        ranking = ranking[space.affordable[ranking]]
         widened = replace(space, max_size=max(_POOL, 2 * space.max_size), max_cost=np.inf)
         pool = np.flatnonzero(widened.fill(ranking))
         is_fading = fading_features(data.take_columns(pool), run.n_jobs) & ~space.required[pool]
