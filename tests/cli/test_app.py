@@ -42,6 +42,30 @@ def test_help_names_every_method(cli):
     assert listed.replace("pcaor", "pca,").split(",") == list(METHODS)
 
 
+@pytest.mark.parametrize("words", [["update"], ["extract", "sandbox"]])
+def test_help_shows_no_python_types(cli, words):
+    assert not re.search(r"<(list|str)", cli(*words, "--help").out)
+
+
+def test_the_default_method_never_loads_scikit_learn():
+    lines = [
+        "audit logs --test logs",
+        "select logs --time seen",
+        "fit logs --time seen --false-alarm-rate 5% -o new.sieve --report fit.html",
+        "update new.sieve logs -o newer.sieve",
+        "compare logs --max-rows 400 --folds 2 --max-evaluations 20",
+    ]
+    code = f"""
+import sys
+from driftsieve.cli.app import app
+for line in {lines}:
+    app(line.split(), standalone_mode=False)
+    assert "sklearn" not in sys.modules, line
+"""
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+
+
 def test_help_loads_no_heavy_library():
     code = "import sys, driftsieve.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -81,6 +81,26 @@ def test_whole_number_labels_are_predicted_as_whole_numbers():
     assert (ds.fit(table).score(table)["predicted"] == table["label"]).mean() > 0.95
 
 
+def test_numbered_classes_are_all_shown_alike(cli, tmp_path):
+    numbers = pl.col("label").replace_strict({"benign": 0, "bot": 1, "worm": 2})
+    TABLE.with_columns(numbers).write_csv(tmp_path / "flows.csv")
+    out = cli("fit", tmp_path / "flows.csv", "--method", "cfs", "-o", tmp_path / "m").out
+    assert "Benign: '0'. Attacks: '1', '2'." in out
+
+
+@pytest.mark.parametrize(
+    ("method", "setting", "model"),
+    [
+        ("scenario-stack", "cv=2", "forest stack"),
+        ("scenario-stack", 'model=["linear", "knn", "forest"]', "linear+knn stack"),
+        ("do-ids", "max_evaluations=1", "forest vote"),
+    ],
+)
+def test_a_method_with_its_own_model_names_it(cli, flows, tmp_path, method, setting, model):
+    options = ["--method", method, "--set", setting, "--max-rows", 400]
+    assert f"Model: {model}, from" in cli("fit", flows, *options, "-o", tmp_path / "m").out
+
+
 def test_a_long_table_is_sampled_and_the_summary_says_so(cli, flows, tmp_path):
     out = cli("fit", flows, "--max-rows", 500, "-o", tmp_path / "model.sieve").out
     assert "rows of 2,500, rare classes whole" in out
@@ -112,7 +132,9 @@ FEW_ATTACKS = pl.concat([TABLE.filter(label="benign"), TABLE.filter(label="worm"
         (TABLE.write_csv() + "1,2\n", [], "line 2502"),
         (TABLE.write_csv(), ["--method", "fessa"], "did you mean 'fesa'"),
         (TABLE.write_csv(), ["--method", "fesa", "--set", "generations=x"], "generations must be"),
-        (TABLE.write_csv(), ["--max-features", 0], "max_features must be"),
+        (TABLE.write_csv(), ["--max-features", 0], "error: --max-features must be"),
+        (TABLE.write_csv(), ["--max-cost", -1], "error: --max-cost must be"),
+        (TABLE.write_csv(), ["--set", "max_features=0"], "error: max_features must be"),
         (TABLE.write_csv(), ["--false-alarm-rate", 1], "0.01 is 1%"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else None,

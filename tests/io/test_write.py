@@ -1,4 +1,5 @@
 import csv
+from datetime import datetime
 
 import polars as pl
 import pytest
@@ -65,3 +66,14 @@ def test_bad_outputs_are_refused_early(tmp_path, name, cause):
     (tmp_path / "dir.csv").mkdir()
     with pytest.raises(InputError, match=cause):
         check_output(tmp_path / name)
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_times_that_are_all_midnight_are_dates_in_text(tmp_path, ending):
+    day, noon = datetime(2010, 11, 1), datetime(2010, 11, 1, 12)
+    table = pl.DataFrame({"^day$": [day, None], "time": [day, noon]})
+    write_table(table, path := tmp_path / f"out{ending}")
+    if ending == ".parquet":
+        assert pl.read_parquet(path).equals(table)
+    else:
+        assert (path.read_text().count("2010-11-01"), path.read_text().count(":00:00")) == (3, 2)

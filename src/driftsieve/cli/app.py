@@ -24,6 +24,7 @@ from driftsieve.cli import (
     score,
 )
 from driftsieve.cli.console import NoteHandler
+from driftsieve.cli.options import PlainHelp
 from driftsieve.errors import InputError, notes
 
 # Plain help, because drawing it with rich would triple the start-up time.
@@ -49,7 +50,7 @@ for command in (
     fit.info,
     export.export,
 ):
-    app.command()(command)
+    app.command(cls=PlainHelp)(command)
 app.add_typer(extract.app, name="extract")
 
 

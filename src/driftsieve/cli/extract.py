@@ -11,6 +11,7 @@ from driftsieve.cli.options import (
     AsJson,
     Data,
     Jobs,
+    PlainHelp,
     column,
     columns,
     flag,
@@ -55,7 +56,7 @@ _HISTORY = {
 _MOST_RULES = 20
 
 
-@app.command()
+@app.command(cls=PlainHelp)
 @shared_options(_LABELS | _DATES)
 def labels(
     data: Data,
@@ -70,14 +71,14 @@ def labels(
     _run("labels", data, table, as_json, rules=rules, **keywords)
 
 
-@app.command()
+@app.command(cls=PlainHelp)
 @shared_options(_WINDOWS | _DATES)
 def windows(data: Data, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
     """Sum flows up per host and window of time."""
     _run("windows", data, table, as_json, **keywords)
 
 
-@app.command()
+@app.command(cls=PlainHelp)
 @shared_options(_SANDBOX | _DATES)
 def sandbox(
     paths: Paths,
@@ -90,14 +91,14 @@ def sandbox(
     _run("sandbox", paths, table, as_json, n_jobs=n_jobs, **keywords)
 
 
-@app.command()
+@app.command(cls=PlainHelp)
 @shared_options(_INSIDER)
 def insider(paths: Paths, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
     """Sum logon, device, file, e-mail and web logs up per user and day."""
     _run("insider", paths, table, as_json, **keywords)
 
 
-@app.command()
+@app.command(cls=PlainHelp)
 @shared_options(_HISTORY | _DATES)
 def history(
     data: Data,

@@ -3,10 +3,12 @@
 import functools
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
+from typer.core import TyperCommand
 
 from driftsieve.cli.files import check_files
 from driftsieve.errors import InputError
@@ -104,6 +106,16 @@ NEW_ROWS = READING | {
 Command = Callable[..., None]
 
 
+class PlainHelp(TyperCommand):
+    """Leaves out the Python type that typer would put beside each argument."""
+
+    def format_help(self, *arguments: Any) -> None:
+        for parameter in self.params:
+            if parameter.param_type_name == "argument":
+                vars(parameter)["display_type_rich"] = lambda ctx: None
+        super().format_help(*arguments)
+
+
 def shared_options(group: dict[str, Any]) -> Callable[[Command], Command]:
     """Give a command these options, and check the files that it names.
 
@@ -115,7 +127,7 @@ def shared_options(group: dict[str, Any]) -> Callable[[Command], Command]:
         def run(**given: Any) -> None:
             if given.get("settings"):
                 given["settings"] = dict(map(_setting, given["settings"]))
-            with library_threads(given.get("jobs")):
+            with library_threads(given.get("jobs")), _naming_options(given):
                 check_files(given)
                 command(**{k: v for k, v in given.items() if v is not None or k not in group})
 
@@ -130,6 +142,18 @@ def shared_options(group: dict[str, Any]) -> Callable[[Command], Command]:
         return run
 
     return decorate
+
+
+@contextmanager
+def _naming_options(given: dict[str, Any]) -> Iterator[None]:
+    """A function refuses a value by the name of its keyword, which the user typed as an option."""
+    try:
+        yield
+    except InputError as error:
+        keyword, _, rule = str(error).partition(" must be ")
+        if given.get(keyword) is None:
+            raise
+        raise InputError(f"--{keyword.replace('_', '-')} must be {rule}") from error
 
 
 def _setting(text: str) -> tuple[str, Any]:

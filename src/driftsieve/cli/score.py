@@ -43,9 +43,11 @@ def score(
     **keywords: Any,
 ) -> None:
     """Give a verdict on each row, or rank users or hosts."""
+    import polars as pl
+
     from driftsieve.detector.detector import load
     from driftsieve.detector.scoring import Scoring, score_batches, without_quiet_rows
-    from driftsieve.io.write import write_table
+    from driftsieve.io.write import with_plain_dates, write_table
 
     keep, output = keywords.pop("keep", ()), keywords.pop("table", None)
     roles = {role: keywords.pop(role) for role in ("group", "time") if role in keywords}
@@ -59,27 +61,28 @@ def score(
     detector = load(model_file)
 
     totals = {"rows": 0, "alerts": 0, "unscored": 0}
-    batches: Iterable[pl.DataFrame]
+    found: pl.DataFrame | Iterable[pl.DataFrame]
     if rank:
         ranked = detector.rank(data, **roles, **keywords)
         totals = {name: int(ranked[name].sum()) for name in totals}
         is_suspect = ranked["alerts"] + ranked["unscored"] > 0
-        batches = [ranked.filter(is_suspect) if alerts_only else ranked]
+        found = ranked.filter(is_suspect) if alerts_only else ranked
     else:
         is_text = output.lower().endswith("sv") if output else not as_json
         scoring = Scoring(**keywords)
         batches = _counted(score_batches(detector, data, scoring, keep, is_text), totals)
-        batches = map(without_quiet_rows, batches) if alerts_only else batches
+        found = map(without_quiet_rows, batches) if alerts_only else batches
 
     if output:
-        write_table(batches, output)
+        write_table(found, output)
         result: dict[str, Any] = {"output": output}
     elif as_json:
-        rows = [row for batch in batches for row in batch.iter_rows(named=True)]
+        parts = [with_plain_dates(found)] if isinstance(found, pl.DataFrame) else found
+        rows = [row for part in parts for row in part.iter_rows(named=True)]
         result = {"entities" if rank else "verdicts": rows}
     else:
         with writing_out():
-            write_table(batches, None)
+            write_table(found, None)
         return
     if as_json:
         rate = keywords.get("false_alarm_rate", detector.false_alarm_rate)

@@ -59,9 +59,6 @@ def score_batches(
     texts = keep if keep_as_written else ()
     for rows, verdicts in judged(detector, source, scoring, keep, texts=texts):
         are_reports = is_path(source) and rows.columns[:2] == ["report", "sha256"]
-        lacks_one = set(keep) - set(match_names(keep, rows.columns))
-        if lacks_one and is_path(source) and not has_stream(source):
-            expand_columns(keep, _columns_of(source, scoring))  # so that its error lists them all
         names = expand_columns(["report"] * are_reports + list(keep), rows.columns)
         kept = [rows[name].alias(kept_name(name, verdicts)) for name in names]
         yield pl.DataFrame([*kept, *verdicts.get_columns()])
@@ -118,6 +115,8 @@ def judged(
     n_rows, n_scored, error = 0, 0, None
     for batch in batches:
         rows = with_absent_counts(batch, detector.features)
+        if is_path(source):
+            _require_columns(needed, rows, source, scoring)
         verdicts = _verdicts(detector, rows, n_rows, scoring)
         if not n_rows and rows.height:
             error = verdicts[ERROR][0]
@@ -139,6 +138,17 @@ def encode_batch(detector: "Detector", rows: pl.DataFrame, first_row: int) -> Ma
                 listing(lost),
             )
     return matrix
+
+
+def _require_columns(
+    needed: Sequence[str], rows: pl.DataFrame, source: Any, scoring: Scoring
+) -> None:
+    """Only the columns in use were read, so a misspelt name is held against the file's own."""
+    found = match_names(needed, rows.columns)
+    if lacking := [name for name in needed if name not in found]:
+        if has_stream(source):
+            raise InputError(f"no column {listing(lacking)} in the stream")
+        expand_columns(lacking, _columns_of(source, scoring))
 
 
 def _columns_of(source: Any, scoring: Scoring) -> list[str]:

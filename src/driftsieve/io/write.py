@@ -5,11 +5,13 @@ import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from datetime import time
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
+import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
 from driftsieve.errors import InputError, listing
@@ -31,13 +33,22 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Source | No
     The ending of `path` picks the format. None writes CSV to standard output, batch by batch.
     """
     check_output(path)
-    batches = _alike([frames] if isinstance(frames, pl.DataFrame) else frames)
+    if isinstance(frames, pl.DataFrame):
+        frames = [frames if str(path).lower().endswith(".parquet") else with_plain_dates(frames)]
+    batches = _alike(frames)
     if path is None or path == STDIN:
         sys.stdout.flush()
         _write_delimited(batches, sys.stdout.buffer, separator=",")
         return
     with atomic_write(path) as file:
         _WRITERS[Path(path).suffix.lower()](batches, file)
+
+
+def with_plain_dates(table: pl.DataFrame) -> pl.DataFrame:
+    """For text: a column of times that all fall on midnight is one of dates."""
+    times = table.select(cs.datetime(time_zone=None))
+    dates = [each for each in times if (nameless(each).dt.time() == time.min).all()]
+    return table.with_columns(nameless(each).dt.date().alias(each.name) for each in dates)
 
 
 def check_output(path: Source | None) -> None:

@@ -200,3 +200,16 @@ def test_a_misspelt_column_to_keep_is_looked_for_among_all(fitted, flows, tmp_pa
     flows.write_csv(tmp_path / "flows.csv")
     with pytest.raises(ds.InputError, match="did you mean 'user'"):
         fitted().score(tmp_path / "flows.csv", keep="userr")
+
+
+def test_so_is_a_misspelt_group(fitted, flows, tmp_path):
+    flows.write_csv(tmp_path / "flows.csv")
+    with pytest.raises(ds.InputError, match="did you mean 'user'"):
+        fitted().rank(tmp_path / "flows.csv", group="userr")
+
+
+def test_a_ranking_gives_dates_as_dates(cli, model_file, flows, tmp_path):
+    flows.with_columns(day=pl.lit("2010-11-01")).write_csv(tmp_path / "days.csv")
+    line = "score", model_file, tmp_path / "days.csv", "--group", "user", "--time", "day"
+    assert set(table_of(cli(*line))["first_alert"]) == {"2010-11-01"}
+    assert cli(*line, "--json").json["entities"][0]["first_alert"] == "2010-11-01"
