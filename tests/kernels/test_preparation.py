@@ -104,11 +104,10 @@ def test_an_array_converts_alike_whole_and_in_parts(dtype, layout):
     assert (pickle.loads(pickle.dumps(matrix)).values == array).all()
 
 
-def test_a_long_table_keeps_the_bins_of_rare_classes_values_and_gaps():
-    rng = np.random.default_rng(0)
-    values, y = rng.normal(size=(300_000, 3)), rng.integers(2, size=300_000, dtype=np.int32)
-    values[1:4, 0], y[1:4] = 0.123456, 2
-    values[:, 1], values[7, 1:] = 0, (1, np.nan)
-    _, codes = Binning.fit(Matrix.of_numbers(values), y, 3, 1)
-    assert len(np.unique(codes[0])) > 150 and (codes[0] == codes[0, 1]).sum() < len(y) / 150
-    assert (codes[1:] == codes[1:, 7:8]).sum() == 2
+@pytest.mark.parametrize("seed", range(8))
+def test_rare_values_above_all_others_keep_the_last_bin(seed):
+    rng = np.random.default_rng(seed)
+    values, y = rng.normal(size=(20_000, 1)), rng.integers(2, size=20_000, dtype=np.int32)
+    values[:10], y[:10], y[values[:, 0].argsort()[-11]] = 50, 1, 0
+    _, (codes,) = Binning.fit(Matrix.of_numbers(values), y, 2, 1)
+    assert (codes == codes[0]).sum() == 10

@@ -126,3 +126,34 @@ def test_a_wide_model_reads_only_the_features_that_it_uses():
     model = Forest(3, n_tries=600).fit(data, 0)
     assert model.on_used_features[1].tolist() == [0, 500]
     assert (model.probabilities(data.matrix)[:, 1] == X[:, 500]).all()
+
+
+@pytest.mark.parametrize(
+    ("n_hosts", "n_classes", "least"), [(40, 2, 1), (400, 2, 0.99), (100, 5, 1)]
+)
+def test_hosts_that_take_turns_are_learned(n_hosts, n_classes, least):
+    hosts = np.arange(30 * n_hosts) % n_hosts
+    X, y = pl.DataFrame({"host": hosts.astype(str)}), hosts % n_classes
+    assert ds.ForestClassifier(n_trees=10).fit(X, y).score(X, y) >= least
+
+
+def test_too_narrow_a_table_of_another_library_is_refused():
+    class Table:
+        columns, shape = ["column_0"], (5, 1)
+
+        def __array__(self, dtype=None, copy=None):
+            return np.zeros(self.shape)
+
+    X, y = make_classification(100, random_state=0)
+    forest = ds.ForestClassifier(n_trees=3).fit(pl.from_numpy(X), y)
+    with (
+        pytest.warns(UserWarning, match="feature names"),
+        pytest.raises(ValueError, match="1 features"),
+    ):
+        forest.predict(Table())
+
+
+@pytest.mark.parametrize("settings", [{"n_tries": -1}, {"n_tries": "sqrt"}, {"n_trees": 0}])
+def test_bad_sizes_are_refused(settings):
+    with pytest.raises(ds.InputError, match="whole number of at least 1"):
+        ds.ForestClassifier(**settings).fit([[0], [1]], [0, 1])

@@ -39,12 +39,16 @@ def is_path(source: Any) -> bool:
     return all(isinstance(path, str | os.PathLike) for path in paths)
 
 
+def is_frame(value: Any) -> bool:
+    return isinstance(value, pl.DataFrame) or (hasattr(value, "iloc") and value.ndim == 2)
+
+
 def from_frame(frame: Any) -> pl.DataFrame | None:
     """None unless `frame` is a polars or pandas table. polars' own conversion needs pyarrow."""
+    if not is_frame(frame):
+        return None
     if isinstance(frame, pl.DataFrame):
         return frame
-    if not (hasattr(frame, "iloc") and frame.ndim == 2):
-        return None
     if len(set(map(str, frame.columns))) < frame.shape[1]:
         raise InputError("the table has two columns of the same name")
     return pl.DataFrame([to_series(column, str(name)) for name, column in frame.items()])

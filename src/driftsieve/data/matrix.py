@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from driftsieve.errors import InputError
 from driftsieve.kernels.columns import to_columns
 from driftsieve.parallel import lazy_property
 
@@ -94,7 +95,10 @@ class ArrayMatrix(Matrix):
     def __init__(self, array: np.ndarray, n_jobs: int | None, columns: np.ndarray | None = None):
         if array.dtype not in _NATIVE_TYPES or not array.flags.forc:
             array = array.astype(np.float32)
-        columns = np.arange(array.shape[1]) if columns is None else columns
+        if columns is None:
+            columns = np.arange(array.shape[1])
+        elif columns.max(initial=-1) >= array.shape[1]:  # the kernel would read past the array
+            raise InputError(f"X has {array.shape[1]} features, fewer than the model needs")
         n_categories = np.zeros(len(columns), np.int64)
         vars(self).update(_array=array, _columns=columns, _n_jobs=n_jobs, n_categories=n_categories)
 
@@ -111,7 +115,7 @@ class ArrayMatrix(Matrix):
         return False
 
     def take_rows(self, rows: np.ndarray | slice) -> Matrix:
-        if "values" in vars(self) or not isinstance(rows, slice):
+        if "values" in vars(self) or not isinstance(rows, slice) or rows.step:
             return super().take_rows(rows)
         values = to_columns(self._array, range(self.n_rows)[rows], self._columns, LARGEST, 1)
         return Matrix(values.T, self.n_categories)

@@ -18,9 +18,10 @@ class TableEstimator(BaseEstimator):
     n_jobs: int | None
 
     def __init_subclass__(cls, **keywords: Any) -> None:
-        """The last base is the method, whose text describes the parameters."""
+        """An estimator takes the text of the method that it is named after."""
         super().__init_subclass__(**keywords)
-        cls.__doc__ = cls.__doc__ or cls.__bases__[-1].__doc__
+        if cls.__name__ == cls.__bases__[-1].__name__:
+            cls.__doc__ = cls.__bases__[-1].__doc__
 
     def _read(
         self, X: Any, y: Any, time: Any = None, groups: Any = None

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from driftsieve.data.arrays import is_plain_array
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.forks import fork_safe_matrix
+from driftsieve.data.frames import is_frame
 from driftsieve.data.seeds import to_seed
 from driftsieve.ensembles import do_ids, stacking
 from driftsieve.estimators.base import TableEstimator
@@ -45,7 +46,7 @@ class ModelClassifier(ClassifierMixin, TableEstimator):
             X = check_array(
                 X, dtype=None if self.encoder_ is None else object, ensure_all_finite=False
             )
-        if self.encoder_ is None or not hasattr(X, "columns"):  # tables are matched by name
+        if self.encoder_ is None or not is_frame(X):  # tables are matched by name
             validate_data(self, X, reset=False, skip_check_array=True)
 
 

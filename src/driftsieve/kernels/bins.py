@@ -67,7 +67,7 @@ def _find_edges(
         for place in range(n_places):
             filled += (1 / n_places + masses[place] / total) * MAX_EDGES / 2
             n_kept = n_written - first_edge
-            if n_kept < MAX_EDGES and (n_places <= MAX_EDGES or filled >= n_kept + 1):
+            if n_kept < MAX_EDGES and (n_places <= MAX_EDGES or filled + 1e-6 >= n_kept + 1):
                 edges[n_written] = places[place]
                 n_written += 1
         n_edges[column] = n_written - first_edge

@@ -22,7 +22,7 @@ _GOLDEN = 0x9E3779B9
 _LOW = 0xFFFFFFFF
 
 
-class Rows(NamedTuple):
+class ListedRows(NamedTuple):
     """Code `c` of feature `f` is bin `bin_starts[f] + c`."""
 
     codes: np.ndarray  # uint8 [features, rows]
@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     bins: np.ndarray  # uint32
 
     @classmethod
-    def of(cls, codes: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> "Rows":
+    def of(cls, codes: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> "ListedRows":
         some = np.sort(codes[:, :: 1 + len(labels) // 32], axis=1, kind="stable")
         usual = some[:, some.shape[1] // 2].copy()
         bin_starts = np.r_[0, np.cumsum(codes.max(axis=1).astype(np.int64) + 1)]
@@ -71,7 +71,7 @@ class _Scratch(NamedTuple):
 
 
 def grow_tree(
-    rows: Rows, chances: np.ndarray, target: int, settings: Settings, seed: int
+    rows: ListedRows, chances: np.ndarray, target: int, settings: Settings, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Nodes, and each leaf's Newton step, from each row's chance (float32) of class `target`."""
     nodes, steps = (
@@ -92,7 +92,7 @@ def grow_tree(
 
 
 @kernel
-def _list_unusual(rows: Rows) -> None:
+def _list_unusual(rows: ListedRows) -> None:
     """`row_starts[row + 1]` is the row's cursor, and so ends up as the next one's start."""
     n_rows, cursors = len(rows.labels), rows.row_starts[1:]
     for feature in range(len(rows.codes)):
@@ -113,7 +113,7 @@ def _list_unusual(rows: Rows) -> None:
 
 @step
 def _draw_sample(
-    rows: Rows, chances: np.ndarray, target: int, curvature: float, seed: int, work: _Scratch
+    rows: ListedRows, chances: np.ndarray, target: int, curvature: float, seed: int, work: _Scratch
 ) -> tuple[int, float]:
     """Keep each row with a chance in proportion to its error. Returns how many, and their unit."""
     mass = 0
@@ -126,7 +126,7 @@ def _draw_sample(
     per_draw = np.float32(bar / _LOW)
     for row in range(len(chances)):
         error = abs(np.float32(rows.labels[row] == target) - chances[row])
-        draw = np.float32(seed + row * _GOLDEN & _LOW)
+        draw = np.float32((seed + row * _GOLDEN) & _LOW)
         work.sample[index(size)] = row
         size += error * np.float32(rows.counts[row]) > draw * per_draw
     one = (1 << 29) / (1 + total + size * bar)
@@ -141,7 +141,7 @@ def _draw_sample(
 
 
 @step
-def _count(rows: Rows, start: int, stop: int, histogram: np.ndarray, work: _Scratch) -> None:
+def _count(rows: ListedRows, start: int, stop: int, histogram: np.ndarray, work: _Scratch) -> None:
     for cell in range(len(histogram)):
         histogram[cell] = 0
     for at in range(start, stop):
@@ -172,27 +172,31 @@ def _best_cut(
     for code in range(len(bins)):
         unusual += bins[code]
         running[code] = unusual
-    if unusual & _LOW < least:
+    if (unusual & _LOW) < least:
         return 0, 0, 0
     best, before = np.int32(0), _newton(total, ridge)[1]
     # A float's bits sort as it does, and the maximum of whole numbers vectorises.
     for code in range(len(bins) - 1):
         left = running[code] + (total - unusual if code >= usual else 0)
         gain = _newton(left, ridge)[1] + _newton(total - left, ridge)[1] - before
-        key = np.int32(np.float32(gain).view(np.int32) & ~255 | 255 - code)
-        is_heavy = (left & _LOW >= least) & (total - left & _LOW >= least)
+        key = np.int32(np.float32(gain).view(np.int32) & ~255 | (255 - code))
+        is_heavy = ((left & _LOW) >= least) & (((total - left) & _LOW) >= least)
         best = max(best, key if is_heavy else np.int32(0))
     cut = last = 255 - int(best & 255)
     if best < 256:
         return 0, 0, 0
     while last + 2 < len(bins) and last + 1 != usual and not bins[last + 1]:
         last += 1
-    return int(best >> 8), cut + last >> 1, running[cut] + (total - unusual if cut >= usual else 0)
+    return (
+        int(best >> 8),
+        (cut + last) // 2,
+        running[cut] + (total - unusual if cut >= usual else 0),
+    )
 
 
 @kernel
 def _grow_tree(
-    rows: Rows,
+    rows: ListedRows,
     chances: np.ndarray,
     target: int,
     settings: Settings,
@@ -215,7 +219,7 @@ def _grow_tree(
         entry, histogram = pending[top], work.histograms[top]
         node, depth, start, stop, total = entry[0], entry[1], entry[2], entry[3], entry[4]
         best = feature = cut = left = 0
-        can_split = depth < settings.depth and total & _LOW >= 2 * least
+        can_split = depth < settings.depth and (total & _LOW) >= 2 * least
         for at in range(settings.n_tries if can_split else 0):
             seed = seed * 6364136223846793005 + 1
             other = index(at + ((seed >> 32 & _LOW) * (len(features) - at) >> 32))

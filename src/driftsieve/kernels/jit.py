@@ -29,8 +29,11 @@ class _QuickCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             return self._load_overload(sig, target_context)
-        except (AttributeError, OSError):  # another numba's insides, or a file that it can excuse
-            return super().load_overload(sig, target_context)
+        except OSError:
+            return None
+        except (AttributeError, ImportError):  # another release's cache names types that are gone
+            self.flush()
+            return None
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return super()._index_key(sig, codegen), _LAST_CHANGE

@@ -104,7 +104,7 @@ def _walk(codes: np.ndarray, stride: int, n_rows: int, tree: np.ndarray, scratch
             row = walkers[index(n_left)] = walkers[at]
             node = reached[row]
             code = codes[index((node >> 8 & 0xFFFFFF) * stride + row)]
-            node = reached[row] = tree[index((node >> 32) + (code > node & 255))]
+            node = reached[row] = tree[index((node >> 32) + (code > (node & 255)))]
             n_left += node >= 0
         n_walking = n_left
 

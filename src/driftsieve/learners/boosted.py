@@ -6,15 +6,17 @@ from functools import partial
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.kernels.boosting import Rows, Settings, grow_tree
+from driftsieve.kernels.boosting import ListedRows, Settings, grow_tree
 from driftsieve.kernels.rows import merge_rows
 from driftsieve.kernels.traversal import Leaves, sum_leaves
 from driftsieve.learners.base import Learner
+from driftsieve.memory import require_memory
 from driftsieve.models.binning import Binning
 from driftsieve.models.trees import TreeModel
 from driftsieve.parallel import thread_map
 
 _ONE_ROOT = np.zeros(1, np.int64)
+_MOST_TREES, _FEWEST_ROUNDS = 2400, 8  # hundreds of classes get fewer rounds
 _SURE = 40  # log-odds beyond which float32 would overflow or turn subnormal, which is slow
 
 
@@ -46,19 +48,17 @@ class Boosted(Learner):
             ]
             return nodes, steps
 
-        trees = []
-        for seeds in np.random.default_rng(seed).integers(
-            1 << 62, size=(self.n_rounds, len(start))
-        ):
+        trees, n_rounds = [], min(self.n_rounds, max(_FEWEST_ROUNDS, _MOST_TREES // len(start)))
+        for seeds in np.random.default_rng(seed).integers(1 << 62, size=(n_rounds, len(start))):
             trees += thread_map(partial(grow, _chances(margins), seeds), range(len(start)), n_jobs)
         return _to_model(binning, trees, start)
 
 
-def _distinct_rows(codes: np.ndarray, y: np.ndarray) -> Rows:
+def _distinct_rows(codes: np.ndarray, y: np.ndarray) -> ListedRows:
     distinct = merge_rows(codes, np.arange(len(codes)), 0, len(y), y)
     if len(distinct.counts) < len(y):
         codes = distinct.by_column(len(codes))
-    return Rows.of(codes, distinct.labels, distinct.counts)
+    return ListedRows.of(codes, distinct.labels, distinct.counts)
 
 
 def _chances(margins: np.ndarray) -> np.ndarray:
@@ -73,7 +73,9 @@ def _to_model(
     binning: Binning, trees: list[tuple[np.ndarray, ...]], start: np.ndarray
 ) -> TreeModel:
     """The first tree is one leaf of the starting log-odds. The rest take turns by output."""
-    leaves = np.zeros((1 + sum(len(steps) for _, steps in trees), len(start)), np.float32)
+    shape = (1 + sum(len(steps) for _, steps in trees), len(start))
+    require_memory(4 * shape[0] * shape[1], f"a boosted model of {len(start):,} classes")
+    leaves = np.zeros(shape, np.float32)
     leaves[0], nodes, n_leaves = start, [np.array([~0 << 32])], 1
     for place, (tree, steps) in enumerate(trees):
         nodes.append(np.where(tree < 0, tree - (n_leaves << 32), tree))

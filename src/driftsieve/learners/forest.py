@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import isqrt
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,9 @@ class Forest(Learner):
     bootstrap: bool = True
 
     def __post_init__(self) -> None:
-        if self.n_trees < 1:
-            raise InputError(f"a forest needs at least one tree, not {self.n_trees}")
+        for name, value in ("n_trees", self.n_trees), ("n_tries", self.n_tries or 1):
+            if not (isinstance(value, Integral) and value >= 1):
+                raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")
 
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> TreeModel:
         binning, trees = self._grow(

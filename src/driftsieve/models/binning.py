@@ -12,8 +12,6 @@ from driftsieve.models.base import expect, expect_array
 from driftsieve.models.categories import rank_categories
 from driftsieve.parallel import thread_map
 
-_SAMPLE_ROWS, _RARE_IN_SAMPLE = 50_000, 500
-
 
 @dataclass(frozen=True)
 class Binning:
@@ -34,23 +32,12 @@ class Binning:
     ) -> tuple["Binning", np.ndarray]:
         """The binning, and the codes to learn from, uint8 [features, rows]."""
         counts = np.bincount(y, minlength=n_classes)
-        codes, sample = _empty_codes(matrix), _sample(y, counts)
-
-        def fit_numbers(part: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            if sample is not None and not part.is_sparse:
-                counted = tally(part.take_rows(sample).values, y[sample], n_classes)
-                # Values are so many that bins must merge them, so more rows would add nothing.
-                if (
-                    np.diff(counted.starts).min() > len(sample) // 8
-                    and not np.isnan(part.values).any()
-                ):
-                    return find_edges(counted, np.bincount(y[sample], minlength=n_classes))
-            return find_edges(tally(part.values, y, n_classes), counts)
+        codes = _empty_codes(matrix)
 
         def fit_block(block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             part, own = matrix.take_columns(block), codes[block]
-            sizes, edges, missing = fit_numbers(part)
-            numbers = np.zeros(part.n_features, bool)
+            sizes, edges, missing = find_edges(tally(part.values, y, n_classes), counts)
+            numbers = np.zeros(part.n_features, bool)  # categories are put right below
             cls(numbers, np.r_[0, np.cumsum(sizes)], edges, missing)._encode(part, own, n_jobs)
             if not part.is_category.any():
                 return sizes, edges, missing
@@ -95,15 +82,6 @@ class Binning:
         expect(self.starts[0] == 0 and (sizes >= 0).all(), "bins")
         expect(self.is_category == (n_categories > 0), "bins")
         expect(np.where(self.is_category, sizes == n_categories, sizes <= MAX_EDGES), "bins")
-
-
-def _sample(y: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
-    """Evenly spaced rows of a long table, and all rows of its rare classes."""
-    if (stride := len(y) // _SAMPLE_ROWS) < 2:
-        return None
-    is_kept = (counts < _RARE_IN_SAMPLE * stride).take(y)
-    is_kept[::stride] = True
-    return np.flatnonzero(is_kept)
 
 
 def _empty_codes(matrix: Matrix) -> np.ndarray:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-# Among many categories, one that is seldom seen would be ranked by its own rows' labels. The
-# rarest are pooled, and a training row of a scarce one is placed by the rows of other folds.
-_MANY_CATEGORIES, _RARE, _SCARCE, _FOLDS = 32, 5, 100, 5
+# Among many categories, one that is seldom seen would be ranked by its own rows' labels.
+_MANY_CATEGORIES, _RARE = 32, 5  # so the rarest are pooled
+_SCARCE, _FOLDS = 100, 5  # and where categories must share codes, other folds place a scarce one
 
 
 def rank_categories(
@@ -17,8 +17,8 @@ def rank_categories(
     """
     categories = np.nan_to_num(values, nan=size).astype(np.int64)
     n_rows = np.bincount(categories, minlength=size + 1)
-    are_many = np.count_nonzero(n_rows) > _MANY_CATEGORIES
-    is_own = n_rows >= (_RARE if are_many else 1)
+    n_distinct = np.count_nonzero(n_rows)
+    is_own = n_rows >= (_RARE if n_distinct > _MANY_CATEGORIES else 1)
     is_own[-1] = False
     pool = int(is_own.sum())
     groups = np.where(is_own, np.cumsum(is_own) - 1, pool)
@@ -33,12 +33,16 @@ def rank_categories(
     codes = ladder[np.argsort(order)][groups]
 
     row_codes = codes[categories]
-    rows = np.flatnonzero((are_many & is_own & (n_rows < _SCARCE))[categories])
+    if n_distinct <= 256 or n_classes > 2:  # with more classes, the next code may be another's
+        return codes, row_codes
+    rows = np.flatnonzero((is_own & (n_rows < _SCARCE))[categories])
     own = row_groups[rows]
-    cells = own * _FOLDS + rows % _FOLDS
-    others = sums[own] - np.bincount(cells, pulls[y[rows]])[cells]
-    others /= sizes[own] - np.bincount(cells)[cells] + 1
-    row_codes[rows] = ladder[np.searchsorted(scores[order], others.round(12)).clip(max=pool)]
+    cells = own * _FOLDS + np.random.default_rng(0).integers(_FOLDS, size=len(rows))
+    n_others = sizes[own] - np.bincount(cells)[cells]
+    others = (sums[own] - np.bincount(cells, pulls[y[rows]])[cells]) / np.maximum(n_others, 1)
+    others *= sizes[own] / (sizes[own] + 1)  # shrunk as the category's own score is
+    moved = ladder[np.searchsorted(scores[order], others).clip(max=pool)]
+    row_codes[rows] = np.where(np.isclose(others, scores[own]), row_codes[rows], moved)
     return codes, row_codes
 
 

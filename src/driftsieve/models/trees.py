@@ -60,7 +60,7 @@ class TreeModel(Model, kind="trees"):
         is_used = np.bincount(features, minlength=len(self.binning.is_category)) > 0
         used = np.flatnonzero(is_used)
         if is_used.all():
-            return replace(self), used
+            return replace(self), used  # a twin, since caching itself would make a cycle
         nodes = self.nodes + (np.cumsum(is_used)[features] - 1 - features << 8)
         return replace(self, binning=self.binning.keeping(is_used), nodes=nodes), used
 

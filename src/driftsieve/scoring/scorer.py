@@ -26,6 +26,7 @@ class SubsetScorer:
     Parameters
     ----------
     X : array, sparse matrix, or pandas or polars table [rows, features]
+        A wide array is read as subsets need it, and so must not change while scoring goes on.
     y : array [rows]
     model : str or scikit-learn classifier
         `forest` and `naive-bayes` run in kernels that share their preparation between subsets.

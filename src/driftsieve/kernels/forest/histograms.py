@@ -31,6 +31,7 @@ from driftsieve.kernels.vectors import (
 )
 
 _TAGS = np.arange(255, -1, -1, dtype=np.int32)  # of equal cuts, the lowest ranks first
+_LEAST_GAIN = 1e-30  # a cut that gains nothing is still a cut
 _ROWS_PER_CLASS = 48  # with more, noting their blocks costs more than visiting every block
 
 
@@ -112,7 +113,7 @@ def best_cut(lane: int, n_present: int, totals: np.ndarray, total: int, work: Wo
             skew = as_floats(left) * right_weight - as_floats(right) * left_weight
             skews, squares = skews + skew, squares + skew * skew
         gains = (squares + skews * skews) / (left_weight * right_weight)  # NaN if a side is empty
-        best = larger(best, tagged(gains + spread(1e-30), load(_TAGS, first)))
+        best = larger(best, tagged(gains + spread(_LEAST_GAIN), load(_TAGS, first)))
         before = first + 15
     return highest(best)
 
@@ -127,6 +128,6 @@ def take_cut(lane: int, cut: int, n_present: int, work: Workspace) -> int:
     work.best_left[n_present - 1] = rest
     first = cut & ~15
     while work.sums[index(first + 15)] == n_left:
-        first += 16 + 16 * lowest_bit(work.blocks[lane] >> (first >> 4) + 1)
+        first += 16 + 16 * lowest_bit(work.blocks[lane] >> (first // 16 + 1))
     following = first + count_below(load(work.sums, first), spread(n_left + 1))
-    return cut + following - 1 >> 1
+    return (cut + following - 1) // 2

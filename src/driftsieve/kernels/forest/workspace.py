@@ -14,7 +14,7 @@ ROW_BITS, CLASS_BITS = 26, 10
 MAX_ROWS, MAX_CLASSES = 1 << ROW_BITS, 1 << CLASS_BITS
 WEIGHT_SHIFT = ROW_BITS + CLASS_BITS
 
-LANES = 4  # features counted in one pass over a node's rows
+LANES = 4  # features counted in one pass over a node's rows, which is written out for four
 CLASS_STRIDE = LANES * 256 + 16  # the padding keeps classes in different cache sets
 SUMS_STRIDE = 256 + 16
 MAX_DEPTH = 10_000
