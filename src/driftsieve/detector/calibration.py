@@ -11,7 +11,7 @@ from driftsieve.models.base import expect, expect_array
 
 OWN_DECISION = 0.5  # attack more likely than benign
 _MARGIN = 1e-4  # in log-odds
-_TIED = 1e-9  # scores this close in log-odds differ only by rounding
+_TIED = 1e-6  # quiet scores this close, as a share, differ only by rounding
 _SLACK, _CONFIDENCE = 1.5, 0.95  # the promise: within 1.5x of the rate, 19 times in 20
 
 
@@ -47,10 +47,10 @@ class Calibration:
     def credibility(self, scores: np.ndarray, alert: np.ndarray) -> np.ndarray:
         """The conformal p-value of each verdict: the share of its side's rows that fit it worse."""
         benign, attack = self.benign_scores, self.attack_scores
-        credibility, tied = np.empty(len(scores)), _TIED * scores * (1 - scores)
-        n_worse = np.searchsorted(attack, (scores + tied)[alert], side="right")
+        credibility = np.empty(len(scores))
+        n_worse = np.searchsorted(attack, scores[alert], side="right")
         credibility[alert] = (n_worse + 1) / (len(attack) + 1)
-        n_worse = len(benign) - np.searchsorted(benign, (scores - tied)[~alert], side="left")
+        n_worse = len(benign) - np.searchsorted(benign, scores[~alert] * (1 - _TIED), side="left")
         credibility[~alert] = (n_worse + 1) / (len(benign) + 1)
         return credibility
 

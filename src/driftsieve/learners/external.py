@@ -12,6 +12,17 @@ from driftsieve.models.base import Model, softmax
 from driftsieve.models.design import Design
 
 
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """A fresh copy, in which each unset `random_state` is the seed."""
+    from sklearn.base import clone
+
+    twin = clone(estimator, safe=False)
+    for name, value in getattr(twin, "get_params", dict)().items():
+        if name.endswith("random_state") and value is None:
+            twin.set_params(**{name: seed})
+    return twin
+
+
 @dataclass(frozen=True)
 class External(Learner):
     """The classifier gets numbers as they are, with gaps filled and categories one-hot."""
@@ -19,15 +30,7 @@ class External(Learner):
     classifier: Any
 
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> "ExternalModel":
-        from sklearn.base import clone
-
-        classifier = clone(self.classifier)
-        unseeded = [
-            name
-            for name, value in classifier.get_params().items()
-            if name.endswith("random_state") and value is None
-        ]
-        classifier.set_params(**dict.fromkeys(unseeded, seed))
+        classifier = seeded_clone(self.classifier, seed)
         design = None if data.matrix.is_sparse else Design.fit(data.matrix, "none")
         seen, y = np.unique(data.y, return_inverse=True)
         # Its own settings may name classes (class_weight), but XGBoost takes only 0, 1, ...

@@ -6,6 +6,7 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
+from driftsieve.learners.external import seeded_clone
 from driftsieve.selection.base import Selector, falling
 from driftsieve.selection.info_gain import information_gain
 from driftsieve.selection.method import parameters
@@ -23,15 +24,11 @@ class OutsideSelector(Selector):
     selector: Any = None
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        from sklearn.base import clone
         from sklearn.impute import SimpleImputer
 
         filler = SimpleImputer(strategy="median", keep_empty_features=True)
         inputs = filler.fit_transform(data.matrix.values.astype(np.float64))
-        selector = clone(self.selector, safe=False)
-        for name, value in getattr(selector, "get_params", dict)().items():
-            if name.endswith("random_state") and value is None:
-                selector.set_params(**{name: run.seed})
+        selector = seeded_clone(self.selector, run.seed)
         selector.fit(inputs, data.is_attack.astype(np.int32) if data.n_classes == 2 else data.y)
         mask = np.zeros(data.n_features, bool)
         mask[selector.get_support()] = True
