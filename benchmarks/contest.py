@@ -171,7 +171,7 @@ def _serve(side, shape, options, sender):
             first, megabytes, result = work.once(options)
         sender.send(None)
         seconds = [first]
-        least_runs = 2 if compiled.buffer or first < 1.5 else 1  # fresh memory is slow to touch
+        least_runs = 2 if compiled.buffer or first < 2.5 else 1  # fresh memory is slow to touch
         while len(seconds) < least_runs or (len(seconds) < 5 and sum(seconds) < 0.4):
             seconds.append(work.once(options)[0])
         figures = Figures(min(seconds), megabytes, work.judge(result))

@@ -50,9 +50,9 @@ def fit(data, model, output):
 
 
 def fit_all(data, model, output):
-    """Like ours, it tries the model on held-out rows before it fits on all."""
+    """Like ours, it names the classes, and tries the model on held-out rows first."""
     table = read(data)
-    X, y, cut = numbers(table), (table["label"] != "benign").to_numpy(), len(table) * 3 // 4
+    X, y, cut = numbers(table), table["label"].rank("dense").to_numpy(), len(table) * 3 // 4
     booster().fit(X[:cut], y[:cut]).score(X[cut:], y[cut:])
     booster().fit(X, y).booster_.save_model(output)
 

@@ -57,6 +57,18 @@ def run(options):
     print(line(HEADER), line(["---"] * len(HEADER)), sep="\n")
     for result in sorted(results, key=lambda result: result.ratio):
         print(line(result.cells()))
+    print(*by_shape({result.name: result.cells()[1] for result in results}), sep="\n")
+
+
+def by_shape(ratios):
+    """The same ratios as a table of jobs by shapes."""
+    from shapes import SHAPES
+
+    jobs = dict.fromkeys(name.partition(":")[0] for name in ratios)
+    yield from ("", line(["Job", *SHAPES]), line(["---"] * (1 + len(SHAPES))))
+    for job in jobs:
+        if any(cells := [ratios.get(f"{job}:{shape}", "") for shape in SHAPES]):
+            yield line([f"`{job}`", *cells])
 
 
 if __name__ == "__main__":

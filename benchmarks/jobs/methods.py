@@ -16,14 +16,14 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import StackingClassifier
 from sklearn.feature_selection import RFE, RFECV, mutual_info_classif
 from sklearn.naive_bayes import GaussianNB
-from sklearn.preprocessing import minmax_scale, scale
+from sklearn.preprocessing import minmax_scale
 from sklearn.svm import LinearSVC
 from sklearn_genetic import GAFeatureSelectionCV
 from xgboost import XGBClassifier
 
 import driftsieve as ds
 from jobs.data import as_arff, split
-from jobs.models import N_TREES, SEARCH_TREES, peers, score_with_peer
+from jobs.models import N_TREES, SEARCH_TREES, peers, scaled, score_with_peer
 
 SIZE = 12
 N_SUBSETS = 16  # for the methods that no library has, both sides score this many
@@ -133,13 +133,15 @@ def forward(rows, threads):
 
 @peer
 def pca(rows, threads):
-    PCA(8, random_state=0).fit(scale(rows.X))
+    scaled(rows.n_text, PCA(8, random_state=0)).fit(rows.X)
 
 
-def forests(n_folds, size):
+def forests(n_folds, size=None):
+    """By default on half of the columns, as a random bit for each gives."""
+
     @peer
     def side(rows, threads):
-        masks = random_masks(N_SUBSETS, rows.X.shape[1], size)
+        masks = random_masks(N_SUBSETS, rows.X.shape[1], size or rows.X.shape[1] // 2)
         for fold in range(n_folds):
             is_test = np.arange(len(rows.y)) % max(3, n_folds) == fold
             score_with_peer("forest", "intelex", rows[~is_test], rows[is_test], masks, threads)
@@ -190,7 +192,7 @@ JOBS = [
     ),
     job(
         "do-ids",
-        forests(1, 20),
+        forests(1),
         "floats",
         max_evaluations=N_SUBSETS,
         n_trees=SEARCH_TREES,

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import polars as pl
 import sklearnex.ensemble
 import sklearnex.linear_model
 import sklearnex.svm
@@ -48,6 +49,27 @@ class Named:
         return self.model.probabilities(matrix, self.threads).argmax(axis=1)
 
 
+class OnText:
+    """A peer that gets the text as we do, and numbers it in the quickest plain way."""
+
+    def __init__(self, classifier):
+        self.classifier = classifier
+
+    def fit(self, table, y):
+        text = table.select(pl.col(pl.String))
+        self.words = {column.name: pl.Enum(column.unique().sort()) for column in text}
+        self.classifier.fit(self.numbers(table), y)
+        return self
+
+    def numbers(self, table):
+        codes = table.cast(self.words, strict=False).select(pl.all().to_physical())
+        return codes.cast(pl.Float32).fill_null(-1).to_numpy(order="c")
+
+    def __getattr__(self, name):
+        method = getattr(self.classifier, name)
+        return lambda table: method(self.numbers(table))
+
+
 def scaled(n_text, *steps):
     """The terms that our linear models make: scaled numbers, and the 100 commonest categories."""
     indicators = OneHotEncoder(max_categories=100, handle_unknown="ignore", sparse_output=False)
@@ -83,27 +105,29 @@ def peers(model, threads=1, n_text=0, n_trees=N_TREES):
 
 
 def _classifier(model, peer, shape, options):
-    """The classifier, its training and test rows, and how it takes them."""
+    """The classifier, and its training and test rows."""
     train, test = split(shape, options)
     if peer:
-        return peers(model, options.threads, train.n_text)[peer](), train, test, lambda rows: rows.X
+        classifier = peers(model, options.threads, train.n_text)[peer]()
+        return OnText(classifier) if train.n_text else classifier, train, test
     if model == "forest":
-        return make_forest("ours", N_TREES, options.threads), train, test, type(train).features
-    return Named(model, options.threads), train, test, type(train).features
+        return make_forest("ours", N_TREES, options.threads), train, test
+    return Named(model, options.threads), train, test
 
 
 def fit(model, peer, shape, options):
-    classifier, train, test, inputs = _classifier(model, peer, shape, options)
-    X, test = inputs(train), test[:25_000]
+    classifier, train, test = _classifier(model, peer, shape, options)
+    X, test = train.features(), test[:25_000]
     return Work(
-        lambda: classifier.fit(X, train.y), lambda _: test.quality(classifier.predict(inputs(test)))
+        lambda: classifier.fit(X, train.y),
+        lambda _: test.quality(classifier.predict(test.features())),
     )
 
 
 def predict(model, peer, shape, options):
-    classifier, train, test, inputs = _classifier(model, peer, shape, options)
-    classifier.fit(inputs(train[:PREDICTOR_ROWS]), train.y[:PREDICTOR_ROWS])
-    rows = inputs(test)
+    classifier, train, test = _classifier(model, peer, shape, options)
+    classifier.fit(train[:PREDICTOR_ROWS].features(), train.y[:PREDICTOR_ROWS])
+    rows = test.features()
     if peer and model != "forest" and hasattr(classifier, "predict_proba"):  # as ours has to
         return Work(lambda: classifier.predict_proba(rows).argmax(axis=1), test.quality)
     return Work(partial(classifier.predict, rows), test.quality)

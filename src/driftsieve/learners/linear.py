@@ -50,10 +50,6 @@ def distinct_rows(data: Dataset, apart: np.ndarray | None = None) -> tuple[np.nd
     return rows, np.bincount(sets, data.weights).astype(np.float64)
 
 
-def with_intercept(terms: np.ndarray) -> np.ndarray:
-    return np.vstack([np.ones((1, terms.shape[1]), np.float32), terms])
-
-
 def ridge_penalties(n_terms: int, ridge: float) -> np.ndarray:
     return np.r_[_INTERCEPT_RIDGE, np.full(n_terms - 1, ridge)]
 

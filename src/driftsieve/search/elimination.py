@@ -6,6 +6,7 @@ from driftsieve.search.space import Space
 from driftsieve.search.strategy import Steps
 
 _FEWEST_TRIED = 10
+_MANY = 20  # among more features, one is seldom missed by more than noise, so they go faster
 _MOST_MISSES, _NOISE = 1.3, 0.01  # as a multiple of the fewest, and beyond that
 
 
@@ -33,6 +34,6 @@ def eliminate(space: Space, ranking: list[int], favour: np.ndarray) -> Steps:
         fewest_misses = min(fewest_misses, 1 - merits[-1])
         if space.allows(held) and 1 - merits[-1] > _MOST_MISSES * fewest_misses + _NOISE:
             break
-        n_held -= min(len(doubtful), max(1, n_held // 7))
+        n_held -= min(len(doubtful), max(1, n_held // (7 if n_held <= _MANY else 4)))
         n_tried = max(_FEWEST_TRIED, n_held // 2)  # the stronger half is in no danger yet
     return None

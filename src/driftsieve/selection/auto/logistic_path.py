@@ -11,7 +11,8 @@ import numpy as np
 from scipy.special import expit
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.learners.linear import fit_logistic, ridge_penalties, with_intercept
+from driftsieve.kernels.linear import weighted_sums
+from driftsieve.learners.linear import fit_logistic, ridge_penalties
 from driftsieve.learners.products import skipping_zeros, weighted_gram
 from driftsieve.models.design import Design
 from driftsieve.search.clock import Clock
@@ -44,13 +45,13 @@ def _weakest(features: list[int], tests: np.ndarray) -> int:
 class LogisticPath:
     def __init__(self, data: Dataset, weights: np.ndarray) -> None:
         design = Design.fit(data.matrix)
-        self._terms = design.terms(data.matrix)
-        self._product = skipping_zeros(self._terms)
+        self._terms = design.terms(data.matrix, with_ones=True)
+        self._product = skipping_zeros(self._terms[1:])
         self._squares = self._product * self._product
         self._starts = np.searchsorted(design.features, np.arange(data.n_features + 1))
         self._is_attack, self._weights = data.is_attack, weights
         self._ridge = 1.0
-        self._coefficients = np.zeros(len(self._terms) + 1)  # the last fit's, to start the next
+        self._coefficients = np.zeros(len(self._terms))  # the last fit's, to start the next
         self._hold([])
 
     def search(self, space: Space, start: np.ndarray, clock: Clock) -> np.ndarray:
@@ -118,12 +119,12 @@ class LogisticPath:
         self._held = features
         places = [term for f in features for term in range(self._starts[f], self._starts[f + 1])]
         self._places = np.array([-1, *places])
-        self._held_terms = with_intercept(self._terms[places])
+        self._held_terms = self._terms[self._places + 1]
         start = self._coefficients[self._places]
         fitted = fit_logistic(self._held_terms, self._is_attack, self._weights, self._ridge, start)
         self._coefficients[:] = 0
         self._coefficients[self._places] = fitted
-        margins = fitted @ self._held_terms
+        (margins,) = weighted_sums(self._held_terms, fitted[None], np.zeros(1))
         chances, penalties = expit(margins), ridge_penalties(len(fitted), self._ridge)
         self._residuals = self._weights * (self._is_attack - chances)
         self._curvatures = self._weights * chances * (1 - chances)
