@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from driftsieve.learners.linear import fit_logistic, with_intercept
+from driftsieve.learners.linear import fit_logistic
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,6 @@ def test_every_short_cut_reaches_the_peer_s_optimum(n_rows, n_terms, filled, off
     y = rng.random(n_rows) < expit(rng.normal(size=n_terms) @ terms + offset)
     counts = rng.integers(1, 4, n_rows).astype(float)
     peer = LogisticRegression(solver="newton-cholesky", tol=1e-9).fit(terms.T, y, counts)
-    terms = with_intercept(terms.astype(np.float32))
+    terms = np.vstack([np.ones(terms.shape[1]), terms]).astype(np.float32)
     chances = expit(fit_logistic(terms, y, counts, 1.0) @ terms)
     np.testing.assert_allclose(chances, peer.predict_proba(terms[1:].T)[:, 1], atol=5e-3)

@@ -1,6 +1,7 @@
 """Table columns to a `Matrix`, in the same way at fitting and at scoring."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from driftsieve.io.names import match_names, nameless
 from driftsieve.io.nested import simple
 from driftsieve.io.sandbox import with_absent_counts
 from driftsieve.io.text.cells import MISSING, MISSING_NUMBER
+from driftsieve.kernels.rows import number_keys
 from driftsieve.memory import require_memory
 from driftsieve.parallel import lazy_property
 
@@ -41,7 +43,13 @@ class Encoder:
 
     def take(self, columns: np.ndarray) -> "Encoder":
         names = [self.names[column] for column in columns]
-        return Encoder(names, {n: self.vocabularies[n] for n in names if n in self.vocabularies})
+        taken = Encoder(names, {n: self.vocabularies[n] for n in names if n in self.vocabularies})
+        vars(taken)["_numberings"] = self._numberings  # making them outlasts a small batch
+        return taken
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the hashes, which another release of polars would not match."""
+        return Encoder, (self.names, self.vocabularies)
 
     def encode(self, table: pl.DataFrame, first_row: int = 0) -> Matrix:
         """Find the columns by name. `first_row` is the table's place in its file, for messages."""
@@ -56,10 +64,11 @@ class Encoder:
         for place, name in enumerate(self.names):
             column = columns[found[name]]
             if name in self.vocabularies:
-                column = self._numberings[name].numbers(column)
-            elif not column.dtype.is_integer():
-                column = _as_numbers(column, first_row)
-            values[:, place] = column.to_numpy()
+                values[:, place] = self._numberings[name].numbers(column)
+            elif column.dtype.is_integer() or column.dtype == pl.Float32:
+                values[:, place] = column.to_numpy()
+            else:
+                values[:, place] = _as_numbers(column, first_row).to_numpy()
         # Adding zero turns -0.0 into 0.0, so that equal rows have equal bits.
         np.clip(values, -LARGEST, LARGEST, out=values)
         values += np.float32(0)
@@ -100,31 +109,32 @@ def _commonest(column: pl.Series) -> list[str]:
 
 
 class _Numbering:
-    """Text as its place in a vocabulary."""
+    """Text as its place in a vocabulary, found by 64-bit hash: a tenth of a cast's time."""
 
     def __init__(self, vocabulary: list[str]) -> None:
-        self._words = pl.Enum(vocabulary)
+        words = pl.Series(vocabulary, dtype=pl.String)
+        self._exact, self._lowered = (
+            w.hash().to_numpy() for w in (words, words.str.to_lowercase())
+        )
+        # `TCP` is `tcp`, unless training showed that letter case means something here.
+        self._has_case = len(set(self._lowered.tolist())) < len(words)
 
-    def numbers(self, column: pl.Series) -> pl.Series:
+    def numbers(self, column: pl.Series) -> np.ndarray:
         text = nameless(column) if column.dtype == pl.String else as_text(column)
-        numbers = _places(text, self._words)
-        if numbers.has_nulls():
-            rows = numbers.is_null().arg_true()
+        numbers = _places(text, self._exact)
+        if len(rows := np.flatnonzero(np.isnan(numbers))):  # only these need tidying
             text = as_text(text.gather(rows))
-            if self._lowered is None:
-                return numbers.scatter(rows, _places(text, self._words))
-            return numbers.scatter(rows, _places(text.str.to_lowercase(), self._lowered))
+            if self._has_case:
+                numbers[rows] = _places(text, self._exact)
+            else:
+                numbers[rows] = _places(text.str.to_lowercase(), self._lowered)
         return numbers
 
-    @lazy_property
-    def _lowered(self) -> pl.Enum | None:
-        """`TCP` is `tcp`, unless training showed that letter case means something here."""
-        lowered = self._words.categories.str.to_lowercase()
-        return pl.Enum(lowered) if lowered.n_unique() == len(lowered) else None
 
-
-def _places(text: pl.Series, words: pl.Enum) -> pl.Series:
-    return text.cast(words, strict=False).to_physical().cast(pl.Float32)
+def _places(text: pl.Series, known: np.ndarray) -> np.ndarray:
+    """Float32: each cell's place among the known hashes, or NaN."""
+    places = number_keys(np.concatenate([known, text.hash().to_numpy()]))[len(known) :]
+    return np.where(places < len(known), places.astype(np.float32), np.float32(np.nan))
 
 
 def _as_numbers(column: pl.Series, first_row: int) -> pl.Series:
