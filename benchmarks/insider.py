@@ -47,12 +47,12 @@ def show(name: str, scores: np.ndarray, test: pl.DataFrame) -> None:
     )
 
 
-def run_commands(name: str, folder: Path) -> None:
+def run_commands(name: str, folder: Path, seed: int) -> None:
     def cpu_seconds() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     model, started, cpu_before = folder / "model.sieve", time.perf_counter(), cpu_seconds()
-    options = (*ROLES, *FITS[name], "--false-alarm-rate", RATE)
+    options = (*ROLES, *FITS[name], "--false-alarm-rate", RATE, "--seed", seed)
     fitted = driftsieve("fit", folder / "train.parquet", "-o", model, *options)
     seconds, cpu = time.perf_counter() - started, cpu_seconds() - cpu_before
     found = driftsieve("evaluate", model, folder / "test.parquet")
@@ -95,6 +95,7 @@ def main() -> None:
     parser.add_argument("user_days", type=Path)
     parser.add_argument("--only", action="append", choices=names)
     parser.add_argument("--validation", action="store_true")
+    parser.add_argument("--seeds", type=int, default=5)
     given = parser.parse_args()
 
     def split(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -112,7 +113,8 @@ def main() -> None:
             rows.write_parquet(folder / f"{side}.parquet")
         for name in given.only or names:
             if name in FITS:
-                run_commands(name, folder)
+                for seed in range(given.seeds):
+                    run_commands(name, folder, seed)
             elif name == "lightgbm":
                 run_peer(name, *split(table))
             else:

@@ -31,6 +31,7 @@ class Run:
     cluster: Cluster | None = None
     evaluations: int = 0  # subsets scored so far, those from the checkpoint not counted
     searched_rows: int | None = None  # set by a method that searches on a sample
+    needs_trees: bool = False  # set by a method that found a linear model clearly worse
     searches: list[SearchResult] = field(default_factory=list)
 
     @property

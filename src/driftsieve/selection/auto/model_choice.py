@@ -22,6 +22,8 @@ def choose_learner(data: Dataset, run: Run) -> Learner:
     Blends are chosen among, and not single models, because each half covers the other's misses on
     later data by more than a few folds can measure.
     """
+    if run.needs_trees:
+        return BLENDS["boosted+forest"]
     rows = Sample.of(data, run.rng()).data
     folds, everything = usual_folds(rows, run.seed), np.ones(rows.n_features, bool)
 

@@ -99,7 +99,9 @@ class DriftSelector(Selector):
         forest_best = room.fill(falling(importances))
         linear, forest = scorer(Linear(), folds), scorer(Forest(32), folds)
         judges = [linear, forest]
-        if misses(forest, forest_best, run) < _CLEARLY_FEWER * misses(linear, linear_best, run):
+        linear_misses = misses(linear, linear_best, run)
+        run.needs_trees = misses(forest, forest_best, run) < _CLEARLY_FEWER * linear_misses
+        if run.needs_trees:
             yield whole(forest_best)
             cv = novelty_folds(rows, folds, rng) or folds
             guide = scorer(Forest(10), cv, LOW_ALARM_DETECTION)
