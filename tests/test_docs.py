@@ -95,7 +95,7 @@ def test_the_flow_guide_catches_later_attacks_within_its_rate(flow_files):
     assert later["detection_rate"] > 0.9
     assert later["false_alarm_rate"] < 2 * 0.005  # 1.5 is promised, before the noise of counting
     assert "C1" not in [breach["constraint"] for breach in later["breaches"]]
-    alerts = pl.read_csv("alerts.csv")
+    alerts = pl.read_csv("alerts.csv", infer_schema=False)
     assert set(alerts["predicted"]) == {"c2", "scan"}
 
 

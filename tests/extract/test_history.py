@@ -1,6 +1,7 @@
 from datetime import date, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -151,4 +152,5 @@ def test_the_recent_past_agrees_with_polars(xs):
 
 def test_a_pandas_table_and_stray_spaces_give_the_same():
     table = table_of([("a", 0, 1), ("a ", 1, 3), (" ", 2, 3), (" ", 3, 3)])
-    assert history(table.to_pandas())["x:mean"].to_list() == [None, 1, None, None]
+    table = pd.DataFrame(table.to_dict(as_series=False))
+    assert history(table)["x:mean"].to_list() == [None, 1, None, None]

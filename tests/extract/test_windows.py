@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -127,7 +128,8 @@ def test_a_label_of_nan_is_no_attack():
     rows = [
         (0, host, "x", 1, 1, "SF", y) for host, y in zip("abc", (0.0, 1.0, np.nan), strict=True)
     ]
-    assert extract_windows(flows(*rows).to_pandas())["label"].to_list() == [
+    table = pd.DataFrame(flows(*rows).to_dict(as_series=False))
+    assert extract_windows(table)["label"].to_list() == [
         "benign",
         "1",
         "unknown",
