@@ -99,9 +99,13 @@ def parse_numbers(column: pl.Series) -> tuple[pl.Series, pl.Series]:
     return numbers, (numbers.is_null() & ~is_missing).arg_true()
 
 
+def _untidied_text(column: pl.Series) -> pl.Series:
+    return nameless(column) if column.dtype == pl.String else as_text(column)
+
+
 def _commonest(column: pl.Series) -> list[str]:
     """Each distinct cell is tidied once, and not once per row."""
-    cells = nameless(column) if column.dtype == pl.String else as_text(column)
+    cells = _untidied_text(column)
     counted = cells.rename("value").value_counts()
     counted = counted.with_columns(value=as_text(counted["value"])).group_by("value").sum()
     counted = counted.sort("count", "value", descending=[True, False])
@@ -120,7 +124,7 @@ class _Numbering:
         self._has_case = len(set(self._lowered.tolist())) < len(words)
 
     def numbers(self, column: pl.Series) -> np.ndarray:
-        text = nameless(column) if column.dtype == pl.String else as_text(column)
+        text = _untidied_text(column)
         numbers = _places(text, self._exact)
         if len(rows := np.flatnonzero(np.isnan(numbers))):  # only these need tidying
             text = as_text(text.gather(rows))

@@ -26,10 +26,10 @@ class Matrix:
     n_categories: np.ndarray  # int64 [features]; 0 for a number
 
     @staticmethod
-    def of_numbers(values: Any, n_jobs: int | None = 1) -> "Matrix":
+    def of_numbers(values: Any) -> "Matrix":
         """From a two-dimensional numpy array or scipy sparse matrix, which is left unchanged."""
         if isinstance(values, np.ndarray):
-            return Matrix(ArrayMatrix(values, n_jobs).values, np.zeros(values.shape[1], np.int64))
+            return Matrix(ArrayMatrix(values, 1).values, np.zeros(values.shape[1], np.int64))
         from scipy.sparse import csc_array
 
         numbers = csc_array(values, dtype=np.float32, copy=True)
@@ -68,8 +68,10 @@ class Matrix:
         return Matrix(values, self.n_categories[columns])
 
     def by_column(self) -> np.ndarray:
-        """Dense float32 [features, rows]."""
-        return (self.values.toarray(order="F") if self.is_sparse else self.values).T
+        """Dense float32 [features, rows], each feature's values side by side in memory."""
+        return np.ascontiguousarray(
+            (self.values.toarray(order="F") if self.is_sparse else self.values).T
+        )
 
     def column_blocks(self, dense: bool = True) -> list[slice]:
         """Runs of columns small enough to work on in cache; by stored cells unless `dense`."""

@@ -10,7 +10,7 @@ def hash_rows(matrix: Matrix) -> np.ndarray:
     """Uint64 [rows], alike for dense and sparse. Model files hold them, so they never change."""
     hashes = np.ones(matrix.n_rows, np.uint64)
     for block in matrix.column_blocks():
-        values = np.ascontiguousarray(matrix.take_columns(block).by_column())
+        values = matrix.take_columns(block).by_column()
         hash_dense_rows(values.view(np.uint32), hashes)
     hash_dense_rows(np.zeros((2, matrix.n_rows), np.uint32), hashes)  # stirs the last column in
     return hashes

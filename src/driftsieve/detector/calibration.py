@@ -12,7 +12,7 @@ from driftsieve.models.base import expect, expect_array
 OWN_DECISION = 0.5  # attack more likely than benign
 _MARGIN = 1e-4  # in log-odds
 _TIED = 1e-6  # quiet scores this close, as a share, differ only by rounding
-_SLACK, _CONFIDENCE = 1.5, 0.95  # the promise: within 1.5x of the rate, 19 times in 20
+SLACK, _CONFIDENCE = 1.5, 0.95  # the promise: within 1.5x of the rate, 19 times in 20
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def benign_rows_needed(false_alarm_rate: float) -> int:
             f"the false-alarm rate is a share above 0 and up to 0.5 (0.01 is 1%), "
             f"not {false_alarm_rate!r}"
         )
-    return math.ceil(math.log(1 - _CONFIDENCE) / math.log1p(-_SLACK * false_alarm_rate))
+    return math.ceil(math.log(1 - _CONFIDENCE) / math.log1p(-SLACK * false_alarm_rate))
 
 
 def _alarms_allowed(n_rows: int, rate: float) -> int:
@@ -76,7 +76,7 @@ def _alarms_allowed(n_rows: int, rate: float) -> int:
     With k above it, the rate on new rows averages (k + 1) / (n + 1), and passes a limit p with the
     chance that Binomial(n, p) is at most k. Both are bounded.
     """
-    limit = _SLACK * rate
+    limit = SLACK * rate
     counts = np.arange(1, max(1, int(rate * (n_rows + 1) + 1e-9)))
     log_ratios = np.log((n_rows - counts + 1) / counts * limit / (1 - limit))
     chances = np.exp(n_rows * math.log1p(-limit) + np.r_[0, np.cumsum(log_ratios)])

@@ -131,7 +131,7 @@ def histograms(marks: np.ndarray, matrix: Matrix, parts: np.ndarray, n_parts: in
     """Int64 [parts, features, N_BINS], where `parts` (int32) says which part each row is in."""
     blocks = []
     for block in matrix.column_blocks():
-        values = np.ascontiguousarray(matrix.take_columns(block).by_column())
+        values = matrix.take_columns(block).by_column()
         blocks.append(np.zeros((n_parts, len(values), N_BINS), np.int64))
         count_bins(values, marks[block], matrix.is_category[block], parts, blocks[-1])
     return np.concatenate(blocks, axis=1)

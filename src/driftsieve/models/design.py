@@ -12,7 +12,7 @@ from driftsieve.models.base import expect, expect_array
 
 MAX_INDICATORS = 100  # per text column, for its commonest values
 
-Scaling = Literal["log", "range", "none"]
+Scaling = Literal["log", "none"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Design:
     def fit(cls, matrix: Matrix, scaling: Scaling = "log") -> "Design":
         """`log`: squashed, centred, and over two standard deviations, which suits a ridge penalty
         beside 0/1 terms; a feature of two values becomes 0/1, and one that seldom leaves its lowest
-        value keeps that as 0. `range`: 0 to 1. `none`: unchanged.
+        value keeps that as 0. `none`: unchanged.
         """
         blocks = [_describe(matrix, block, scaling) for block in matrix.column_blocks()]
         features, meanings, numbers = (
@@ -58,7 +58,8 @@ class Design:
         numbers = self.lows, self.highs, self.centres, self.scales, self.fills
         for block in matrix.column_blocks():
             own = slice(*np.searchsorted(self.features, (block.start, block.stop)))
-            values, features = _values(matrix, block), self.features[own] - block.start
+            values = matrix.take_columns(block).by_column()
+            features = self.features[own] - block.start
             parts = tuple(each[own] for each in numbers)
             make_terms(values, features, self.meanings[own], parts, self.is_log, made[own])
         return terms
@@ -73,15 +74,11 @@ class Design:
         expect(self.scales > 0, "terms")
 
 
-def _values(matrix: Matrix, block: slice) -> np.ndarray:
-    return np.ascontiguousarray(matrix.take_columns(block).by_column())
-
-
 def _describe(
     matrix: Matrix, block: slice, scaling: Scaling
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The terms of some features: feature, meaning, and (low, high, centre, scale, fill)."""
-    values, is_category = _values(matrix, block), matrix.n_categories[block] > 0
+    values, is_category = matrix.take_columns(block).by_column(), matrix.n_categories[block] > 0
     lows, highs = np.nan_to_num([np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)])
     bottoms, tops, n_known, n_between, *sums = describe(values, lows, highs, scaling == "log")
     mean_offsets, squares = sums / np.maximum(n_known, 1)

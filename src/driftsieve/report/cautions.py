@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from driftsieve.analysis.figures import Evaluation
     from driftsieve.detector.detector import Detector
 
-_PROMISED = 1.5  # times the false-alarm rate asked for
 _MUCH_AUC = 0.05
 
 
@@ -60,10 +59,12 @@ def of_comparison(comparison: "Comparison") -> list[str]:
 
 def _over_budget(figures: Mapping[str, Any], asked: float | None) -> list[str]:
     """Only where the excess is beyond the noise of counting, by two standard deviations."""
+    from driftsieve.detector.calibration import SLACK  # brings numpy, which --help does without
+
     rate, n_benign = figures["false_alarm_rate"], figures["rows"] - figures["attacks"]
     if not asked or not n_benign:
         return []
-    if rate <= _PROMISED * asked + 2 * sqrt(_PROMISED * asked / n_benign):
+    if rate <= SLACK * asked + 2 * sqrt(SLACK * asked / n_benign):
         return []
     return [
         f"False alarms are {rate / asked:.1f} times the {100 * asked:g}% asked for: these benign "

@@ -87,7 +87,7 @@ def _distinct(data: Dataset, relevance: np.ndarray, space: Space) -> Iterator[in
     seen = set()
     for feature in falling(priority)[: np.count_nonzero(priority)]:
         column = data.matrix.take_columns(slice(feature, feature + 1)).by_column()
-        digest = hashlib.sha256(np.ascontiguousarray(column).data).digest()
+        digest = hashlib.sha256(column.data).digest()
         if digest not in seen or space.required[feature]:
             seen.add(digest)
             yield feature
