@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 from measure import timed
 
 import driftsieve as ds
-from driftsieve.scoring.cluster import Cluster, Shared
+from driftsieve.search.cluster import Cluster, Shared
 
 GIGABIT = 125e6  # bytes per second
 

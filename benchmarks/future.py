@@ -15,7 +15,7 @@ from replay import read_month
 from sklearn.ensemble import RandomForestClassifier
 
 import driftsieve as ds
-from driftsieve.scoring.metrics import Curve
+from driftsieve.search.metrics import Curve
 
 
 def fit_both(rows, seed, jobs, **options):

@@ -21,7 +21,7 @@ from typer.main import get_command
 import driftsieve as ds
 from driftsieve.cli.app import app, main
 from driftsieve.models.base import Model
-from driftsieve.scoring.metrics import METRICS
+from driftsieve.search.metrics import METRICS
 from driftsieve.workflows.methods import METHODS
 
 ROOT = Path(__file__).parents[1]

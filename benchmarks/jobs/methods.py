@@ -54,7 +54,7 @@ def ours(name, shape, options, **settings):
 def our_pca(shape, options):
     """It has no estimator of its own."""
     from driftsieve.data.arrays import to_dataset
-    from driftsieve.selection.pca import PCAMethod
+    from driftsieve.methods.pca import PCAMethod
 
     (train, _), method = split(shape, options), PCAMethod(n_jobs=options.threads)
 

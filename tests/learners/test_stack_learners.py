@@ -8,9 +8,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 
 from driftsieve.data.arrays import to_dataset
-from driftsieve.kernels.neighbours import nearest
-from driftsieve.learners.neighbours import Neighbours
-from driftsieve.learners.network import Network
+from driftsieve.kernels.distances import nearest
+from driftsieve.methods.stacking.learners import Neighbours, Network
 
 
 def rings(n_classes, seed):

@@ -9,10 +9,9 @@ from sklearn.svm import LinearSVC
 
 from driftsieve.data.arrays import to_dataset
 from driftsieve.errors import InputError
-from driftsieve.kernels.radial import similarities
+from driftsieve.kernels.distances import similarities
 from driftsieve.learners import svm
-from driftsieve.learners.hinge import SquaredHinge
-from driftsieve.learners.svm import SVM
+from driftsieve.learners.svm import SVM, SquaredHinge
 
 
 def accuracy(model, X, y):

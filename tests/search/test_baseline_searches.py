@@ -3,11 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftsieve.search.loop import run_search
+from driftsieve.search.loop import Stepwise, run_search
 from driftsieve.search.populations import evolutionary, genetic_search, harmony
 from driftsieve.search.sequential import best_first, greedy
 from driftsieve.search.space import Space
-from driftsieve.search.strategy import Stepwise
 
 SEARCHES = [best_first, greedy, genetic_search, evolutionary, harmony]
 

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 
+from driftsieve.methods.fesa import fesa
+from driftsieve.methods.genetic import genetic
 from driftsieve.search.elimination import eliminate
 from driftsieve.search.encodings import Bits, Indices
-from driftsieve.search.fesa import fesa
-from driftsieve.search.genetic import genetic
-from driftsieve.search.loop import run_search
+from driftsieve.search.loop import Stepwise, run_search
 from driftsieve.search.space import Space
-from driftsieve.search.strategy import Stepwise
 
 WORTH = np.linspace(-1, 1, 30)
 FREE = np.zeros(30, bool), np.ones(30)  # none is required, and each costs 1

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from driftsieve.search import clock as clock_module
 from driftsieve.search import loop
 from driftsieve.search.clock import Clock
-from driftsieve.search.strategy import Stepwise
+from driftsieve.search.loop import Stepwise
 
 MASKS = np.unpackbits(np.arange(1, 256, dtype=np.uint8)[:, None], axis=1).astype(bool)
 

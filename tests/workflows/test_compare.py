@@ -10,8 +10,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import ExtraTreeClassifier
 
 import driftsieve as ds
-from driftsieve.workflows import compare as workflow
-from driftsieve.workflows import sparse_input
+from driftsieve.workflows import prepare
+from driftsieve.workflows.compare import comparison as workflow
 
 FAST = {"time": "seen", "model": "naive-bayes", "folds": 3}
 
@@ -94,7 +94,7 @@ def test_a_sparse_test_file_may_use_other_columns(tmp_path, monkeypatch):
     (tmp_path / "train.svm").write_text("".join(f"{i % 2} {1 + i % 2}:1 9:1\n" for i in range(40)))
     (tmp_path / "test.svm").write_text("0 1:1\n1 2:1 5:1\n1 1:1\n")
     for most_dense in (10**9, 0):
-        monkeypatch.setattr(sparse_input, "_MOST_DENSE_CELLS", most_dense)
+        monkeypatch.setattr(prepare, "_MOST_DENSE_CELLS", most_dense)
         found = ds.compare(
             tmp_path / "train.svm", SelectKBest(k=1), test=tmp_path / "test.svm", use="f*"
         )

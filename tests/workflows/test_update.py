@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
-from driftsieve.selection.auto.selector import DriftSelector
+from driftsieve.methods.auto.selector import DriftSelector
 from driftsieve.workflows import update
 
 

@@ -5,7 +5,7 @@ from math import nan
 
 import polars as pl
 
-from driftsieve.scoring.metrics import ratio
+from driftsieve.search.metrics import ratio
 
 _DAY = 86_400e6
 

@@ -10,7 +10,7 @@ from driftsieve.analysis.entities import Entities
 from driftsieve.analysis.tesseract import Breach, area_under_time
 from driftsieve.display import Displayed
 from driftsieve.kernels.counts import confusion_matrix
-from driftsieve.scoring.metrics import Alerts, Curve, f1_per_class, macro_f1, ratio
+from driftsieve.search.metrics import Alerts, Curve, f1_per_class, macro_f1, ratio
 
 SIDES = ("benign", "attack")
 USUAL_ATTACK_SHARES = (0.1, 0.01, 0.001)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from driftsieve.scoring.metrics import Curve
+from driftsieve.search.metrics import Curve
 
 MAX_LINES = 500_000
 _MANTISSA_BITS, _FIRST_ROUNDING = 52, 16

@@ -62,7 +62,7 @@ def compare(
     """Put methods side by side on the same folds."""
     if (table := keywords.pop("table", None)) == "-":
         raise InputError("-o takes a file here; --json prints the same rows")
-    from driftsieve.workflows.compare import compare
+    from driftsieve.workflows.compare.comparison import compare
 
     comparison = compare(data, verbose=sys.stderr.isatty(), **keywords)
     if table:

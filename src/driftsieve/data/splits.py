@@ -44,7 +44,7 @@ def random_folds(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
     if n_folds < 2:
         raise InputError(f"{n_folds} is too few folds; at least 2 are needed")
     require_rows(data, n_folds, f"{n_folds} folds")
-    parts = deal(data, [1 / n_folds] * n_folds, seed)
+    parts = partition(data, [1 / n_folds] * n_folds, seed)
     return [_fold(parts == part) for part in range(n_folds)]
 
 
@@ -93,7 +93,7 @@ def require_time_cuts(data: Dataset, levels: np.ndarray) -> list[int]:
     )
 
 
-def deal(data: Dataset, shares: Sequence[float], seed: int) -> np.ndarray:
+def partition(data: Dataset, shares: Sequence[float], seed: int) -> np.ndarray:
     """A part number per row, with each class divided by `shares` as nearly as whole units allow."""
     units = data.copies if data.groups is None else data.groups
     parts = _deal_units(data, units, shares, seed)
@@ -103,7 +103,7 @@ def deal(data: Dataset, shares: Sequence[float], seed: int) -> np.ndarray:
         return parts
     # Too few units per class: dividing benign and attack rows as two wholes spreads them best.
     if data.n_classes > 2:
-        return deal(data.against_rest(data.is_attack), shares, seed)
+        return partition(data.against_rest(data.is_attack), shares, seed)
     if data.groups is None:
         return _deal_units(data, np.arange(data.n_rows), shares, seed, fill_first=True)
     parts = _deal_units(data, units, shares, seed, fill_first=True)

@@ -9,7 +9,7 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.row_hashes import hash_rows
-from driftsieve.kernels.histograms import N_MARKS, count_bins
+from driftsieve.kernels.counts import N_MARKS, count_bins
 from driftsieve.models.base import expect, expect_array
 
 NO_MARK = np.finfo(np.float32).max  # above every value

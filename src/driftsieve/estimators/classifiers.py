@@ -11,9 +11,10 @@ from driftsieve.data.encoding import Encoder
 from driftsieve.data.forks import fork_safe_matrix
 from driftsieve.data.frames import is_frame
 from driftsieve.data.seeds import to_seed
-from driftsieve.ensembles import do_ids, stacking
 from driftsieve.estimators.base import TableEstimator
 from driftsieve.learners.forest import Forest
+from driftsieve.methods.do_ids import classifier as do_ids
+from driftsieve.methods.stacking import classifier as stacking
 from driftsieve.models.base import Model
 from driftsieve.selection.method import Method, parameters
 

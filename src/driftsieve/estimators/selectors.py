@@ -10,19 +10,19 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from driftsieve.estimators.base import TableEstimator
-from driftsieve.selection import (
+from driftsieve.methods import (
+    bounds,
     cfs,
-    everything,
     fesa,
     genetic,
     hibfs,
     info_gain,
     mifs,
-    strategy,
+    outside,
     svm_rfe,
     wrapper,
 )
-from driftsieve.selection.auto import selector as auto
+from driftsieve.methods.auto import selector as auto
 from driftsieve.selection.base import Selector
 
 
@@ -56,7 +56,7 @@ class SelectorEstimator(SelectorMixin, TableEstimator, Selector):
         return tags
 
 
-class AllSelector(SelectorEstimator, everything.AllSelector): ...
+class AllSelector(SelectorEstimator, bounds.AllSelector): ...
 
 
 class CFSSelector(SelectorEstimator, cfs.CFSSelector): ...
@@ -80,7 +80,7 @@ class InfoGainSelector(SelectorEstimator, info_gain.InfoGainSelector): ...
 class MIFSSelector(SelectorEstimator, mifs.MIFSSelector): ...
 
 
-class StrategySelector(SelectorEstimator, strategy.StrategySelector): ...
+class StrategySelector(SelectorEstimator, outside.StrategySelector): ...
 
 
 class SVMRFESelector(SelectorEstimator, svm_rfe.SVMRFESelector): ...

@@ -6,13 +6,12 @@ from typing import Any
 from driftsieve.errors import InputError, no_such
 from driftsieve.learners.base import Learner
 from driftsieve.learners.bayes import NaiveBayes
-from driftsieve.learners.blend import Blend
 from driftsieve.learners.boosted import Boosted
+from driftsieve.learners.composite import Blend, TwoStage
 from driftsieve.learners.external import External
 from driftsieve.learners.forest import Forest
 from driftsieve.learners.linear import Linear
 from driftsieve.learners.svm import SVM
-from driftsieve.learners.two_stage import TwoStage
 
 # What `--model auto` chooses between.
 BLENDS: dict[str, Learner] = {

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
+from driftsieve.kernels.linear import weighted_sums
 from driftsieve.models.base import Model, expect, expect_array, likeliest_attack, softmax
+from driftsieve.models.design import Design
 from driftsieve.models.trees import TreeModel
+from driftsieve.parallel import row_blocks, thread_map
 
 
 @dataclass(frozen=True)
@@ -82,3 +85,60 @@ class OnColumns(Model, kind="on-columns"):
         expect_array(self.columns, np.int64, (None,), "columns")
         expect((self.columns >= 0) & (self.columns < len(n_categories)), "columns")
         self.model.check(n_categories[self.columns], n_classes)
+
+
+FLOOR = 1e-6  # added to every vote, so that a row which no member claims is shared by weight
+
+
+@dataclass(frozen=True)
+class VoteModel(Model, kind="vote"):
+    """Each member says how likely its own class is; the weighted votes are scaled to sum to 1."""
+
+    members: list[Model]  # classes: the rest, its own
+    weights: np.ndarray  # float64 [classes]; a class of weight 0 has no member
+
+    def probabilities(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
+        votes = np.zeros((matrix.n_rows, len(self.weights)))
+        for member, own in zip(self.members, np.flatnonzero(self.weights), strict=True):
+            votes[:, own] = self.weights[own] * (member.probabilities(matrix, n_jobs)[:, 1] + FLOOR)
+        return votes / votes.sum(axis=1, keepdims=True)
+
+    def check(self, n_categories: np.ndarray, n_classes: int) -> None:
+        expect_array(self.weights, np.float64, (n_classes,), "votes")
+        expect(self.weights >= 0, "votes")
+        expect(0 < np.count_nonzero(self.weights) == len(self.members), "votes")
+        for member in self.members:
+            member.check(n_categories, 2)
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Components are `weights @ terms + offsets`, rounded to float32."""
+
+    design: Design
+    weights: np.ndarray  # float64 [components, terms]
+    offsets: np.ndarray  # float64 [components]
+
+    def project(self, matrix: Matrix, n_jobs: int | None) -> Matrix:
+        def project_block(rows: slice) -> np.ndarray:
+            terms = self.design.terms(matrix.take_rows(rows))
+            return weighted_sums(terms, self.weights, self.offsets)
+
+        blocks = row_blocks(matrix.n_rows, len(self.design.features), n_jobs)
+        return Matrix.of_numbers(np.hstack(thread_map(project_block, blocks, n_jobs)).T)
+
+
+@dataclass(frozen=True)
+class ProjectedModel(Model, kind="projected"):
+    projection: Projection
+    model: Model  # takes the components
+
+    def probabilities(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
+        return self.model.probabilities(self.projection.project(matrix, n_jobs), n_jobs)
+
+    def check(self, n_categories: np.ndarray, n_classes: int) -> None:
+        design, weights = self.projection.design, self.projection.weights
+        design.check(n_categories)
+        expect_array(weights, np.float64, (None, len(design.features)), "components")
+        expect_array(self.projection.offsets, np.float64, (len(weights),), "components")
+        self.model.check(np.zeros(len(weights), np.int64), n_classes)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
-from driftsieve.kernels.neighbours import nearest
+from driftsieve.kernels.distances import nearest
 from driftsieve.models.base import Model, expect, expect_array
 from driftsieve.models.design import Design
 from driftsieve.parallel import row_blocks, thread_map

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
-from driftsieve.models import neighbours, network  # noqa: F401  (registers their kinds)
 from driftsieve.models.base import Model, expect, expect_array
 
 ALL_SCENARIOS = "one model, all scenarios"

@@ -8,7 +8,7 @@ import numpy as np
 
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.report.plot import Axis, Line, Plot
-from driftsieve.scoring.metrics import Curve
+from driftsieve.search.metrics import Curve
 
 _CURVE_STEPS = 100
 

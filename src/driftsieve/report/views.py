@@ -12,7 +12,7 @@ from driftsieve.analysis.worth import Worth, measure_worth
 from driftsieve.data.audit import Finding
 from driftsieve.detector.detector import Detector
 from driftsieve.report.plot import Axis
-from driftsieve.scoring.metrics import METRICS
+from driftsieve.search.metrics import METRICS
 
 _MOST_CLASSES = 41  # benign and 40 attacks
 

@@ -1,1 +1,1 @@
-"""What to try next: ask/tell strategies and the one loop that runs them."""
+"""Searching for subsets: the loop, the strategies, and the scorer with its metrics."""

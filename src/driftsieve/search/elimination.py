@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from driftsieve.search.loop import Steps
 from driftsieve.search.space import Space
-from driftsieve.search.strategy import Steps
 
 _FEWEST_TRIED = 10
 _MANY = 20  # among more features, one is seldom missed by more than noise, so they go faster

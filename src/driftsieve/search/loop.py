@@ -1,13 +1,51 @@
-"""The one search loop."""
+"""The one search loop, the ask/tell protocol that it drives, and its progress bar."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
 from driftsieve.search.clock import Clock
-from driftsieve.search.strategy import Strategy
+
+# Yields a batch of masks, is sent their merits, and returns its choice (None: the best it saw).
+Steps = Generator[np.ndarray, np.ndarray, np.ndarray | None]
+
+
+class Strategy(Protocol):
+    """Proposes subsets and hears how good they are. It sees no data.
+
+    The search returns the best subset told, unless the strategy ends with a mask in an attribute
+    `choice`. To be resumed from a checkpoint, its proposals must follow from its seed and merits.
+    """
+
+    def ask(self) -> np.ndarray | None:
+        """The next batch, bool [subsets, features], or None when finished."""
+
+    def tell(self, masks: np.ndarray, merits: np.ndarray) -> None:
+        """The batch's merits: [subsets], or [subsets, metrics]. Higher is better; -inf failed."""
+
+
+class Stepwise:
+    """A strategy written as one generator, which keeps its state in local variables."""
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self._merits: np.ndarray | None = None
+        self.choice: np.ndarray | None = None
+
+    def ask(self) -> np.ndarray | None:
+        try:
+            return next(self._steps) if self._merits is None else self._steps.send(self._merits)
+        except StopIteration as finished:
+            self.choice = finished.value
+            return None
+
+    def tell(self, masks: np.ndarray, merits: np.ndarray) -> None:
+        self._merits = merits
+
 
 _CHUNK_SECONDS = 1.0  # how long the clock, the checkpoint and the progress bar may go unattended
 _PROBE = 30  # a batch may cost this many times more per subset than the last, so it starts small
@@ -86,3 +124,25 @@ def run_search(
     if (choice := getattr(strategy, "choice", None)) is not None:
         result.best = np.asarray(choice, bool)
     return result
+
+
+@contextmanager
+def progress_bar(
+    shown: bool, expected: int | None
+) -> Iterator[Callable[[SearchResult], None] | None]:
+    """What to call with the search's state, to draw it on standard error."""
+    if not shown:
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = ("searching", BarColumn(), "{task.description}", TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=expected)
+
+        def show(result: SearchResult) -> None:
+            state = f"{result.proposals:,} subsets, best {result.merit:.4f} (Ctrl-C keeps it)"
+            bar.update(task, completed=result.proposals, description=state)
+
+        yield show

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from driftsieve.search.loop import Steps
 from driftsieve.search.space import Space
-from driftsieve.search.strategy import Steps
 
 
 def genetic_search(

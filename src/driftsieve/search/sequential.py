@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from driftsieve.search.loop import Steps
 from driftsieve.search.space import Space
-from driftsieve.search.strategy import Steps
 
 _MARGIN = 1e-5  # by which best-first's best subset has to be beaten
 

@@ -1,1 +1,1 @@
-"""scikit-learn selectors: a filter, a strategy and a scorer put together."""
+"""What a method is: its parameters, and what it returns."""

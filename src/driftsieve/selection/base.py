@@ -8,9 +8,9 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import notes
 from driftsieve.learners.base import Learner
+from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 from driftsieve.selection.method import Method, Trained
-from driftsieve.selection.run import Run
 
 
 class Selector(Method):
@@ -41,7 +41,7 @@ def nothing_informative(space: Space) -> np.ndarray:
     return space.fill(np.arange(space.n_features), 1)
 
 
-def falling(scores: np.ndarray) -> np.ndarray:
+def descending(scores: np.ndarray) -> np.ndarray:
     """Features by falling score. Ties go to the earlier column."""
     return np.argsort(-scores, kind="stable")
 

@@ -4,23 +4,23 @@ import warnings
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypeVar, dataclass_transform
+from numbers import Integral, Real
+from types import NoneType
+from typing import Any, Self, TypeVar, dataclass_transform, get_args
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.seeds import to_seed
+from driftsieve.errors import InputError
 from driftsieve.learners.base import Learner
 from driftsieve.learners.registry import learner_name
 from driftsieve.models.base import Model
-from driftsieve.scoring.checkpoint import Checkpoint
-from driftsieve.scoring.cluster import Cluster, address_of
-from driftsieve.scoring.digest import CIRCUMSTANCES
+from driftsieve.search.checkpoint import CIRCUMSTANCES, Checkpoint
 from driftsieve.search.clock import Clock
-from driftsieve.search.space import Space
-from driftsieve.selection.limits import make_space
-from driftsieve.selection.ranges import at_least
-from driftsieve.selection.run import Run
+from driftsieve.search.cluster import Cluster, address_of
+from driftsieve.search.run import Run
+from driftsieve.search.space import Space, make_space
 
 Estimator = TypeVar("Estimator")
 
@@ -146,3 +146,22 @@ class Method:
 def name_of(choice: Any) -> str:
     """What to call a method or model that the user gave by name or as an object."""
     return choice.lower() if isinstance(choice, str) else type(choice).__name__
+
+
+def at_least(method: Any, least: float, *names: str) -> None:
+    """A parameter's annotation says whether it has to be whole, and whether it may be None."""
+    kinds = {each.name: each.type for each in fields(method)}
+    for name in names:
+        value, is_whole = getattr(method, name), kinds[name] in (int, int | None)
+        if value is None and NoneType in get_args(kinds[name]):
+            continue
+        if not (isinstance(value, Integral if is_whole else Real) and value >= least):  # type: ignore[operator]
+            kind = "a whole number" if is_whole else "a number"
+            raise InputError(f"{name} must be {kind} of at least {least}, not {value!r}")
+
+
+def are_chances(method: Any, *names: str) -> None:
+    at_least(method, 0, *names)
+    for name in names:
+        if (value := getattr(method, name)) is not None and value > 1:
+            raise InputError(f"{name} must be between 0 and 1, not {value!r}")

@@ -6,7 +6,7 @@ from typing import Any
 from driftsieve.data.frames import to_table
 from driftsieve.errors import InputError
 from driftsieve.io.names import find_column
-from driftsieve.selection.limits import prices
+from driftsieve.search.space import prices
 from driftsieve.workflows.prepare import Prepared
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftsieve.analysis.periods import spell_time
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.splits import deal, require_time_cuts
+from driftsieve.data.splits import partition, require_time_cuts
 from driftsieve.detector.calibration import benign_rows_needed
 from driftsieve.errors import InputError
 
@@ -57,7 +57,7 @@ def plan_rows(
 def _plan_at_random(data: Dataset, share: float, need: int, seed: int) -> Plan:
     """Groups and copies are dealt whole, so `need` benign rows may take more than the share."""
     for wider in np.linspace(share, _MOST_HELD_OUT, _WIDENINGS):
-        is_held = deal(data, [1 - wider, wider], seed) == 1
+        is_held = partition(data, [1 - wider, wider], seed) == 1
         if np.count_nonzero(is_held & ~data.is_attack) >= need:
             break
     taught, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)

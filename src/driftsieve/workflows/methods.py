@@ -5,26 +5,26 @@ from functools import partial
 from typing import Any
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.ensembles.do_ids import DOIDSClassifier
-from driftsieve.ensembles.stacking import ScenarioStackingClassifier
 from driftsieve.errors import InputError, no_such
 from driftsieve.learners.base import Learner
 from driftsieve.learners.bayes import NaiveBayes
 from driftsieve.learners.registry import BAYES_IN_STAGES, LEARNERS, make_learner
-from driftsieve.selection.auto.model_choice import choose_learner
-from driftsieve.selection.auto.selector import DriftSelector
-from driftsieve.selection.cfs import CFSSelector
-from driftsieve.selection.everything import AllSelector
-from driftsieve.selection.fesa import FeSASelector
-from driftsieve.selection.genetic import GeneticSelector
-from driftsieve.selection.hibfs import HIBFSSelector
-from driftsieve.selection.info_gain import InfoGainSelector
+from driftsieve.methods.auto.model_choice import choose_learner
+from driftsieve.methods.auto.selector import DriftSelector
+from driftsieve.methods.bounds import AllSelector
+from driftsieve.methods.cfs import CFSSelector
+from driftsieve.methods.do_ids.classifier import DOIDSClassifier
+from driftsieve.methods.fesa import FeSASelector
+from driftsieve.methods.genetic import GeneticSelector
+from driftsieve.methods.hibfs import HIBFSSelector
+from driftsieve.methods.info_gain import InfoGainSelector
+from driftsieve.methods.mifs import MIFSSelector
+from driftsieve.methods.pca import PCAMethod
+from driftsieve.methods.stacking.classifier import ScenarioStackingClassifier
+from driftsieve.methods.svm_rfe import SVMRFESelector
+from driftsieve.methods.wrapper import SEARCHES, WrapperSelector
+from driftsieve.search.run import Run
 from driftsieve.selection.method import Method, Trained
-from driftsieve.selection.mifs import MIFSSelector
-from driftsieve.selection.pca import PCAMethod
-from driftsieve.selection.run import Run
-from driftsieve.selection.svm_rfe import SVMRFESelector
-from driftsieve.selection.wrapper import SEARCHES, WrapperSelector
 from driftsieve.workflows.costs import read_costs
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import Prepared

@@ -15,9 +15,12 @@ from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import Roles, group_numbers, time_numbers
 from driftsieve.data.sampling import RowSampler
 from driftsieve.errors import InputError, listing, notes
+from driftsieve.io.folders import as_list, can_reread
+from driftsieve.io.formats.svmlight import is_svmlight
 from driftsieve.io.names import expand_columns
+from driftsieve.io.source import open_bytes
+from driftsieve.io.svmlight import read_sparse
 from driftsieve.workflows.options import Options, TableOptions
-from driftsieve.workflows.sparse_input import read_wide_sparse
 
 MIN_ROWS = 5  # of benign rows, and of attack rows
 _MOST_NOTES = 5
@@ -140,3 +143,20 @@ def _note_doubts(doubts: list[Finding]) -> None:
         notes.warning("kept, but check it: %r %s", finding.column, finding.message)
     if rest := [each.column for each in doubts[_MOST_NOTES:]]:
         notes.warning("kept, but check them with `driftsieve audit`: %s", listing(rest))
+
+
+_MOST_DENSE_CELLS = 50_000_000
+
+
+def read_wide_sparse(source: Any) -> tuple[Matrix, pl.Series, list[str]] | None:
+    """Features, labels and names, if `source` is one svmlight file too large to be a table."""
+    paths = as_list(source) if is_path(source) else []
+    if len(paths) != 1 or not can_reread(paths[0]):
+        return None
+    with open_bytes(paths[0]) as stream:
+        if not is_svmlight(stream.read(1 << 20)):
+            return None
+    values, labels, names = read_sparse(paths[0])
+    if values.shape[0] * values.shape[1] <= _MOST_DENSE_CELLS:
+        return None
+    return Matrix.of_numbers(values), labels, names

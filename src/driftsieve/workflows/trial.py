@@ -11,10 +11,10 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.io.times import TIME
-from driftsieve.selection.base import falling
-from driftsieve.selection.info_gain import information_gain
+from driftsieve.methods.info_gain import information_gain
+from driftsieve.search.run import Run
+from driftsieve.selection.base import descending
 from driftsieve.selection.method import Trained
-from driftsieve.selection.run import Run
 from driftsieve.workflows.held_out import Plan
 from driftsieve.workflows.prepare import Prepared
 
@@ -85,7 +85,7 @@ class Trial:
             return tried
         columns = np.arange(rows.n_features)
         if rows.n_features > most:
-            columns = np.sort(falling(information_gain(rows, self.run.n_jobs))[:most])
+            columns = np.sort(descending(information_gain(rows, self.run.n_jobs))[:most])
         rows = rows.weighed().take_columns(columns)
         model = tried.learner.fit(rows, self.run.seed, self.run.n_jobs)
         return Trained(columns, model, tried.learner)

@@ -9,7 +9,6 @@ The node layout is that of `kernels.traversal`.
 
 import numpy as np
 
-from driftsieve.kernels.forest.draws import draw, poisson_draw
 from driftsieve.kernels.forest.histograms import best_cut, count_lanes, take_cut
 from driftsieve.kernels.forest.workspace import (
     LANES,
@@ -18,9 +17,11 @@ from driftsieve.kernels.forest.workspace import (
     WEIGHT_SHIFT,
     Rows,
     Workspace,
+    draw,
     fetch_ahead,
     label_of,
     place_of,
+    poisson_draw,
     weight_of,
 )
 from driftsieve.kernels.jit import index, kernel, step

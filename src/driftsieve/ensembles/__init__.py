@@ -1,1 +1,0 @@
-"""The methods that bring a model of their own: DO-IDS and scenario stacking."""

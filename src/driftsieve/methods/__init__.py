@@ -1,0 +1,1 @@
+"""The selection methods, a file or folder each."""

@@ -1,0 +1,95 @@
+"""HIBFS."""
+
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.splits import Fold, make_folds
+from driftsieve.methods.mifs import greedy_picks
+from driftsieve.methods.mutual_information import class_information
+from driftsieve.methods.svm_rfe import eliminate, unit_terms
+from driftsieve.parallel import serial_blas, thread_map
+from driftsieve.search.run import Run
+from driftsieve.search.space import Space
+from driftsieve.selection.base import (
+    Selector,
+    default_folds,
+    descending,
+    half_of,
+    nothing_informative,
+)
+from driftsieve.selection.method import at_least, parameters
+
+
+@parameters
+class HIBFSSelector(Selector):
+    """HIBFS, from "A Novel Hybrid Iterative Backward Feature Selection Framework for Intrusion
+    Detection System".
+
+    A filter picks features by I(C;f) - mean I(f;s) / I(C;f), SVM-RFE ranks those in each fold, and
+    the ranks are added. It keeps `max_features`; by default the fewest that give the best accuracy
+    on the folds' test rows. After `fit`: `scores_` (each I(C;f), in nats), `filtered_` (the
+    filter's picks, in order) and `rank_scores_` (the added ranks; higher is better).
+
+    n_filtered : int
+        How many features the filter passes. By default half, at most 32, but `max_features` if
+        that is more.
+    positive_only : bool
+        Stop the filter at the first pick of no positive worth, as the paper also describes.
+    base : float
+        Of the logarithm in the filter's first term; the second has no unit.
+    cv, C
+        Ten folds by default, and the SVM's price of a margin violation.
+    """
+
+    n_filtered: int | None = None
+    positive_only: bool = False
+    base: float = 2.0
+    cv: Any = None
+    C: float = 1.0
+
+    def choose(self, data: Dataset, run: Run) -> np.ndarray:
+        at_least(self, 1, "n_filtered")
+        at_least(self, 1.01, "base")
+        space = self.space(data)
+        self.scores_ = class_information(data, run.n_jobs)
+        self.filtered_ = picks = self._filter(data, space, run)
+        self.rank_scores_ = np.zeros(data.n_features, np.int64)
+        if not len(picks):
+            return nothing_informative(space)
+        folds = make_folds(data, default_folds(self.cv, 10, data), run.seed)
+        columns = np.sort(picks)
+        terms = unit_terms(data.take_columns(columns), run.n_jobs)
+
+        def rank(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+            """Each feature's rank score, and the test rows got right with 1, 2, ... features."""
+            train, test = terms.take(fold.train, axis=1), terms.take(fold.test, axis=1)
+            n_right = np.zeros(len(columns))
+            y, required = data.y[fold.train], space.required[columns]
+            for stage in eliminate(train, y, self.C, required, run.rng()):
+                margins = stage.weights.astype(np.float32) @ test
+                predicted = margins[0] > 0 if len(margins) == 1 else margins.argmax(axis=0)
+                n_right[stage.n_left - 1] = np.count_nonzero(predicted == data.y[fold.test])
+            return len(columns) - np.argsort(stage.order), n_right
+
+        with serial_blas:
+            self.rank_scores_[columns], n_right = np.sum(
+                thread_map(rank, folds, run.n_jobs), axis=0
+            )
+        size = self.max_features or int(n_right.argmax()) + 1
+        return space.fill(picks[descending(self.rank_scores_[picks])], size)
+
+    def _filter(self, data: Dataset, space: Space, run: Run) -> np.ndarray:
+        def criterion(relevance: np.ndarray, redundancy: np.ndarray, n_picks: int) -> np.ndarray:
+            return relevance / np.log(self.base) - redundancy / max(1, n_picks) / relevance
+
+        # The limit on cost is for the final subset; here it only bars what could never be in it.
+        is_affordable = space.costs <= space.funds(space.required)
+        size = self.n_filtered or max(half_of(data), self.max_features or 1)
+        wider = replace(space, max_size=size, max_cost=np.inf)
+        picks = greedy_picks(data, self.scores_ * is_affordable, criterion, wider, run)
+        passed = takewhile(lambda pick: pick[1] > 0 or not self.positive_only, picks)
+        return np.array([feature for feature, _ in passed], np.int64)

@@ -1,0 +1,79 @@
+"""The baseline searches, on CFS merit or on a model's score."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.errors import InputError, no_such
+from driftsieve.methods.cfs import CFSSelector
+from driftsieve.search.loop import Steps
+from driftsieve.search.populations import evolutionary, genetic_search, harmony
+from driftsieve.search.run import Run
+from driftsieve.search.sequential import best_first, greedy
+from driftsieve.search.space import Space
+from driftsieve.selection.base import default_folds
+from driftsieve.selection.method import are_chances, at_least, parameters
+
+SEARCHES: dict[str, Callable[..., Steps]] = {
+    "best-first": best_first,
+    "greedy": greedy,
+    "genetic-search": genetic_search,
+    "evolutionary": evolutionary,
+    "harmony": harmony,
+}
+_SETTINGS = ("population_size", "generations", "crossover", "mutation", "patience")
+_HARMONY_GENERATIONS_ON_CFS = 2500  # 20,000 subsets, which only so cheap a merit allows
+
+
+@parameters
+class WrapperSelector(CFSSelector):
+    """A baseline search. After `fit`, `merit_` is the merit or score of the subset it found.
+
+    search : "best-first", "greedy", "genetic-search", "evolutionary" or "harmony"
+    model, n_trees, cv, metric
+        As in `SubsetScorer`; five folds by default. Without a model, subsets are judged by CFS
+        merit, and `locally_predictive` applies.
+    population_size, generations, crossover, mutation, patience
+        By default the search's own. One that the search does not have is refused.
+    """
+
+    search: str = "best-first"
+    model: Any = None
+    n_trees: int = 100
+    cv: Any = None
+    metric: Any = "accuracy"
+    population_size: int | None = None
+    generations: int | None = None
+    crossover: float | None = None
+    mutation: float | None = None
+    patience: int | None = None
+
+    def _steps(self, space: Space, run: Run) -> Steps:
+        if self.search not in SEARCHES:
+            raise no_such("search", self.search, SEARCHES)
+        at_least(self, 2, "population_size")
+        at_least(self, 1, "patience")
+        at_least(self, 0, "generations")
+        are_chances(self, "crossover", "mutation")
+        given = {name: value for name in _SETTINGS if (value := getattr(self, name)) is not None}
+        takes = inspect.signature(SEARCHES[self.search]).parameters
+        for name in given:
+            if name not in takes:
+                raise InputError(f"the search {self.search!r} has no {name}")
+        if "rng" in takes:
+            given["rng"] = run.rng()
+        if self.search == "harmony" and self.model is None:
+            given.setdefault("generations", _HARMONY_GENERATIONS_ON_CFS)
+        return SEARCHES[self.search](space, **given)
+
+    def _search(self, data: Dataset, space: Space, run: Run) -> np.ndarray:
+        if self.model is None:
+            return super()._search(data, space, run)
+        cv = default_folds(self.cv, 5, data)
+        scorer = run.scorer(data, model=self.model, n_trees=self.n_trees, cv=cv, metric=self.metric)
+        mask = run.search(self._steps(space, run), scorer)
+        self.merit_ = float(scorer.score(mask).mean())
+        return mask

@@ -1,1 +1,0 @@
-"""How good a batch of candidate subsets is."""

@@ -1,0 +1,151 @@
+"""Methods side by side on the same outer folds, with selection redone inside each."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from driftsieve.analysis.comparison import Comparison, FoldResult, summarise
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.seeds import to_seed
+from driftsieve.data.splits import require_rows
+from driftsieve.errors import InputError, no_such, notes
+from driftsieve.search.cluster import Cluster, Shared
+from driftsieve.search.user_metrics import make_metric
+from driftsieve.workflows.compare.contenders import TRIVIAL, USUAL, line_up
+from driftsieve.workflows.compare.folds import against_test, cross_validation
+from driftsieve.workflows.compare.jobs import FoldJob, FoldLog, run_fold
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import MIN_ROWS, prepare
+
+_USUAL_FOLDS = 5
+
+
+def compare(
+    table: Any,
+    methods: Any = None,
+    *,
+    test: Any = None,
+    folds: Any = None,
+    repeats: int = 1,
+    metric: Any = "macro_f1",
+    baseline: str = "all",
+    equal_size: bool = False,
+    max_evaluations: int | None = None,
+    **keywords: Any,
+) -> Comparison:
+    """Compare methods, all features and a trivial model. Other keywords are those of `fit`.
+
+    methods : list, or dict from a row's name to its method
+        Names, our estimators, or any scikit-learn selectors.
+    test : table or files
+        Train on all of `table` and test on these rows, in place of folds.
+    folds : int, scikit-learn splitter, or (train, test) pairs of labelled rows
+        Five by default; past to future with `time`.
+    repeats : int
+        Each has the next seed, and new folds where those are dealt at random.
+    metric, baseline
+        What the paired differences are in, and the row that they are from.
+    equal_size : bool
+        Cut or fill every subset to exactly `max_features`, by information gain.
+    max_evaluations : int
+        The most subsets that a method may propose on a fold.
+    settings : dict
+        `ROW.NAME` is a parameter of one method, and `NAME` of all that have it.
+    """
+    options = Options(**keywords)
+    if not isinstance(repeats, Integral) or repeats < 1:
+        raise InputError(f"repeats must be at least 1, and whole, not {repeats!r}")
+    if test is not None and folds is not None:
+        raise InputError("--test takes the place of --folds; give only one of them")
+    if methods is not None and "method" in keywords:
+        raise InputError("give --methods or --method, not both")
+    metric_name = make_metric(metric).name
+    prepared = prepare(table, options, needs_benign=False)
+    require_rows(prepared.data, MIN_ROWS, "folds")
+    if isinstance(folds, Iterable) and prepared.data.n_rows < prepared.n_labelled:
+        raise InputError("the folds name rows, but the table was sampled; raise max_rows")
+    wanted = keywords.get("method", USUAL) if methods is None else methods
+    local = replace(options, scheduler=None)  # a cluster runs whole folds
+    contenders = line_up(wanted, local, prepared, equal_size, max_evaluations)
+    if baseline not in contenders:
+        raise no_such("compared method", baseline, contenders)
+
+    seeds = [to_seed((options.seed or 0) + repeat) for repeat in range(repeats)]
+    if test is None:
+        outer = cross_validation(prepared.data, _USUAL_FOLDS if folds is None else folds, seeds)
+    else:
+        outer = against_test(prepared, test, options, repeats)
+    jobs = [
+        FoldJob(name, method, options.model, metric, repeat, number, seed, fold, len(dealt) == 1)
+        for repeat, (seed, dealt) in enumerate(zip(seeds, outer.repeats, strict=True), 1)
+        for number, fold in enumerate(dealt, 1)
+        for name, method in contenders.items()
+    ]
+    log = None
+    if options.checkpoint is not None:
+        limits = {"equal_size": equal_size, "max_evaluations": max_evaluations}
+        log = FoldLog(outer.data, options, folds=outer.repeats[0], metric=metric, **limits)
+    runs = _run_jobs(outer.data, jobs, options, log)
+    if not runs:
+        raise KeyboardInterrupt
+    if all(run.error for run in runs if run.method != TRIVIAL):
+        raise InputError(f"every method failed; {runs[0].method}: {runs[0].error}")
+    by_method = {name: [run for run in runs if run.method == name] for name in contenders}
+    data = prepared.data
+    return Comparison(
+        [
+            summarise(own, by_method[baseline], metric_name, data.n_features, outer.redealt)
+            for own in by_method.values()
+            if own
+        ],
+        runs,
+        metric_name,
+        baseline,
+        outer.description + f", {repeats} repeats" * (repeats > 1),
+        str(data.classes[data.benign]),
+        data.n_features,
+        outer.seen_share,
+        len(runs) < len(jobs),
+        prepared.left_out,
+    )
+
+
+def _run_jobs(
+    data: Dataset, jobs: list[FoldJob], options: Options, log: FoldLog | None
+) -> list[FoldResult]:
+    """Locally one at a time, so that times compare. Ctrl-C keeps the finished."""
+    runs = [log.find(job) if log else None for job in jobs]
+    places = [place for place, run in enumerate(runs) if run is None]
+    left = [jobs[place] for place in places]
+    finished: Iterator[tuple[int, FoldResult]] = enumerate(run_fold(data, job) for job in left)
+    if options.scheduler is not None:
+        finished = Cluster(options.scheduler).each(run_fold, Shared(data), left)
+    with suppress(KeyboardInterrupt), _each_note_once():
+        for number, result in finished:
+            job, runs[places[number]] = left[number], result
+            if log:
+                log.add(job, result)
+            if result.error:
+                notes.warning("%s failed: %s", job.name, result.error)
+            elif options.verbose:
+                notes.info("%d of %d done: %s", len(jobs) - runs.count(None), len(jobs), job.name)
+    return [run for run in runs if run]
+
+
+@contextmanager
+def _each_note_once() -> Iterator[None]:
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        n_said = len(said)
+        said.add(record.getMessage())
+        return len(said) > n_said
+
+    notes.addFilter(is_new)
+    try:
+        yield
+    finally:
+        notes.removeFilter(is_new)
