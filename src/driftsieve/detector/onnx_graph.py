@@ -7,6 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from driftsieve.data.matrix import LARGEST
 from driftsieve.errors import InputError
+from driftsieve.kernels.traversal import decode
 from driftsieve.models.base import Model
 from driftsieve.models.binning import Binning
 from driftsieve.models.composite import BlendModel, OnColumns, TwoStageModel
@@ -115,10 +116,9 @@ def _sum_leaves(graph: Graph, model: TreeModel, rows: str) -> str:
     limits, nodes = _limits(model.binning), model.nodes
     trees = np.repeat(np.arange(len(model.roots)), np.diff(model.roots, append=len(nodes)))
     places = np.arange(len(nodes)) - model.roots[trees]
-    is_split, children = nodes >= 0, nodes >> 32
-    features = np.where(is_split, nodes >> 8 & 0xFFFFFF, 0)
-    ends = np.flatnonzero(~is_split)
-    leaves = model.leaves[~children[ends]]
+    node = decode(nodes)
+    ends = np.flatnonzero(~node.is_split)
+    leaves = model.leaves[node.leaf_row[ends]]
     is_stored = leaves != 0
     is_stored[:, 0] |= ~is_stored.any(axis=1)  # a leaf needs a weight, if only of zero
     leaf, output = np.nonzero(is_stored)
@@ -129,11 +129,11 @@ def _sum_leaves(graph: Graph, model: TreeModel, rows: str) -> str:
         n_targets=leaves.shape[1],
         nodes_treeids=trees.tolist(),
         nodes_nodeids=places.tolist(),
-        nodes_modes=[b"BRANCH_LEQ" if each else b"LEAF" for each in is_split],
-        nodes_featureids=features.tolist(),
-        nodes_values=limits[features, nodes & 255].tolist(),
-        nodes_truenodeids=np.where(is_split, children, 0).tolist(),
-        nodes_falsenodeids=np.where(is_split, children + 1, 0).tolist(),
+        nodes_modes=[b"BRANCH_LEQ" if each else b"LEAF" for each in node.is_split],
+        nodes_featureids=node.feature.tolist(),
+        nodes_values=limits[node.feature, node.cut].tolist(),
+        nodes_truenodeids=np.where(node.is_split, node.left, 0).tolist(),
+        nodes_falsenodeids=np.where(node.is_split, node.left + 1, 0).tolist(),
         target_treeids=trees[ends[leaf]].tolist(),
         target_nodeids=places[ends[leaf]].tolist(),
         target_ids=output.tolist(),

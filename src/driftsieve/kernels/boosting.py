@@ -3,8 +3,6 @@
 Two things keep it quick. A row that the model already gets right is left out at random, and counts
 for more when it stays in. And a row lists only the cells that differ from their column's usual
 code, whose sums follow from the total.
-
-The node layout is that of `kernels.traversal`.
 """
 
 from typing import NamedTuple
@@ -12,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftsieve.kernels.jit import index, kernel, step
+from driftsieve.kernels.traversal import encode_leaf, encode_split
 from driftsieve.kernels.vectors import prefetch
 
 # Rows whose error is at least this always stay, unless the sample would leave these bounds.
@@ -230,12 +229,12 @@ def _grow_tree(
             if found[0] > best:
                 feature, (best, cut, left) = tried, found
         if not best:
-            nodes[node], steps[n_leaves] = ~n_leaves << 32, _newton(total, ridge)[0]
+            nodes[node], steps[n_leaves] = encode_leaf(n_leaves), _newton(total, ridge)[0]
             n_leaves += 1
             top -= 1
             continue
 
-        nodes[node], is_last = n_nodes << 32 | feature << 8 | cut, depth + 1 == settings.depth
+        nodes[node], is_last = encode_split(n_nodes, feature, cut), depth + 1 == settings.depth
         codes, middle, n_right = rows.codes[feature], start, 0
         for at in range(start, start if is_last else stop):
             row = sample[index(middle)] = work.spare[index(n_right)] = sample[index(at)]

@@ -1,19 +1,50 @@
-"""Walking rows down trees. Forests and boosted trees share this layout.
+"""The nodes of forests and boosted trees, and walking rows down them.
 
-A node is one int64. A split is `left child << 32 | feature << 8 | code`: a row goes to the left
-child if its code is at most that code, else to the node after it. A leaf is `~leaf row << 32`, so
-it is negative. Children count from the tree's root, and come after their parent.
+A node is stored as one int64, which only `decode`, `encode_split` and `encode_leaf` know how to
+read and write. They take single nodes in kernels, and whole arrays in Python.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from driftsieve.kernels.jit import index, kernel, step
 from driftsieve.kernels.vectors import regroup
 
 _BLOCK = 8192
 _SWEEP_GAIN = 80  # a sweep over this many rows costs what one row's step alone does
+
+
+class Node(NamedTuple):
+    """A row goes to the left child if its code is at most `cut`, else to the node after that."""
+
+    is_split: Any
+    left: Any  # counted from the tree's root; a child comes after its parent
+    feature: Any  # 0 in a leaf
+    cut: Any
+    leaf_row: Any  # negative in a split
+
+
+@register_jitable(forceinline=True)
+def decode(node: Any) -> Node:
+    return Node(node >= 0, node >> 32, node >> 8 & 0xFFFFFF, node & 255, ~(node >> 32))
+
+
+@register_jitable(forceinline=True)
+def encode_split(left: Any, feature: Any, cut: Any) -> Any:
+    return left << 32 | feature << 8 | cut
+
+
+@register_jitable(forceinline=True)
+def encode_leaf(leaf_row: Any) -> Any:
+    return ~leaf_row << 32
+
+
+def shift_leaf_rows(nodes: np.ndarray, by: int, first: int = 0) -> np.ndarray:
+    """A tree whose leaf rows, from `first` on, lie `by` rows further down the table."""
+    rows = decode(nodes).leaf_row
+    return np.where(rows >= first, encode_leaf(rows + by), nodes)
 
 
 class _Scratch(NamedTuple):
@@ -75,16 +106,16 @@ def _sweep_crowds(
     nodes[0], sizes[0] = tree[0], n_rows
     group, n_groups, crowd = 0, 1, 8 + n_rows // _SWEEP_GAIN
     while group < n_groups < 256 and n_rows >= 64:
-        node = nodes[index(group)]
-        if node < 0 or sizes[index(group)] < crowd:
+        node = decode(nodes[index(group)])
+        if not node.is_split or sizes[index(group)] < crowd:
             group += 1
             continue
-        column, n_moved = (node >> 8 & 0xFFFFFF) * stride, 0
+        column, n_moved = node.feature * stride, 0
         for first in range(0, n_rows, 64):
             row = min(first, n_rows - 64)  # a row that is met twice moves once
-            n_moved += regroup(groups, row, codes, column + row, group, n_groups, node & 255)
-        nodes[index(group)] = tree[index(node >> 32)]
-        nodes[index(n_groups)] = tree[index((node >> 32) + 1)]
+            n_moved += regroup(groups, row, codes, column + row, group, n_groups, node.cut)
+        nodes[index(group)] = tree[index(node.left)]
+        nodes[index(n_groups)] = tree[index(node.left + 1)]
         sizes[index(group)] -= n_moved
         sizes[index(n_groups)] = n_moved
         n_groups += n_moved > 0
@@ -95,17 +126,17 @@ def _walk(codes: np.ndarray, stride: int, n_rows: int, tree: np.ndarray, scratch
     """Take the rest of the way. All rows make one step in turn, so no branch depends on them."""
     reached, walkers, n_walking = scratch.reached, scratch.walkers, 0
     for row in range(n_rows):
-        node = reached[row] = scratch.group_nodes[scratch.groups[row]]
+        start = reached[row] = scratch.group_nodes[scratch.groups[row]]
         walkers[index(n_walking)] = row
-        n_walking += node >= 0
+        n_walking += decode(start).is_split
     while n_walking:
         n_left = 0
         for at in range(n_walking):
             row = walkers[index(n_left)] = walkers[at]
-            node = reached[row]
-            code = codes[index((node >> 8 & 0xFFFFFF) * stride + row)]
-            node = reached[row] = tree[index((node >> 32) + (code > (node & 255)))]
-            n_left += node >= 0
+            node = decode(reached[row])
+            code = codes[index(node.feature * stride + row)]
+            child = reached[row] = tree[index(node.left + (code > node.cut))]
+            n_left += decode(child).is_split
         n_walking = n_left
 
 
@@ -125,7 +156,7 @@ def _sum_leaves(
             _sweep_crowds(codes[first:], stride, len(own), nodes[root:], scratch)
             _walk(codes[first:], stride, len(own), nodes[root:], scratch)
             for row in range(len(own)):
-                leaf = index(~(scratch.reached[row] >> 32))
+                leaf = index(decode(scratch.reached[row]).leaf_row)
                 if n_outputs == 1:
                     own[row, 0] += leaves.values[leaf]
                 elif leaves.outputs[leaf] >= 0:

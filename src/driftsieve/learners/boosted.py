@@ -8,7 +8,7 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.kernels.boosting import ListedRows, Settings, grow_tree
 from driftsieve.kernels.rows import merge_rows
-from driftsieve.kernels.traversal import Leaves, sum_leaves
+from driftsieve.kernels.traversal import Leaves, encode_leaf, shift_leaf_rows, sum_leaves
 from driftsieve.learners.base import Learner
 from driftsieve.memory import require_memory
 from driftsieve.models.binning import Binning
@@ -76,9 +76,9 @@ def _to_model(
     shape = (1 + sum(len(steps) for _, steps in trees), len(start))
     require_memory(4 * shape[0] * shape[1], f"a boosted model of {len(start):,} classes")
     leaves = np.zeros(shape, np.float32)
-    leaves[0], nodes, n_leaves = start, [np.array([~0 << 32])], 1
+    leaves[0], nodes, n_leaves = start, [np.array([encode_leaf(0)])], 1
     for place, (tree, steps) in enumerate(trees):
-        nodes.append(np.where(tree < 0, tree - (n_leaves << 32), tree))
+        nodes.append(shift_leaf_rows(tree, n_leaves))
         leaves[n_leaves : n_leaves + len(steps), place % len(start)] = steps
         n_leaves += len(steps)
     roots = np.cumsum([0] + [len(tree) for tree in nodes[:-1]])

@@ -16,6 +16,7 @@ from driftsieve.errors import InputError
 from driftsieve.kernels.forest.growth import grow_trees
 from driftsieve.kernels.forest.workspace import MAX_ROWS, Rows, Workspace
 from driftsieve.kernels.rows import merge_rows
+from driftsieve.kernels.traversal import shift_leaf_rows
 from driftsieve.learners.base import FoldPredictor, Learner, Prediction
 from driftsieve.models.binning import Binning
 from driftsieve.models.trees import TreeModel
@@ -45,7 +46,7 @@ class Forest(Learner):
         )
         n_mixed = 0
         for nodes, leaves in trees:  # number the mixed leaves through the whole forest
-            nodes[nodes >> 32 <= ~data.n_classes] -= n_mixed << 32
+            nodes[:] = shift_leaf_rows(nodes, n_mixed, first=data.n_classes)
             n_mixed += len(leaves)
         return TreeModel(
             binning,

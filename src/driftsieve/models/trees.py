@@ -6,7 +6,7 @@ import numpy as np
 
 from driftsieve.data.matrix import Matrix
 from driftsieve.kernels.rows import merge_rows
-from driftsieve.kernels.traversal import Leaves, sum_leaves
+from driftsieve.kernels.traversal import Leaves, decode, encode_split, sum_leaves
 from driftsieve.models.base import Model, expect, expect_array, softmax
 from driftsieve.models.binning import Binning
 from driftsieve.parallel import lazy_property, row_blocks, thread_map
@@ -56,12 +56,12 @@ class TreeModel(Model, kind="trees"):
     @lazy_property
     def on_used_features(self) -> tuple["TreeModel", np.ndarray]:
         """The same trees on only the features that they ask for, and those features."""
-        features = self.nodes >> 8 & 0xFFFFFF  # a leaf has 0, so there is always one
-        is_used = np.bincount(features, minlength=len(self.binning.is_category)) > 0
+        node = decode(self.nodes)  # a leaf has feature 0, so one is always used and keeps its place
+        is_used = np.bincount(node.feature, minlength=len(self.binning.is_category)) > 0
         used = np.flatnonzero(is_used)
         if is_used.all():
             return replace(self), used  # a twin, since caching itself would make a cycle
-        nodes = self.nodes + (np.cumsum(is_used)[features] - 1 - features << 8)
+        nodes = encode_split(node.left, (np.cumsum(is_used) - 1)[node.feature], node.cut)
         return replace(self, binning=self.binning.keeping(is_used), nodes=nodes), used
 
     def check(self, n_categories: np.ndarray, n_classes: int) -> None:
@@ -73,7 +73,7 @@ class TreeModel(Model, kind="trees"):
         sizes = np.diff(self.roots, append=len(self.nodes))
         expect(len(sizes) and self.roots[0] == 0 and (sizes > 0).all(), "trees")
         place = np.arange(len(self.nodes)) - np.repeat(self.roots, sizes)
-        child, feature = self.nodes >> 32, self.nodes >> 8 & 0xFFFFFF
-        is_within_tree = (child > place) & (child + 1 < np.repeat(sizes, sizes))
-        expect(np.where(child < 0, ~child < len(self.leaves), is_within_tree), "trees")
-        expect(feature < len(n_categories), "trees")
+        node = decode(self.nodes)
+        is_within_tree = (node.left > place) & (node.left + 1 < np.repeat(sizes, sizes))
+        expect(np.where(node.is_split, is_within_tree, node.leaf_row < len(self.leaves)), "trees")
+        expect(node.feature < len(n_categories), "trees")

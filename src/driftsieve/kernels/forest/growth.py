@@ -3,8 +3,6 @@
 The same kernel fits a forest and scores a subset. Given probe rows, it votes for them as it goes
 and grows only the nodes that one of them reaches. Each node's random draws come from its path, so
 the nodes it does grow are those of the whole tree.
-
-The node layout is that of `kernels.traversal`.
 """
 
 import numpy as np
@@ -25,6 +23,7 @@ from driftsieve.kernels.forest.workspace import (
     weight_of,
 )
 from driftsieve.kernels.jit import index, kernel, step
+from driftsieve.kernels.traversal import Node, decode, encode_leaf, encode_split
 
 
 @step
@@ -53,7 +52,7 @@ def _find_split(
     seed: int,
     work: Workspace,
 ) -> int:
-    """The best `feature << 8 | code` of `n_tries` random features, or -1 if no feature varies.
+    """The best split, still without children, of `n_tries` random features; -1 if none varies.
 
     As in scikit-learn, a constant feature uses up a try, and drawing goes on until one varies.
     """
@@ -79,7 +78,8 @@ def _find_split(
                 work.constant_until[index(feature)] = start + len(bag)
             if found > best:
                 best = found | 255
-                split = feature << 8 | take_cut(lane, 255 - (found & 255), n_present, work)
+                cut = take_cut(lane, 255 - (found & 255), n_present, work)
+                split = encode_split(0, feature, cut)
     for at in range(n_drawn):
         if features[at] >= n_drawn:
             features[index(features[at])] = features[at]
@@ -88,14 +88,14 @@ def _find_split(
 
 
 @step
-def _partition(rows: Rows, entries: np.ndarray, split: int, into: np.ndarray, start: int) -> int:
+def _partition(rows: Rows, entries: np.ndarray, split: Node, into: np.ndarray, start: int) -> int:
     """Fill `into` from `start` on, without a branch. Returns where the right side starts."""
-    offset, code = (split >> 8) * rows.column_step, split & 255
+    offset = split.feature * rows.column_step
     left, right = start, start + len(entries) - 1
     for at in range(len(entries)):
         fetch_ahead(rows, entries, at, offset)
         entry = into[index(left)] = into[index(right)] = entries[at]
-        goes_right = rows.codes[index(place_of(entry, rows) + offset)] > code
+        goes_right = rows.codes[index(place_of(entry, rows) + offset)] > split.cut
         left += 1 - goes_right
         right -= goes_right
     return left
@@ -175,16 +175,16 @@ def grow_trees(
                 present[index(n_present)] = label
                 n_present += totals[label] > 0
                 total += totals[label]
-            split = -1
+            found = -1
             if n_present > 1 and depth < MAX_DEPTH:
-                split = _find_split(rows, bag, start, n_present, totals, total, n_tries, seed, work)
+                found = _find_split(rows, bag, start, n_present, totals, total, n_tries, seed, work)
 
-            if split >= 0:
-                middle = start
-                if _divide_totals(top, n_present, total, split >> 8, work):
+            if found >= 0:
+                split, middle = decode(found), start
+                if _divide_totals(top, n_present, total, split.feature, work):
                     middle = _partition(rows, bag, split, work.bag[1 - side], start)
                 between = _partition(probes, here, split, work.probes[1 - side], first)
-                work.nodes[index(node)] = n_nodes << 32 | split
+                work.nodes[index(node)] = encode_split(n_nodes, split.feature, split.cut)
                 waiting = pending[index(top)]  # the right child; the left one goes next
                 waiting[0], waiting[1], waiting[2] = n_nodes + 1, draw(seed, 2), depth + 1
                 waiting[3], waiting[4], waiting[5], waiting[6] = middle, stop, between, last
@@ -194,11 +194,11 @@ def grow_trees(
                 continue
 
             if n_present == 1:
-                work.nodes[index(node)] = ~present[0] << 32
+                work.nodes[index(node)] = encode_leaf(present[0])
                 for probe in here:
                     votes[index(probe), index(present[0])] += np.float32(1)
             elif n_present:
-                work.nodes[index(node)] = ~(n_classes + n_leaves) << 32
+                work.nodes[index(node)] = encode_leaf(n_classes + n_leaves)
                 for label in range(n_classes):
                     share = work.leaves[n_leaves, label] = np.float32(totals[label] / total)
                     for at in range(len(here) if share else 0):

@@ -8,6 +8,7 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import partition
+from driftsieve.kernels.traversal import decode
 from driftsieve.learners.base import Learner
 from driftsieve.learners.forest import Forest
 from driftsieve.methods.info_gain import information_gain
@@ -60,8 +61,8 @@ def sample_rows(data: Dataset, is_target: np.ndarray, most: int, run: Run) -> np
 def rank_features(data: Dataset, rows: np.ndarray, run: Run) -> np.ndarray:
     """Features by how often a forest splits on them, then by information gain."""
     sample = data.against_rest(data.is_attack).take_rows(rows)
-    nodes = _PILOT.fit(sample, run.seed, run.n_jobs).nodes
-    n_splits = np.bincount(nodes[nodes >= 0] >> 8 & 0xFFFFFF, minlength=data.n_features)
+    node = decode(_PILOT.fit(sample, run.seed, run.n_jobs).nodes)
+    n_splits = np.bincount(node.feature[node.is_split], minlength=data.n_features)
     return descending(n_splits + information_gain(sample, run.n_jobs))
 
 
