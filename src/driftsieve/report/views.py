@@ -8,7 +8,7 @@ import numpy as np
 
 from driftsieve.analysis.comparison import Comparison, Summary
 from driftsieve.analysis.figures import Evaluation
-from driftsieve.analysis.worth import Worth, measure_worth
+from driftsieve.analysis.importance import Importance, permutation_importance
 from driftsieve.data.audit import Finding
 from driftsieve.detector.detector import Detector
 from driftsieve.report.plot import Axis
@@ -35,10 +35,12 @@ def confusion(evaluation: Evaluation) -> Confusion:
     return Confusion(names, merged.tolist(), len(order) - len(names))
 
 
-def worths(detector: Detector) -> list[Worth]:
+def importances(detector: Detector) -> list[Importance]:
     """Measured only when a page asks, so that fitting pays nothing for it."""
     sample = detector.fit_result and detector.fit_result.spared
-    return measure_worth(detector.model, sample, detector.training["seed"]) if sample else []
+    if not sample:
+        return []
+    return permutation_importance(detector.model, sample, detector.training["seed"])
 
 
 def figures_of(evaluations: Mapping[str, Evaluation | None]) -> list[tuple[str, dict[str, Any]]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from driftsieve import __version__
 from driftsieve.analysis.figures import Evaluation
-from driftsieve.analysis.worth import sample_for_worth
+from driftsieve.analysis.importance import importance_sample
 from driftsieve.data.audit import Finding
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import require_rows, time_cuts
@@ -45,7 +45,7 @@ class FitResult:
     outcomes: Verdicts  # of the method's features on each of them
     trial_features: list[str]  # those that `held_out` is of; with a time column, chosen earlier
     fading: list[str]  # features that the method set aside because they fade with time
-    spared: Dataset | None  # rows that the final model did not learn from, for `measure_worth`
+    spared: Dataset | None  # rows the final model did not learn from, for `permutation_importance`
 
 
 def fit(table: Any, *, false_alarm_rate: float | None = None, **keywords: Any) -> Detector:
@@ -106,7 +106,7 @@ def fit_prepared(
         outcomes=outcomes,
         trial_features=data.names[tried.columns].tolist(),
         fading=data.names[np.flatnonzero(getattr(method, "fading_", []))].tolist(),
-        spared=sample_for_worth(selected, plan.calibration, run.seed),
+        spared=importance_sample(selected, plan.calibration, run.seed),
     )
     training = {
         "driftsieve": __version__,

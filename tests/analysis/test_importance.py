@@ -1,7 +1,7 @@
 import pytest
 
 import driftsieve as ds
-from driftsieve.report.views import worths
+from driftsieve.report.views import importances
 
 
 @pytest.fixture(scope="module")
@@ -10,7 +10,7 @@ def found():
     detector = ds.fit(
         table, time="seen", method="all", model="linear", ignore=["stable_1", "stable_2"]
     )
-    return {worth.feature: worth for worth in worths(detector)}
+    return {each.feature: each for each in importances(detector)}
 
 
 def test_noise_adds_nothing_and_a_stable_feature_adds_in_every_period(found):
@@ -28,5 +28,5 @@ def test_a_fading_feature_adds_less_in_each_period(found):
 def test_no_row_that_was_learned_from_is_measured():
     """A forest fits random labels on its own rows, where shuffling would seem to lose much."""
     table = ds.make_drifting(3000).select("noise_3", "noise_4", "label")
-    measured = worths(ds.fit(table, method="all", model="forest"))
-    assert max(abs(worth.loss) for worth in measured) < 0.05
+    measured = importances(ds.fit(table, method="all", model="forest"))
+    assert max(abs(each.loss) for each in measured) < 0.05

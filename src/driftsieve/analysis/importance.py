@@ -1,4 +1,4 @@
-"""What each of a model's features adds, on rows that it has not learned from."""
+"""Permutation importance: what each of a model's features adds, on rows it has not learned from."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ _N_PARTS, _MOST_ROWS_PER_SIDE = 4, 2000
 
 
 @dataclass(frozen=True)
-class Worth:
+class Importance:
     """The quality, from 0 to 1, that is lost when one feature's values are shuffled."""
 
     feature: str
@@ -22,8 +22,8 @@ class Worth:
     by_part: list[float]  # on each quarter of the attack rows: in order of time, or else at random
 
 
-def sample_for_worth(data: Dataset, rows: np.ndarray, seed: int) -> Dataset | None:
-    """Some of `rows`, in the order of their parts. None if worth cannot be measured on them."""
+def importance_sample(data: Dataset, rows: np.ndarray, seed: int) -> Dataset | None:
+    """Some of `rows`, in the order of their parts. None if too few, or with too many features."""
     rows = np.random.default_rng(seed).permutation(rows)
     sides = [rows[data.is_attack[rows] == side][:_MOST_ROWS_PER_SIDE] for side in (False, True)]
     if data.n_features > MOST_FEATURES or min(map(len, sides)) < _N_PARTS:
@@ -34,8 +34,8 @@ def sample_for_worth(data: Dataset, rows: np.ndarray, seed: int) -> Dataset | No
     return data.take_rows(rows)
 
 
-def measure_worth(model: Model, sample: Dataset, seed: int) -> list[Worth]:
-    """For every feature of a `sample_for_worth`, the greatest loss first."""
+def permutation_importance(model: Model, sample: Dataset, seed: int) -> list[Importance]:
+    """For every feature of an `importance_sample`, the greatest loss first."""
     benign, attacks = np.flatnonzero(~sample.is_attack), np.flatnonzero(sample.is_attack)
     parts = [np.r_[benign, some] for some in np.array_split(attacks, _N_PARTS)]
     values = sample.matrix.by_column().T
@@ -47,10 +47,10 @@ def measure_worth(model: Model, sample: Dataset, seed: int) -> list[Worth]:
             [low_alarm_detection(sample.y[rows], sample.benign, scores[rows]) for rows in parts]
         )
 
-    intact, worths = qualities(sample.matrix), []
+    intact, importances = qualities(sample.matrix), []
     for place, name in enumerate(sample.names):
         shuffled = values.copy(order="F")
         shuffled[:, place] = values[order, place]
         losses = intact - qualities(Matrix(shuffled, sample.matrix.n_categories))
-        worths.append(Worth(name, float(losses.mean()), losses.tolist()))
-    return sorted(worths, key=lambda worth: -worth.loss)
+        importances.append(Importance(name, float(losses.mean()), losses.tolist()))
+    return sorted(importances, key=lambda each: -each.loss)
