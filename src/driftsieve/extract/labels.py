@@ -10,8 +10,7 @@ import polars as pl
 
 from driftsieve.data.frames import to_table
 from driftsieve.errors import InputError, listing, no_such, notes
-from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts, text
-from driftsieve.extract.flows import find_fields
+from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts, find_fields, text
 from driftsieve.io.names import distinct_names, find_column, fold
 from driftsieve.io.source import Source
 from driftsieve.io.table import read_table

@@ -17,13 +17,13 @@ from driftsieve.extract.common import (
     Summary,
     cell_keys,
     class_counts,
+    find_fields,
     first_column,
     text,
 )
-from driftsieve.extract.flows import find_fields
 from driftsieve.io.names import require_column
 from driftsieve.io.times import parse_times
-from driftsieve.kernels.gaps import gap_moments
+from driftsieve.kernels.history import gap_moments
 from driftsieve.kernels.rows import number_keys
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}

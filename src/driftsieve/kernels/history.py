@@ -1,13 +1,14 @@
-"""Each value beside the earlier values of its series. docs/extract.md defines the features.
+"""Series in time: each value beside the earlier ones, and the rhythm of events.
 
-The rows of one series and time are a step. Values are float64, and NaN is missing or unknown.
+docs/extract.md defines the features. The rows of one series and time are a step. Values are
+float64, and NaN is missing or unknown.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from driftsieve.kernels.jit import kernel, step
+from driftsieve.kernels.jit import index, kernel, step
 
 FEATURES = (
     *("mean", "z", "trend", "spread", "peak", "over_peak", "recent_over_peak"),
@@ -158,3 +159,30 @@ def _rarity(value: float, past: np.ndarray) -> float:
         n_reaching += past[at] >= value
         n_known += past[at] == past[at]
     return _LOGS[n_known] - _LOGS[n_reaching] if n_known and value == value else np.nan
+
+
+def gap_moments(series: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Per series, the mean and the standard deviation of the gaps between its events; NaN if none.
+
+    `series` (int32) numbers each event's series from 0, and `times` (int64) are rising.
+    """
+    n_series = int(series.max()) + 1
+    latest, sums = np.empty(n_series, np.int64), np.zeros((n_series, 3))
+    _add_gaps(series, times, latest, sums)
+    n_events, means, squares = sums.T
+    n_gaps = np.where(n_events > 1, n_events - 1, np.nan)
+    return np.where(n_events > 1, means, np.nan), np.sqrt(squares / n_gaps)
+
+
+@kernel
+def _add_gaps(series: np.ndarray, times: np.ndarray, latest: np.ndarray, sums: np.ndarray) -> None:
+    for event in range(len(series)):
+        own = index(series[event])
+        n_gaps = sums[own, 0]
+        if n_gaps:
+            gap = times[event] - latest[own]
+            change = gap - sums[own, 1]
+            sums[own, 1] += change / n_gaps
+            sums[own, 2] += change * (gap - sums[own, 1])
+        sums[own, 0] += 1
+        latest[own] = times[event]

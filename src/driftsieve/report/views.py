@@ -11,7 +11,7 @@ from driftsieve.analysis.figures import Evaluation
 from driftsieve.analysis.importance import Importance, permutation_importance
 from driftsieve.data.audit import Finding
 from driftsieve.detector.detector import Detector
-from driftsieve.report.plot import Axis
+from driftsieve.report.charts import Axis
 from driftsieve.search.metrics import METRICS
 
 _MOST_CLASSES = 41  # benign and 40 attacks

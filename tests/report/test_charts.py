@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.report import charts
-from driftsieve.report.plot import Axis, Line, Plot
+from driftsieve.report.charts import Axis, Line, Plot
 from driftsieve.report.words import percent
 
 
