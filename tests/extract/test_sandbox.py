@@ -137,3 +137,27 @@ def test_real_manifest(real_data):
     table = extract_sandbox(real_data / "malware/reports", manifest=manifest)
     assert table["label"].to_list() == ["unknown"] * 2 + ["1"] * 4
     assert table["first_seen"].dt.year().drop_nulls().is_between(2012, 2015).all()
+
+
+def test_moves_and_copies_count_alike_in_cuckoo_and_cape(put):
+    old, new, kept, copy = "C:\\a\\1.doc", "C:\\a\\1.locked", "C:\\a\\2.doc", "C:\\b\\2.bak"
+    cuckoo = {"file_moved": [[old, new]], "file_copied": [[kept, copy]]}
+    cape = {"delete_files": [old], "read_files": [kept], "write_files": [new, copy]}
+    paths = [put(f"{n}.json", report("A", summary=each)) for n, each in enumerate((cuckoo, cape))]
+    columns = ["accessed", "read", "written", "deleted", "written_extensions"]
+    counts = extract_sandbox(paths).select(f"file:{name}" for name in columns)
+    assert counts.rows() == [(4, 1, 2, 1, 2)] * 2
+
+
+def test_an_analysis_is_one_row_whatever_lies_beside_its_report(put, tmp_path):
+    lite = report(behavior={"processtree": [], "summary": {"write_files": ["C:\\a"]}})
+    for task in "12":
+        full = put(f"analyses/{task}/reports/report.json", report("A", digest=task))
+        full.with_suffix(".json.gz").write_bytes(gzip.compress(full.read_bytes()))
+        put(f"analyses/{task}/reports/lite.json", lite)
+        put(f"analyses/{task}/files.json", "{}")
+    full.unlink()
+    put("analyses/3/reports/lite.json", lite)
+    summary = {}
+    assert extract_sandbox(tmp_path, summary=summary)["sha256"].to_list() == ["1" * 64, "2" * 64]
+    assert [each["cause"][:13] for each in summary["failed"]] == ["a lite report"]

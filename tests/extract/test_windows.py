@@ -134,3 +134,25 @@ def test_a_label_of_nan_is_no_attack():
         "1",
         "unknown",
     ]
+
+
+@pytest.mark.parametrize(
+    ("header", "totals"),
+    [
+        (
+            "Timestamp,Src IP,Dst IP,Total Length of Fwd Packet,Total Length of Bwd Packet,"
+            "Total Fwd Packet,Total Bwd packets",
+            {"bytes_sent": 900, "bytes_received": 70, "packets_sent": 9, "packets_received": 2},
+        ),
+        ("firstSeen,srcAddr,dstAddr,bytes,a,packets,b", {"bytes_sent": 900, "packets_sent": 9}),
+    ],
+)
+def test_current_cicflowmeter_and_nfdump_give_totals(put, header, totals):
+    path = put("flows.csv", header, "2024-03-04 10:00:00,10.0.0.1,10.0.0.2,900,70,9,2")
+    assert extract_windows(path).select(*totals).to_dicts() == [totals]
+
+
+def test_a_one_way_record_with_a_reply_has_not_failed(put):
+    ends = ["a,b,5000,80", "b,a,80,5000", "a,b,5001,81"]
+    path = put("flows.csv", "ts,sa,da,sp,dp,ipkt,opkt", *(f"{START},{each},3,0" for each in ends))
+    assert extract_windows(path)["failed_share"].to_list() == [0.5, 0]

@@ -1,15 +1,14 @@
 """What the extractors share: the words for labels, and finding columns such as a flow's fields."""
 
-import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from driftsieve.errors import InputError, listing
 from driftsieve.io.names import find_column, nameless, require_column
-from driftsieve.io.source import Source
-from driftsieve.io.table import Sources
+from driftsieve.io.source import is_side_file
 
 BENIGN = "benign"
 UNKNOWN = "unknown"
@@ -18,8 +17,13 @@ UNKNOWN = "unknown"
 Summary = dict[str, Any]
 
 
-def as_list(sources: Sources) -> list[Source]:
-    return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+def files_under(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if not path.is_dir():
+        return [path]
+    inside = sorted(file for file in path.rglob("*") if file.is_file())
+    return [file for file in inside if not is_side_file(file.relative_to(path))]
 
 
 def first_column(names: Iterable[str], columns: Sequence[str]) -> str | None:
@@ -56,18 +60,18 @@ def class_counts(labels: pl.Series) -> dict[str, int]:
 
 # Letter case and spaces do not count, so `sourceip` stands for "Source IP".
 _SPELLINGS = {
-    "time": "ts flow.start timestamp stime starttime start time",
+    "time": "ts flow.start timestamp stime starttime firstseen start time",
     "source": "id.orig_h src_ip sourceip srcip srcaddr sa src source",
     "destination": "id.resp_h dest_ip dst_ip destinationip dstip dstaddr da dst destination",
     "port": "id.resp_p dest_port dst_port destinationport dstport dsport dport dp port",
     "bytes_sent": "orig_ip_bytes orig_bytes flow.bytes_toserver totallengthoffwdpackets"
-    " totlenfwdpkts sbytes srcbytes ibyt src_bytes bytes_sent bytes",
+    " totallengthoffwdpacket totlenfwdpkts sbytes srcbytes ibyt src_bytes bytes_sent bytes",
     "bytes_received": "resp_ip_bytes resp_bytes flow.bytes_toclient totallengthofbwdpackets"
-    " totlenbwdpkts dbytes obyt dst_bytes bytes_received",
-    "packets_sent": "orig_pkts flow.pkts_toserver totalfwdpackets totfwdpkts spkts ipkt"
-    " packets_sent",
-    "packets_received": "resp_pkts flow.pkts_toclient totalbackwardpackets totbwdpkts dpkts"
-    " opkt packets_received",
+    " totallengthofbwdpacket totlenbwdpkts dbytes obyt dst_bytes bytes_received",
+    "packets_sent": "orig_pkts flow.pkts_toserver totalfwdpackets totalfwdpacket totfwdpkts spkts"
+    " ipkt packets_sent packets",
+    "packets_received": "resp_pkts flow.pkts_toclient totalbackwardpackets totalbwdpackets"
+    " totbwdpkts dpkts opkt packets_received",
     "state": "conn_state",
 }
 

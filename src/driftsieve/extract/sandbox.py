@@ -10,20 +10,20 @@ from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import (
     UNKNOWN,
     Summary,
-    as_list,
     chosen_column,
     class_counts,
+    files_under,
     first_column,
     text,
 )
-from driftsieve.io.formats.sandbox_report import HASHES, Report
+from driftsieve.io.folders import as_list
+from driftsieve.io.formats.sandbox_report import HASHES, Report, report_files
 from driftsieve.io.names import require_column
 from driftsieve.io.sandbox import feature_names, load_reports, report_table
-from driftsieve.io.source import Source, is_side_file
+from driftsieve.io.source import Source
 from driftsieve.io.table import Sources, read_table
 from driftsieve.io.times import parse_times
 
-_REPORT_NAME = re.compile(r".*\.json(\.(gz|xz|bz2|zip))?", re.IGNORECASE)
 _DIGEST = re.compile(r"[0-9a-f]{32,64}")
 _HASH_COLUMNS = (*HASHES, "hash", "sha256_hash", "sha1_hash", "md5_hash")
 _LABEL_COLUMNS = ("label", "class", "verdict", "sample_type", "family")
@@ -87,23 +87,13 @@ def _find_reports(roots: Sequence[Path]) -> dict[Path, tuple[str, ...]]:
     """Each report once, with the names of the folders from the one given down to its own."""
     found: dict[Path, tuple[Path, tuple[str, ...]]] = {}
     for root in roots:
-        if not root.exists():
-            raise InputError(f"{root}: no such file or folder")
-        for path in sorted(root.rglob("*")) if root.is_dir() else [root]:
-            inside = path.relative_to(root)
-            if path == root or (_is_report_file(path) and not is_side_file(inside)):
-                top = root if root.is_dir() else root.parent
-                folders = (top.resolve().name, *inside.parent.parts)
-                found.setdefault(path.resolve(), (path, folders))
+        top = root if root.is_dir() else root.parent
+        for path in report_files(files_under(root)) if root.is_dir() else [root]:
+            folders = (top.resolve().name, *path.relative_to(top).parent.parts)
+            found.setdefault(path.resolve(), (path, folders))
     if not found:
         raise InputError(f"no .json reports in {listing(roots)}")
     return dict(found.values())
-
-
-def _is_report_file(path: Path) -> bool:
-    # A sandbox's analysis folder holds other JSON beside reports/report.json.
-    in_analysis = (path.parent / "reports" / "report.json").exists()
-    return bool(_REPORT_NAME.fullmatch(path.name)) and not in_analysis and not path.is_dir()
 
 
 def _from_folders(folders: list[tuple[str, ...]]) -> list[pl.Series]:

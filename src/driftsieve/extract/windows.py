@@ -29,6 +29,7 @@ from driftsieve.kernels.rows import number_keys
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _VOLUMES = ("bytes_sent", "bytes_received", "packets_sent", "packets_received")
 _ENDS = ("source", "destination", "port")
+_NFDUMP_ENDS = ("sa", "sp", "da", "dp")
 # Zeek's states for a connection that was never set up.
 _FAILED_STATES = ("S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR")
 _FEWEST_GAPS = 3  # fewer are often equal by chance
@@ -57,7 +58,7 @@ def extract_windows(
     flows = table.select(
         *(_volume(table[columns[name]]).alias(name) for name in _VOLUMES if name in columns),
         *(cell_keys(table[columns[name]]).alias(name) for name in _ENDS if name in columns),
-        *_has_failed(columns),
+        *_has_failed(columns, table.columns),
         *([_classes(table[label], benign)] if label else []),
         host=pl.col(columns["source"]),
         time=parse_times(table[columns["time"]], date_order=date_order),
@@ -143,14 +144,20 @@ def _volume(values: pl.Series) -> pl.Series:
     return numbers.fill_nan(None)
 
 
-def _has_failed(columns: dict[str, str]) -> list[pl.Expr]:
+def _has_failed(columns: dict[str, str], names: Sequence[str]) -> list[pl.Expr]:
     """Nothing, if the flows have no field that tells."""
     if "state" in columns:
         return [text(columns["state"]).is_in(_FAILED_STATES).alias("failed")]
-    if "packets_received" in columns:
-        replies = pl.col(columns["packets_received"]).cast(pl.Float64).fill_nan(None)
-        return [(replies == 0).alias("failed")]
-    return []
+    if "packets_received" not in columns:
+        return []
+    failed = pl.col(columns["packets_received"]).cast(pl.Float64).fill_nan(None) == 0
+    if set(names).issuperset(_NFDUMP_ENDS):  # it gives the reply a record of its own
+        there, back = (
+            pl.concat_str(map(text, ends), separator=" ")
+            for ends in (_NFDUMP_ENDS, _NFDUMP_ENDS[2:] + _NFDUMP_ENDS[:2])
+        )
+        failed &= ~back.is_in(there.implode())
+    return [failed.alias("failed")]
 
 
 def _classes(labels: pl.Series, benign: Sequence[str]) -> pl.Series:

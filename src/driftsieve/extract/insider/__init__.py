@@ -6,12 +6,11 @@ from pathlib import Path
 import polars as pl
 
 from driftsieve.errors import InputError, listing, notes
-from driftsieve.extract.common import Summary, as_list, class_counts, text
+from driftsieve.extract.common import Summary, class_counts, files_under, text
 from driftsieve.extract.insider.answers import Answers
 from driftsieve.extract.insider.config import (
     LOG_FIELDS,
     Config,
-    files_under,
     find_files,
     read_config,
 )
@@ -22,6 +21,7 @@ from driftsieve.extract.insider.counts import (
     pc_counts,
 )
 from driftsieve.extract.insider.events import read_directory, read_events, read_fields, with_roles
+from driftsieve.io.folders import as_list
 from driftsieve.io.source import Source
 from driftsieve.io.table import Sources
 

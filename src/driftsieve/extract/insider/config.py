@@ -12,7 +12,8 @@ from zoneinfo import available_timezones
 import msgspec
 
 from driftsieve.errors import InputError, listing, no_such
-from driftsieve.io.source import Source, is_side_file, open_bytes
+from driftsieve.extract.common import files_under
+from driftsieve.io.source import Source, open_bytes
 
 # Beside `date` and `user`: the fields that each log must have, and those it may have.
 LOG_FIELDS = {
@@ -152,10 +153,3 @@ def _kind(path: Path, config: Config) -> str | None:
     if _ANSWERS_NAME.fullmatch(name):
         return "answers"
     return log_name[1] if (log_name := _LOG_NAME.fullmatch(name)) else None
-
-
-def files_under(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    inside = sorted(file for file in path.rglob("*") if file.is_file())
-    return [file for file in inside if not is_side_file(file.relative_to(path))]

@@ -5,8 +5,11 @@ is where the speed comes from, and why the sandbox's own verdicts can never beco
 """
 
 import json
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,19 +20,15 @@ HASHES = ("sha256", "sha1", "md5")
 KINDS = ("api", "category", "file", "registry", "dropped", "process")
 
 # Each summary feature, and the lists that hold it in Cuckoo's spelling and in CAPE's.
-_FILES_WRITTEN = ("file_written", "file_created", "file_recreated", "write_files")
+_READ = ("file_read", "copied_from", "read_files")
+_CREATED = ("file_created", "file_recreated", "moved_to", "copied_to")
+_WRITTEN = ("file_written", *_CREATED, "write_files")
+_DELETED = ("file_deleted", "moved_from", "delete_files")
 _SUMMARIES = {
-    "file:accessed": (
-        "file_opened",
-        "file_exists",
-        "file_read",
-        "file_deleted",
-        "files",
-        *_FILES_WRITTEN,
-    ),
-    "file:read": ("file_read", "read_files"),
-    "file:written": _FILES_WRITTEN,
-    "file:deleted": ("file_deleted", "delete_files"),
+    "file:accessed": ("file_opened", "file_exists", "files", *_READ, *_WRITTEN, *_DELETED),
+    "file:read": _READ,
+    "file:written": _WRITTEN,
+    "file:deleted": _DELETED,
     "registry:accessed": ("regkey_opened", "regkey_read", "regkey_written", "keys"),
     "registry:read": ("regkey_read", "read_keys"),
     "registry:written": ("regkey_written", "write_keys"),
@@ -39,6 +38,7 @@ _SUMMARIES = {
 }
 _CUCKOO_CATEGORY = {"filesystem": "file", "synchronization": "synchronisation"}
 _LARGEST_COUNT = 2**53
+_JSON_NAME = re.compile(r"(.*\.json)(\.(gz|xz|bz2|zip))?", re.IGNORECASE)
 
 
 class _Call(msgspec.Struct, frozen=True, gc=False):
@@ -90,6 +90,21 @@ class Report:
     failure: str | None = None
 
 
+def report_files(files: Sequence[Path]) -> list[Path]:
+    """The JSON files, less the packed copies and other JSON that a sandbox keeps by a report."""
+    plain: dict[Path, Path] = {}
+    for file in sorted(files):
+        if name := _JSON_NAME.fullmatch(file.name):
+            plain.setdefault(file.with_name(name[1]), file)
+    chosen = {
+        file
+        for name, file in plain.items()
+        if name.parent / "reports" / "report.json" not in plain
+        and not (name.name == "lite.json" and name.with_name("report.json") in plain)
+    }
+    return [file for file in files if file in chosen]
+
+
 def parse_report(content: bytes | bytearray) -> Report:
     """Raises `InputError` unless `content` is a report of a run that recorded API calls."""
     try:
@@ -106,6 +121,8 @@ def parse_report(content: bytes | bytearray) -> Report:
     if document.behavior is None and document.target is None:
         raise InputError("unknown report layout: neither a Cuckoo 2 nor a CAPE report")
     if not any(name.startswith("api:") for name in counts):
+        if not behavior.processes and any(counts.values()):
+            raise InputError("a lite report, which leaves the API calls out; give its report.json")
         raise InputError("failed run: no API calls were recorded")
     counts |= _dropped_counts(document.dropped or [])
     if not all(name.isprintable() for name in counts):
@@ -155,12 +172,18 @@ def _call_counts(behavior: _Behavior) -> dict[str, int]:
 
 
 def _summary_counts(behavior: _Behavior) -> dict[str, int]:
+    summary = dict(behavior.summary)
+    for verb in ("moved", "copied"):  # Cuckoo pairs the old and new path; CAPE lists each by itself
+        pairs = msgspec.convert(summary.get(f"file_{verb}") or [], list[list[str | None]])
+        summary[f"{verb}_from"] = [path for pair in pairs for path in pair[:1] if path]
+        summary[f"{verb}_to"] = [path for pair in pairs for path in pair[1:] if path]
+
     def entries(lists: tuple[str, ...]) -> set[str]:
-        found = (behavior.summary.get(name) or [] for name in lists)
+        found = (summary.get(name) or [] for name in lists)
         return {entry for each in found for entry in msgspec.convert(each, list[str])}
 
     counts = {feature: len(entries(lists)) for feature, lists in _SUMMARIES.items()}
-    written = [path.lower().rpartition("\\") for path in entries(_FILES_WRITTEN)]
+    written = [path.lower().rpartition("\\") for path in entries(_WRITTEN)]
     extensions = {name.rpartition(".")[2] for _, _, name in written if "." in name}
     return counts | {
         "file:written_folders": len({folder for folder, _, _ in written}),
