@@ -76,13 +76,25 @@ def test_foreign_missing_and_newer_files_are_named(tmp_path):
 )
 @pytest.mark.filterwarnings("ignore:overflow")
 def test_arrays_that_would_send_a_kernel_astray_are_refused(saved, harm, tmp_path):
-    with read_archive(saved, "model", 1) as (content, arrays):
+    with read_archive(saved, "model", 2) as (content, arrays):
         names = [name for name in arrays if name.startswith("model/") and "meanings" not in name]
     assert len(names) > 15
     for name in names:
-        write_archive(tmp_path / "forged", "model", 1, content, arrays | {name: harm(arrays[name])})
+        write_archive(tmp_path / "forged", "model", 2, content, arrays | {name: harm(arrays[name])})
         with pytest.raises(ds.InputError, match="damaged model file"):
             ds.load(tmp_path / "forged")
+
+
+def test_only_a_field_with_a_default_may_be_absent(saved, tmp_path):
+    def without(name):
+        with read_archive(saved, "model", 2) as (content, arrays):
+            del content[name]
+        write_archive(tmp_path / "older", "model", 2, content | {"unknown": 1}, arrays)
+        return ds.load(tmp_path / "older")
+
+    assert without("reference").score(TABLE).equals(ds.load(saved).score(TABLE))
+    with pytest.raises(ds.InputError, match=r"damaged model file.*'calibration'"):
+        without("calibration")
 
 
 def test_a_scikit_learn_model_works_in_memory_but_is_not_saved(tmp_path):

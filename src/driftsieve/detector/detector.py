@@ -21,7 +21,7 @@ from driftsieve.detector.storage import read_object, write_object
 from driftsieve.display import Displayed
 from driftsieve.models.base import Model, expect, expect_array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Verdicts(NamedTuple):

@@ -1,4 +1,7 @@
-"""Dataclasses of arrays to a model file and back, led by their type annotations."""
+"""Dataclasses of arrays to a model file and back, led by their type annotations.
+
+A field that has a default may be absent from a file, so adding one breaks no older file.
+"""
 
 import os
 from dataclasses import fields, is_dataclass
@@ -67,7 +70,8 @@ def _build(content: Any, kind: Any, arrays: dict[str, np.ndarray]) -> Any:
         kind = Model.kinds[content["kind"]]
     if is_dataclass(kind):
         hints = _type_hints(kind)
-        parts = {name: _build(content[name], hints[name], arrays) for name in _stored_fields(kind)}
+        present = [name for name in _stored_fields(kind) if name in content]
+        parts = {name: _build(content[name], hints[name], arrays) for name in present}
         return kind(**parts)  # type: ignore[operator]
     expect(isinstance(content, int | float if kind is float else get_origin(kind) or kind), "types")
     if get_origin(kind) is dict:
