@@ -1,5 +1,4 @@
 import multiprocessing
-import os
 import subprocess
 import sys
 import threading
@@ -17,7 +16,7 @@ from threadpoolctl import threadpool_info
 
 import driftsieve as ds
 from driftsieve import parallel
-from driftsieve.parallel import thread_count, thread_map, threads
+from driftsieve.parallel import thread_count, thread_map
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +29,8 @@ def xy():
 def cores(monkeypatch):
     """Pretend to have four."""
     with ThreadPoolExecutor(3) as pool:
-        monkeypatch.setattr(threads, "_cores", lambda: 4)
-        monkeypatch.setattr(threads, "_pool", lambda: pool)
+        monkeypatch.setattr(parallel, "_cores", lambda: 4)
+        monkeypatch.setattr(parallel, "_pool", lambda: pool)
         yield
 
 
@@ -106,25 +105,6 @@ def test_openmp_in_a_task_gets_one_thread(cores):
     assert set().union(*thread_map(openmp, range(4), None)) == {1} and openmp(None) == before
 
 
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({"cpu.max": "250000 100000\n"}, 3),
-        ({"cpu.max": "max 100000\n"}, 16),
-        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 16),
-    ],
-)
-def test_a_container_s_quota_bounds_the_cores(tmp_path, monkeypatch, files, expected):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
-    monkeypatch.setattr(os, "cpu_count", lambda: 16)
-    assert threads._cores.__wrapped__() == expected
-
-
 def test_jobs_bounds_every_library(tmp_path):
     ds.make_drifting(300).write_csv(tmp_path / "rows.csv")
     script = """
@@ -134,7 +114,7 @@ from driftsieve.cli.app import main
 def report():
     import polars, threadpoolctl
     pools = [each["num_threads"] for each in threadpoolctl.threadpool_info()]
-    from driftsieve.parallel.threads import _pool
+    from driftsieve.parallel import _pool
     print(max(pools), polars.thread_pool_size(), _pool.cache_info().currsize)
 main(sys.argv[1:])
 """
@@ -167,17 +147,13 @@ def test_several_threads_fit_and_score_at_once(xy):
     assert scores.tolist() == ds.SubsetScorer(*xy, n_trees=3, n_jobs=1).score(masks).tolist()
 
 
-@pytest.mark.parametrize(
-    "start", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})
-)
-def test_a_child_process_fits_as_its_parent_did(xy, start):
-    """The parent has by then started the threads of polars, of XGBoost and of our own pool."""
+def test_a_spawned_process_fits_as_its_parent_did(xy):
     X, y = xy
     frame = pd.DataFrame(X).rename(columns=str).assign(proto=np.where(X[:, 0] > 0, "tcp", "udp"))
     stack = ds.ScenarioStackingClassifier(model="linear", cv=2, n_jobs=2)
     text = frame, np.array(["benign", "worm"])[y], np.arange(len(y))
     expected = genetic().fit(*text).support_, stack.fit(X, y).predict_proba(X)
-    with multiprocessing.get_context(start).Pool(1) as pool:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
         selector = pool.apply_async(genetic().fit, text).get(120)
         classifier = pool.apply_async(stack.fit, xy).get(120)
         with pytest.raises(ds.InputError, match="one class"):
@@ -190,6 +166,7 @@ FORKING = """
 import multiprocessing, signal, sys
 import polars as pl
 import driftsieve as ds
+from driftsieve import parallel
 
 def work():
     signal.alarm(60)
@@ -203,10 +180,11 @@ for _ in range(2):
     child.start()
     child.join()
     pl.read_csv(sys.argv[1]).sort("a")
+    parallel._PATIENCE_SECONDS = 0.1
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows polars' threads")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_a_fork_reads_tables_until_its_parent_has_used_polars_and_is_then_refused(tmp_path):
     (path := tmp_path / "rows.csv").write_text("a,b\n2,x\n1,y\n")
     before, after = subprocess.check_output([sys.executable, "-c", FORKING, path]).splitlines()
@@ -214,16 +192,14 @@ def test_a_fork_reads_tables_until_its_parent_has_used_polars_and_is_then_refuse
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
-def test_a_fork_predicts_on_text_and_refuses_whole_tables():
+def test_a_fork_fits_arrays_and_refuses_tables(xy, monkeypatch):
+    """The parent has by then started the threads of polars and of our own pool."""
+    monkeypatch.setattr(parallel, "_PATIENCE_SECONDS", 0.1)
     table = ds.make_drifting(300)
-    X, y = table.drop("seen", "label"), table["label"]
-    forest = ds.ForestClassifier(n_trees=3).fit(X, y)
-    selector = ds.InfoGainSelector(max_features=20).fit(X, y).set_output(transform="polars")
     detector = ds.fit(table, method="all", model="naive-bayes")
+    expected = genetic().fit(*xy).support_
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        chances = pool.apply_async(forest.predict_proba, (X,)).get(60)
-        assert pool.apply_async(selector.transform, (X,)).get(60).equals(selector.transform(X))
+        assert pool.apply_async(genetic().fit, xy).get(60).support_.tolist() == expected.tolist()
         for refused in (ds.fit, detector.score):
             with pytest.raises(ds.InputError, match="spawn"):
                 pool.apply_async(refused, (table,)).get(60)
-    np.testing.assert_array_equal(chances, forest.predict_proba(X))

@@ -72,6 +72,13 @@ def test_help_loads_no_heavy_library():
     assert not {"jinja2", "numpy", "polars", "rich"} & set(loaded)
 
 
+NEIGHBOURS = {
+    "company/logon.csv": "id,date,user,pc,activity\n1,01/13/2010 08:00:00,ann,pc1,Logon\n",
+    "reports/a.json": '{"behavior": {"apistats": {"1": {"Sleep": 1}}}}',
+    "reports/manifest.csv": "report,label\na.json,benign\n",
+}
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -80,8 +87,14 @@ def test_help_loads_no_heavy_library():
         ("update m.sieve logs -o logs/../m.sieve", "would replace an input"),
         ("compare logs --costs side.csv -o side.csv", "would replace an input"),
         ("extract insider logs --config side.csv -o side.csv", "would replace an input"),
-        ("score m.sieve logs -o logs/rows.csv", "would replace an input, in logs"),
-        ("drift m.sieve . -o logs/rows.csv", "would replace an input, in ."),
+        ("score m.sieve logs -o logs/rows.csv", "would replace an input"),
+        ("drift m.sieve logs/../logs -o logs/rows.csv", "would replace an input"),
+        ("fit logs -o logs/rows.csv", "would replace an input"),
+        ("score m.sieve linked.csv -o logs/rows.csv", "would replace an input"),
+        ("score m.sieve logs -o linked.csv", "would replace an input"),
+        ("score m.sieve - -o logs/rows.csv", "would replace an input"),
+        ("extract sandbox reports -o reports/manifest.csv", "would replace an input"),
+        ("extract insider company -o company/logon.csv", "would replace an input"),
         ("export m.sieve -o m.sieve", "would replace an input"),
         ("fit logs -o a.html --report a.html", "would replace an output"),
         ("fit logs -o -", "cannot go to standard output"),
@@ -89,11 +102,17 @@ def test_help_loads_no_heavy_library():
         ("score m.sieve missing.csv --group seen -o a.txt", "the ending picks the format"),
     ],
 )
-def test_no_file_takes_the_place_of_another(cli, tmp_path, line, cause):
+def test_no_file_takes_the_place_of_another(cli, tmp_path, monkeypatch, line, cause):
     def contents():
         return {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
 
-    before, ran = contents(), cli(*line.split())
+    (tmp_path / "linked.csv").symlink_to("logs/rows.csv")
+    for name, text in NEIGHBOURS.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    with (tmp_path / "logs/rows.csv").open() as rows:
+        monkeypatch.setattr(sys, "stdin", rows)
+        before, ran = contents(), cli(*line.split())
     assert (ran.status, cause in ran.err, contents() == before) == (2, True, True)
 
 

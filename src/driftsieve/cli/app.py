@@ -26,6 +26,7 @@ from driftsieve.cli import (
 from driftsieve.cli.console import NoteHandler
 from driftsieve.cli.options import PlainHelp
 from driftsieve.errors import InputError, notes
+from driftsieve.io.atomic import Overwrite, reserved_outputs
 
 # Plain help, because drawing it with rich would triple the start-up time.
 app = typer.Typer(
@@ -82,7 +83,7 @@ def main(arguments: list[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *where: notes.warning("%s", message)
             app(arguments, prog_name="driftsieve")
-    except InputError as error:
+    except (InputError, Overwrite) as error:
         notes.error("error: %s", error)
         sys.exit(2)
     except MemoryError:
@@ -90,3 +91,4 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(2)
     finally:
         notes.removeHandler(handler)
+        reserved_outputs.clear()

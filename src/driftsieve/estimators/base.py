@@ -7,9 +7,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
+from driftsieve.data.arrays import to_dataset
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder
-from driftsieve.data.forks import fork_safe_dataset
 
 
 class TableEstimator(BaseEstimator):
@@ -27,7 +27,7 @@ class TableEstimator(BaseEstimator):
         self, X: Any, y: Any, time: Any = None, groups: Any = None
     ) -> tuple[Dataset, Encoder | None]:
         benign = getattr(self, "benign", None)
-        data, encoder = fork_safe_dataset(X, y, time, groups, benign, self.n_jobs)
+        data, encoder = to_dataset(X, y, time, groups, benign, self.n_jobs)
         validate_data(self, X, skip_check_array=True)
         return data, encoder
 

@@ -10,12 +10,13 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from driftsieve.errors import InputError
-from driftsieve.io.atomic import atomic_write
+from driftsieve.io.atomic import atomic_write, check_input
+from driftsieve.io.source import check_expansion
 
 MAX_UNPACKED_BYTES = 8 << 30
 _MANIFEST = "manifest.json"
@@ -53,35 +54,44 @@ def read_archive(
     path: str | os.PathLike[str], kind: str, newest: int
 ) -> Iterator[tuple[Any, dict[str, np.ndarray]]]:
     """The content and arrays. An inconsistency that the block raises is reported as damage."""
-    foreign = InputError(f"{path}: not a driftsieve {kind} file")
     try:
         with Path(path).open("rb") as file:
-            head = file.read(128)
-            if f'{_MANIFEST}{{"format":"driftsieve {kind}"'.encode() not in head:
-                raise foreign
-            packed = head + file.read()
-    except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror}") from error
-    try:
-        digest = hashlib.sha256(memoryview(packed)[:-_DIGEST_BYTES]).hexdigest()
-        if digest.encode() != packed[-_DIGEST_BYTES:]:
-            raise ValueError("it is truncated or altered, for its checksum does not match")
-        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB")
-            manifest = json.loads(archive.read(_MANIFEST))
+            check_input(file)
+            if f'{_MANIFEST}{{"format":"driftsieve {kind}"'.encode() not in file.peek(128)[:128]:
+                raise InputError(f"{path}: not a driftsieve {kind} file")
+            archive = _checked_zip(file if file.seekable() else io.BytesIO(file.read()), str(path))
+            first, *members = archive.infolist()
+            manifest = json.loads(archive.read(first))
             if manifest["version"] > newest:
                 raise InputError(
                     f"{path}: written by a newer driftsieve (format {manifest['version']}; this "
                     f"one reads up to {newest}); upgrade driftsieve"
                 )
-            names = [name for name in archive.namelist() if name != _MANIFEST]
-            arrays = {name.removesuffix(".npy"): _array(archive.read(name)) for name in names}
+            arrays = {m.filename.removesuffix(".npy"): _array(archive.read(m)) for m in members}
         yield manifest["content"], arrays
     except InputError:
         raise
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror}") from error
     except (*_DAMAGE, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: damaged {kind} file: {error}") from error
+
+
+def _checked_zip(file: BinaryIO, name: str) -> zipfile.ZipFile:
+    """Little is read of a file that has been padded, and none is held in memory."""
+    digest, size = hashlib.sha256(), file.seek(0, io.SEEK_END) - _DIGEST_BYTES
+    if zipfile.is_zipfile(file):
+        file.seek(0)
+        while chunk := file.read(min(1 << 20, size - file.tell())):
+            digest.update(chunk)
+    if digest.hexdigest().encode() != file.read(_DIGEST_BYTES):
+        raise ValueError("it is truncated or altered, for its checksum does not match")
+    archive = zipfile.ZipFile(file)
+    unpacked = sum(entry.file_size for entry in archive.infolist())
+    check_expansion(name, unpacked, sum(entry.compress_size for entry in archive.infolist()))
+    if unpacked > MAX_UNPACKED_BYTES:
+        raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB")
+    return archive
 
 
 def _array(member: bytes) -> np.ndarray:

@@ -5,6 +5,7 @@ import io
 import lzma
 import os
 import re
+import signal
 import sys
 import zipfile
 import zlib
@@ -16,6 +17,7 @@ from typing import Any
 from isal import igzip, isal_zlib
 
 from driftsieve.errors import InputError, listing
+from driftsieve.io.atomic import check_input
 from driftsieve.io.limits import FREE_EXPANSION_BYTES, MAX_DOCUMENT_BYTES, MAX_EXPANSION
 
 Source = str | os.PathLike[str]
@@ -27,6 +29,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
 }
 DAMAGE: Any = (OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_HIDDEN = (".", "__MACOSX", "~$", "_SUCCESS", "_metadata", "_common_metadata")
 _NOTES = re.compile(r"readme|licen[cs]e|.*\.(md|pdf|html?|names)$", re.IGNORECASE)
 
 
@@ -37,8 +40,7 @@ def source_name(path: Source) -> str:
 
 def is_side_file(path: PurePosixPath | Path) -> bool:
     """Whether a path inside a folder or archive is hidden or is documentation."""
-    hidden = any(part.startswith((".", "__MACOSX", "~$", "_SUCCESS")) for part in path.parts)
-    return hidden or bool(_NOTES.match(path.name))
+    return any(part.startswith(_HIDDEN) for part in path.parts) or bool(_NOTES.match(path.name))
 
 
 @contextmanager
@@ -47,9 +49,12 @@ def open_bytes(path: Source) -> Iterator[io.BufferedReader]:
 
     Reading raises InputError if the file is damaged or expands past the limit.
     """
+    if hasattr(signal, "siginterrupt"):  # polars sets reads to resume, so Ctrl-C would not end one
+        signal.siginterrupt(signal.SIGINT, True)
     with ExitStack() as stack:
         try:
             file = sys.stdin.buffer if path == STDIN else stack.enter_context(Path(path).open("rb"))
+            check_input(file)
             stream = _decompressed(file, source_name(path), stack)
         except (*DAMAGE, RuntimeError) as error:  # zipfile's error for a password or odd method
             raise _unreadable(source_name(path), error) from error

@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from datetime import time
@@ -15,7 +14,7 @@ import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
 from driftsieve.errors import InputError, listing
-from driftsieve.io.atomic import atomic_write
+from driftsieve.io.atomic import atomic_write, check_writable
 from driftsieve.io.names import nameless
 from driftsieve.io.source import STDIN, Source
 
@@ -59,17 +58,6 @@ def check_output(path: Source | None) -> None:
     if target.suffix.lower() not in _WRITERS:
         raise InputError(f"{path}: the ending picks the format; use one of {listing(_WRITERS)}")
     check_writable(path)
-
-
-def check_writable(path: Source) -> None:
-    """Refuse a place where no file can be made."""
-    target = Path(path).resolve()
-    if os.path.isdir(target):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
-        raise InputError(f"{path}: cannot write: it is a folder")
-    if not os.path.isdir(target.parent):  # noqa: PTH112
-        raise InputError(f"{path}: cannot write: there is no folder {Path(path).parent}")
-    if not os.access(target.parent, os.W_OK | os.X_OK):
-        raise InputError(f"{path}: cannot write: permission denied")
 
 
 def _alike(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

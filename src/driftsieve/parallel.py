@@ -1,26 +1,24 @@
 """Threads. Kernels release the GIL, so one plain pool uses every core and survives a fork."""
 
-import math
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ContextDecorator, contextmanager, suppress
 from functools import cache
 from numbers import Integral
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from driftsieve.errors import InputError
-from driftsieve.parallel.libraries import openmp_limit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_CGROUP = Path("/sys/fs/cgroup")
-_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # v2, v1
 _POOL_SIZES = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_BRING_POOLS = ("scipy.linalg", "sklearn", "xgboost")  # of their own, beside numpy's
+_IMPORTED_IN = os.getpid()
+_PATIENCE_SECONDS = 10
 
 
 class _Share(threading.local):
@@ -52,7 +50,7 @@ def thread_map(
     from several threads. After an error or Ctrl-C no further item is started.
     """
     items = list(items)
-    n_threads = thread_count(n_jobs)
+    n_threads = thread_count(n_jobs) if len(items) > 1 else 1
     team = min(n_threads, len(items))
     if team <= 1:
         return [work(item) for item in items]
@@ -93,7 +91,7 @@ def thread_share(n_threads: int) -> Iterator[None]:
     """Hold this thread's work to `n_threads`, the OpenMP loops of a user's classifier included."""
     before, _share.threads = _share.threads, n_threads
     try:
-        with openmp_limit(n_threads):
+        with _libraries("openmp").limit(limits=n_threads):
             yield
     finally:
         _share.threads = before
@@ -103,7 +101,8 @@ def thread_share(n_threads: int) -> Iterator[None]:
 def library_threads(n_jobs: int | None) -> Iterator[None]:
     """Size the pools of polars, BLAS and OpenMP. They read these variables when first imported."""
     before = {name: os.environ.get(name) for name in _POOL_SIZES if n_jobs is not None}
-    os.environ.update(dict.fromkeys(before, str(min(thread_count(n_jobs), _cores()))))
+    for name in before:
+        os.environ[name] = str(min(thread_count(n_jobs), os.cpu_count() or 1))
     try:
         yield
     finally:
@@ -122,25 +121,98 @@ def row_blocks(n_rows: int, width: int, n_jobs: int | None, n_cells: int = 1 << 
     return [slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)]
 
 
+class lazy_property(Generic[Result]):
+    """Computed on first use. Before Python 3.12, `functools.cached_property` does that under one
+    lock for all instances, which stalls the other threads and can be inherited locked by a fork."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Result:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+
+
+class _SerialBlas(ContextDecorator):
+    """Holds BLAS to one thread for as long as any thread is inside.
+
+    Its own threads would compete with ours, and would make sums depend on the core count.
+    """
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock, self._n_inside = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_inside:
+                self._limits = _libraries("blas").limit(limits=1)
+            self._n_inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._n_inside -= 1
+            if not self._n_inside:
+                self._limits.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+
+
+def require_polars() -> None:
+    """A forked child inherits polars' pool without its threads, and would wait for ever."""
+    is_child = os.getpid() != _IMPORTED_IN or _is_worker()
+    if is_child and not _polars_answers(os.getpid()):
+        raise InputError(
+            "tables cannot be read in this process: it was forked from one that had used polars, "
+            "which would hang. Start processes with multiprocessing.get_context('spawn')"
+        )
+
+
+@cache
+def _polars_answers(pid: int) -> bool:
+    import polars as pl
+
+    query = threading.Thread(target=lambda: pl.Series([2, 1]).sort(), daemon=True)
+    query.start()
+    query.join(_PATIENCE_SECONDS)
+    return not query.is_alive()
+
+
+def _is_worker() -> bool:
+    processes = sys.modules.get("multiprocessing.process")
+    return bool(processes and processes.parent_process())
+
+
 @cache
 def _cores() -> int:
-    """Within the affinity mask and the container's quota. Asking joblib costs 0.1 s to import."""
-    n_cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    for names in _QUOTA_FILES:
-        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
-            quota, period = map(int, " ".join((_CGROUP / n).read_text() for n in names).split())
-            if quota > 0:
-                return min(n_cores, math.ceil(quota / period))
-    return n_cores
+    """Within the affinity mask and the container's quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def _allotted_cores() -> int:
     """joblib and Dask tell their worker processes their share through OMP_NUM_THREADS."""
-    processes = sys.modules.get("multiprocessing.process")
-    if processes and processes.parent_process():
+    if _is_worker():
         with suppress(KeyError, ValueError):
             return min(_cores(), int(os.environ["OMP_NUM_THREADS"]))
     return _cores()
+
+
+def _libraries(kind: str) -> Any:
+    """Finding them takes milliseconds, so it is repeated only when more have been loaded."""
+    return _find_libraries(kind, *(name in sys.modules for name in _BRING_POOLS))
+
+
+@cache
+def _find_libraries(kind: str, *are_loaded: bool) -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api=kind)
 
 
 @cache
@@ -163,6 +235,7 @@ def _after_fork() -> None:
     _pool.cache_clear()
     _cores.cache_clear()
     _working.clear()
+    serial_blas.forget()
 
 
 if hasattr(os, "register_at_fork"):
