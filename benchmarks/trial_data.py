@@ -37,7 +37,9 @@ def labelled(rows, column, benign):
 
 def hidden_in_turn(rows, fewest=1):
     """Each attack class is tested after training on the others, with 40% of the benign rows."""
-    is_tested = (rows["label"] == "benign") & pl.Series(np.random.default_rng(0).random(rows.height) < 0.4)
+    is_tested = (rows["label"] == "benign") & pl.Series(
+        np.random.default_rng(0).random(rows.height) < 0.4
+    )
     for name, count in rows["label"].value_counts().sort("label").iter_rows():
         if name != "benign" and count >= fewest:
             is_test = is_tested | (rows["label"] == name)
@@ -126,7 +128,9 @@ def api_calls():
         lines = [line.strip().strip(",").split(",") for line in file][1:]
     apis = sorted({api for line in lines for api in line[2:]} - {""})
     rows = pl.DataFrame({api: [int(api in line[2:]) for line in lines] for api in apis})
-    rows = rows.with_columns(label=np.where([line[1] == "0" for line in lines], "benign", "malware"))
+    rows = rows.with_columns(
+        label=np.where([line[1] == "0" for line in lines], "benign", "malware")
+    )
     is_odd = np.array([zlib.crc32(",".join(line[2:7]).encode()) % 2 == 1 for line in lines])
     yield Split("odd", rows.filter(is_odd), rows.filter(~is_odd))
     yield Split("even", rows.filter(~is_odd), rows.filter(is_odd))

@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from driftsieve.data.arrays import is_plain_array
+from driftsieve.data.arrays import is_plain_array, to_matrix
 from driftsieve.data.encoding import Encoder
-from driftsieve.data.forks import fork_safe_matrix
 from driftsieve.data.frames import is_frame
 from driftsieve.data.seeds import to_seed
 from driftsieve.estimators.base import TableEstimator
@@ -30,7 +29,7 @@ class ModelClassifier(ClassifierMixin, TableEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         if not self._is_as_fitted(X):
             self._check(X)
-        matrix = fork_safe_matrix(X, self.encoder_, self.n_jobs, self.columns_)
+        matrix = to_matrix(X, self.encoder_, self.n_jobs, self.columns_)
         return self.model_.probabilities(matrix, self.n_jobs)
 
     def predict(self, X: Any) -> np.ndarray:

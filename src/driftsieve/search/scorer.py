@@ -73,9 +73,9 @@ class SubsetScorer:
         client: Any = None,
     ) -> None:
         if not isinstance(data := X, Dataset):
-            from driftsieve.data.forks import fork_safe_dataset  # imports scikit-learn
+            from driftsieve.data.arrays import to_dataset  # imports scikit-learn
 
-            data, _ = fork_safe_dataset(X, y, time, groups, benign, n_jobs)
+            data, _ = to_dataset(X, y, time, groups, benign, n_jobs)
         seed = to_seed(random_state)
         self._is_one_metric = not isinstance(metric, list | tuple)
         metrics = [make_metric(each) for each in ([metric] if self._is_one_metric else metric)]
