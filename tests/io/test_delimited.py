@@ -1,10 +1,16 @@
+import gzip
+import io
 import math
 
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from driftsieve.errors import InputError
+from driftsieve.io.reading import Reading, Request
 from driftsieve.io.table import MALFORMED, read_batches, read_table
+from driftsieve.io.text.blocks import Blocks
 
 CLEAN = {"proto": ["tcp", "udp"], "bytes": [1200, 7], "rate": [0.5, 1234.25]}
 
@@ -56,7 +62,7 @@ def test_tables_as_people_save_them(read, text):
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote is not closed"),
         ('a,b\n"1,200",x\n"3,400",y\n', "line 2: '1,200' in column 'a'.*--decimal"),
         ("a;b\n1.200;x\n3.400;y\n", "'1.200'.*--decimal"),
-        ("a,b\n1,2\n".encode("utf-16"), "save it as UTF-8"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "save it as UTF-8"),
         (b"\x7fELF\x02\x01\x01\x00\x00", "is not UTF-8 text"),
         ("<!DOCTYPE html><html>", "web page"),
     ],
@@ -151,9 +157,27 @@ def test_awkward_names_and_first_bytes(read):
     }
 
 
-def test_bytes_that_are_not_utf8_are_replaced_and_noted(read, caplog):
-    assert read(b"n,text\n1,caf\xe9\n")["text"] == ["caf\ufffd"]
-    assert "not UTF-8" in caplog.text
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("n_plain", [0, 40, 41, 42, 500])
+def test_text_is_read_in_its_encoding_wherever_that_shows(read, small_blocks, encoding, n_plain):
+    names = ["ann"] * n_plain + ["Müller", "Möller", "5 € \u2013 café"] * 30
+    text = "n,name\r\n" + "".join(f"1,{name}\r\n" for name in names)
+    mark = "\ufeff" if encoding == "utf-16-be" else ""
+    content = (mark + text).encode(encoding)
+    assert read(content)["name"] == read(gzip.compress(content))["name"] == names
+
+
+@given(st.text(st.characters(categories=["L", "S"], min_codepoint=128), min_size=1, max_size=4))
+def test_valid_utf8_is_never_taken_for_another_encoding(word):
+    for start in ("", "n,<meta charset=windows-1252>", "\x1b(B"):
+        stream = io.BufferedReader(io.BytesIO(f"{start}{word}".encode()))
+        assert Blocks(stream, Reading("", Request())).document().decode() == start + word
+
+
+def test_a_damaged_byte_in_utf8_spoils_only_itself(read, caplog):
+    rows = ["1,Müller\n".encode(), b"\xff\xfe,x\n", "3,Möller\n".encode()]
+    assert read(b"n,name\n" + b"".join(rows))["name"] == ["Müller", "x", "Möller"]
+    assert "U+FFFD" in caplog.text
 
 
 def test_headerless_files_get_numbered_columns(read, caplog):
@@ -189,6 +213,41 @@ def test_malformed_rows_keep_their_place(write, caplog):
     places = [reason and reason[:6] for reason in table[MALFORMED]]
     assert places == [None, "line 3", "line 4", "line 5", "line 6", None]
     assert "line 3: ragged" in caplog.text
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+@pytest.mark.parametrize(("closing_row", "closing_column"), [(4, 1), (150, 1), (150, 2)])
+@pytest.mark.parametrize("block_bytes", [256, 1 << 20])
+def test_stray_quotes_swallow_no_rows(
+    write, monkeypatch, separator, closing_row, closing_column, block_bytes
+):
+    monkeypatch.setattr("driftsieve.io.text.blocks.BLOCK_BYTES", block_bytes)
+    rows = [[str(n), "ann", "tcp", "7"] for n in range(200)]
+    rows[3][1] = '"eve'
+    rows[closing_row][closing_column] += '"'
+    path = write("\n".join(map(separator.join, [["n", "user", "proto", "bytes"], *rows])))
+    table = pl.concat(read_batches(path, mark_malformed=True), how="diagonal")
+    assert table["n"].to_list() == [0, 1, 2, None, *range(4, 200)]
+    with pytest.raises(InputError, match="line 5: a quote is not closed"):
+        read_table(path)
+
+
+def test_prose_of_several_lines_stays_one_cell(read):
+    assert read('n,note\n1,"hello\nworld, again"\n2,x\n')["note"] == ["hello\nworld, again", "x"]
+
+
+def test_an_empty_row_is_scored_and_a_blank_line_counted(write, caplog):
+    (batch,) = read_batches(write("a,b\n1,2\n,\n\n \n3,4\n"), mark_malformed=True)
+    assert batch.rows() == [(1, 2), (None, None), (3, 4)]
+    assert "blank lines skipped: 2" in caplog.text
+
+
+def test_a_needed_name_that_is_there_twice_must_hold_the_same_cells(write):
+    path = write("a,b,a,b\n1,x,1,y\n2,x,2,x\n")
+    assert next(read_batches(path, columns=["A"])).to_dict(as_series=False) == {"a": [1, 2]}
+    assert next(read_batches(path, columns=["b", "b.1"])).row(0) == ("x", "y")
+    with pytest.raises(InputError, match="two columns that differ are named 'b'"):
+        next(read_batches(path, columns=["a", "b"]))
 
 
 def test_ragged_rows_are_found_among_columns_that_are_not_read(write):

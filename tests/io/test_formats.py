@@ -3,12 +3,13 @@
 import gzip
 import io
 import tempfile
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from unittest import mock
 
 import polars as pl
+import polars.selectors as cs
 import pytest
 import xlsxwriter
 from hypothesis import given
@@ -40,6 +41,47 @@ def test_arff_dense_and_sparse_rows(read):
 
 
 @pytest.mark.parametrize(
+    "row",
+    [
+        "2,1,x % checked",
+        "2,1,x,{5}",
+        "2,1,'x' {0.5} % it's heavy",
+        "2 1 x",
+        "{0 2,1 1,2 x},{5}",
+    ],
+)
+def test_arff_comments_weights_and_spaces_are_no_part_of_a_cell(read, row):
+    assert read(f"{ARFF}{row}\n") == {"src bytes": [2], "land": ["1"], "note": ["x"]}
+
+
+def test_arff_keeps_a_quoted_percent_sign_and_follows_its_date_pattern(read):
+    header = ARFF.replace("NUMERIC", 'date "MM/dd/yy HH:mm"')
+    table = read(header + "'01/02/24 13:05',0,'5 % {1}'\n")
+    assert (table["src bytes"], table["note"]) == (["2024-01-02 13:05:00"], ["5 % {1}"])
+
+
+def test_svmlight_may_start_with_a_cost_or_a_gap(read):
+    assert read("1 cost:2.0 1:1\n0 cost:1 1:2\n") == {"label": [1, 0], "f1": [1, 2]}
+    assert read("1 1:nan 2:3\n")["f2"] == [3]
+
+
+def test_a_folder_of_parquet_keeps_its_partitions(write, tmp_path):
+    for folder in ("day=1/proto=a%2Fb", "day=2/proto=__HIVE_DEFAULT_PARTITION__"):
+        pl.DataFrame({"n": [7]}).write_parquet(write("", f"{folder}/part.parquet"))
+    write("PAR1", "_metadata")
+    assert read_table(tmp_path).rows() == [(7, 1, "a/b"), (7, 2, None)]
+
+
+def test_a_duration_in_a_sheet_is_seconds(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["lasted", "n"])
+        sheet.write(1, 0, timedelta(hours=30), book.add_format({"num_format": "[h]:mm:ss"}))
+        sheet.write(1, 1, 1)
+    assert read_table(tmp_path / "book.xlsx").rows() == [(108_000, 1)]
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         (ARFF + "1,0,a\n1,0\n", "line 8: ragged"),
@@ -49,6 +91,7 @@ def test_arff_dense_and_sparse_rows(read):
         ("1 1:1\n0 2:x\n", "line 2: expected index:value"),
         ("1 1:1\n0\n0 2:1:3\n", "line 3: expected index:value, not '2:1:3'"),
         ("1 1:1\n qid:1\n", "line 2: the row does not start with a label"),
+        ("1:0.5 1:1\n", "line 1: .* gives it a weight"),
         ("1 1:1\n0 -2:1\n", "line 2: expected index:value"),
         ("1 1:1\n0 2:\n", "line 2: expected index:value"),
         ("1 1:1\n0 2:1 2:3\n", "line 2: index 2 occurs twice"),
@@ -173,6 +216,7 @@ def zeek_text(table):
     kinds = {pl.String: "string", pl.Int64: "int", pl.Float64: "double"}
     header = "#fields\t" + "\t".join(table.columns) + "\n#types\t"
     header += "\t".join(kinds[dtype] for dtype in table.dtypes) + "\n"
+    table = table.with_columns(cs.string().as_expr().str.replace_all("\\", "\\\\", literal=True))
     return header + table.write_csv(
         include_header=False, separator="\t", null_value="-", quote_style="never"
     )

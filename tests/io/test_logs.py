@@ -51,6 +51,25 @@ def test_zeek_json_gives_the_same_table(write):
     assert (table.schema, table.rows()) == (expected.schema, expected.rows())
 
 
+def test_zeek_s_escapes_and_lists_read_as_in_its_json(read):
+    types = "time string string vector[interval] vector[count]"
+    row = r"1.5 \\PIPE\\x2d \x2d\x01 300.000000,0.250000 -,0,-,20,-"
+    record = {"ts": 1.5, "uid": r"\PIPE\x2d", "dash": r"-\x01", "TTLs": [300.0, 0.25]}
+    expected = read(json_lines(record | {"n": [None, 0, None, 20, None]}))
+    assert read(zeek("ts uid dash TTLs n", types, row)) == expected
+
+
+def test_zeek_under_a_plain_header_has_its_unset_marks(read):
+    text = "ts\tuid\tservice\n1.5\tC1\t-\n2.5\tC2\t(empty)\n3.5\tC3\tdns\n"
+    assert read(text)["service"] == [None, None, "dns"]
+
+
+def test_mixed_zeek_json_gives_its_connections_whatever_comes_first(read):
+    other = {"_write_ts": 1.5, "_path": "x509", "ts": 1.0, "fingerprint": "ab"}
+    conn = {"_write_ts": 2.5, "_path": "conn", "ts": 2.0, "uid": "C1"}
+    assert read(json_lines(other, conn, other))["uid"] == ["C1"]
+
+
 def test_iot23_label_columns(read):
     text = "#fields\tts\tparents   label   detailed-label\n#types\ttime\tset   string   string\n"
     table = read(text + "1.0\t-   Malicious   C&C\n2.0\t-   Benign   -\n")
@@ -116,8 +135,10 @@ def test_both_json_parsers_agree(read, awkward):
     }
 
 
-def test_an_array_of_objects(read):
-    assert read(json.dumps([{"a": 1}, {"b": "x"}], indent=2)) == {"a": [1, None], "b": [None, "x"]}
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_an_array_of_objects(read, encoding):
+    text = json.dumps([{"a": 1}, {"b": "é"}], indent=2, ensure_ascii=False)
+    assert read(text.encode(encoding)) == {"a": [1, None], "b": [None, "é"]}
 
 
 @pytest.mark.parametrize("line", ['{"a": ', "[1]", "7", '{"a":1}{"a":2}', "x^"])

@@ -117,7 +117,22 @@ def scattered_workbook():
     return buffer.getvalue()
 
 
+def repetitive_workbook():
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        book.add_worksheet().write_column(0, 0, ["x" * 32_000] * 70_000)
+    return buffer.getvalue()
+
+
+def repetitive_parquet():
+    cells = pl.Series("text", ["x" * 100_000], pl.Categorical).gather([0] * 100_000)
+    cells.to_frame().write_parquet(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
 PAST_A_LIMIT = {
+    "0: decompresses": repetitive_workbook,
+    "1: decompresses": repetitive_parquet,
     "line is longer": lambda: gzip.compress(b"a" * (limits.MAX_LINE_BYTES + 1), 1),
     "more columns than": lambda: b"1," * 3_000_000 + b"1\n",
     "nested deeper": lambda: b'{"a":' * 100_000 + b"1" + b"}" * 100_000,

@@ -54,9 +54,12 @@ def test_standard_output_gets_each_batch_at_once(capfd):
     assert capfd.readouterr().out == "2\n"
 
 
-def test_parquet_never_rounds_a_later_batch(tmp_path):
-    with pytest.raises(InputError, match="'n' changes"):
-        write_table([pl.DataFrame({"n": [1]}), pl.DataFrame({"n": [1.5]})], tmp_path / "o.parquet")
+@pytest.mark.parametrize("n_rows", [1, 600_000])
+def test_parquet_widens_a_column_for_a_later_batch(tmp_path, n_rows):
+    batches = [pl.DataFrame({"^n$": cells}) for cells in ([None], [1] * n_rows, [1.5])]
+    write_table(batches, path := tmp_path / "o.parquet")
+    assert pl.read_parquet(path).to_series().to_list() == [None, *[1] * n_rows, 1.5]
+    assert list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.parametrize(
@@ -77,3 +80,11 @@ def test_times_that_are_all_midnight_are_dates_in_text(tmp_path, ending):
         assert pl.read_parquet(path).equals(table)
     else:
         assert (path.read_text().count("2010-11-01"), path.read_text().count(":00:00")) == (3, 2)
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_guarded_text_reads_back_as_it_was(tmp_path, ending):
+    cells = ["-x", "=1+1", "'=1", "''@a", "'a", "'", "'-5", "-", "a'=b", None]
+    table = pl.DataFrame({"@timestamp": range(len(cells)), "'-a": cells, "^=$": cells[::-1]})
+    write_table(table, path := tmp_path / f"out{ending}")
+    assert read_table(path).equals(table)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.formats.jsonl import is_suricata, is_zeek_json
+from driftsieve.io.formats.sandbox_report import report_files
 from driftsieve.io.formats.zeek import is_zeek
 from driftsieve.io.sandbox import is_report
 from driftsieve.io.source import STDIN, Source, is_side_file, open_bytes
@@ -74,8 +75,8 @@ def _tables_in(folder: Path, columns: Sequence[str]) -> list[Path]:
     files = [file for file in folder.rglob("*") if not is_side_file(file.relative_to(folder))]
     files = sorted(filter(can_reread, files), key=_natural_order)
     chosen = [file for file in files if _JSON_NAME.search(file.name)]
-    if are_reports(chosen):  # a sandbox keeps other JSON files beside each report.json
-        chosen = [file for file in chosen if file.name.startswith("report.json")] or chosen
+    if are_reports(chosen):
+        chosen = report_files(chosen)
     else:
         tables = [file for file in files if _TABLE_NAME.search(file.name) and file.stat().st_size]
         chosen = _one_kind_of_log(folder, tables, columns)

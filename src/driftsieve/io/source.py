@@ -9,7 +9,7 @@ import signal
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -63,8 +63,13 @@ def open_bytes(path: Source) -> Iterator[io.BufferedReader]:
 
 def read_document(stream: io.BufferedReader, name: str) -> bytes:
     """All of a stream whose format cannot be read piece by piece."""
+    return joined(iter(lambda: stream.read(1 << 20), b""), name)
+
+
+def joined(chunks: Iterable[bytes], name: str) -> bytes:
     content = io.BytesIO()
-    while content.write(stream.read(1 << 20)):
+    for chunk in chunks:
+        content.write(chunk)
         if content.tell() > MAX_DOCUMENT_BYTES:
             raise InputError(f"{name}: larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
     return content.getvalue()

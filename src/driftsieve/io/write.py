@@ -1,26 +1,26 @@
 """Tables written as CSV, TSV, JSON Lines or Parquet."""
 
 import io
-import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from datetime import time
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 import polars as pl
 import polars.selectors as cs
-from polars.io.plugins import register_io_source
 
 from driftsieve.errors import InputError, listing
 from driftsieve.io.atomic import atomic_write, check_writable
 from driftsieve.io.names import nameless
 from driftsieve.io.source import STDIN, Source
 
-# What a spreadsheet would run. A lone sign or a signed number is harmless and stays as it is.
-_FORMULA = r"^(\s*[=@+\-＝＠＋－]|[\t\r])"  # noqa: RUF001
-_HARMLESS = r"^[+-](\d+\.?\d*([eE][+-]?\d+)?)?$"
+# What a spreadsheet would run gets a `'` in front. So does such text behind a `'` of its own, or
+# the reader could not tell the two apart. A lone sign or a signed number is harmless.
+_FORMULA = r"^'*(\s*[=@+\-＝＠＋－]|[\t\r])"  # noqa: RUF001
+_HARMLESS = r"^'*[+-](\d+\.?\d*([eE][+-]?\d+)?)?$"
 # Unicode's control characters but for tab and line feed, and its overrides of text direction.
 _CONTROL = r"[\p{Cc}\u202a-\u202e\u2066-\u2069&&[^\t\n]]"
 _SLICE_CELLS = 500_000
@@ -71,7 +71,13 @@ def _alike(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield frame if frame.columns == names else frame[names]
 
 
-def _neutralised(text: pl.Series, on_terminal: bool) -> pl.Series:
+def unguarded(text: pl.Expr) -> pl.Expr:
+    """Text without the `'` that was put before it to keep a spreadsheet from running it."""
+    is_guarded = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
+    return pl.when(is_guarded).then(text.str.strip_prefix("'")).otherwise(text)
+
+
+def _guarded(text: pl.Series, on_terminal: bool) -> pl.Series:
     if on_terminal:
         text = text.str.replace_all(_CONTROL, "\ufffd")
     starts_with_letters = str(text.min()) >= "A" and str(text.max()) < "~"  # a quicker test
@@ -84,13 +90,13 @@ def _write_delimited(batches: Iterator[pl.DataFrame], file: BinaryIO, separator:
     on_terminal = file.isatty()
     for place, batch in enumerate(batches):
         if place == 0:
-            names = _neutralised(pl.Series(batch.columns, dtype=pl.String), on_terminal)
+            names = _guarded(pl.Series(batch.columns, dtype=pl.String), on_terminal)
             quoted = '"' + names.str.replace_all('"', '""', literal=True) + '"'
             header = quoted.zip_with(names.str.contains('[",;\t\r\n]'), names)
             file.write(f"{separator.join(header)}\n".encode())
         safe = pl.DataFrame(
             [
-                _neutralised(nameless(column).cast(pl.String), on_terminal).alias(column.name)
+                _guarded(nameless(column).cast(pl.String), on_terminal).alias(column.name)
                 if column.dtype in (pl.String, pl.Categorical, pl.Enum)
                 else column
                 for column in batch.get_columns()
@@ -114,38 +120,24 @@ def _write_slices(batch: pl.DataFrame, write: Callable[..., object], file: Binar
 
 
 def _write_parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    first = next(batches, pl.DataFrame())
-    schema = pl.Schema({k: pl.String if v == pl.Null else v for k, v in first.schema.items()})
-    failures: list[BaseException] = []
-
-    def source(*_pushdowns: object) -> Iterator[pl.DataFrame]:
-        # polars would wrap an error of the batches' maker in one of its own.
+    """Earlier rows wait on disk, since a later batch may widen a column's type."""
+    parts: list[pl.LazyFrame] = []
+    held, names = pl.DataFrame(), {}
+    with TemporaryDirectory(".partial", ".", Path(file.name).parent) as folder:
         try:
-            for batch in itertools.chain([first], batches):
-                yield batch if batch.schema == schema else _cast_exactly(batch, schema)
-        except BaseException as error:
-            failures.append(error)
-
-    try:
-        register_io_source(source, schema=schema).sink_parquet(file)
-    except pl.exceptions.PolarsError as error:
-        raise OSError(str(error)) from error
-    if failures:
-        raise failures[0]
-
-
-def _cast_exactly(batch: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    columns = []
-    for column in batch.get_columns():
-        cast = column.cast(schema[column.name], strict=False)
-        rounded = cast.dtype.is_integer() and column.dtype.is_float() and (cast != column).any()
-        if rounded or cast.null_count() > column.null_count():
-            raise InputError(
-                f"column {column.name!r} changes from {cast.dtype} to {column.dtype} part of the"
-                " way through, which Parquet cannot hold; write .csv or .jsonl"
-            )
-        columns.append(cast)
-    return pl.DataFrame(columns)
+            for batch in batches:
+                # polars would take a name like `^a$` for a pattern.
+                names = {str(place): name for place, name in enumerate(batch.columns)}
+                batch = batch.rename({name: place for place, name in names.items()})
+                if held.height * held.width > _SLICE_CELLS:
+                    held.write_ipc(part := Path(folder, str(len(parts))))
+                    parts.append(pl.scan_ipc(part, glob=False))
+                    held = held.clear()
+                held = pl.concat([held, batch], how="vertical_relaxed") if held.width else batch
+            rows = pl.concat([*parts, held.lazy()], how="vertical_relaxed")
+            rows.cast({pl.Null: pl.String}).rename(names).sink_parquet(file)
+        except pl.exceptions.PolarsError as error:
+            raise OSError(str(error)) from error
 
 
 _WRITERS: dict[str, Callable[[Iterator[pl.DataFrame], BinaryIO], None]] = {

@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import polars as pl
 
-from driftsieve.io.names import distinct_names
+from driftsieve.io.names import distinct_names, nameless
 from driftsieve.io.reading import Reading
 from driftsieve.io.text.blocks import Block, Blocks
-from driftsieve.io.text.records import Dialect
-from driftsieve.io.text.rows import RowParser
+from driftsieve.io.text.rows import Dialect, RowParser
 
 _QUOTED = rb"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rb"@attribute\s+(" + _QUOTED + rb"|[^\s{]+)\s*(.+)", re.IGNORECASE)
 _VALUE = re.compile(rb" *+(" + _QUOTED + rb"|[^,\t]*+) *+[,\t]")
 _SPARSE_VALUE = re.compile(rb"\s*+(\d{1,9})\s++(" + _QUOTED + rb"|[^,]*+)\s*+,")
+# A row without the weight and the comment that may follow it.
+_ROW = re.compile(rb"((?>" + _QUOTED + rb"|.)*?)(?:[,\s] ?\{[\d.]++\})? {0,9}(?:\s%.*)?")
+_DATE_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMM": "%b", "MM": "%m", "dd": "%d"}
+_DATE_FIELDS |= {"HH": "%H", "mm": "%M", "ss": "%S"}
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b"r": b"\r"}
 _DIALECT = Dialect(missing=("?",))
 _EXPANDED_BYTES = 32 << 20
@@ -25,6 +28,7 @@ class _Attribute(NamedTuple):
     name: str
     dtype: type[pl.DataType]
     omitted: bytes  # the value that a sparse row leaves out
+    clock: str = ""  # a date's format for strptime, if it needs one
 
 
 def is_arff(head: bytes) -> bool:
@@ -37,11 +41,18 @@ def read_arff(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
     types = {name: attribute.dtype for name, attribute in zip(names, attributes, strict=True)}
     parser = RowParser(names, _DIALECT, reading, types)
     omitted = [attribute.omitted for attribute in attributes]
+    pairs = zip(names, attributes, strict=True)
+    clocks = {name: attribute.clock for name, attribute in pairs if attribute.clock}
     for block in blocks:
-        if any(mark in block.data for mark in (b"'", b'"', b"{", b"%", b"\t")):
-            yield from map(parser.parse, _as_csv(block, omitted, reading))
-        else:
-            yield parser.parse(block)
+        is_csv = b"," in block.data and not any(mark in block.data for mark in b"'\"{%\t")
+        for frame in map(parser.parse, [block] if is_csv else _as_csv(block, omitted, reading)):
+            dates = [_in_iso(frame[name], clock) for name, clock in clocks.items() if name in frame]
+            yield frame.with_columns(dates) if dates else frame
+
+
+def _in_iso(text: pl.Series, clock: str) -> pl.Series:
+    times = nameless(text).str.to_datetime(clock, strict=False)
+    return times.dt.strftime("%F %T").fill_null(nameless(text)).alias(text.name)
 
 
 def _read_header(blocks: Blocks, reading: Reading) -> list[_Attribute]:
@@ -67,9 +78,19 @@ def _attribute(text: bytes, line: int, reading: Reading) -> _Attribute:
         return _Attribute(name, pl.String, _values(kind[1:].rpartition(b"}")[0])[0])
     if kind.lower().startswith((b"numeric", b"real", b"integer")):
         return _Attribute(name, pl.Float64, b"0")
-    if kind.lower().startswith((b"string", b"date")):
+    if kind.lower().startswith(b"date"):
+        return _Attribute(name, pl.String, b"", _clock(_unquoted(kind[4:].strip()).decode()))
+    if kind.lower().startswith(b"string"):
         return _Attribute(name, pl.String, b"")
     raise reading.error(f"attribute {name!r} has the unsupported type {kind.decode()[:40]!r}", line)
+
+
+def _clock(pattern: str) -> str:
+    """Java's date pattern as strptime's. One that starts with the year in full leaves no doubt."""
+    fields = "|".join(_DATE_FIELDS)
+    if not re.fullmatch(rf"(?!yyyy)({fields}|[-/.: ])+", pattern):
+        return ""
+    return re.sub(fields, lambda field: _DATE_FIELDS[field[0]], pattern)
 
 
 def _as_csv(block: Block, omitted: list[bytes], reading: Reading) -> Iterator[Block]:
@@ -79,12 +100,17 @@ def _as_csv(block: Block, omitted: list[bytes], reading: Reading) -> Iterator[Bl
     lines = block.data.split(b"\n")[:-1]
     for line, text in enumerate(map(bytes.strip, lines), block.line):
         cells = []
+        if (b"%" in text or text.endswith(b"}")) and (row := _ROW.fullmatch(text)):
+            text = row[1].strip()
         if text.startswith(b"{"):
             cells = _sparse_values(text, omitted)
             if not cells:
                 reading.malformed(line, f"expected {{index value, ...}}, below {len(omitted)}")
         elif not text.startswith(b"%"):
             cells = _values(text)
+            if len(cells) < len(omitted):  # spaces may separate values too
+                spaced = re.findall(_QUOTED + rb"|[^\s,]+", text)
+                cells = list(map(_unquoted, spaced)) if len(spaced) == len(omitted) else cells
         rows.append(_DIALECT.join(cells) + b"\n")
         size += len(rows[-1])
         spans_lines = rows[-1].count(b"\n") > 1  # what follows needs its own line number

@@ -1,27 +1,22 @@
 """JSON Lines and arrays of objects, Zeek's JSON logs and Suricata's eve.json among them."""
 
-import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import polars as pl
 
-from driftsieve.errors import listing
-from driftsieve.io.formats.json_values import (
-    TOO_DEEP,
-    Values,
-    flat_record,
-    parse_at_once,
-    parse_one_by_one,
-    record_columns,
-)
+from driftsieve.errors import InputError, listing
 from driftsieve.io.formats.zeek import CONN_COLUMNS
+from driftsieve.io.limits import MAX_JSON_DEPTH
 from driftsieve.io.names import distinct_names, match_names, nameless
+from driftsieve.io.nested import flat_columns, flat_names, simple
 from driftsieve.io.reading import Reading
-from driftsieve.io.source import read_document
-from driftsieve.io.text.blocks import Block, Blocks
+from driftsieve.io.text.blocks import Block, Blocks, count, counts_per_line
 from driftsieve.io.text.cells import Typer
+from driftsieve.memory import require_memory
 
 _SURICATA = re.compile(rb'"event_type": ?"(\w+)"')
 _ZEEK_PATH = re.compile(rb'"_path": ?"(\w+)"')
@@ -29,7 +24,18 @@ _OFTEN_UNSET = re.compile(  # in the flows of Zeek, and then in those of Suricat
     r"(service|duration|(orig|resp)_bytes|local_(orig|resp)|history|tunnel_parents)$"
     r"|app_proto|tcp\.|(response_)?icmp_|(src|dest)_port$|vlan$"
 )
+_CONN_ONLY = set(list(CONN_COLUMNS)[list(CONN_COLUMNS).index("orig_bytes") :])
 _FEW_COLUMNS = 3  # so few may all be unset in a sound record
+_KEY = re.compile(rb'"([^"]*+)" ?:')
+_UNPARSED = (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError)
+_SAMPLE_LINES = 500
+_BYTES_PER_VALUE = 150  # as Python's objects
+_TOO_DEEP = f"JSON is nested deeper than the limit of {MAX_JSON_DEPTH}"
+
+
+class _Values(NamedTuple):
+    column: pl.Series
+    holds: str  # what JSON had there: only "strings", "lists", or "other"
 
 
 def is_json_lines(head: bytes) -> bool:
@@ -38,7 +44,7 @@ def is_json_lines(head: bytes) -> bool:
 
 
 def is_json_array(head: bytes) -> bool:
-    return bool(re.match(rb"(\xef\xbb\xbf)?\s*\[\s*[{\[\]]", head))
+    return bool(re.match(rb"\s*\[\s*[{\[\]]", head))
 
 
 def is_suricata(head: bytes) -> bool:
@@ -48,7 +54,9 @@ def is_suricata(head: bytes) -> bool:
 
 
 def is_zeek_json(head: bytes) -> bool:
-    return bool(re.match(rb'\s*\{("_\w+": ?"[^"]*", ?)*"ts":.*"(uid|id\.orig_h)":', head[:1000]))
+    """Log extensions such as `_path` may come before `ts`, and not every log has a `uid`."""
+    start = re.match(rb'\s*\{("_\w+": ?("[^"]*"|[\d.]+), ?)*"ts":.*', head[:1000])
+    return bool(start and re.search(rb'"(uid|id\.orig_h|_path)":', start[0]))
 
 
 def read_json_lines(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
@@ -64,16 +72,17 @@ def read_json_lines(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
         yield frame
 
 
-def read_json_array(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataFrame]:
-    text = read_document(file, reading.name).decode("utf-8-sig", errors="replace")
+def read_json_array(text: bytes, reading: Reading) -> Iterator[pl.DataFrame]:
+    n_values = count(text, b",") + count(text, b"{") + count(text, b"[")
+    require_memory(_BYTES_PER_VALUE * n_values, f"{reading.name}: a JSON array")
     try:
-        records = [flat_record(record) for record in json.loads(text)]
+        records = [_flat_record(record) for record in json.loads(text.decode())]
     except RecursionError as error:
-        raise reading.error(TOO_DEEP) from error
+        raise reading.error(_TOO_DEEP) from error
     except ValueError as error:
         raise reading.error(f"not a JSON array of objects: {error}") from error
     table = _Table(reading, is_sensor_log=False)
-    frame = table.frame(record_columns(records, reading), range(1, len(records) + 1))
+    frame = table.frame(_record_columns(records, reading), range(1, len(records) + 1))
     table.check_absent()
     yield frame
 
@@ -87,6 +96,7 @@ class _Table:
         self._kind: tuple[re.Pattern[bytes], bytes] | None = None
         self._absent = dict.fromkeys(reading.request.columns)
         self._has_records, self._may_be_padded = False, True
+        self._awaits_conn = reading.live and not _CONN_ONLY.isdisjoint(reading.request.columns)
         reading.omits_columns = True
 
     def parse(self, block: Block) -> pl.DataFrame:
@@ -96,24 +106,26 @@ class _Table:
         elif (
             self._is_sensor_log
             and _ZEEK_PATH.search(block.data, 0, 1 << 16)
-            and re.search(rb'"_path": ?"conn"', block.data)
+            and (self._awaits_conn or re.search(rb'"_path": ?"conn"', block.data))
         ):
             self._kind = _ZEEK_PATH, b"conn"
-        columns = None if self._kind else parse_at_once(block, self._reading)
+        columns = None if self._kind else _parse_at_once(block, self._reading)
         if columns:
             return self.frame(columns, range(block.line, block.line + block.n_lines))
         lines = self._chosen_lines(block)
         if len(lines) < block.n_lines or self._kind:
             chosen = Block(b"\n".join([*lines.values(), b""]), block.line)
-            if columns := parse_at_once(chosen, self._reading):
+            if columns := _parse_at_once(chosen, self._reading):
                 return self.frame(columns, list(lines))
-        records = parse_one_by_one(lines, self._reading)
-        return self.frame(record_columns(list(records.values()), self._reading), list(records))
+        records = _parse_one_by_one(lines, self._reading)
+        return self.frame(_record_columns(list(records.values()), self._reading), list(records))
 
     def _chosen_lines(self, block: Block) -> dict[int, bytes]:
         """The lines by number, less blank ones and a sensor's other kinds of event."""
         lines = dict(enumerate(block.data.split(b"\n"), block.line))
         lines = {line: text for line, text in lines.items() if text and not text.isspace()}
+        if len(lines) < block.n_lines:
+            self._reading.note("blank lines skipped", block.n_lines - len(lines))
         if not self._kind:
             return lines
         pattern, kind = self._kind
@@ -128,7 +140,7 @@ class _Table:
             self._reading.note(f"events other than {kind.decode()} skipped", len(others))
         return lines
 
-    def frame(self, columns: list[Values], lines: Sequence[int]) -> pl.DataFrame:
+    def frame(self, columns: list[_Values], lines: Sequence[int]) -> pl.DataFrame:
         request = self._reading.request
         names = distinct_names(values.column.name for values in columns)
         by_name = dict(zip(names, columns, strict=True))
@@ -143,7 +155,7 @@ class _Table:
             typed = self._with_absent(typed, lines)
         return self._reading.with_marks(pl.DataFrame(typed), lines)
 
-    def _typed(self, name: str, values: Values, lines: Sequence[int]) -> pl.Series:
+    def _typed(self, name: str, values: _Values, lines: Sequence[int]) -> pl.Series:
         # Sensors quote only what is text, such as the TCP flags "02"; other writers quote numbers.
         is_text = values.holds == "lists" or (values.holds == "strings" and self._is_sensor_log)
         if is_text and not self._typer.is_typed(name):
@@ -179,3 +191,142 @@ class _Table:
             raise self._reading.error(f"lacks columns that are needed: {listing(lacking)}")
         for name in self._absent:
             self._reading.note(f"no record so far has {name!r}, so it is read as missing")
+
+
+def _parse_at_once(block: Block, reading: Reading) -> list[_Values] | None:
+    """The columns of a block with an object on every line, or None if it needs a closer look."""
+    data, asked = block.data, set(reading.request.asked)
+    if not data.startswith(b"{") or _keys_keep_changing(data):
+        return None
+    if counts_per_line(data, b"{", b"[").max() >= MAX_JSON_DEPTH:  # polars recurses unchecked
+        return None
+    # Finding the keys of every line takes longer than parsing, so the first lines get a try.
+    for n_sampled in (_SAMPLE_LINES, None):
+        with suppress(*_UNPARSED, InputError):
+            schema = dict(pl.scan_ndjson(data, infer_schema_length=n_sampled).collect_schema())
+            names = {key: flat_names(key, dtype) for key, dtype in schema.items()}
+            reading.check_size(sum(map(len, names.values())), block.n_lines)
+            if has_asked := asked and asked <= set().union(*names.values()):
+                schema = {key: schema[key] for key in schema if asked.intersection(names[key])}
+            if any(map(_has_nested_lists, schema.values())):
+                return None
+            frame = pl.read_ndjson(data, schema=schema)
+            if frame.height != block.n_lines:
+                return None
+            if not n_sampled or has_asked or _has_every_value(frame, data):
+                return [_Values(simple(c), _holds(c, data)) for c in _in_order(frame, data)]
+    return None
+
+
+def _keys_keep_changing(data: bytes) -> bool:
+    """polars takes time for every key on every line, whether the line has the key or not."""
+    places = range(0, len(data), len(data) // 200 + 1)
+    starts = dict.fromkeys(data.rfind(b"\n", 0, place) + 1 for place in places)
+    sample = [data[start : data.index(b"\n", start)] for start in starts]
+    seen, others = (set(_KEY.findall(b"".join(half))) for half in (sample[::2], sample[1::2]))
+    return len(others - seen) > 40
+
+
+def _has_nested_lists(dtype: object) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return any(_has_nested_lists(field.dtype) for field in dtype.fields)
+    return isinstance(dtype, pl.List) and dtype.inner.is_nested()
+
+
+def _has_every_value(frame: pl.DataFrame, data: bytes) -> bool:
+    """Whether each key in the text that is not null has a value in the frame."""
+    n_unread = count(data, b'":') - _count_values(frame)
+    return not n_unread or n_unread == count(data, b'": n' if b'": ' in data[:1000] else b'":n')
+
+
+def _count_values(columns: Iterable[pl.Series]) -> int:
+    structs = (nameless(column) for column in columns if isinstance(column.dtype, pl.Struct))
+    inner = sum(_count_values(each.struct.unnest()) for each in structs if each.struct.fields)
+    return inner + sum(len(column) - column.null_count() for column in columns)
+
+
+def _in_order(frame: pl.DataFrame, data: bytes) -> list[pl.Series]:
+    """The first line's keys, then the rest by name. Past 32 keys, polars' own order is random."""
+    first = _flat_record(json.loads(data[: data.index(b"\n")], parse_int=str))
+    places = {name: place for place, name in enumerate(first)}
+    return sorted(flat_columns(frame), key=lambda c: (places.get(c.name, len(places)), c.name))
+
+
+def _holds(column: pl.Series, data: bytes) -> str:
+    if column.dtype != pl.String:
+        return "lists" if column.dtype == pl.List else "other"
+    # polars turns numbers into text if one value of their key is text.
+    may_be_mixed = nameless(column).head(1000).cast(pl.Float64, strict=False).count()
+    key = re.escape(column.name.rpartition(".")[2].encode())
+    return "other" if may_be_mixed and re.search(key + rb'": ?-?\d', data) else "strings"
+
+
+def _parse_one_by_one(lines: dict[int, bytes], reading: Reading) -> dict[int, dict[str, object]]:
+    """The flat record of each line that is not malformed, by its number."""
+    records = {}
+    for line, text in lines.items():
+        try:
+            records[line] = _flat_record(json.loads(text.decode()))
+        except json.JSONDecodeError as error:
+            reading.malformed(line, f"not valid JSON: {error.msg} (column {error.colno})")
+        except RecursionError:
+            reading.malformed(line, _TOO_DEEP)
+        except ValueError as error:
+            reading.malformed(line, str(error))
+    return records
+
+
+def _flat_record(record: object) -> dict[str, object]:
+    """The object's values under dotted keys. ValueError if it is no object, or too deep."""
+    if not isinstance(record, dict):
+        raise ValueError("expected a JSON object")
+    level: list[object] = [record]
+    for _ in range(MAX_JSON_DEPTH):
+        members = (inner.values() if isinstance(inner, dict) else inner for inner in level)
+        level = [v for values in members for v in values if isinstance(v, dict | list)]  # type: ignore[attr-defined]
+        if not level:
+            return _flattened(record, "")
+    raise ValueError(_TOO_DEEP)
+
+
+def _flattened(record: dict[str, object], prefix: str) -> dict[str, object]:
+    flat = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat.update(_flattened(value, f"{prefix}{key}."))
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def _record_columns(records: list[dict[str, object]], reading: Reading) -> list[_Values]:
+    """A column of text for each key that is needed."""
+    by_key: dict[str, dict[int, object]] = {}
+    for row, record in enumerate(records):
+        for key, value in record.items():
+            values = by_key.setdefault(key, {})
+            if value is not None:
+                values[row] = value
+    parents = {key.rpartition(".")[0] for key in by_key}  # null here, an object elsewhere
+    keys = [key for key, values in by_key.items() if values or key not in parents]
+    request = reading.request
+    keys = [*match_names(request.asked, keys).values()] if request.columns else request.wanted(keys)
+    reading.check_size(len(keys), len(records))
+    return [_column(key, by_key[key], len(records)) for key in dict.fromkeys(keys)]
+
+
+def _column(key: str, values: dict[int, object], n_rows: int) -> _Values:
+    cells: list[str | None] = [None] * n_rows
+    for row, value in values.items():
+        cells[row] = _as_text(value)
+    types = set(map(type, values.values()))
+    holds = "lists" if list in types else "strings" if types == {str} else "other"
+    return _Values(pl.Series(_as_text(key), cells, pl.String if types else None), holds)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
+    if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
+        return ",".join(_as_text(item) for item in value if item is not None)
+    return json.dumps(value, separators=(",", ":"))

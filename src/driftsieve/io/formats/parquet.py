@@ -1,18 +1,21 @@
 """Parquet."""
 
 import io
+import re
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 import polars as pl
 import polars.selectors as cs
 
-from driftsieve.io.names import distinct_names
+from driftsieve.io.names import distinct_names, nameless
 from driftsieve.io.nested import flat_columns, flat_names, is_simple, simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import check_expansion, read_document
 from driftsieve.io.text.cells import cleaned_text
 
 _BATCH_CELLS, _BATCH_ROWS = 16_000_000, 2000  # whichever is more
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_parquet(head: bytes) -> bool:
@@ -23,9 +26,19 @@ def read_parquet(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataF
     if reading.live or not file.seekable():  # the index of a Parquet file is at its end
         file = io.BytesIO(read_document(file, reading.name))  # type: ignore[assignment]
     try:
-        yield from _batches(pl.scan_parquet(file, hive_partitioning=False), file, reading)
+        yield from _batches(_with_partitions(pl.scan_parquet(file), reading.name), file, reading)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise reading.error(f"damaged Parquet file: {str(error).splitlines()[0]}") from error
+        cause = str(error).splitlines()[0]
+        raise reading.error(f"unsupported or damaged Parquet file: {cause}") from error
+
+
+def _with_partitions(table: pl.LazyFrame, path: str) -> pl.LazyFrame:
+    """A folder named `proto=tcp` holds a column that its files leave out."""
+    for name, value in re.findall(r"(?<![^/\\])(\w+)=([^/\\]*)(?=[/\\])", path):
+        if name not in table.collect_schema():
+            cell = int(value) if re.fullmatch(r"0|[1-9][0-9]{0,17}", value) else unquote(value)
+            table = table.with_columns(pl.lit(None if cell == _NO_PARTITION else cell).alias(name))
+    return table
 
 
 def _batches(
@@ -39,12 +52,16 @@ def _batches(
     needed = {origins[name][0] for name in wanted}
     names = [name for name, (outer, _) in origins.items() if outer in needed]
     n_rows = table.select(pl.len()).collect().item()
-    check_expansion(reading.name, n_rows * len(names), file.seek(0, io.SEEK_END))
+    n_packed = file.seek(0, io.SEEK_END)
+    check_expansion(reading.name, n_rows * len(names), n_packed)
     if len(needed) < len(schema):
         table = table.select(cs.by_name([outer for outer in schema if outer in needed]))
     step = max(_BATCH_ROWS, _BATCH_CELLS // max(len(names), 64))
+    if any(schema[outer].is_nested() for outer in needed):  # a list may hold any number of cells
+        check_expansion(reading.name, _size(table.head(1).collect()) * min(n_rows, step), n_packed)
     for start in range(0, n_rows, step):
         frame = table.slice(start, step).collect()
+        check_expansion(reading.name, _size(frame), n_packed)
         if not all(map(is_simple, frame.dtypes)):
             columns = zip(names, flat_columns(frame), strict=True)
             frame = pl.DataFrame([simple(column).alias(name) for name, column in columns])
@@ -54,3 +71,11 @@ def _batches(
         if texts := reading.request.texts(wanted):
             frame = frame.with_columns(frame[name].cast(pl.String) for name in texts)
         yield frame.with_columns(cleaned_text(frame.select(cs.string())))
+
+
+def _size(frame: pl.DataFrame) -> int:
+    """Of the cells other than numbers. Equal texts share their bytes only until they are used."""
+    size = int(frame.select(~cs.numeric()).estimated_size())
+    for column in frame.select(cs.categorical() | cs.enum()):
+        size += int(nameless(column).cat.len_bytes().cast(pl.Int64).sum())
+    return size

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -11,21 +11,13 @@ from driftsieve.io.formats.delimited import read_delimited
 from driftsieve.io.reading import Reading
 from driftsieve.io.text.blocks import Blocks
 
-Frames = Iterator[pl.DataFrame]
-Recogniser = Callable[[bytes], bool]
-
-_DOCUMENT_FORMATS: list[tuple[Recogniser, Callable[[io.BufferedReader, Reading], Frames]]] = [
-    (parquet.is_parquet, parquet.read_parquet),
-    (xlsx.is_xlsx, xlsx.read_xlsx),
-    (jsonl.is_json_array, jsonl.read_json_array),
-]
 # Text that is none of these is read as CSV or one of its relatives.
-_LINE_FORMATS: list[tuple[Recogniser, Callable[[Blocks, Reading], Frames]]] = [
-    (zeek.is_zeek, zeek.read_zeek),
-    (arff.is_arff, arff.read_arff),
-    (jsonl.is_json_lines, jsonl.read_json_lines),
-    (svmlight.is_svmlight, svmlight.read_svmlight),
-]
+_LINE_FORMATS = {
+    zeek.is_zeek: zeek.read_zeek,
+    arff.is_arff: arff.read_arff,
+    jsonl.is_json_lines: jsonl.read_json_lines,
+    svmlight.is_svmlight: svmlight.read_svmlight,
+}
 _REFUSALS = {
     rb"\x28\xb5\x2f\xfd": "is compressed with zstd; pipe it in: zstdcat FILE | driftsieve ... -",
     rb"\xd0\xcf\x11\xe0": "is an old or encrypted Excel file; save it as .xlsx or .csv",
@@ -33,23 +25,28 @@ _REFUSALS = {
     rb"(?s).{257}ustar": "is a tar archive; unpack it and name the folder",
     rb"(?i)\s*<(!doctype|html|\?xml)": "is a web page or XML, not a table",
     rb"version https://git-lfs": "is a Git LFS pointer, not the data; run git lfs pull",
-    rb"[^\0]{0,200}\0": "is not UTF-8 text, nor any other known format; if text, save it as UTF-8",
+    rb"(?!\xff\xfe|\xfe\xff)[^\0]{0,200}\0": (
+        "is not UTF-8 text, nor any other known format; if text, save it as UTF-8"
+    ),
 }
 
 
-def read_frames(stream: io.BufferedReader, reading: Reading) -> Frames:
+def read_frames(stream: io.BufferedReader, reading: Reading) -> Iterator[pl.DataFrame]:
     """The stream's rows in batches, whatever its format."""
     magic = stream.peek(512)
-    for recognises, read_document in _DOCUMENT_FORMATS:
-        if recognises(magic):
-            return read_document(stream, reading)
+    if parquet.is_parquet(magic):
+        return parquet.read_parquet(stream, reading)
+    if xlsx.is_xlsx(magic):
+        return xlsx.read_xlsx(stream, reading)
     for pattern, reason in _REFUSALS.items():
         if re.match(pattern, magic):
             raise reading.error(reason)
     blocks = Blocks(stream, reading)
+    if jsonl.is_json_array(blocks.head):
+        return jsonl.read_json_array(blocks.document(), reading)
     for block in blocks:
         if not block.data.isspace():
             blocks.hand_back(block)
-            readers = (read for recognises, read in _LINE_FORMATS if recognises(block.data))
+            readers = (read for recognises, read in _LINE_FORMATS.items() if recognises(block.data))
             return next(readers, read_delimited)(blocks, reading)
     return iter(())

@@ -10,9 +10,8 @@ import polars as pl
 
 from driftsieve.io.names import fold
 from driftsieve.io.reading import Reading
-from driftsieve.io.text.blocks import PACKED_STARTS, Block, Blocks
+from driftsieve.io.text.blocks import PACKED_STARTS, Block, Blocks, count
 from driftsieve.io.text.cells import Typer
-from driftsieve.io.text.counting import count
 
 LABEL = "label"
 _BATCH_CELLS = 32_000_000
@@ -26,8 +25,8 @@ class _Entries(NamedTuple):
 
 def is_svmlight(head: bytes) -> bool:
     without_pairs = rb"(?:\s++|#[^\n]*+|[+-]?[\d.]++[ \r]*+\n)*+"
-    row = rb"[^\s:,;]+(?:[ \t]++(?:qid|\d+):[-+.\deE]+)++[ \t]*+(?:#|\r?\n|\Z)"
-    return bool(re.match(without_pairs + row, head))
+    row = rb"[^\s:,;]+(?::[\d.]+)?(?:[ \t]++(?:qid|cost|\d+):[-+.\denaif]+)++[ \t]*+(?:#|\r?\n|\Z)"
+    return bool(re.match(without_pairs + row, head, re.IGNORECASE))
 
 
 def read_svmlight(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
@@ -78,9 +77,9 @@ def _split(block: Block) -> pl.DataFrame:
     """Each row's line number, its label, and its pairs with one space between them."""
     data = b" " + block.data if block.data.startswith(PACKED_STARTS) else block.data
     text = pl.col("text")
-    if b"#" in data or b"\t" in data or b"q" in data or count(data, b"  "):
+    if any(mark in data for mark in b"#\tqc") or count(data, b"  "):
         text = text.str.replace(r"#.*", "").str.replace_all(r"[ \t]+", " ")
-        text = text.str.strip_chars().str.replace_all(r" qid:[^ ]*", "")
+        text = text.str.strip_chars().str.replace_all(r" (qid|cost):[^ ]*", "")
     words = text.str.strip_chars().str.splitn(" ", 2).struct.rename_fields([LABEL, "pairs"])
     lines = pl.read_lines(data, name="text").with_row_index("line", block.line)
     return lines.select("line", words).unnest("text").filter(pl.col(LABEL) != "")
@@ -113,7 +112,7 @@ def _cells(rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
             reading.malformed(line, f"expected index:value, not {words[place][:40]!r}")
         cells = cells.filter(~is_bad)
     for line in rows.filter(pl.col(LABEL).str.contains(":"))["line"]:
-        reading.malformed(line, "the row does not start with a label")
+        reading.malformed(line, "the row does not start with a label, or gives it a weight")
     keys = cells["row"].to_numpy().astype(np.uint64) << 32 | cells["index"].to_numpy()
     if not (keys[:-1] < keys[1:]).all():
         for row, index, _ in cells.filter(~pl.Series(keys).is_first_distinct()).iter_rows():

@@ -17,12 +17,16 @@ import polars.selectors as cs
 from driftsieve.errors import InputError
 from driftsieve.io.formats.delimited import read_delimited
 from driftsieve.io.limits import MAX_DOCUMENT_BYTES, MAX_SHEET_AREA
+from driftsieve.io.nested import simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import DAMAGE, check_expansion, read_document
 from driftsieve.io.text.blocks import Blocks
 from driftsieve.io.text.numbers import decimal_mark
 
 _FILLED_CELL = r' r="[A-Z]{1,3}[0-9]{1,9}"[^>/]*>'
+_SHARED_TEXT = r"(?s)<(\w+:)?si\b[^>]*?(/>|>.*?</(\w+:)?si>)"
+_SHARED_CELL = r"""t=["']s["'][^>]*>\s*<(\w+:)?v>\s*[0-9]{1,10}"""
+_SHORT_TEXT_BYTES = 100
 _PLAIN_TYPES = {pl.Float64, pl.String, pl.Boolean, pl.Datetime}
 
 logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it warns of empty columns
@@ -60,25 +64,38 @@ def _check_size(content: bytes, reading: Reading) -> None:
         check_expansion(reading.name, size, len(content))
         if size > MAX_DOCUMENT_BYTES:
             raise reading.error(f"unpacks past the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
-        for member in archive.namelist():
-            if re.match(r"xl/worksheets/[^/]*\.xml", member):
-                _check_area(pl.Series([archive.read(member).decode(errors="replace")]), reading)
+
+        def parts(pattern: str) -> Iterator[pl.Series]:
+            names = filter(re.compile(pattern, re.IGNORECASE).match, archive.namelist())
+            return (pl.Series([archive.read(name).decode(errors="replace")]) for name in names)
+
+        shared = _found(_end_to_end(parts(r"xl/sharedStrings\.xml")), _SHARED_TEXT)
+        lengths = shared.str.len_bytes().cast(pl.Int64)
+        for sheet in parts(r"xl/worksheets/[^/]*\.xml"):
+            _check_area(sheet, reading)
+            if (lengths > _SHORT_TEXT_BYTES).any():  # stored once, but copied for each cell
+                uses = _found(sheet, _SHARED_CELL).str.extract(r"(\d+)$").cast(pl.Int64)
+                size += int(lengths.gather(uses.filter(uses < len(lengths))).sum())
+                check_expansion(reading.name, size, len(content))
+
+
+def _found(xml: pl.Series, pattern: str) -> pl.Series:
+    return xml.str.extract_all(pattern).explode().drop_nulls()
 
 
 def _check_area(sheet: pl.Series, reading: Reading) -> None:
     """The library fills the rectangle up to the last column and the last row."""
     if not sheet.str.contains(r' r="(?:[A-Z]{3}|[A-Z]+[0-9]{5})').item():
         return  # at most 702 columns by 9,999 rows
-    cells = sheet.str.extract_all(_FILLED_CELL).explode().drop_nulls()
-    places = cells.str.splitn('"', 3).struct[1]
+    places = _found(sheet, _FILLED_CELL).str.splitn('"', 3).struct[1]
     rows = places.str.strip_chars_start(string.ascii_uppercase).cast(pl.Int64)
     columns = places.str.strip_chars_end(string.digits).unique()
     n_rows, n_columns = int(rows.to_numpy().max(initial=0)), 0
     for letter in max(columns, key=lambda letters: (len(letters), letters), default=""):
         n_columns = 26 * n_columns + ord(letter) - ord("A") + 1
-    if n_columns * n_rows > max(MAX_SHEET_AREA, 20 * len(cells)):
+    if n_columns * n_rows > max(MAX_SHEET_AREA, 20 * len(places)):
         raise reading.error(
-            f"{len(cells):,} cells are scattered over {n_rows:,} rows by {n_columns:,}"
+            f"{len(places):,} cells are scattered over {n_rows:,} rows by {n_columns:,}"
             f" columns; the limit for so empty a sheet is {MAX_SHEET_AREA:,} cells"
         )
 
@@ -97,6 +114,7 @@ def _largest_sheet(workbook: Any, reading: Reading) -> str:
 def _plain_sheet_as_csv(load: Callable[..., Any], reading: Reading) -> str | None:
     """One pass over the sheet will do for a row of names above columns of one type each."""
     cells = pl.DataFrame(load(schema_sample_rows=None, dtype_coercion="strict"))
+    cells = cells.with_columns(map(simple, cells.select(cs.duration())))
     names = set(cells.columns)
     stems = {re.sub(r"_+\d+$", "", name) for name in names if name[-1:].isdigit() and "_" in name}
     has_made_up_names = "__UNNAMED" in stems or bool(stems & names)  # for blanks and repeats

@@ -1,6 +1,7 @@
 """Zeek's tab-separated logs."""
 
 import re
+import string
 from collections.abc import Iterator
 
 import polars as pl
@@ -9,13 +10,13 @@ import polars.selectors as cs
 from driftsieve.io.names import distinct_names
 from driftsieve.io.reading import Reading
 from driftsieve.io.text.blocks import Block, Blocks
-from driftsieve.io.text.records import Dialect
-from driftsieve.io.text.rows import RowParser
+from driftsieve.io.text.rows import Dialect, RowParser
 
 _TYPES: dict[str, type[pl.DataType]] = {
     **dict.fromkeys(("time", "interval", "double"), pl.Float64),
     **dict.fromkeys(("count", "int", "port"), pl.Int64),
 }
+_LISTS = {f"{holder}[{kind}]" for holder in ("vector", "set") for kind in _TYPES}
 _SYMBOLS = ("addr", "subnet", "enum", "bool")
 _HEADER_LINE = re.compile(
     rb"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)\b"
@@ -83,6 +84,18 @@ def _conn_header(rows: Block, reading: Reading) -> dict[str, bytes]:
     return {"fields": "\t".join(names).encode(), "types": "\t".join(types).encode()}
 
 
+def _unescaped(text: pl.Expr) -> pl.Expr:
+    """As Zeek's JSON has it, where only bytes that cannot be shown stay escaped."""
+    escapes = {f"\\x{ord(character):02x}": character for character in string.printable}
+    return text.str.replace_many(escapes | {"\\\\": "\\"})
+
+
+def _as_in_json(numbers: pl.Expr) -> pl.Expr:
+    """A list of numbers without unset elements and padding zeros."""
+    numbers = numbers.str.replace_all(r"(\.\d+?)0+\b", "$1")
+    return numbers.str.replace_all(r"^(-,)+|,-\B", "")
+
+
 class _Log:
     """The rows under one header."""
 
@@ -93,15 +106,18 @@ class _Log:
         if len(self._separator) != 1:
             raise reading.error("the #separator must be one character", line)
         self._has_gaps = _LABEL_GAP in header["fields"]
-        names = distinct_names(self._split(header["fields"]))
+        fields = self._split(header["fields"])
+        names = distinct_names(fields)
         declared = self._split(header["types"]) if "types" in header else []
         kinds = dict(zip(names, declared, strict=False))
         types = {name: _TYPES.get(kind, pl.String) for name, kind in kinds.items()}
         self._booleans = {name for name, kind in kinds.items() if kind == "bool"}
         self._booleans -= reading.request.texts(names)
+        self._lists = {name for name, kind in kinds.items() if kind in _LISTS}
         missing = header.get("unset_field", b"-"), header.get("empty_field", b"(empty)")
-        dialect = Dialect(self._separator, False, tuple(mark.decode() for mark in missing))
-        self._parser = RowParser(names, dialect, reading, types)
+        marks = tuple(mark.decode() for mark in missing)
+        dialect = Dialect(self._separator, False, marks, (b"\\", _unescaped))
+        self._parser = RowParser(fields, dialect, reading, types)
         self._parser.already_clean = {name for name, kind in kinds.items() if kind in _SYMBOLS}
 
     def _split(self, line: bytes) -> list[str]:
@@ -113,4 +129,5 @@ class _Log:
             block = Block(block.data.replace(_LABEL_GAP, self._separator), block.line)
         frame = self._parser.parse(block)
         booleans = cs.by_name(self._booleans.intersection(frame.columns))
-        return frame.with_columns(booleans.as_expr() == "T")
+        lists = cs.by_name(self._lists.intersection(frame.columns))
+        return frame.with_columns(booleans.as_expr() == "T", _as_in_json(lists.as_expr()))

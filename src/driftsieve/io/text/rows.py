@@ -5,23 +5,121 @@ or might have misread, is checked record by record and parsed again.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
 import polars.selectors as cs
 
-from driftsieve.io.limits import MAX_LINE_BYTES
-from driftsieve.io.names import nameless
-from driftsieve.io.reading import Reading
-from driftsieve.io.text.blocks import PACKED_STARTS, Block, Blocks
+from driftsieve.io.limits import MAX_COLUMNS, MAX_LINE_BYTES
+from driftsieve.io.names import distinct_names, match_names, nameless
+from driftsieve.io.reading import Reading, Request
+from driftsieve.io.text.blocks import PACKED_STARTS, Block, Blocks, counts_per_line
 from driftsieve.io.text.cells import Typer, cleaned_text
-from driftsieve.io.text.records import Dialect
 
 _WIDE = 256  # from this many columns on, small integers are kept in one byte
 _SAMPLE_LINES, _SAMPLE_BYTES = 200, 1 << 16
 _TOTALS = re.compile(rb'(?i)"?((?:grand )?total|sum)s?:?"?[,;|\t][-\d.,;|"\s]*')
+
+
+class Record(NamedTuple):
+    line: int
+    offset: int  # where it starts in its block
+    cells: list[bytes] | None  # None if a quote is left open
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: bytes = b","
+    quoted: bool = True
+    missing: tuple[str, ...] = ()
+    escape: tuple[bytes, Callable[[pl.Expr], pl.Expr]] | None = None  # its mark, and its undoing
+
+    def records(self, block: Block, width: int | None = None) -> Iterator[Record]:
+        """The block's records. Splitting stops well after the `width` expected, or the limit."""
+        data, line, offset = block.data, block.line, 0
+        most_cells = width + 1000 if width else MAX_COLUMNS
+        while offset < len(data):
+            end = data.index(b"\n", offset) + 1
+            text = data[offset : end - 1]
+            if self.has_quotes(text):
+                cells, last = self._quoted_cells(data, offset, most_cells) or (None, end)
+                if cells and last > end and self._swallows_rows(data[offset:last], cells, width):
+                    cells, last = None, end
+                yield Record(line, offset, cells)
+                line, offset = line + data.count(b"\n", offset, last), last
+            else:
+                yield Record(line, offset, text.rstrip(b"\r").split(self.separator, most_cells))
+                line, offset = line + 1, end
+
+    def _swallows_rows(self, text: bytes, cells: list[bytes], width: int | None) -> bool:
+        """Whether a record of several lines is made by stray quotes.
+
+        It then has the wrong width, or most of its lines are rows like the first as they stand.
+        """
+        width = width or len(cells)
+        if len(cells) < width or b"".join(cells[width:]).strip():
+            return True
+        first, *others = (line.split(self.separator) for line in text.splitlines() if line)
+        n_numbers = sum(map(_is_number, first))
+        n_rows = sum(len(c) == width and 2 * sum(map(_is_number, c)) >= n_numbers for c in others)
+        return len(first) >= width > 1 and 2 * n_rows > len(others)
+
+    def join(self, cells: list[bytes]) -> bytes:
+        """A line that polars reads as these cells."""
+        line = self.separator.join(cells)
+        plain = line.count(self.separator) < len(cells) and b'"' not in line and b"\n" not in line
+        if plain or not self.quoted:
+            return line
+        return self.separator.join(b'"' + cell.replace(b'"', b'""') + b'"' for cell in cells)
+
+    def is_regular(self, data: bytes, width: int) -> bool:
+        """Whether every line has `width` cells, judged from the separators and quotes alone."""
+        if not self.has_quotes(data):
+            return bool((counts_per_line(data, self.separator) == width - 1).all())
+        others = bytes(set(range(256)).difference(self.separator + b'\n"'))
+        outline = b"".join(data.translate(None, others).replace(b'""', b"").split(b'"')[::2])
+        line = self.separator * (width - 1) + b"\n"
+        return outline == line * (len(outline) // len(line))
+
+    def has_quotes(self, data: bytes) -> bool:
+        return self.quoted and b'"' in data
+
+    def may_pad(self, data: bytes) -> bool:
+        """Whether any cell could have white space around it."""
+        spaces = b" \t".replace(self.separator, b"")
+        return self.has_quotes(data) or any(space in data for space in spaces) or not data.isascii()
+
+    @cached_property
+    def _cell(self) -> re.Pattern[bytes]:
+        separator = re.escape(self.separator)
+        pad = b"" if self.separator == b" " else b" *+"
+        # An escaped quote, or a pair that is dropped.
+        inner_pair = rb'"[^"\n' + separator + rb']*+"'
+        quoted = pad + rb'"((?:[^"]++|' + inner_pair + rb')*+)"' + pad + rb"\r?"
+        bare = rb"(?!" + pad + rb'")([^\n' + separator + rb"]*+)"
+        return re.compile(rb"(?:" + quoted + rb"|" + bare + rb")([\n" + separator + rb"])")
+
+    def _quoted_cells(self, data: bytes, start: int, most: int) -> tuple[list[bytes], int] | None:
+        cells = []
+        while match := self._cell.match(data, start):
+            quoted, bare, end = match.groups()
+            cells.append(bare.rstrip(b"\r") if quoted is None else _unescaped(quoted))
+            start = match.end()
+            if end == b"\n" or len(cells) > most:
+                return cells, data.index(b"\n", start - 1) + 1
+        return None
+
+
+def _is_number(cell: bytes) -> bool:
+    return cell.lstrip(b" +-")[:1].isdigit()
+
+
+def _unescaped(cell: bytes) -> bytes:
+    return re.sub(rb'"("?)', rb"\1", cell) if b'"' in cell else cell
 
 
 class _Checked(NamedTuple):
@@ -36,16 +134,19 @@ class RowParser:
 
     def __init__(
         self,
-        names: Sequence[str],
+        header: Sequence[str],
         dialect: Dialect,
         reading: Reading,
         types: Mapping[str, type[pl.DataType]] | None = None,
         headers_recur: bool = False,
     ) -> None:
-        reading.check_size(len(names))
-        self._names, self._dialect, self._reading = list(names), dialect, reading
-        self._wanted = reading.request.wanted(names)
-        self._header = [name.lower().encode() for name in names] if headers_recur else []
+        reading.check_size(len(header))
+        names = distinct_names(header)
+        self._names, self._dialect, self._reading = names, dialect, reading
+        self._twins = _needed_twins(header, names, reading.request)
+        wanted = {*reading.request.wanted(names), *self._twins}
+        self._wanted = [name for name in names if name in wanted]
+        self._header = [name.lower().encode() for name in header] if headers_recur else []
         self._header_cells = set(self._header)
         self._declared = dict(types or {})
         self._schema: dict[str, pl.DataType] = {}
@@ -53,7 +154,8 @@ class RowParser:
         self._held_line = 0
         self.already_clean: set[str] = set()  # text that is never padded, nor spells missing
         self.typer = Typer(reading)
-        self.typer.declare_text(reading.request.texts(names))
+        texts = reading.request.texts(names)
+        self.typer.declare_text([*texts, *(t for t, name in self._twins.items() if name in texts)])
         self.typer.declare_text(name for name, t in self._declared.items() if t == pl.String)
         self.typer.declare_numbers(name for name, t in self._declared.items() if t.is_numeric())
 
@@ -96,11 +198,12 @@ class RowParser:
             return None
         lines: Sequence[int] = range(block.line, block.line + block.n_lines)
         if block.n_lines != frame.height:
-            records = [(line, bool(cells)) for line, _, cells in self._dialect.records(block)]
+            found = self._dialect.records(block, len(self._names))
+            records = [(line, bool(cells)) for line, _, cells in found]
             if len(records) != frame.height or not all(is_closed for _, is_closed in records):
                 return None  # polars paired stray quotes across lines
             lines = [line for line, _ in records]
-        return self._typed(frame, lines, self._dialect.may_pad(block.data))
+        return self._typed(frame, lines, block.data)
 
     def _would_mislead(self, block: Block) -> bool:
         """polars keeps a quote that follows a space, and would fill memory padding short lines."""
@@ -130,7 +233,7 @@ class RowParser:
     def _check(self, block: Block, more_is_waiting: bool) -> _Checked:
         width, rows, lines = len(self._names), [], []
         rest, at_new_header = None, False
-        for line, offset, cells in self._dialect.records(block, width + 1000):
+        for line, offset, cells in self._dialect.records(block, width):
             if cells is None:
                 # The next block may close the quote. It gets one chance, or a stream would stall.
                 near_end = len(block.data) - offset < MAX_LINE_BYTES // 16
@@ -138,9 +241,12 @@ class RowParser:
                     rest, self._held_line = block.after(offset), line
                     break
                 self._reading.malformed(line, "a quote is not closed, or text follows it")
-            elif not cells[0].strip() and not b"".join(cells).strip():
-                if len(cells) > 1:
-                    self._reading.note("empty rows skipped", 1)
+            elif not (is_filled := cells[0].strip() or b"".join(cells).strip()) and len(cells) == 1:
+                self._reading.note("blank lines skipped", 1)
+            elif not is_filled and not self._reading.request.mark_malformed:
+                self._reading.note("empty rows skipped", 1)
+            elif len(cells) >= width and self._ends_in_header(cells):
+                self._reading.malformed(line, "the line is cut short, and a header follows")
             elif self._is_header(cells):
                 if [cell.strip().lower() for cell in cells] != self._header:
                     rest, at_new_header = block.after(offset), True
@@ -156,6 +262,14 @@ class RowParser:
                 self._reading.malformed(line, f"ragged row: {fields} where {width} are expected")
         return _Checked(b"\n".join([*rows, b""]), lines, rest, at_new_header)
 
+    def _ends_in_header(self, cells: list[bytes]) -> bool:
+        """As when a log is rotated in the middle of a row. More names would be a new header."""
+        if len(self._header) < 2 or cells[-1].strip().lower() != self._header[-1]:
+            return False
+        line, header = b"\n".join(cell.strip().lower() for cell in cells), b"\n".join(self._header)
+        start = line.removesuffix(header)
+        return start not in (line, b"") and (start[-1:] != b"\n" or any(map(_is_number, cells)))
+
     def _is_header(self, cells: list[bytes]) -> bool:
         known = self._header_cells
         if cells[0].strip().lower() not in known and cells[-1].strip().lower() not in known:
@@ -165,17 +279,16 @@ class RowParser:
 
     def _parse_checked(self, checked: _Checked) -> pl.DataFrame:
         if not checked.lines:
-            return self._typed(pl.DataFrame(schema=dict.fromkeys(self._wanted, pl.String)), [])
+            return self._typed(pl.DataFrame(schema=dict.fromkeys(self._wanted, pl.String)), [], b"")
         frame = self._read(checked.data, self._wanted, ignore_errors=True)
         failed = [c.name for c in frame if c.has_nulls() and c.dtype != pl.String]
         if failed:
             self._schema.update(dict.fromkeys(failed, pl.String()))
             frame = frame.with_columns(self._read(checked.data, failed).get_columns())
-        return self._typed(frame, checked.lines)
+        return self._typed(frame, checked.lines, checked.data)
 
-    def _typed(
-        self, frame: pl.DataFrame, lines: Sequence[int], padded: bool = True
-    ) -> pl.DataFrame:
+    def _typed(self, frame: pl.DataFrame, lines: Sequence[int], data: bytes) -> pl.DataFrame:
+        padded = self._dialect.may_pad(data)
         if frame.width >= _WIDE:  # each piece of each column has a fixed cost in time and memory
             frame = frame.rechunk()
         if not self._has_parsed and frame.height:
@@ -190,6 +303,11 @@ class RowParser:
                     self._schema[cells.name] = changed[-1].dtype
         if changed:
             frame = frame.with_columns(changed)
+        if self._dialect.escape and self._dialect.escape[0] in data:
+            frame = frame.with_columns(self._dialect.escape[1](cs.string().as_expr()))
+        for twin, name in self._twins.items():
+            if not frame[name].equals(frame.drop_in_place(twin)):
+                raise self._reading.error(f"two columns that differ are named {name!r}; rename one")
         return self._reading.with_marks(frame, lines)
 
     def _polars_can_parse(self, cells: pl.Series, column: pl.Series) -> bool:
@@ -243,3 +361,10 @@ class RowParser:
             empty_string_is_null=not self._dialect.missing,
             **options,
         )
+
+
+def _needed_twins(header: Sequence[str], names: list[str], request: Request) -> dict[str, str]:
+    """The repeats of each name that is asked for, unless they are asked for as `name.1` too."""
+    asked = set(match_names(request.asked, names).values())
+    pairs = zip(names, header, strict=True) if asked else ()
+    return {name: spelled for name, spelled in pairs if spelled in asked and name not in asked}

@@ -3,7 +3,7 @@ from unittest import mock
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftsieve.io.text import counting
+from driftsieve.io.text import blocks
 
 TEXTS = st.text('a,{":\n', max_size=400).map(str.encode)
 
@@ -11,8 +11,8 @@ TEXTS = st.text('a,{":\n', max_size=400).map(str.encode)
 @given(data=TEXTS, step=st.sampled_from([1, 7, 64, 200]))
 def test_counts_agree_with_those_of_bytes(data, step):
     lines = data.split(b"\n")[:-1]
-    with mock.patch.object(counting, "_STEP", step):
+    with mock.patch.object(blocks, "_STEP", step):
         for pattern in (b"\n", b'":', b'":a'):
-            assert counting.count(data, pattern) == data.count(pattern)
+            assert blocks.count(data, pattern) == data.count(pattern)
         expected = [line.count(b",") + line.count(b"{") for line in lines]
-        assert counting.counts_per_line(data, b",", b"{").tolist() == expected
+        assert blocks.counts_per_line(data, b",", b"{").tolist() == expected
