@@ -2,7 +2,6 @@ import multiprocessing
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -67,18 +66,17 @@ def test_nested_calls_divide_the_threads(cores):
     assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, -9, 3)] == [4, 4, 3, 1, 3]
 
 
-def test_the_pool_keeps_out_while_callers_fill_the_cores(cores):
+def test_a_caller_works_alone_while_others_fill_the_pool(cores):
     busy, done = threading.Barrier(5, timeout=60), threading.Event()
 
     def occupy(_):
         busy.wait()
         done.wait(60)
 
-    with ThreadPoolExecutor(2) as callers:
-        for _ in range(2):
-            callers.submit(thread_map, occupy, range(2), 2)
+    with ThreadPoolExecutor(1) as other:
+        other.submit(thread_map, occupy, range(4), None)
         busy.wait()
-        used = set(thread_map(lambda _: time.sleep(0.001) or threading.get_ident(), range(30), -1))
+        used = set(thread_map(lambda _: threading.get_ident(), range(30), None))
         done.set()
     assert used == {threading.get_ident()}
 

@@ -26,7 +26,6 @@ class _Share(threading.local):
 
 
 _share = _Share()
-_working: set[int] = set()  # the threads that are in a `thread_map`, whoever called it
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -46,8 +45,8 @@ def thread_map(
 ) -> list[Result]:
     """`work` applied to each item, in the items' order whatever the thread count.
 
-    The caller works too, joined by pool threads while cores are free, so calls may nest or come
-    from several threads. After an error or Ctrl-C no further item is started.
+    The caller works too, joined by those of the pool's threads that are free, so calls may nest or
+    come from several threads. After an error or Ctrl-C no further item is started.
     """
     items = list(items)
     n_threads = thread_count(n_jobs) if len(items) > 1 else 1
@@ -56,12 +55,11 @@ def thread_map(
         return [work(item) for item in items]
     results: list[Any] = [None] * len(items)
     errors: dict[int, BaseException] = {}
-    waiting, n_cores, caller = list(enumerate(items))[::-1], _cores(), threading.get_ident()
+    waiting = list(enumerate(items))[::-1]
 
     def take_turns() -> None:
-        is_caller = threading.get_ident() == caller
-        with _counted(), thread_share(n_threads // team):
-            while is_caller or len(_working) <= n_cores:
+        with thread_share(n_threads // team):
+            while True:
                 try:
                     place, item = waiting.pop()
                 except IndexError:
@@ -74,7 +72,7 @@ def thread_map(
 
     helpers: list[Future[None]] = []
     try:
-        helpers.extend(_pool().submit(take_turns) for _ in range(min(team, n_cores) - 1))
+        helpers.extend(_pool().submit(take_turns) for _ in range(min(team, _cores()) - 1))
         take_turns()
     finally:
         waiting.clear()
@@ -220,21 +218,10 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(1, _cores() - 1), "driftsieve")
 
 
-@contextmanager
-def _counted() -> Iterator[None]:
-    newcomers = {threading.get_ident()} - _working
-    try:
-        _working.update(newcomers)
-        yield
-    finally:
-        _working.difference_update(newcomers)
-
-
 def _after_fork() -> None:
     """The child has none of the parent's threads."""
     _pool.cache_clear()
     _cores.cache_clear()
-    _working.clear()
     serial_blas.forget()
 
 

@@ -110,6 +110,12 @@ def test_a_zeek_folder_without_flows_must_be_told_which_log(write, tmp_path):
         read_table(tmp_path)
 
 
+def test_a_flow_that_follows_a_cut_event_on_its_line_is_marked(write):
+    text = json_lines(FLOW) + json.dumps(ALERT)[:-9] + json_lines(FLOW)
+    (batch,) = read_batches(write(text), mark_malformed=True)
+    assert batch[MALFORMED].is_not_null().to_list() == [False, True]
+
+
 def test_suricata_gives_its_flows(read, caplog):
     table = read(json_lines(ALERT, FLOW, ALERT))
     assert table == {

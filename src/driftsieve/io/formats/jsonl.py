@@ -72,19 +72,19 @@ def read_json_lines(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
         yield frame
 
 
-def read_json_array(text: bytes, reading: Reading) -> Iterator[pl.DataFrame]:
+def read_json_array(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
+    """As JSON Lines, with a line for each element."""
+    text = blocks.document()
     n_values = count(text, b",") + count(text, b"{") + count(text, b"[")
     require_memory(_BYTES_PER_VALUE * n_values, f"{reading.name}: a JSON array")
     try:
-        records = [_flat_record(record) for record in json.loads(text.decode())]
+        lines = [json.dumps(record, separators=(",", ":")) + "\n" for record in json.loads(text)]
     except RecursionError as error:
         raise reading.error(_TOO_DEEP) from error
     except ValueError as error:
         raise reading.error(f"not a JSON array of objects: {error}") from error
-    table = _Table(reading, is_sensor_log=False)
-    frame = table.frame(_record_columns(records, reading), range(1, len(records) + 1))
-    table.check_absent()
-    yield frame
+    blocks.hand_back(Block("".join(lines).encode(), 1))
+    return read_json_lines(blocks, reading)
 
 
 class _Table:
@@ -132,7 +132,7 @@ class _Table:
         others = [
             line
             for line, text in lines.items()
-            if (found := pattern.search(text)) and found[1] != kind and text.rstrip()[-1:] == b"}"
+            if (found := pattern.findall(text)) and kind not in found and text.rstrip()[-1:] == b"}"
         ]
         for line in others:
             del lines[line]
@@ -276,26 +276,20 @@ def _parse_one_by_one(lines: dict[int, bytes], reading: Reading) -> dict[int, di
     return records
 
 
-def _flat_record(record: object) -> dict[str, object]:
+def _flat_record(record: object, prefix: str = "", depth: int = 1) -> dict[str, object]:
     """The object's values under dotted keys. ValueError if it is no object, or too deep."""
     if not isinstance(record, dict):
         raise ValueError("expected a JSON object")
-    level: list[object] = [record]
-    for _ in range(MAX_JSON_DEPTH):
-        members = (inner.values() if isinstance(inner, dict) else inner for inner in level)
-        level = [v for values in members for v in values if isinstance(v, dict | list)]  # type: ignore[attr-defined]
-        if not level:
-            return _flattened(record, "")
-    raise ValueError(_TOO_DEEP)
-
-
-def _flattened(record: dict[str, object], prefix: str) -> dict[str, object]:
+    if depth > MAX_JSON_DEPTH:
+        raise ValueError(_TOO_DEEP)
     flat = {}
     for key, value in record.items():
         if isinstance(value, dict):
-            flat.update(_flattened(value, f"{prefix}{key}."))
+            flat.update(_flat_record(value, f"{prefix}{key}.", depth + 1))
         else:
-            flat[prefix + key] = value
+            if isinstance(value, list):  # kept whole, but held to the same depth
+                _flat_record(dict(enumerate(value)), "", depth + 1)
+            flat[f"{prefix}{key}"] = value
     return flat
 
 

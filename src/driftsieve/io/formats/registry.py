@@ -43,7 +43,7 @@ def read_frames(stream: io.BufferedReader, reading: Reading) -> Iterator[pl.Data
             raise reading.error(reason)
     blocks = Blocks(stream, reading)
     if jsonl.is_json_array(blocks.head):
-        return jsonl.read_json_array(blocks.document(), reading)
+        return jsonl.read_json_array(blocks, reading)
     for block in blocks:
         if not block.data.isspace():
             blocks.hand_back(block)
