@@ -66,7 +66,7 @@ class Dialect:
         first, *others = (line.split(self.separator) for line in text.splitlines() if line)
         n_numbers = sum(map(_is_number, first))
         n_rows = sum(len(c) == width and 2 * sum(map(_is_number, c)) >= n_numbers for c in others)
-        return len(first) >= width > 1 and 2 * n_rows > len(others)
+        return width > 1 and 2 * n_rows > len(others) and (n_rows > 1 or len(first) >= width)
 
     def join(self, cells: list[bytes]) -> bytes:
         """A line that polars reads as these cells."""
@@ -241,9 +241,9 @@ class RowParser:
                     rest, self._held_line = block.after(offset), line
                     break
                 self._reading.malformed(line, "a quote is not closed, or text follows it")
-            elif not (is_filled := cells[0].strip() or b"".join(cells).strip()) and len(cells) == 1:
+            elif len(cells) == 1 and not cells[0].strip() and block.data[offset] != ord('"'):
                 self._reading.note("blank lines skipped", 1)
-            elif not is_filled and not self._reading.request.mark_malformed:
+            elif not any(map(bytes.strip, cells)) and not self._reading.request.mark_malformed:
                 self._reading.note("empty rows skipped", 1)
             elif len(cells) >= width and self._ends_in_header(cells):
                 self._reading.malformed(line, "the line is cut short, and a header follows")
