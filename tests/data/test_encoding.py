@@ -5,7 +5,7 @@ import pytest
 
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.frames import to_table
-from driftsieve.data.labels import read_labels
+from driftsieve.data.labels import LabelRule
 from driftsieve.data.matrix import LARGEST
 from driftsieve.data.sampling import RowSampler
 from driftsieve.errors import InputError
@@ -56,7 +56,7 @@ def test_pandas_columns_keep_their_meaning():
     ],
 )
 def test_spellings_of_a_class_are_one_class(column, classes, codes):
-    labels = read_labels(pl.Series(column))
+    labels = LabelRule().read(pl.Series(column))
     assert (labels.classes, labels.codes.tolist()) == (classes, codes)
 
 
@@ -67,7 +67,7 @@ def test_a_sample_keeps_shares_and_rare_classes_however_it_is_batched():
     table = pl.DataFrame({"row": np.arange(90_000), "label": label})
 
     def sample(size):
-        sampler = RowSampler(None, 9000, 0)
+        sampler = RowSampler(None, LabelRule(), 9000, 0)
         parts = [sampler.sift(table.slice(at, size), at) for at in range(0, 90_000, size)]
         assert sampler.n_unlabelled == (label == "").sum()
         return sampler.finish(pl.concat(parts))

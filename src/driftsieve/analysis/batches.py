@@ -29,6 +29,7 @@ class Reading:
 
     label: str | None = None
     benign: Any = None
+    unlabelled: Any = None
     time: str | None = None
     group: str | None = None
     period: str | None = None  # second, minute, hour, day, week, month, quarter or year

@@ -82,7 +82,7 @@ class Scorecard:
 
     def __init__(self, detector: Detector, reading: Reading) -> None:
         self._detector, self._jobs = detector, reading.jobs
-        self._classes = Classes(detector, reading.benign)
+        self._classes = Classes(detector, reading.benign, reading.unlabelled)
         self._outcomes = Tally()
         self._parts: dict[str, Tally] = defaultdict(Tally)
         self._entities = EntityLog(reading.group or detector.roles.group or "")

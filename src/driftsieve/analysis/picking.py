@@ -12,7 +12,7 @@ import polars.selectors as cs
 
 from driftsieve.analysis.batches import Batch, Reading, is_pipe, whole_rows
 from driftsieve.data.frames import to_table
-from driftsieve.data.labels import UNLABELLED, read_labels
+from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.row_hashes import hash_rows
 from driftsieve.detector.detector import Detector
@@ -41,6 +41,7 @@ class Picker:
         self._n_rows = int(n_rows)
         self._pool: list[pl.DataFrame] = []
         self._label = reading.label or detector.roles.label
+        self._rule = detector.label_rule(reading.benign, reading.unlabelled)
         self.source = source
         if is_pipe(source):  # the rows are read twice, so these have to be kept
             texts = list(detector.encoder.vocabularies)
@@ -52,7 +53,7 @@ class Picker:
         has_label = np.zeros(len(rows), bool)
         if batch.labels is not None:
             self._label = batch.labels.name
-            has_label = read_labels(batch.labels).codes != UNLABELLED
+            has_label = self._rule.read(batch.labels).codes != UNLABELLED
         candidates = {
             "row": rows,
             "lot": (rows + np.uint64(1)) * _SHUFFLE,

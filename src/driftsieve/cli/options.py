@@ -64,7 +64,8 @@ READING = {
 }
 ROLES = READING | {
     "label": column("The class of each row."),
-    "benign": option(str, "VALUE", "The class that is no attack."),
+    "benign": option(list[str], "VALUE", "A label that means no attack. Repeats; * is a wildcard."),
+    "unlabelled": option(list[str], "VALUE", "A value that means no label. Likewise."),
     "time": column("When each row was seen. Every test is then on later rows."),
     "group": column("Rows of one group (a user, a family) stay on one side of a split."),
     "ignore": columns("Never a feature."),
@@ -96,6 +97,7 @@ SEARCH = {
 NEW_ROWS = READING | {
     "label": column("The class of each row.  [default: as in fitting]"),
     "benign": ROLES["benign"],
+    "unlabelled": ROLES["unlabelled"],
     "time": column("When each row was seen.  [default: as in fitting]"),
     "period": option(
         str, "UNIT", "second, minute, hour, day, week, month, quarter or year.  [default: by span]"

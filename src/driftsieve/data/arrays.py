@@ -8,12 +8,20 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.encoding import Encoder
+from driftsieve.data.encoding import Encoder, find_offsets
 from driftsieve.data.frames import from_frame, to_series
-from driftsieve.data.labels import MAX_CLASSES, presume_benign
+from driftsieve.data.labels import (
+    BENIGN_NAMES,
+    MAX_CLASSES,
+    LabelRule,
+    Labels,
+    as_keys,
+    require_benign,
+)
 from driftsieve.data.matrix import ArrayMatrix, Matrix
 from driftsieve.data.roles import group_numbers, time_numbers
 from driftsieve.errors import InputError
+from driftsieve.parallel import require_polars
 
 # Only a wide and short array is worth converting a few columns at a time.
 _WIDE, _LONG = 512, 16_384
@@ -22,9 +30,9 @@ _WIDE, _LONG = 512, 16_384
 def to_dataset(
     X: Any, y: Any, time: Any = None, groups: Any = None, benign: Any = None, n_jobs: int | None = 1
 ) -> tuple[Dataset, Encoder | None]:
-    """The rows, and the encoder to pass to `to_matrix` if `X` is a table."""
+    """The rows, and the encoder to pass to `to_matrix` unless `X` is plain numbers."""
     table = _as_table(X)
-    encoder = None if table is None else Encoder.fit(table)
+    encoder = _shifting_encoder(X) if table is None else Encoder.fit(table)
     matrix = to_matrix(X if table is None else table, encoder, n_jobs)
     if y is None:
         raise InputError("this estimator requires y to be passed, but the target y is None")
@@ -37,7 +45,7 @@ def to_dataset(
         matrix,
         codes,
         classes,
-        presume_benign(list(classes), codes, benign),
+        _benign_place(list(classes), codes, benign),
         np.array(names, dtype=object),
         None if time is None else time_numbers(to_series(time, "time")),
         None if groups is None else group_numbers(to_series(groups, "groups")),
@@ -56,6 +64,8 @@ def to_matrix(
         return (encoder if columns is None else encoder.take(columns)).encode(table)
     numbers = check_array(X, accept_sparse=["csc", "csr", "coo"], ensure_all_finite=False)
     if isinstance(numbers, np.ndarray):
+        if encoder is not None and encoder.offsets and numbers.shape[1] == len(encoder.names):
+            numbers = numbers - np.array([encoder.offsets.get(name, 0.0) for name in encoder.names])
         return ArrayMatrix(numbers, n_jobs, columns)
     matrix = Matrix.of_numbers(numbers)
     return matrix if columns is None else matrix.take_columns(columns)
@@ -64,6 +74,22 @@ def to_matrix(
 def is_plain_array(X: Any) -> bool:
     """One that needs none of scikit-learn's checks, which outlast a small prediction."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+
+
+def _shifting_encoder(X: Any) -> Encoder | None:
+    """For an array of numbers, if some column needs an offset."""
+    if not is_plain_array(X) or X.dtype.itemsize < 4 or X.dtype == np.float32:
+        return None
+    offsets = {f"x{place}": offset for place, offset in find_offsets(X).items()}
+    return Encoder([f"x{i}" for i in range(X.shape[1])], {}, offsets) if offsets else None
+
+
+def _benign_place(classes: list[Any], codes: np.ndarray, benign: Any) -> int:
+    """An estimator predicts every class of `y`, so two words for benign are not joined."""
+    values = list(filter(LabelRule(as_keys(benign) or list(BENIGN_NAMES)).is_benign, classes))
+    labels = Labels(classes, codes, classes.index(values[0]) if values else None, values)
+    require_benign(labels, benign)
+    return labels.presumed_benign()
 
 
 def _number_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -96,6 +122,7 @@ def _as_table(X: Any, names: list[str] | None = None) -> pl.DataFrame | None:
     X = np.array(X, object) if isinstance(X, list) else X
     is_array = isinstance(X, np.ndarray) and X.ndim == 2
     if is_array and (X.dtype.kind in "OU" and any(isinstance(cell, str) for cell in X[:100].flat)):
+        require_polars()
         names = names or [f"x{i}" for i in range(X.shape[1])]
         return pl.DataFrame([to_series(X[:, i], name) for i, name in enumerate(names)])
     return None

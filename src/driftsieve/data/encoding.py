@@ -1,7 +1,9 @@
-"""Table columns to a `Matrix`, in the same way at fitting and at scoring."""
+"""The schema: learned once from the training table, and then used to parse every later table."""
 
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,32 +12,101 @@ from driftsieve.data.matrix import LARGEST, Matrix
 from driftsieve.errors import InputError, listing
 from driftsieve.io.names import match_names, nameless
 from driftsieve.io.nested import simple
-from driftsieve.io.sandbox import with_absent_counts
-from driftsieve.io.text.cells import MISSING, MISSING_NUMBER
+from driftsieve.io.sandbox import PRESENCE_SUFFIX, is_report_feature
+from driftsieve.io.text.cells import MISSING, read_numbers
+from driftsieve.io.times import parse_times
 from driftsieve.kernels.rows import number_keys
 from driftsieve.memory import require_memory
 from driftsieve.parallel import lazy_property
 
 MAX_VOCABULARY = 10_000  # rarer values of a column are treated as unseen
 MISSING_CATEGORY = ""
+# What one reader leaves as written and another types: Zeek's unset marks and its booleans.
+SYNONYMS = {"-": MISSING_CATEGORY, "(empty)": MISSING_CATEGORY, "T": "true", "F": "false"}
+_ONCE_SHARE = 0.001  # with fewer rows of a value seen once, a column's values are all known
+_GLANCE_ROWS, _OFFSET_ROWS, _LOSS = 32, 1000, 0.75
+_WINDOWS_CALL = re.compile(r"api:[A-Z]")
+
+
+class Cells(NamedTuple):
+    """Some of a column's cells, as text."""
+
+    rows: np.ndarray
+    text: pl.Series
+
+
+class Parsed(NamedTuple):
+    """The cells that the matrix could not hold are NaN there, and listed by feature."""
+
+    matrix: Matrix
+    strays: dict[int, Cells]  # no numbers, where training had numbers
+    unseen: dict[int, Cells]  # categories that training lacked
 
 
 @dataclass(frozen=True)
 class Encoder:
     names: list[str]
     vocabularies: dict[str, list[str]]  # for the text columns; every other column is a number
+    offsets: dict[str, float] = field(default_factory=dict)  # taken off before rounding to float32
+    times: list[str] = field(default_factory=list)  # held as seconds since 1970
+    counts: list[str] = field(default_factory=list)  # of sandbox reports, where absent means zero
+    closed: list[str] = field(default_factory=list)  # text in which new values were very rare
+    decimal: str | None = None
+    date_order: str | None = None
+    # What the training rows lacked, and the columns that stood beside the features.
+    with_gaps: list[str] = field(default_factory=list)
+    has_empty_rows: bool = False
+    other_columns: list[str] | None = None  # None if they are not known
 
     @classmethod
     def fit(cls, table: pl.DataFrame) -> "Encoder":
-        vocabularies = {}
-        for name, dtype in table.schema.items():
+        vocabularies, closed, times, precise = {}, [], [], []
+        for column in table.get_columns():
+            name, dtype = column.name, column.dtype
             if not _is_number(dtype):
-                vocabularies[name] = _commonest(table[name])
-        return cls(table.columns, vocabularies)
+                vocabularies[name], is_closed = _commonest(column)
+                closed += [name] * is_closed
+            elif isinstance(dtype, pl.Date | pl.Datetime):
+                times.append(name)
+                precise.append(_as_floats(column))
+            elif isinstance(dtype, pl.Float64 | pl.Int64 | pl.UInt64 | pl.Int32 | pl.UInt32):
+                precise.append(column)
+        numbers = pl.DataFrame(precise)
+        found = find_offsets(numbers) if numbers.height else {}
+        offsets = {precise[place].name: offset for place, offset in found.items()}
+        return cls(table.columns, vocabularies, offsets, times, closed=closed)
 
-    @property
+    def with_gaps_of(self, matrix: Matrix) -> "Encoder":
+        """The same, knowing what these training rows lack."""
+        if matrix.is_sparse:
+            return self
+        may_have_gaps = np.isnan(matrix.values.min(axis=0)) | ~np.isnan(self.blanks)
+        is_empty, names = np.full(matrix.n_rows, may_have_gaps.all()), []
+        for feature in np.flatnonzero(may_have_gaps):
+            values = matrix.values[:, feature]
+            is_text = matrix.n_categories[feature]
+            is_gap = values == self.blanks[feature] if is_text else np.isnan(values)
+            is_empty &= is_gap
+            names += [self.names[feature]] * bool(is_gap.any())
+        return replace(self, with_gaps=names, has_empty_rows=bool(is_empty.any()))
+
+    @lazy_property
     def n_categories(self) -> np.ndarray:
         return np.array([len(self.vocabularies.get(name, ())) for name in self.names], np.int64)
+
+    @lazy_property
+    def blanks(self) -> np.ndarray:
+        """Float32 [features]: what a missing cell becomes."""
+        blanks = np.full(len(self.names), np.nan, np.float32)
+        for feature in np.flatnonzero(self.n_categories):
+            blanks[feature] = blank_number(self.vocabularies[self.names[feature]])
+        return blanks
+
+    @lazy_property
+    def is_filled(self) -> np.ndarray:
+        """Bool [features]: those that every training row had."""
+        with_gaps = set(self.with_gaps)
+        return np.array([name not in with_gaps for name in self.names])
 
     @lazy_property
     def _numberings(self) -> dict[str, "_Numbering"]:
@@ -43,40 +114,132 @@ class Encoder:
 
     def take(self, columns: np.ndarray) -> "Encoder":
         names = [self.names[column] for column in columns]
-        taken = Encoder(names, {n: self.vocabularies[n] for n in names if n in self.vocabularies})
+        kept, others = set(names), self.other_columns
+        facts: dict[str, Any] = {
+            fact: list(filter(kept.__contains__, getattr(self, fact)))
+            for fact in ("times", "counts", "closed", "with_gaps")
+        }
+        taken = replace(
+            self,
+            names=names,
+            vocabularies={n: self.vocabularies[n] for n in names if n in self.vocabularies},
+            offsets={name: offset for name, offset in self.offsets.items() if name in kept},
+            other_columns=others and [*others, *(name for name in self.names if name not in kept)],
+            **facts,
+        )
         vars(taken)["_numberings"] = self._numberings  # making them outlasts a small batch
         return taken
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the hashes, which another release of polars would not match."""
-        return Encoder, (self.names, self.vocabularies)
+        return Encoder, tuple(getattr(self, each.name) for each in fields(self))
 
-    def encode(self, table: pl.DataFrame, first_row: int = 0) -> Matrix:
-        """Find the columns by name. `first_row` is the table's place in its file, for messages."""
-        table = with_absent_counts(table, self.names)
+    def encode(self, table: pl.DataFrame) -> Matrix:
+        """Find the columns by name. A word where training had numbers is an error."""
+        matrix, strays, _ = self.parse(self.with_absent_counts(table))
+        for feature, (rows, text) in strays.items():
+            raise InputError(
+                f"column {self.names[feature]!r} held numbers in training, but row "
+                f"{rows[0] + 1:,} has {text[0]!r}"
+            )
+        return matrix
+
+    def parse(self, table: pl.DataFrame) -> Parsed:
         found = match_names(self.names, table.columns)
         if missing := [name for name in self.names if name not in found]:
             raise InputError(f"the data lacks columns that the model needs: {listing(missing)}")
         shape = (table.height, len(self.names))
         require_memory(4 * shape[0] * shape[1], f"a table of {shape[0]:,} x {shape[1]:,}")
-        values = np.empty(shape, np.float32, order="F")
+        values, strays, unseen = np.empty(shape, np.float32, order="F"), {}, {}
         columns = dict(zip(table.columns, table.get_columns(), strict=True))
         for place, name in enumerate(self.names):
             column = columns[found[name]]
             if name in self.vocabularies:
-                values[:, place] = self._numberings[name].numbers(column)
-            elif column.dtype.is_integer() or column.dtype == pl.Float32:
+                values[:, place], cells = self._numberings[name].numbers(column)
+                if cells:
+                    unseen[place] = cells
+                continue
+            if not (column.dtype.is_integer() or column.dtype.is_float()):
+                column, cells = self._as_numbers(name, nameless(column))
+                if cells:
+                    strays[place] = cells
+            if name in self.offsets:
+                column = nameless(column).cast(pl.Float64) - self.offsets[name]
+            with np.errstate(over="ignore"):
                 values[:, place] = column.to_numpy()
-            else:
-                values[:, place] = _as_numbers(column, first_row).to_numpy()
         # Adding zero turns -0.0 into 0.0, so that equal rows have equal bits.
         np.clip(values, -LARGEST, LARGEST, out=values)
         values += np.float32(0)
-        return Matrix(values, self.n_categories)
+        return Parsed(Matrix(values, self.n_categories), strays, unseen)
+
+    def _as_numbers(self, name: str, column: pl.Series) -> tuple[pl.Series, Cells | None]:
+        if _is_number(column.dtype):
+            return _as_floats(column), None
+        text = as_text(column)
+        if name in self.times:
+            numbers = _as_floats(parse_times(text, date_order=self.date_order, strict=False))
+            is_stray = numbers.is_null() & (text != MISSING_CATEGORY)
+        else:
+            numbers, is_stray = read_numbers(text, self.decimal)
+        rows = is_stray.arg_true()
+        return numbers, Cells(rows.to_numpy(), text.gather(rows)) if len(rows) else None
+
+    def with_absent_counts(self, table: pl.DataFrame) -> pl.DataFrame:
+        """A table of sandbox reports has no column for a call that none of them made: it is zero.
+
+        Only a table with other counts of that form is taken for one, since zeros look benign.
+        """
+
+        def form(name: str) -> tuple[bool, bool]:
+            return name.startswith("api:"), name.endswith(PRESENCE_SUFFIX)
+
+        found = match_names(self.counts, table.columns)
+        if len(found) == len(self.counts):
+            return table
+        forms = set(map(form, filter(is_report_feature, table.columns)))
+        absent = [name for name in self.counts if name not in found and form(name) in forms]
+        zeros = pl.zeros(table.height, pl.Int8, eager=True)
+        return table.hstack([zeros.alias(name) for name in absent])
+
+
+def sandbox_counts(columns: Sequence[str]) -> list[str]:
+    """The counts of a table of sandbox reports, known by its `report` column or Windows calls."""
+    are_reports = {"report", "sha256"} <= set(columns) or any(map(_WINDOWS_CALL.match, columns))
+    return list(filter(is_report_feature, columns)) if are_reports else []
+
+
+def find_offsets(numbers: np.ndarray | pl.DataFrame) -> dict[int, float]:
+    """A middle value of each column whose values float32 would run together without one."""
+
+    def sample(size: int) -> Any:
+        return numbers[np.linspace(0, len(numbers) - 1, min(size, len(numbers))).astype(int)]
+
+    glance = np.sort(np.asarray(sample(_GLANCE_ROWS), np.float64), axis=0)
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = np.diff(glance, axis=0)
+        is_crowded = ((steps > 0) & (steps < np.abs(glance[1:]) * 2**-18)).any(axis=0)
+        if not is_crowded.any():
+            return {}
+        crowded = np.asarray(sample(_OFFSET_ROWS)[:, np.flatnonzero(is_crowded)], np.float64)
+        offsets = {}
+        for place, values in zip(np.flatnonzero(is_crowded).tolist(), crowded.T, strict=True):
+            distinct = np.unique(values[np.isfinite(values)])
+            middle = float(distinct[len(distinct) // 2].round())
+            plain, shifted = (len(np.unique(np.float32(distinct - by))) for by in (0, middle))
+            if plain < _LOSS * shifted:
+                offsets[place] = middle
+    return offsets
 
 
 def _is_number(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Null)
+
+
+def _as_floats(column: pl.Series) -> pl.Series:
+    if not column.dtype.is_temporal():
+        return column.cast(pl.Float64)
+    unit = pl.Duration("us") if column.dtype == pl.Duration else pl.Datetime("us")
+    return (column if column.dtype == pl.Time else column.cast(unit)).to_physical() / 1e6
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -91,67 +254,81 @@ def as_text(column: pl.Series) -> pl.Series:
     return text.set(text.is_in(MISSING).fill_null(True), MISSING_CATEGORY)
 
 
-def parse_numbers(column: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Text as Float64, and the places of the cells that are neither numbers nor missing."""
-    text = as_text(column).str.to_lowercase()
-    numbers = text.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
-    is_missing = text.is_in([*map(str.lower, MISSING), *MISSING_NUMBER])
-    return numbers, (numbers.is_null() & ~is_missing).arg_true()
-
-
 def _untidied_text(column: pl.Series) -> pl.Series:
     return nameless(column) if column.dtype == pl.String else as_text(column)
 
 
-def _commonest(column: pl.Series) -> list[str]:
-    """Each distinct cell is tidied once, and not once per row."""
-    cells = _untidied_text(column)
-    counted = cells.rename("value").value_counts()
+def _commonest(column: pl.Series) -> tuple[list[str], bool]:
+    """The vocabulary, and whether it is closed. Each distinct cell is tidied only once."""
+    counted = _untidied_text(column).rename("value").value_counts()
     counted = counted.with_columns(value=as_text(counted["value"])).group_by("value").sum()
     counted = counted.sort("count", "value", descending=[True, False])
-    return counted["value"].head(MAX_VOCABULARY).to_list()
+    # The share of values seen once is the chance that the next is new (Good and Turing).
+    is_closed = (counted["count"] == 1).sum() <= _ONCE_SHARE * len(column)
+    vocabulary = counted["value"].head(MAX_VOCABULARY).to_list()
+    return vocabulary, is_closed and counted.height <= MAX_VOCABULARY
+
+
+def blank_number(vocabulary: list[str]) -> float:
+    """The place of the category that stands for a missing cell, or NaN."""
+    blanks = (MISSING_CATEGORY, *(word for word, meaning in SYNONYMS.items() if not meaning))
+    return next((vocabulary.index(word) for word in blanks if word in vocabulary), np.nan)
+
+
+def category_keys(text: pl.Series, has_case: bool) -> pl.Series:
+    """What the spellings of a category share, whichever reader typed it: `02`, `2` and `2.0`."""
+    keys = text if has_case else text.str.to_lowercase()
+    keys = keys.replace({word if has_case else word.lower(): key for word, key in SYNONYMS.items()})
+    if len(rows := keys.str.contains(r"^[-+.]?\d").arg_true()):
+        numbers = read_numbers(keys.gather(rows), ".")[0].cast(pl.Float64)
+        numbers = numbers.set((numbers.abs() >= 2**53).fill_null(True), None)
+        keys = keys.scatter(rows, as_text(numbers).zip_with(~numbers.is_null(), keys.gather(rows)))
+    return keys
 
 
 class _Numbering:
     """Text as its place in a vocabulary, found by 64-bit hash: a tenth of a cast's time."""
 
     def __init__(self, vocabulary: list[str]) -> None:
-        words = pl.Series(vocabulary, dtype=pl.String)
-        self._exact, self._lowered = (
-            w.hash().to_numpy() for w in (words, words.str.to_lowercase())
-        )
-        # `TCP` is `tcp`, unless training showed that letter case means something here.
-        self._has_case = len(set(self._lowered.tolist())) < len(words)
+        self._words = pl.Series(vocabulary, dtype=pl.String)
+        self._exact, self._blank = self._words.hash().to_numpy(), blank_number(vocabulary)
 
-    def numbers(self, column: pl.Series) -> np.ndarray:
+    @lazy_property
+    def _has_case(self) -> bool:
+        """`TCP` is `tcp`, unless training showed that letter case means something here."""
+        return self._words.str.to_lowercase().n_unique() < len(self._words)
+
+    @lazy_property
+    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct keys' hashes, and the place of the commonest word of each."""
+        keys = category_keys(self._words, self._has_case)
+        firsts = keys.arg_unique()
+        return keys.gather(firsts).hash().to_numpy(), firsts.to_numpy().astype(np.float32)
+
+    def numbers(self, column: pl.Series) -> tuple[np.ndarray, Cells | None]:
+        """Float32, and the unseen cells. Only those that do not match as they are get tidied."""
         text = _untidied_text(column)
         numbers = _places(text, self._exact)
-        if len(rows := np.flatnonzero(np.isnan(numbers))):  # only these need tidying
-            text = as_text(text.gather(rows))
-            if self._has_case:
-                numbers[rows] = _places(text, self._exact)
-            else:
-                numbers[rows] = _places(text.str.to_lowercase(), self._lowered)
-        return numbers
+        rows = np.flatnonzero(np.isnan(numbers))
+        if text.has_nulls():
+            is_null = text.is_null().to_numpy()
+            numbers[is_null], rows = self._blank, rows[~is_null[rows]]
+        if not len(rows):
+            return numbers, None
+        text = text.gather(rows)
+        copies = number_keys(text.hash().to_numpy(writable=True))
+        words = as_text(text.gather(np.unique(copies, return_index=True)[1]))
+        keys, (known, firsts) = category_keys(words, self._has_case), self._keys
+        exact, by_key = _places(words, self._exact), _places(keys, known)
+        by_key = np.r_[firsts, np.nan][np.nan_to_num(by_key, nan=-1).astype(int)]
+        places = np.where(np.isnan(exact), by_key, exact)
+        numbers[rows] = places[copies]
+        is_unseen = (np.isnan(places) & (keys != MISSING_CATEGORY).to_numpy())[copies]
+        unseen = Cells(rows[is_unseen], words.gather(copies[is_unseen]))
+        return numbers, unseen if is_unseen.any() else None
 
 
 def _places(text: pl.Series, known: np.ndarray) -> np.ndarray:
     """Float32: each cell's place among the known hashes, or NaN."""
     places = number_keys(np.concatenate([known, text.hash().to_numpy()]))[len(known) :]
     return np.where(places < len(known), places.astype(np.float32), np.float32(np.nan))
-
-
-def _as_numbers(column: pl.Series, first_row: int) -> pl.Series:
-    if column.dtype.is_temporal():
-        unit = pl.Duration("us") if column.dtype == pl.Duration else pl.Datetime("us")
-        column = column if column.dtype == pl.Time else column.cast(unit)
-        return (column.to_physical() / 1e6).cast(pl.Float32)
-    if _is_number(column.dtype):
-        return column.cast(pl.Float32)
-    numbers, strays = parse_numbers(column)
-    if len(strays):
-        raise InputError(
-            f"column {column.name!r} held numbers in training, but row "
-            f"{first_row + strays[0] + 1:,} has {column[strays[0]]!r}"
-        )
-    return numbers.cast(pl.Float32)

@@ -47,6 +47,7 @@ def from_frame(frame: Any) -> pl.DataFrame | None:
     """None unless `frame` is a polars or pandas table. polars' own conversion needs pyarrow."""
     if not is_frame(frame):
         return None
+    require_polars()
     if isinstance(frame, pl.DataFrame):
         return frame
     if len(set(map(str, frame.columns))) < frame.shape[1]:
@@ -55,6 +56,7 @@ def from_frame(frame: Any) -> pl.DataFrame | None:
 
 
 def to_series(column: Any, name: str) -> pl.Series:
+    require_polars()
     if isinstance(column, pl.Series):
         return column
     if hasattr(column, "iloc"):

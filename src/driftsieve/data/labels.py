@@ -1,8 +1,8 @@
-"""What the values of a label column mean."""
+"""What the values of a label column mean: benign, a class of attack, or no label."""
 
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ import polars as pl
 
 from driftsieve.data.encoding import as_text
 from driftsieve.errors import InputError, listing
-from driftsieve.io.names import nameless
+from driftsieve.io.names import fits, nameless
 
-BENIGN_NAMES = ("normal", "benign", "goodware", "0", "false")
-UNLABELLED_NAMES = ("", "unknown", "background")
+BENIGN_WORDS = ("normal", "benign", "goodware")
+BENIGN_NAMES = (*BENIGN_WORDS, "0", "false")
+UNLABELLED_NAMES = ("", "unknown", "background", "unlabelled", "unlabeled")
+_PLACEHOLDERS = ("needmanuallabel", "flow=*background*")  # of CICFlowMeter and of CTU-13
 UNLABELLED = -1
 MAX_CLASSES = 1000
 
@@ -28,59 +30,100 @@ def class_key(value: Any) -> str:
 class Labels:
     classes: list[Any]  # as the user most often spelled them, in the column's own type
     codes: np.ndarray  # int32 [rows]: a place in `classes`, or UNLABELLED
+    benign: int | None = None  # the one class that all benign values have become
+    benign_values: list[Any] = field(default_factory=list)
+
+    def presumed_benign(self) -> int:
+        """`benign`, or else the first of two classes or the commonest of more."""
+        if self.benign is not None:
+            return self.benign
+        return 0 if len(self.classes) <= 2 else int(np.bincount(self.codes).argmax())
 
 
-def read_labels(column: pl.Series) -> Labels:
-    title = column.name
-    if column.dtype.is_float():
-        column = nameless(column).fill_nan(None)
-        if ((column == column.round()) & column.is_finite()).all():
-            column = column.cast(pl.Int64)
-    elif not (column.dtype.is_integer() or column.dtype == pl.Boolean):
-        column = as_text(column)
-    column = column.alias("value")
-    counted = column.drop_nulls().value_counts()
-    if counted.height > 2 * MAX_CLASSES:
-        raise _too_many_classes(title, counted.height)
-    spellings = counted.sort("count", "value", descending=[True, False])["value"].to_list()
-    by_key: dict[str, Any] = {}
-    for spelling in spellings:
-        if class_key(spelling) not in UNLABELLED_NAMES:
-            by_key.setdefault(class_key(spelling), spelling)
-    if len(by_key) > MAX_CLASSES:
-        raise _too_many_classes(title, len(by_key))
-    keys = sorted(by_key, key=by_key.__getitem__)
-    places = {key: place for place, key in enumerate(keys)}
-    if not keys:
-        return Labels([], np.full(len(column), UNLABELLED, np.int32))
-    codes = column.replace_strict(
-        spellings,
-        [places.get(class_key(spelling), UNLABELLED) for spelling in spellings],
-        default=UNLABELLED,
-        return_dtype=pl.Int32,
-    )
-    return Labels([by_key[key] for key in keys], codes.to_numpy(writable=True))
+@dataclass(frozen=True)
+class LabelRule:
+    """Which values are benign and which are no label, as values or `*` patterns."""
 
+    benign: list[str] = field(default_factory=lambda: list(BENIGN_NAMES))
+    unlabelled: list[str] = field(default_factory=list)  # besides the usual ones
 
-def find_benign(classes: Sequence[Any], benign: Any = None) -> int | None:
-    """The place of the class named `benign`, or of the one class whose name makes it plain."""
-    keys = [class_key(name) for name in classes]
-    if benign is None:
-        plain = [place for place, key in enumerate(keys) if key in BENIGN_NAMES]
-        return plain[0] if len(plain) == 1 else None
-    if class_key(benign) not in keys:
-        raise InputError(
-            f"no row has the benign class {benign!r}; there are {listing(classes, 20)}"
+    def given(self, benign: Any = None, unlabelled: Any = None) -> "LabelRule":
+        """The rule with the user's `--benign` and `--unlabelled`, each one value or several."""
+        keys = as_keys(benign)
+        if set(keys) & set(BENIGN_NAMES):  # a second word for benign is benign
+            keys = list(dict.fromkeys([*keys, *BENIGN_WORDS]))
+        return LabelRule(keys or self.benign, as_keys(unlabelled) or self.unlabelled)
+
+    def knowing(self, classes: Sequence[Any], benign: int) -> "LabelRule":
+        """For the later rows of a detector of these classes: its attacks stay attacks."""
+        attacks = as_keys(list(classes))
+        keys = dict.fromkeys([attacks.pop(benign), *self.benign, *BENIGN_NAMES])
+        return replace(self, benign=[key for key in keys if key not in attacks])
+
+    def is_unlabelled(self, value: Any) -> bool:
+        key = class_key(value)
+        is_usual = _matches(key, [*UNLABELLED_NAMES, *_PLACEHOLDERS])
+        return not key or _matches(key, self.unlabelled) or (is_usual and not self.is_benign(key))
+
+    def is_benign(self, value: Any) -> bool:
+        return _matches(class_key(value), self.benign)
+
+    def read(self, column: pl.Series) -> Labels:
+        title = column.name
+        if column.dtype.is_float():
+            column = nameless(column).fill_nan(None)
+            if ((column == column.round()) & column.is_finite()).all():
+                column = column.cast(pl.Int64)
+        elif not (column.dtype.is_integer() or column.dtype == pl.Boolean):
+            column = as_text(column)
+        column = column.alias("value")
+        counted = column.drop_nulls().value_counts()
+        if counted.height > 2 * MAX_CLASSES:
+            raise _too_many_classes(title, counted.height)
+        values = counted.sort("count", "value", descending=[True, False])["value"].to_list()
+        values = [value for value in values if not self.is_unlabelled(value)]
+        if not values:
+            return Labels([], np.full(len(column), UNLABELLED, np.int32))
+        benign_values = list(filter(self.is_benign, values))
+        keys = [None if value in benign_values else class_key(value) for value in values]
+        names = dict(zip(keys[::-1], values[::-1], strict=True))  # the commonest of each
+        if len(names) > MAX_CLASSES:
+            raise _too_many_classes(title, len(names))
+        places = {key: place for place, key in enumerate(sorted(names, key=names.__getitem__))}
+        codes = column.replace_strict(
+            values, [places[key] for key in keys], default=UNLABELLED, return_dtype=pl.Int32
         )
-    return keys.index(class_key(benign))
+        classes = [names[key] for key in places]
+        return Labels(classes, codes.to_numpy(writable=True), places.get(None), benign_values)
+
+    def doubt(self, classes: Iterable[Any]) -> str | None:
+        """What to ask the user, if one of these classes may be no class at all."""
+        keys = set(map(class_key, classes))
+        if self.unlabelled or self.is_benign(-1) or not keys >= {"-1", "0", "1"}:
+            return None
+        return (
+            "has -1 beside 0 and 1, which often means no label; give --unlabelled -1 to leave "
+            "those rows out, or --unlabelled '' if -1 is a class of attack"
+        )
 
 
-def presume_benign(classes: Sequence[Any], codes: np.ndarray, benign: Any = None) -> int:
-    """`find_benign`, or else the first of two classes or the commonest of more."""
-    place = find_benign(classes, benign)
-    if place is not None:
-        return place
-    return 0 if len(classes) <= 2 else int(np.bincount(codes).argmax())
+def as_keys(values: Any) -> list[str]:
+    """Of one value, several or None."""
+    several = isinstance(values, list | tuple | set | np.ndarray)
+    return [class_key(value) for value in (values if several else [values]) if value is not None]
+
+
+def _matches(key: str, patterns: Iterable[str]) -> bool:
+    return any(key == pattern or ("*" in pattern and fits(key, pattern)) for pattern in patterns)
+
+
+def require_benign(labels: Labels, benign: Any) -> None:
+    """Refuse a `--benign` value that no row has: misspelt, it would make attacks of benign rows."""
+    for pattern in as_keys(benign):
+        if not any(_matches(class_key(value), [pattern]) for value in labels.benign_values):
+            raise InputError(
+                f"no row has the benign class {pattern!r}; there are {listing(labels.classes, 20)}"
+            )
 
 
 def _too_many_classes(column: str, count: int) -> InputError:

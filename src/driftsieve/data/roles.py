@@ -1,5 +1,6 @@
 """Which column is the label, the time and the group, and which may be features."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,10 +9,14 @@ import polars as pl
 
 from driftsieve.errors import InputError, listing
 from driftsieve.io.names import expand_columns, find_column, nameless, require_column
+from driftsieve.io.text.cells import clean_text
 from driftsieve.io.times import parse_times
 
 # The first of these that a table has is its label.
 LABEL_NAMES = ("label", "class", "target", "attack_cat", "scenario", "attack", "is_attack")
+VERDICT_COLUMNS = ("score", "alert", "predicted", "credibility", "error")
+INPUT_PREFIX = "input."  # of a kept column that has the name of one of ours
+_REASON = re.compile(r"reason_\d(_value|_contribution)?")
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,22 @@ class Roles:
         return [name for name in columns if name in allowed and name not in barred]
 
 
+def verdict_columns(columns: Sequence[str]) -> list[str]:
+    """The columns that `score` wrote, if it wrote this table. A name or two prove nothing."""
+    ours = [name for name in VERDICT_COLUMNS if name in columns]
+    if len(ours) < 4 and not {"predicted", "credibility"} <= set(ours):
+        return []
+    return [*ours, *filter(_REASON.fullmatch, columns)]
+
+
+def without_verdicts(table: pl.DataFrame, spared: Sequence[str | None] = ()) -> pl.DataFrame:
+    """A table that `score` wrote, as its input was, but for the `spared` columns."""
+    if not (ours := [name for name in verdict_columns(table.columns) if name not in spared]):
+        return table
+    own_names = {INPUT_PREFIX + name: name for name in ours}
+    return table.drop(ours).rename(own_names, strict=False)
+
+
 def time_numbers(column: pl.Series, date_order: str | None = None) -> np.ndarray:
     """Microseconds since 1970, int64."""
     times = parse_times(column, date_order=date_order)
@@ -53,7 +74,9 @@ def time_numbers(column: pl.Series, date_order: str | None = None) -> np.ndarray
 
 def group_numbers(column: pl.Series) -> np.ndarray:
     """Int32. The rows without a group form one group."""
-    return nameless(column).rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
+    column = nameless(column)
+    column = clean_text(column) if column.dtype == pl.String else column
+    return column.rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
 
 
 def _plain_label(table: pl.DataFrame) -> str:
@@ -64,8 +87,10 @@ def _plain_label(table: pl.DataFrame) -> str:
     ends = dict.fromkeys([*table.columns[:-21:-1], *table.columns[:20]])
     few = [name for name in ends if 2 <= nameless(table[name]).n_unique() <= 50]
     few.sort(key=lambda name: table.schema[name].is_numeric())
+    # A file of one class has one value there, so the name has to tell.
+    named = [name for name in ends if any(word in name.lower() for word in LABEL_NAMES)]
     raise InputError(
         "cannot tell which column is the label; add one with `extract labels`, or name it with "
         "--label. "
-        f"Candidates: {listing(few or ends)}"
+        f"Candidates: {listing(dict.fromkeys([*named, *few]) or ends)}"
     )

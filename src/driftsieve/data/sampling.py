@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 import polars as pl
 
-from driftsieve.data.labels import UNLABELLED, class_key, read_labels
+from driftsieve.data.labels import UNLABELLED, LabelRule, class_key
 from driftsieve.data.roles import Roles
 from driftsieve.data.seeds import to_seed
 from driftsieve.errors import InputError
@@ -23,10 +23,11 @@ class RowSampler:
     on how the rows are cut into batches or files.
     """
 
-    def __init__(self, label: str | None, max_rows: int, seed: int) -> None:
+    def __init__(self, label: str | None, rule: LabelRule, max_rows: int, seed: int) -> None:
         if max_rows < 100:
             raise InputError(f"--max-rows must be at least 100, not {max_rows}")
         self._label, self._max_rows, self._seed = label, max_rows, to_seed(seed)
+        self.rule = rule
         self._least = max(1, max_rows // 50)
         self._restart()
 
@@ -63,8 +64,9 @@ class RowSampler:
     def strata(self, rows: pl.DataFrame) -> tuple[list[Hashable], np.ndarray]:
         """The sets of rows that are spared when small, and each row's place among them."""
         label = find_column(self._label or "", rows.columns)
-        labels = read_labels(rows[label] if label else pl.Series([None] * rows.height))
-        return list(map(class_key, labels.classes)), labels.codes
+        labels = self.rule.read(rows[label] if label else pl.Series([None] * rows.height))
+        keys = [None if self.rule.is_benign(name) else class_key(name) for name in labels.classes]
+        return [*keys], labels.codes
 
     def _bars(self, keys: list[Hashable]) -> np.ndarray:
         """The draw below which a row of each stratum is kept, and then 0 for unlabelled rows."""

@@ -10,15 +10,18 @@ import polars as pl
 
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.frames import to_table
+from driftsieve.data.labels import LabelRule
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import Roles
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.ranking import rank_entities
 from driftsieve.detector.reasons import contributions
+from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
 from driftsieve.detector.scoring import Scoring, score_batches, without_quiet_rows
 from driftsieve.detector.storage import read_object, write_object
 from driftsieve.display import Displayed
+from driftsieve.io.sandbox import is_report_feature
 from driftsieve.models.base import Model, expect, expect_array
 
 FORMAT_VERSION = 2
@@ -45,11 +48,17 @@ class Detector(Displayed):
     training: dict[str, Any]  # how it was fitted and how it did, for people to read
     reference: Reference | None = None  # what `drift` compares new rows with
     typical_benign: np.ndarray | None = None  # float32 [features]
+    labels: LabelRule = field(default_factory=LabelRule)
+    recipe: Recipe = field(default_factory=Recipe)
     fit_result: Any = field(default=None, metadata={"stored": False})
 
     @property
     def features(self) -> list[str]:
         return list(self.encoder.names)
+
+    def label_rule(self, benign: Any = None, unlabelled: Any = None) -> LabelRule:
+        """How the labels of later rows are read: as in fitting, but for what is given."""
+        return self.labels.knowing(self.classes, self.benign).given(benign, unlabelled)
 
     @property
     def threshold(self) -> float:
@@ -123,6 +132,7 @@ class Detector(Displayed):
         expect([0 < len(set(values)) == len(values) for values in vocabularies], "categories")
         expect(len(self.classes) > 1 and 0 <= self.benign < len(self.classes), "classes")
         expect({type(name) for name in self.classes} in ({str}, {int}, {bool}, {float}), "classes")
+        expect(np.isfinite([*self.encoder.offsets.values()]), "offsets")
         self.model.check(self.encoder.n_categories, len(self.classes))
         self.calibration.check()
         baseline, sizes = np.nan_to_num(self.baseline, posinf=np.inf), self.encoder.n_categories
@@ -140,4 +150,26 @@ class Detector(Displayed):
 
 def load(path: str | os.PathLike[str]) -> Detector:
     """Read a saved detector. No code in the file is ever run, and every array is checked."""
-    return read_object(path, Detector, FORMAT_VERSION)
+    return read_object(path, Detector, FORMAT_VERSION, _from_format_1)
+
+
+def _from_format_1(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """It kept the recipe among its notes, and knew of gaps only by the sample for `drift`."""
+    if "recipe" in content:
+        return
+    recipe = content["recipe"] = dict(content["training"].get("recipe", {}))
+    for name in ("ignore", "use", "only", "require"):
+        recipe[name] = list(map(str, recipe[name])) if name in recipe else None
+    encoder, reference = content["encoder"], content["reference"]
+    names, vocabularies = encoder["names"], encoder["vocabularies"]
+    # The first bin counts missing numbers, and categories that are rare or unseen.
+    n_odd = dict(zip(names, arrays[reference["counts"]][:, 0], strict=True))
+    with_gaps = [name for name in names if n_odd[name] or "" in vocabularies.get(name, ())]
+    encoder.update(
+        counts=list(filter(is_report_feature, names)),
+        closed=[name for name in vocabularies if not n_odd[name]],
+        decimal=recipe.get("decimal"),
+        date_order=recipe.get("date_order"),
+        with_gaps=with_gaps,
+        has_empty_rows=with_gaps == names,
+    )

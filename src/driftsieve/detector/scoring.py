@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from driftsieve.data.encoding import parse_numbers
+from driftsieve.data.encoding import as_text
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.reasons import contributions
@@ -16,8 +16,9 @@ from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.folders import has_stream
 from driftsieve.io.names import MALFORMED, expand_columns, match_names, nameless
 from driftsieve.io.nested import simple
-from driftsieve.io.sandbox import is_report_feature, with_absent_counts
+from driftsieve.io.sandbox import is_report_feature
 from driftsieve.io.table import read_batches
+from driftsieve.io.text.cells import read_numbers
 
 if TYPE_CHECKING:
     from driftsieve.detector.detector import Detector
@@ -114,7 +115,7 @@ def judged(
     batches = tables_for(detector, source, needed, optional, texts, **scoring.reading)
     n_rows, n_scored, error = 0, 0, None
     for batch in batches:
-        rows = with_absent_counts(batch, detector.features)
+        rows = detector.encoder.with_absent_counts(batch)
         if is_path(source):
             _require_columns(needed, rows, source, scoring)
         verdicts = _verdicts(detector, rows, n_rows, scoring)
@@ -128,7 +129,7 @@ def judged(
 
 def encode_batch(detector: "Detector", rows: pl.DataFrame, first_row: int) -> Matrix:
     """Tells of features that a first batch has only in name, such as `6` where `tcp` was."""
-    matrix = detector.encoder.encode(rows, first_row)
+    matrix = detector.encoder.encode(rows)
     if not first_row and matrix.n_rows >= _ENOUGH_ROWS:
         is_lost = np.isnan(matrix.by_column()).all(axis=1) & ~np.isnan(detector.baseline)
         if lost := list(compress(detector.features, is_lost)):
@@ -191,7 +192,8 @@ def _without_bad_cells(
         if name not in texts or feature in detector.encoder.vocabularies:
             continue
         cells = nameless(rows[name])
-        numbers, strays = parse_numbers(cells)
+        numbers, is_stray = read_numbers(as_text(cells), None)
+        strays = is_stray.arg_true()
         bad = strays.filter(errors.gather(strays).is_null())
         found = [
             f"row {first_row + row + 1}: {cell[:40]!r} in column {name!r} is not a number"

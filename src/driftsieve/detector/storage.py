@@ -4,6 +4,7 @@ A field that has a default may be absent from a file, so adding one breaks no ol
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
@@ -24,8 +25,12 @@ def write_object(path: str | os.PathLike[str], value: Any, version: int) -> None
     write_archive(path, "model", version, _flatten(value, "", arrays), arrays)
 
 
-def read_object(path: str | os.PathLike[str], kind: type[Stored], newest: int) -> Stored:
+def read_object(
+    path: str | os.PathLike[str], kind: type[Stored], newest: int, migrate: Callable[..., None]
+) -> Stored:
+    """`migrate` brings the content of an older file up to date, given it and the arrays."""
     with read_archive(path, "model", newest) as (content, arrays):
+        migrate(content, arrays)
         value: Any = _build(content, kind, arrays)
         value.check()
     return value

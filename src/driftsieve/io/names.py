@@ -68,8 +68,8 @@ def expand_columns(patterns: Iterable[str], columns: Iterable[str]) -> list[str]
         if pattern in named or "*" not in pattern:
             chosen.append(named.get(pattern) or require_column(pattern, columns))
             continue
-        matches = [column for column in columns if _fits(column, pattern)] or [
-            column for column in columns if _fits(fold(column), fold(pattern))
+        matches = [column for column in columns if fits(column, pattern)] or [
+            column for column in columns if fits(fold(column), fold(pattern))
         ]
         if not matches:
             raise InputError(f"no column matches {pattern!r}; there are {listing(columns, 20)}")
@@ -77,7 +77,7 @@ def expand_columns(patterns: Iterable[str], columns: Iterable[str]) -> list[str]
     return list(dict.fromkeys(chosen))
 
 
-def _fits(name: str, pattern: str) -> bool:
+def fits(name: str, pattern: str) -> bool:
     """Only `*` is special, since names hold brackets and question marks."""
     return fnmatchcase(name, re.sub(r"[?[]", r"[\g<0>]", pattern))
 

@@ -1,14 +1,15 @@
 """What the caller asked of a read, and what there is to tell about one file."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
 from driftsieve.errors import InputError, notes
 from driftsieve.io.limits import MAX_COLUMNS, MAX_FILLED_CELLS
-from driftsieve.io.names import MALFORMED, match_names, nameless
+from driftsieve.io.names import MALFORMED, fits, fold, match_names, nameless
 
 DATE_ORDERS = ("dmy", "mdy")
 _MOST_NOTES = 12
@@ -29,6 +30,10 @@ class Request:
     date_order: str | None = None
     decimal: str | None = None
     mark_malformed: bool = False
+    number_columns: Sequence[str] = ()
+    verbatim: Sequence[str] = ()
+    keep_ids: bool = False
+    line_column: str | None = None
 
     def __post_init__(self) -> None:
         check_date_order(self.date_order)
@@ -46,7 +51,28 @@ class Request:
 
     def texts(self, names: Sequence[str]) -> set[str]:
         """The names to keep as text."""
-        return set(match_names(self.text_columns, names).values())
+        texts = set(match_names(self.text_columns, names).values())
+        return texts.union(_fitting(names, self.text_columns))
+
+    def is_verbatim(self, name: str) -> bool:
+        names, patterns = self._verbatim
+        return bool(names) and (fold(name) in names or any(_fitting([name], patterns)))
+
+    def is_number(self, name: str) -> bool:
+        return bool(self.number_columns) and fold(name) in self._numbers
+
+    @cached_property
+    def _verbatim(self) -> tuple[set[str], list[str]]:
+        return set(map(fold, self.verbatim)), [name for name in self.verbatim if "*" in name]
+
+    @cached_property
+    def _numbers(self) -> set[str]:
+        return set(map(fold, self.number_columns)) - set(map(fold, self.text_columns))
+
+
+def _fitting(names: Sequence[str], patterns: Sequence[str]) -> Iterator[str]:
+    patterns = [fold(pattern) for pattern in patterns if "*" in pattern]
+    return (name for pattern in patterns for name in names if fits(fold(name), pattern))
 
 
 @dataclass(eq=False)
@@ -59,6 +85,7 @@ class Reading:
     # The columns where this format leaves zeros out, and whether it may leave any column out.
     zero_columns: set[str] = field(default_factory=set)
     omits_columns: bool = False
+    decimal: str | None = None  # the mark that its numbers were found to need
     _tallies: Counter[str] = field(default_factory=Counter)
     _faults: dict[int, str] = field(default_factory=dict)
 
@@ -102,15 +129,25 @@ class Reading:
     def with_marks(
         self, frame: pl.DataFrame, lines: Sequence[int], ends_block: bool = True
     ) -> pl.DataFrame:
-        """The rows read from `lines`, with a row of nulls in the place of each malformed line."""
+        """The rows read from `lines`, with a row of nulls in the place of each malformed line.
+
+        Such a row keeps any verbatim cells that could be read, since they say which row it is.
+        """
+        if name := self.request.line_column:
+            frame = frame.hstack([pl.Series(name, lines, pl.Int64)])
         due = [line for line in self._faults if ends_block or line <= lines[-1]]
         if not due:
             return frame
         faults = {line: self._faults.pop(line) for line in due}
-        rows = {line: row for row, line in enumerate(lines) if line not in faults}
-        order = sorted([*rows, *faults])
+        rows = {line: row for row, line in enumerate(lines)}
+        order = sorted({*rows, *faults})
         places = pl.Series([rows.get(line) for line in order], dtype=pl.UInt32)
         reasons = pl.Series(MALFORMED, [faults.get(line) for line in order], dtype=pl.String)
-        return pl.DataFrame(
-            [*(nameless(column).gather(places).alias(column.name) for column in frame), reasons]
-        )
+        sound = places.set(reasons.is_not_null(), None)
+        columns = [
+            nameless(column)
+            .gather(places if self.request.is_verbatim(column.name) else sound)
+            .alias(column.name)
+            for column in frame
+        ]
+        return pl.DataFrame([*columns, reasons])

@@ -10,7 +10,7 @@ import polars as pl
 
 from driftsieve.errors import InputError, notes
 from driftsieve.io.formats.sandbox_report import KINDS, Report, parse_report
-from driftsieve.io.names import MALFORMED, match_names
+from driftsieve.io.names import MALFORMED
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.source import Source, open_bytes, read_document
 from driftsieve.parallel import thread_map
@@ -33,26 +33,8 @@ def is_report(head: bytes) -> bool:
 
 
 def is_report_feature(name: str) -> bool:
-    """Whether `name` is a count that is zero for every report that does not mention it."""
+    """Whether `name` has the form of a report's counts."""
     return name.startswith(_PREFIXES)
-
-
-def with_absent_counts(table: pl.DataFrame, features: Sequence[str]) -> pl.DataFrame:
-    """A table of sandbox reports has no column for a call that none of them made: it is zero.
-
-    Only a table with other counts of that form is taken for one, since zeros look benign.
-    """
-
-    def form(name: str) -> tuple[bool, bool]:
-        return name.startswith("api:"), name.endswith(PRESENCE_SUFFIX)
-
-    counts = list(filter(is_report_feature, features))
-    found = match_names(counts, table.columns)
-    if len(found) == len(counts):
-        return table
-    forms = set(map(form, filter(is_report_feature, table.columns)))
-    absent = [name for name in counts if name not in found and form(name) in forms]
-    return table.with_columns(pl.lit(0, pl.Int8).alias(name) for name in absent)
 
 
 def report_batches(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:

@@ -36,7 +36,9 @@ def read_table(
     date_order: str | None = None,
     decimal: str | None = None,
     text_columns: Sequence[str] = (),
-    sift: Sift | None = None,
+    verbatim: Sequence[str] = (),
+    keep_ids: bool = False,
+    line_column: str | None = None,
 ) -> pl.DataFrame:
     """Read files as one table, whatever their format and compression.
 
@@ -50,23 +52,41 @@ def read_table(
     decimal
         `.` or `,`: the decimal mark, where the numbers leave it in doubt (1,234).
     text_columns
-        Columns to keep as text even if they look like numbers, so that 007 stays 007.
-    sift
-        Given each batch and the number of its first row, returns what to keep of it.
+        Names or `*` patterns of columns to keep as text, so that 007 stays 007.
+    verbatim
+        Likewise, of columns whose cells stay as they are written, `NA` and spaces included. They
+        are numbers only if those spell every cell the same again.
+    keep_ids
+        Keep as text any column of whole numbers that have leading zeros or exceed 64 bits.
+    line_column
+        A name for a further column, of each row's line in its file. Parquet has no lines.
     """
     request = Request(text_columns=text_columns, date_order=date_order, decimal=decimal)
+    request = replace(request, verbatim=verbatim, keep_ids=keep_ids, line_column=line_column)
+    return read_whole(sources, request)[0]
+
+
+def read_whole(
+    sources: Sources, request: Request, sift: Sift | None = None
+) -> tuple[pl.DataFrame, str | None]:
+    """The table, and the decimal mark that was given or that its numbers needed.
+
+    `sift` is given each batch and the number of its first row, and returns what to keep of it.
+    """
     paths = list_files(sources, ())
     parts = _gather(paths, request, sift)
     check_alike(parts)
     clashing = clashing_columns([frame for _, frame in parts])
-    if clashing:
+    if clashing := [name for name in clashing if not request.is_verbatim(name)]:
         notes.warning("%s: read as text, though some stretches hold numbers", listing(clashing))
         if all(map(can_reread, paths)):  # once more, to keep those numbers as they were written
             parts.clear()
-            request = replace(request, text_columns=[*text_columns, *clashing])
+            request = replace(request, text_columns=[*request.text_columns, *clashing])
             parts = _gather(paths, request, sift)
     zero_columns = set().union(*(reading.zero_columns for reading in dict(parts)))
-    return without_spare_columns(stack([frame for _, frame in parts], zero_columns))
+    marks = (request.decimal, *(reading.decimal for reading in dict(parts)))
+    table = without_spare_columns(stack([frame for _, frame in parts], zero_columns))
+    return table, next(filter(None, marks), None)
 
 
 def read_batches(
@@ -87,6 +107,10 @@ def read_batches(
     Each batch is typed on what has been seen so far, so integers may widen to floats later on.
     """
     request = Request(columns, optional, text_columns, date_order, decimal, mark_malformed)
+    return read_request(sources, request)
+
+
+def read_request(sources: Sources, request: Request) -> Iterator[pl.DataFrame]:
     return (frame for _, frame in _read(list_files(sources, request.asked), request))
 
 
@@ -133,6 +157,7 @@ def _with_dates(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         parse_times(column, date_order=order)
         for column in frame.select(cs.string())
         if column.name not in texts
+        and not reading.request.is_verbatim(column.name)
         and nameless(column).str.contains(NUMERIC_DATE).any()
         and looks_like_times(column)
     ]

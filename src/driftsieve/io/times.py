@@ -14,6 +14,7 @@ from driftsieve.io.text.numbers import plain_numbers
 TIME = pl.Datetime("us")
 NUMERIC_DATE = r"^(?<first>\d\d?)[-/.](?<second>\d\d?)[-/.](?<year>\d{4}|\d\d)"
 
+_PAST_12 = r"(?:1[3-9]|2\d|3[01])"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 _DAY = r"(?<day>\d\d?)(?:st|nd|rd|th|\.)?"
@@ -39,32 +40,44 @@ _EPOCH_RANGE = (6e8, 2.6e9)  # 1989 to 2052, in seconds
 _SERIAL_RANGE, _SERIAL_1970, _DAY_NAME = (32_874, 55_883), 25_569, "(?i)date|day|seen"
 
 
-def parse_times(series: pl.Series, *, date_order: str | None = None) -> pl.Series:
+def parse_times(
+    series: pl.Series, *, date_order: str | None = None, strict: bool = True
+) -> pl.Series:
     """A column as naive UTC times. Missing cells stay missing; any other non-time is an error.
 
     Numbers are years, compact dates (20240131), a spreadsheet's serial days, or epoch times in s,
-    ms, us or ns. Any other numbers count as seconds, which keeps their order.
+    ms, us or ns. Any other numbers count as seconds, which keeps their order. Unless `strict`,
+    a cell that cannot be read, or whose date order is in doubt, is missing too.
     """
     check_date_order(date_order)
     may_be_serial = bool(re.search(_DAY_NAME, series.name))
     try:
-        return _parse(nameless(series), date_order, may_be_serial).alias(series.name)
+        return _parse(nameless(series), date_order, may_be_serial, strict).alias(series.name)
     except InputError as error:
         raise InputError(f"column {series.name!r}: {error}") from None
 
 
-def _parse(series: pl.Series, date_order: str | None, may_be_serial: bool) -> pl.Series:
+def _parse(
+    series: pl.Series, date_order: str | None, may_be_serial: bool, strict: bool
+) -> pl.Series:
     if isinstance(series.dtype, pl.Datetime) and series.dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if series.dtype in (pl.Date, pl.Datetime) or series.null_count() == len(series):
         return series.cast(TIME, strict=False)
     series = simple(series)
     if series.dtype.is_numeric():
+        if not strict:
+            series = series.set((series.cast(pl.Float64).abs() >= 2**63).fill_null(True), None)
         return _from_numbers(series, may_be_serial)
     text = clean_text(series)
     numbers = plain_numbers(text)
-    if numbers.null_count() == text.null_count():
-        return _from_numbers(numbers, may_be_serial)
+    if numbers.count() == text.count() or (not strict and 2 * numbers.count() > text.count()):
+        return _parse(numbers, date_order, may_be_serial, strict)
+    if not strict:
+        date_order = date_order or find_date_order(text)
+        if not date_order:
+            text = text.set(text.str.contains(NUMERIC_DATE).fill_null(True), None)
+        return _from_text(text, date_order)
     times = _from_text(text, date_order)
     unread = text.filter(times.is_null()).drop_nulls()
     if len(unread):
@@ -73,6 +86,19 @@ def _parse(series: pl.Series, date_order: str | None, may_be_serial: bool) -> pl
             f"{unread[0][:60]!r} is not a date or time{order}; write it like 2024-01-31 13:05:00"
         )
     return times
+
+
+def find_date_order(series: pl.Series) -> str | None:
+    """The order that dates like 31/01/2024 prove, unless some prove the other."""
+    if series.dtype != pl.String:
+        return None
+    text = nameless(series)
+    proofs = {
+        "dmy": rf"^\s*{_PAST_12}[-/.]\d\d?[-/.]\d",
+        "mdy": rf"^\s*\d\d?[-/.]{_PAST_12}[-/.]\d",
+    }
+    proven = [order for order, proof in proofs.items() if text.str.contains(proof).any()]
+    return proven[0] if len(proven) == 1 else None
 
 
 def looks_like_times(series: pl.Series) -> bool:

@@ -1,7 +1,7 @@
 """What is wrong with a table, before anything is learned from it."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from driftsieve.data.audit.rows import (
 )
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.frames import to_table
-from driftsieve.data.labels import UNLABELLED, Labels, presume_benign, read_labels
-from driftsieve.data.roles import LABEL_NAMES, Roles
+from driftsieve.data.labels import UNLABELLED, LabelRule, Labels, require_benign
+from driftsieve.data.roles import LABEL_NAMES, Roles, verdict_columns, without_verdicts
 from driftsieve.data.row_hashes import hash_rows
 from driftsieve.display import Displayed
 from driftsieve.errors import InputError, listing, notes
@@ -48,14 +48,26 @@ def audit(table: Any, *, test: Any = None, **keywords: Any) -> Audit:
     table = to_table(table, **options.reading)
     if not (n_rows := table.height):
         raise InputError("the table has no rows")
-    roles, labels = _find_labels(table, options)
+    spared, rule = (
+        [options.label, *options.use],
+        LabelRule().given(options.benign, options.unlabelled),
+    )
+    ours = [name for name in verdict_columns(table.columns) if name not in spared]
+    table = without_verdicts(table, spared)
+    roles, labels = _find_labels(table, rule, options)
     y, is_attack = np.zeros(n_rows, np.int32), np.zeros(n_rows, bool)
     if labels.classes:
         is_labelled = labels.codes != UNLABELLED
         table = table if is_labelled.all() else table.filter(is_labelled)
         y = labels.codes[is_labelled]
-        is_attack = y != presume_benign(labels.classes, y, options.benign)
+        require_benign(labels, options.benign)
+        is_attack = y != replace(labels, codes=y).presumed_benign()
     features, findings, left_out = choose_features(table, roles, is_attack, options)
+    message = "is a verdict that `score` wrote"
+    verdicts = [Finding("label", name, message, True) for name in ours if name not in table.columns]
+    findings, left_out = findings + verdicts, left_out + verdicts
+    if doubt := rule.doubt(labels.classes):
+        findings.append(Finding("unlabelled", None, f"the label column {roles.label!r} {doubt}"))
 
     if features.width:
         encoder = Encoder.fit(features)
@@ -80,10 +92,12 @@ def audit(table: Any, *, test: Any = None, **keywords: Any) -> Audit:
     )
 
 
-def _find_labels(table: pl.DataFrame, options: TableOptions) -> tuple[Roles, Labels]:
+def _find_labels(
+    table: pl.DataFrame, rule: LabelRule, options: TableOptions
+) -> tuple[Roles, Labels]:
     if options.label is not None or match_names(LABEL_NAMES, table.columns):
         roles = Roles.find(table, options.label, options.time, options.group)
-        return roles, read_labels(table[roles.label])
+        return roles, rule.read(table[roles.label])
     notes.warning(
         "no column is called %s, so nothing is held against a label; name it with --label",
         listing(LABEL_NAMES),

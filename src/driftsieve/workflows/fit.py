@@ -12,9 +12,11 @@ from driftsieve.analysis.figures import Evaluation
 from driftsieve.analysis.importance import importance_sample
 from driftsieve.data.audit import Finding
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.labels import as_keys
 from driftsieve.data.splits import require_rows, time_cuts
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.detector.reasons import typical_benign
+from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
 from driftsieve.errors import notes
 from driftsieve.selection.method import Method, name_of
@@ -22,7 +24,6 @@ from driftsieve.workflows.held_out import plan_rows
 from driftsieve.workflows.methods import make_method, train
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import MIN_ROWS, Prepared, prepare
-from driftsieve.workflows.recipe import write_recipe
 from driftsieve.workflows.trial import Trial
 
 _TRIAL_TIME = 0.4  # its share of the budget, when a final search follows
@@ -108,6 +109,8 @@ def fit_prepared(
         fading=data.names[np.flatnonzero(getattr(method, "fading_", []))].tolist(),
         spared=importance_sample(selected, plan.calibration, run.seed),
     )
+    recipe = _recipe(options, method, prepared)
+    labels = {"benign": options.benign, "unlabelled": options.unlabelled}
     training = {
         "driftsieve": __version__,
         "method": name_of(options.method),
@@ -124,17 +127,28 @@ def fit_prepared(
         "all_features_count": len(rival.columns),
         "all_features": result.all_features.figures(),
         "curve": result.curve,
-        "recipe": write_recipe(options, method, prepared),
+        "recipe": recipe.keywords() | {k: as_keys(v) for k, v in labels.items() if v is not None},
     }
     detector = trial.detector(final, plan.calibration)
     judge = partial(detector.judge, jobs=run.n_jobs)
     return replace(
         detector,
+        encoder=detector.encoder.with_gaps_of(selected.matrix),
+        labels=prepared.labels,
+        recipe=recipe,
         training=training,
         reference=Reference.of(selected, prepared.plain_rows, judge, run.seed),
         typical_benign=typical_benign(selected, final.model),
         fit_result=result,
     )
+
+
+def _recipe(options: Options, method: Method, prepared: Prepared) -> Recipe:
+    costs = None
+    if options.costs is not None:
+        prices = zip(prepared.encoder.names, method.costs, strict=True)
+        costs = {name: price for name, price in prices if price != 1}
+    return Recipe.of(vars(options) | {"costs": costs}, vars(Options()))
 
 
 def _teaching(data: Dataset, rows: np.ndarray, repeats: np.ndarray | None) -> Dataset:

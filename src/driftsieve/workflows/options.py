@@ -10,7 +10,8 @@ class TableOptions:
     """How to read a table. Options that name columns take exact names or else `*` patterns."""
 
     label: str | None = None
-    benign: Any = None
+    benign: Any = None  # a value or `*` pattern, or a list of them
+    unlabelled: Any = None  # likewise
     time: str | None = None
     group: str | None = None
     ignore: Sequence[str] = ()

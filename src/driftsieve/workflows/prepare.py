@@ -1,6 +1,7 @@
 """From the user's table to rows that can be learned from."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,22 +9,32 @@ import polars as pl
 
 from driftsieve.data.audit import Finding, audit_columns
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.encoding import Encoder
+from driftsieve.data.encoding import Encoder, sandbox_counts
 from driftsieve.data.frames import is_path, to_table
-from driftsieve.data.labels import UNLABELLED, Labels, find_benign, presume_benign, read_labels
+from driftsieve.data.labels import UNLABELLED, LabelRule, Labels, require_benign
 from driftsieve.data.matrix import Matrix
-from driftsieve.data.roles import Roles, group_numbers, time_numbers
+from driftsieve.data.roles import (
+    Roles,
+    group_numbers,
+    time_numbers,
+    verdict_columns,
+    without_verdicts,
+)
 from driftsieve.data.sampling import RowSampler
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.folders import as_list, can_reread
 from driftsieve.io.formats.svmlight import is_svmlight
 from driftsieve.io.names import expand_columns
+from driftsieve.io.reading import Request
 from driftsieve.io.source import open_bytes
 from driftsieve.io.svmlight import read_sparse
+from driftsieve.io.table import read_whole
+from driftsieve.io.times import find_date_order
 from driftsieve.workflows.options import Options, TableOptions
 
 MIN_ROWS = 5  # of benign rows, and of attack rows
 _MOST_NOTES = 5
+_MOST_COLUMNS_KNOWN = 2000  # the names of more would slow the loading of every model
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,7 @@ class Prepared:
     table: pl.DataFrame  # the same rows as they were read; of a sparse file, the label alone
     encoder: Encoder
     roles: Roles
+    labels: LabelRule
     columns: list[str]  # all that the table has
     findings: list[Finding]
     left_out: list[Finding]  # those that cost a column its place
@@ -42,25 +54,26 @@ class Prepared:
 
 def prepare(source: Any, options: Options, needs_benign: bool = True) -> Prepared:
     """`source` is a polars or pandas table, or what `read_table` takes."""
+    rule = LabelRule().given(options.benign, options.unlabelled)
     if sparse := read_wide_sparse(source):
-        return _prepare_sparse(*sparse, options, needs_benign)
-    sampler = RowSampler(options.label, options.max_rows, options.seed)
-    table = read_sample(source, sampler, **options.reading)
-    return prepare_sample(table, sampler, options, needs_benign)
+        return _prepare_sparse(*sparse, rule, options, needs_benign)
+    sampler = RowSampler(options.label, rule, options.max_rows, options.seed)
+    table, decimal = read_sample(source, sampler, options)
+    return prepare_sample(table, sampler, replace(options, decimal=decimal), needs_benign)
 
 
 def prepare_sample(
     table: pl.DataFrame, sampler: RowSampler, options: TableOptions, needs_benign: bool = True
 ) -> Prepared:
     roles = Roles.find(table, options.label, options.time, options.group)
-    labels, benign = _classes(table[roles.label], options, needs_benign)
+    labels, benign = _classes(table[roles.label], sampler.rule, options, needs_benign)
     features, findings, left_out = choose_features(table, roles, labels.codes != benign, options)
     if not features.width:
         reasons = "; ".join(f"{each.column!r} {each.message}" for each in left_out[:5])
         hint = f": {reasons}. --use COLUMN brings one back" if reasons else ""
         raise InputError(f"no column is left as a feature{hint}")
     _note_doubts([each for each in findings if not each.leaves_out])
-    encoder = Encoder.fit(features)
+    encoder = _learn_schema(features, table, roles, options)
     data = Dataset(
         encoder.encode(features),
         labels.codes,
@@ -71,14 +84,45 @@ def prepare_sample(
         None if roles.group is None else group_numbers(table[roles.group]),
     )
     counts = sampler.n_labelled, sampler.n_unlabelled, sampler.plain_rows
-    return Prepared(data, table, encoder, roles, table.columns, findings, left_out, *counts)
+    return Prepared(
+        data, table, encoder, roles, sampler.rule, table.columns, findings, left_out, *counts
+    )
 
 
-def read_sample(source: Any, sampler: RowSampler, **reading: Any) -> pl.DataFrame:
+def _learn_schema(
+    features: pl.DataFrame, table: pl.DataFrame, roles: Roles, options: TableOptions
+) -> Encoder:
+    chosen = set(features.columns)
+    others = [name for name in table.columns if name not in chosen]
+    return replace(
+        Encoder.fit(features),
+        counts=[name for name in sandbox_counts(table.columns) if name in chosen],
+        decimal=options.decimal,
+        date_order=options.date_order or (roles.time and find_date_order(table[roles.time])),
+        other_columns=others if table.width <= _MOST_COLUMNS_KNOWN else None,
+    )
+
+
+def read_sample(
+    source: Any, sampler: RowSampler, options: Options, text_columns: Sequence[str] = ()
+) -> tuple[pl.DataFrame, str | None]:
+    """The rows to learn from, and the decimal mark that they were read with, if one was needed."""
+    spared = [options.label, *options.use, *options.require]
+    verdicts: dict[str, None] = {}
+
+    def sift(batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
+        verdicts.update(dict.fromkeys(verdict_columns(batch.columns)))
+        return sampler.sift(without_verdicts(batch, spared), first_row)
+
     if is_path(source):
-        table = sampler.finish(to_table(source, sift=sampler.sift, **reading))
+        groups = [options.group] if options.group else []
+        request = Request(text_columns=text_columns, verbatim=groups, **options.reading)
+        table, decimal = read_whole(source, request, sift)
     else:
-        table = sampler.finish(sampler.sift(to_table(source)))
+        table, decimal = sift(to_table(source)), options.decimal
+    table = sampler.finish(table)
+    if ours := [name for name in verdicts if name not in spared]:
+        notes.warning("the columns that `score` wrote are no features: %s", listing(ours))
     if sampler.n_unlabelled and table.height:
         notes.warning("%s unlabelled rows are not learned from", f"{sampler.n_unlabelled:,}")
     if table.height < sampler.n_labelled:
@@ -87,38 +131,49 @@ def read_sample(source: Any, sampler: RowSampler, **reading: Any) -> pl.DataFram
             "raises it",
             *(f"{count:,}" for count in (table.height, sampler.n_labelled)),
         )
-    return table
+    return table, decimal
 
 
 def _prepare_sparse(
-    matrix: Matrix, label: pl.Series, names: list[str], options: TableOptions, needs_benign: bool
+    matrix: Matrix,
+    label: pl.Series,
+    names: list[str],
+    rule: LabelRule,
+    options: TableOptions,
+    needs_benign: bool,
 ) -> Prepared:
     """Such a file has no ids, times or groups to audit or to split by."""
-    rows = np.flatnonzero(read_labels(label).codes != UNLABELLED)
+    rows = np.flatnonzero(rule.read(label).codes != UNLABELLED)
     table = label.gather(rows).to_frame()
     roles = Roles.find(table, options.label, options.time, options.group)
-    labels, benign = _classes(table[roles.label], options, needs_benign)
+    labels, benign = _classes(table[roles.label], rule, options, needs_benign)
     candidates = roles.candidates(names, options.ignore, options.only)
     all_names = np.array(names, dtype=object)
     data = Dataset(
         matrix.take_rows(rows), labels.codes, np.array(labels.classes, object), benign, all_names
     ).take_columns(np.flatnonzero(pl.Series(names).is_in(candidates)))
     counts = len(rows), len(label) - len(rows), np.arange(len(rows))
-    return Prepared(data, table, Encoder(candidates, {}), roles, names, [], [], *counts)
+    return Prepared(data, table, Encoder(candidates, {}), roles, rule, names, [], [], *counts)
 
 
-def _classes(column: pl.Series, options: TableOptions, needs_benign: bool) -> tuple[Labels, int]:
+def _classes(
+    column: pl.Series, rule: LabelRule, options: TableOptions, needs_benign: bool
+) -> tuple[Labels, int]:
     """The labels, and the benign class's place."""
-    labels = read_labels(column)
+    labels = rule.read(column)
+    if labels.classes:
+        require_benign(labels, options.benign)
+    if doubt := rule.doubt(labels.classes):
+        raise InputError(f"the label column {column.name!r} {doubt}")
     if len(labels.classes) < 2:
         found = f"only one class, {labels.classes[0]!r}" if labels.classes else "no labelled row"
         raise InputError(f"the label column {column.name!r} has {found}; two classes are needed")
-    if needs_benign and find_benign(labels.classes, options.benign) is None:
+    if needs_benign and labels.benign is None:
         raise InputError(
             f"cannot tell which class of {column.name!r} is benign; name it with --benign. "
             f"Candidates: {listing(labels.classes, 20)}"
         )
-    return labels, presume_benign(labels.classes, labels.codes, options.benign)
+    return labels, labels.presumed_benign()
 
 
 def choose_features(

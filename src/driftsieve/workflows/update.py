@@ -10,19 +10,18 @@ import polars as pl
 
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.labels import UNLABELLED, class_key, read_labels
+from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.sampling import RowSampler
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import NEW
 from driftsieve.errors import InputError, notes
 from driftsieve.io.names import find_column, match_names, nameless
-from driftsieve.io.times import parse_times
+from driftsieve.io.times import find_date_order, parse_times
 from driftsieve.workflows.fit import FitResult, fit_prepared
 from driftsieve.workflows.methods import make_method
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import prepare_sample, read_sample
-from driftsieve.workflows.recipe import for_columns, read_recipe
 
 _MOST_REPEATS, _OLD_PER_NEW = 10, 4
 
@@ -62,14 +61,18 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     `UpdateResult`.
     """
     false_alarm_rate = keywords.pop("false_alarm_rate", detector.false_alarm_rate)
-    recipe = read_recipe(detector, keywords)
-    given = Options(**recipe | keywords)
+    given, schema = Options(**detector.recipe.with_keywords(keywords)), detector.encoder
     sampler = _Sampler(detector, given)
-    texts = list(detector.encoder.vocabularies)
-    table = read_sample(table, sampler, text_columns=texts, **given.reading)
-    roles = _roles(detector, table, keywords)
-    options = Options(**for_columns(recipe, table.columns) | roles | keywords)
-    prepared = prepare_sample(table, sampler, options)
+    reading = replace(
+        given, decimal=given.decimal or schema.decimal, group=given.group or detector.roles.group
+    )
+    table, decimal = read_sample(table, sampler, reading, list(schema.vocabularies))
+    recipe = detector.recipe.for_columns(table.columns)
+    options = Options(**_roles(detector, table, keywords) | recipe.with_keywords(keywords))
+    time = find_column(options.time or "", table.columns)
+    date_order = options.date_order or (time and find_date_order(table[time])) or schema.date_order
+    reading = replace(options, decimal=decimal, date_order=date_order)
+    prepared = prepare_sample(table, sampler, reading)
     if 2 * prepared.data.n_rows < detector.training.get("rows", 0):
         notes.warning(
             "the old detector learned from %s rows and the new one has only %s; give the old "
@@ -101,7 +104,8 @@ class _Sampler(RowSampler):
     """Spares rows later than the detector's, which a sample of a long past would thin out."""
 
     def __init__(self, detector: Detector, given: Options) -> None:
-        super().__init__(given.label, given.max_rows, given.seed)
+        rule = detector.label_rule(given.benign, given.unlabelled)
+        super().__init__(given.label, rule, given.max_rows, given.seed)
         self._detector, self._given = detector, given
 
     def sift(self, batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
@@ -113,25 +117,22 @@ class _Sampler(RowSampler):
         span = self._detector.reference and self._detector.reference.span
         time = find_column(self._given.time or self._detector.roles.time or "", rows.columns)
         if span and time:
+            order = self._given.date_order or self._detector.encoder.date_order
             with suppress(InputError):  # `prepare_sample` judges the times, on all batches together
-                times = nameless(parse_times(rows[time], date_order=self._given.date_order))
+                times = nameless(parse_times(rows[time], date_order=order))
                 is_later = (times.dt.epoch("us") > span[1]).fill_null(False).to_numpy()
                 codes = np.where(is_later & (codes != UNLABELLED), codes + len(keys), codes)
         return [*keys, *((key, "later") for key in keys)], codes
 
 
 def _roles(detector: Detector, table: pl.DataFrame, given: dict[str, Any]) -> dict[str, Any]:
-    """The detector's label, time, group and benign class, as far as the table has them."""
+    """The detector's label, time and group, as far as the table has them."""
     roles = {}
     for role, name in vars(detector.roles).items():
         if name and role not in given:
             roles[role] = find_column(name, table.columns)
             if roles[role] is None:
                 notes.warning("the data lacks the detector's %s column %r", role, name)
-    label = find_column(given.get("label") or roles.get("label") or "", table.columns)
-    benign = detector.classes[detector.benign]
-    if label and class_key(benign) in map(class_key, read_labels(table[label]).classes):
-        roles["benign"] = benign
     return roles
 
 

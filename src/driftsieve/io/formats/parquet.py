@@ -12,7 +12,7 @@ from driftsieve.io.names import distinct_names, nameless
 from driftsieve.io.nested import flat_columns, flat_names, is_simple, simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import check_expansion, read_document
-from driftsieve.io.text.cells import cleaned_text
+from driftsieve.io.text.cells import Typer
 
 _BATCH_CELLS, _BATCH_ROWS = 16_000_000, 2000  # whichever is more
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -70,7 +70,7 @@ def _batches(
         frame = frame[wanted] if len(wanted) < len(names) else frame
         if texts := reading.request.texts(wanted):
             frame = frame.with_columns(frame[name].cast(pl.String) for name in texts)
-        yield frame.with_columns(cleaned_text(frame.select(cs.string())))
+        yield frame.with_columns(Typer(reading).cleaned(frame.select(cs.string())))
 
 
 def _size(frame: pl.DataFrame) -> int:

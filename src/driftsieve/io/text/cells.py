@@ -8,12 +8,21 @@ import polars as pl
 
 from driftsieve.io.names import nameless
 from driftsieve.io.reading import Reading
-from driftsieve.io.text.numbers import decimal_mark, doubtful_cells, plain_numbers, written_numbers
+from driftsieve.io.text.numbers import (
+    OTHER_MARK,
+    decimal_mark,
+    doubtful_cells,
+    plain_numbers,
+    written_numbers,
+)
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN", "nan")
 # Among text these are values: UNSW-NB15's service `-`, or a cipher called `none`.
 MISSING_NUMBER = ("-", "--", "\u2013", "\u2014", ".", "na", "n.a.", "none", "missing", "unknown")
 _VALUE_WORDS = {*map(str.lower, MISSING), *MISSING_NUMBER, "true", "false", "inf", "infinity"}
+_BLANKS = [*map(str.lower, MISSING), *MISSING_NUMBER]
+_BOOLEANS = {"true": "1", "t": "1", "false": "0", "f": "0"}
+_ID = r"^\s*(0\d+|\d{19,})\s*$"
 _STRAY_SHARE = 0.05
 _ENOUGH_CELLS = 100  # fewer say too little about a column to overrule or bind other batches
 
@@ -38,6 +47,27 @@ def clean_text(column: pl.Series, may_be_padded: bool = True) -> pl.Series:
     return next(iter(cleaned_text([text], may_be_padded)), text)
 
 
+def read_numbers(text: pl.Series, decimal: str | None) -> tuple[pl.Series, pl.Series]:
+    """Text where numbers are due, and which cells are neither a number nor missing.
+
+    A cell like 1,234 takes the mark that its column proves, or else `decimal`, or is no number.
+    """
+    if decimal != ",":
+        numbers = plain_numbers(text)
+        if numbers.null_count() == text.null_count():
+            return numbers, pl.zeros(len(text), pl.Boolean, eager=True)
+    text = text.str.strip_chars().str.to_lowercase()
+    is_blank = text.is_in(_BLANKS).fill_null(True)
+    text = text.set(is_blank, None).replace(_BOOLEANS)
+    mark = decimal_mark(text) or decimal
+    numbers = written_numbers(text, mark or ".")
+    if numbers.null_count() > text.null_count():  # cells that prove the other mark
+        numbers = numbers.cast(pl.Float64).fill_null(written_numbers(text, OTHER_MARK[mark or "."]))
+    if not mark:
+        numbers = numbers.set(doubtful_cells(text, ",").fill_null(False), None)
+    return numbers, numbers.is_null() & ~is_blank
+
+
 def _is_plainly_text(column: pl.Series) -> bool:
     """Whether most of a spread-out sample are words, which spares the work of parsing them."""
     if len(column) < _ENOUGH_CELLS:
@@ -48,19 +78,34 @@ def _is_plainly_text(column: pl.Series) -> bool:
     return sum(sample[word] for word in words) >= max(_ENOUGH_CELLS, len(cells) / 2)
 
 
+def _are_ids(text: pl.Series) -> bool:
+    """Whether whole numbers would lose leading zeros, or the digits that 64 bits cannot hold."""
+    odd = text.filter(text.str.contains(_ID)).str.strip_chars()
+    return not odd.cast(pl.Int64, strict=False).cast(pl.String).equals(odd)
+
+
+def _doubt(cell: str, name: str) -> str:
+    return (
+        f"{cell!r} in column {name!r} could have a decimal mark or grouped thousands; "
+        "name the decimal mark with --decimal . or --decimal ,"
+    )
+
+
 class Typer:
     """Types one file's text columns, batch after batch.
 
-    A few stray cells among numbers or booleans become missing, with a note, or make their row
-    malformed where such rows are marked. More than a few make the column text.
+    The request may name a column's type, as a model's schema does. Otherwise the cells decide: a
+    few strays among numbers or booleans become missing, with a note, or make their row malformed
+    where such rows are marked. More than a few make the column text.
     """
 
     def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+        self._reading, self._request = reading, reading.request
         self._texts: set[str] = set()
         self._typed: dict[str, pl.DataType] = {}
         self._declared: set[str] = set()
         self._first_strays: dict[str, str] = {}
+        self._marks: dict[str, str | None] = {}
         self.decimal = reading.request.decimal
         self.doubtful_marks = ","
 
@@ -73,12 +118,24 @@ class Typer:
     def remember(self, types: Mapping[str, pl.DataType]) -> None:
         """The types of columns that were parsed elsewhere. Text may yet prove to be numbers."""
         self._typed.update((n, t) for n, t in types.items() if not isinstance(t, pl.String))
+        if self.decimal and not (self.decimal == "." and self.doubtful_marks == ","):
+            self._reading.decimal = self.decimal
 
     def is_text(self, name: str) -> bool:
         return name in self._texts
 
     def is_typed(self, name: str) -> bool:
-        return name in self._typed or name in self._declared
+        return name in self._typed or name in self._declared or self._request.is_number(name)
+
+    def may_guess(self, name: str, dtype: pl.DataType) -> bool:
+        """Whether a parser may give the column this type without showing its cells to `settle`."""
+        is_id = self._request.keep_ids and dtype.is_numeric()
+        return not (is_id or self.is_text(name) or self._request.is_verbatim(name))
+
+    def cleaned(self, texts: Iterable[pl.Series], may_be_padded: bool = True) -> list[pl.Series]:
+        """As `cleaned_text`, but for the columns that stay as they are written."""
+        verbatim = self._request.is_verbatim
+        return cleaned_text((each for each in texts if not verbatim(each.name)), may_be_padded)
 
     def settle(
         self, column: pl.Series, lines: Sequence[int], may_be_padded: bool = True
@@ -86,18 +143,45 @@ class Typer:
         """The typed column; `lines` holds each cell's line number, for messages."""
         name = column.name
         has_text = column.dtype == pl.String
+        if self._request.is_verbatim(name):
+            return self._verbatim(name, nameless(column)).alias(name)
         is_open = not self.is_typed(name) and not self.is_text(name)
-        if has_text and is_open and _is_plainly_text(nameless(column)):
+        may_be_ids = has_text and self._request.keep_ids and name not in self._declared
+        if (may_be_ids and _are_ids(nameless(column))) or (
+            has_text and is_open and _is_plainly_text(nameless(column))
+        ):
             self._texts.add(name)
         if self.is_text(name):
             return clean_text(column, may_be_padded)
-        if has_text:
+        if has_text and self._request.is_number(name):
+            column = self._as_numbers(name, nameless(column), lines).alias(name)
+        elif has_text:
             column = self._from_text(name, nameless(column), lines).alias(name)
         if column.null_count() == len(column):
             return column.cast(self._typed.get(name, pl.Float64), strict=False)
         if column.dtype != pl.String:
             self._typed[name] = column.dtype
         return column
+
+    def _verbatim(self, name: str, column: pl.Series) -> pl.Series:
+        """Numbers, if they spell every cell the same again and mean what the cells do."""
+        if column.dtype != pl.String or self.is_text(name):
+            return column.cast(pl.String) if self.is_text(name) else column
+        numbers = plain_numbers(column)
+        has_point = self.decimal == "." if self.decimal else "." not in self.doubtful_marks
+        if (has_point or numbers.dtype.is_integer()) and numbers.cast(pl.String).equals(column):
+            return numbers
+        self._texts.add(name)
+        return column
+
+    def _as_numbers(self, name: str, text: pl.Series, lines: Sequence[int]) -> pl.Series:
+        """A column that the request says is numbers, whatever this batch of it holds."""
+        mark = self._marks[name] = decimal_mark(text) or self._marks.get(name) or self.decimal
+        numbers, is_stray = read_numbers(text, mark)
+        for row in [] if mark else doubtful_cells(text, self.doubtful_marks).arg_true():
+            self._reading.malformed(lines[row], _doubt(text[row], name))
+        self._report_strays(name, text, is_stray.arg_true(), lines, numbers.dtype)
+        return numbers
 
     def _from_text(self, name: str, column: pl.Series, lines: Sequence[int]) -> pl.Series:
         text = column.str.strip_chars()
@@ -134,7 +218,10 @@ class Typer:
         if complete and (self.decimal != "," or numbers.dtype.is_integer()):
             return numbers
         if cells.str.contains(r"^[+\-\u2212.,]?[\d\u221e]").any():
-            numbers = written_numbers(cells, decimal_mark(cells) or self.decimal or ".")
+            mark = decimal_mark(cells) or self.decimal
+            numbers = written_numbers(cells, mark or ".")
+            if (numbers.is_not_null() & cells.str.contains(",")).any():
+                self._reading.decimal = self._reading.decimal or mark
         booleans = lowered.replace_strict({"true": True, "false": False}, default=None)
         return booleans if booleans.null_count() < numbers.null_count() else numbers
 
@@ -144,12 +231,8 @@ class Typer:
         doubtful = doubtful_cells(cells, self.doubtful_marks).arg_true()
         if len(doubtful):
             self.decimal = decimal_mark(cells)
-            if not self.decimal:
-                raise self._reading.error(
-                    f"{cells[doubtful[0]]!r} in column {name!r} could have a decimal mark"
-                    " or grouped thousands; name the decimal mark with --decimal . or --decimal ,",
-                    lines[doubtful[0]],
-                )
+            for row in [] if self.decimal else doubtful:
+                self._reading.malformed(lines[row], _doubt(cells[row], name))
 
     def _report_strays(
         self,

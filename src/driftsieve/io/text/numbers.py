@@ -5,7 +5,7 @@ import polars as pl
 _GROUPED = r"^[+-]?[1-9]\d?\d?(?:[{}]\d\d\d)+(?:[{}]\d*)?$"
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
 _IPV4 = r"^(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.|$)){4}$"
-_OTHER_MARK = {".": ",", ",": "."}
+OTHER_MARK = {".": ",", ",": "."}
 
 
 def _only_groups(mark: str) -> str:
@@ -15,7 +15,7 @@ def _only_groups(mark: str) -> str:
 def decimal_mark(text: pl.Series) -> str | None:
     """The decimal mark that most cells prove, if any does: 1,5 proves one and 1,500 does not."""
     cell, proofs = pl.first(), []
-    for mark, other in _OTHER_MARK.items():
+    for mark, other in OTHER_MARK.items():
         fraction = rf"^[+-]?\d*[{mark}]\d+(?:[eE][+-]?\d+)? ?%?$"
         proofs.append(cell.str.contains(f"{fraction}|{_GROUPED.format(other, mark)}").alias(mark))
     telling = text.to_frame("").filter(~cell.str.contains(f"{_IPV4}|{_only_groups('.,')}"))
@@ -40,7 +40,7 @@ def written_numbers(text: pl.Series, mark: str) -> pl.Series:
     text = text.str.replace_many({"\u2212": "-", "\u221e": "inf"})
     percent = text.str.ends_with("%")
     text = text.str.replace(r"\s?%$", "")
-    groupers = _OTHER_MARK[mark] + _SPACERS
+    groupers = OTHER_MARK[mark] + _SPACERS
     grouped = text.str.contains(_GROUPED.format(groupers, mark))
     if grouped.any() and not text.str.contains(_IPV4).all():
         text = text.str.replace_all(f"[{groupers}]", "").zip_with(grouped, text)

@@ -18,7 +18,7 @@ from driftsieve.io.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from driftsieve.io.names import distinct_names, match_names, nameless
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.text.blocks import PACKED_STARTS, Block, Blocks, counts_per_line
-from driftsieve.io.text.cells import Typer, cleaned_text
+from driftsieve.io.text.cells import Typer
 
 _WIDE = 256  # from this many columns on, small integers are kept in one byte
 _SAMPLE_LINES, _SAMPLE_BYTES = 200, 1 << 16
@@ -295,7 +295,7 @@ class RowParser:
             self._has_parsed = True
             self.typer.remember(self._schema)
         unparsed = [c for c in frame.select(cs.string()) if c.name not in self.already_clean]
-        changed = cleaned_text([c for c in unparsed if self.typer.is_text(c.name)], padded)
+        changed = self.typer.cleaned([c for c in unparsed if self.typer.is_text(c.name)], padded)
         for cells in unparsed:
             if not self.typer.is_text(cells.name):
                 changed.append(self.typer.settle(cells, lines, padded))
@@ -313,6 +313,7 @@ class RowParser:
     def _polars_can_parse(self, cells: pl.Series, column: pl.Series) -> bool:
         return (
             column.dtype.is_numeric()
+            and self.typer.may_guess(column.name, column.dtype)
             and type(column.dtype) in self._safe_types()
             and cells.null_count() < len(cells)
             and nameless(cells).cast(column.dtype, strict=False).null_count() == cells.null_count()
@@ -338,7 +339,7 @@ class RowParser:
         types = {
             name: pl.Int8() if is_wide and first in (b"0", b"1") and dtype.is_integer() else dtype
             for name, dtype, first in zip(self._names, guesses, firsts, strict=False)
-            if type(dtype) in safe
+            if type(dtype) in safe and self.typer.may_guess(name, dtype)
         }
         types.update((name, dtype()) for name, dtype in self._declared.items())
         types = {name: dtype for name, dtype in types.items() if not self.typer.is_text(name)}

@@ -8,7 +8,7 @@ import polars as pl
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.frames import is_path, to_table
-from driftsieve.data.labels import UNLABELLED, class_key, read_labels
+from driftsieve.data.labels import UNLABELLED, class_key
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import group_numbers, time_numbers
 from driftsieve.data.splits import Fold, make_folds
@@ -52,7 +52,7 @@ def against_test(
     data = prepared.data
     try:
         matrix, table = _read_test(prepared, test, options)
-        labels = read_labels(table["label"])
+        labels = prepared.labels.knowing(list(data.classes), data.benign).read(table["label"])
         if not labels.classes:
             raise InputError("no row is labelled")
         is_labelled = labels.codes != UNLABELLED
@@ -65,11 +65,14 @@ def against_test(
         raise InputError(f"in the test data: {error}") from error
 
     classes = {class_key(name): name for name in data.classes}
-    for name in labels.classes:
+    names = list(labels.classes)
+    if labels.benign is not None:
+        names[labels.benign] = data.classes[data.benign]
+    for name in names:
         classes.setdefault(class_key(name), name)
     if new := list(classes.values())[data.n_classes :]:
         notes.warning("classes that only the test rows have count as attacks: %s", listing(new))
-    places = np.array([list(classes).index(class_key(name)) for name in labels.classes], np.int32)
+    places = np.array([list(classes).index(class_key(name)) for name in names], np.int32)
     groups = group_numbers(table.get_column("group", default=pl.arange(table.height, eager=True)))
     both = replace(
         data,
@@ -100,7 +103,7 @@ def _read_test(prepared: Prepared, test: Any, options: TableOptions) -> tuple[Ma
     )
     for batch in batches:
         require_column(roles["label"], batch.columns)
-        part = encoder.encode(batch, sum(each.n_rows for each in parts))
+        part = encoder.encode(batch)
         parts.append(_stack([parts[0], part]))
         found = {role: find_column(name, batch.columns) for role, name in roles.items()}
         tables.append(pl.DataFrame({role: batch[name] for role, name in found.items() if name}))
