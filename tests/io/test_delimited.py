@@ -234,8 +234,8 @@ def test_stray_quotes_swallow_no_rows(
 
 def test_a_line_cut_inside_its_quotes_swallows_no_rows(write):
     path = write('n,user,k\n1,a,x\n2,"b\n3,c,x\n4,d",x\n""\n5,e,x\n')
-    (batch,) = read_batches(path, mark_malformed=True)
-    assert batch["n"].to_list() == [1, None, 3, 4, None, 5]
+    table = pl.concat(read_batches(path, mark_malformed=True), how="diagonal")
+    assert table["n"].to_list() == [1, None, 3, 4, None, 5]
 
 
 def test_prose_of_several_lines_stays_one_cell(read):
