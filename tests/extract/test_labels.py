@@ -1,4 +1,5 @@
 import ipaddress
+from datetime import date
 
 import polars as pl
 import pytest
@@ -27,6 +28,10 @@ FLOWS = pl.DataFrame(
         ("source", "203.0.113.0/24", [1]),
         ("Destination", "203.0.113.0/24", [0]),
         ("address,port", "10.0.0.0/8,22", [1, 2]),
+        ("port", "22-53", [1, 2, 3]),
+        ("start,end", "45352,45352", [0, 1]),
+        ("start,end", "45352.5,45353.25", [1, 2]),
+        ("start,end", "02/03/2024,13/03/2024", [2, 3]),
         ("address", "2001:DB8::/32", [3]),
         ("address", "0.0.0.0/0", [0, 1, 2]),
         ("start,end", "2024-03-01,2024-03-01", [0, 1]),
@@ -71,8 +76,13 @@ def test_an_earlier_label_is_kept(put):
     ("lines", "message"),
     [
         (("address,class", "192.0.2.1,c2"), "no rule matches any of 4 flows"),
-        (("address,class", "10.0.0.5,c2", "10.0.0.300,c2"), "rule 2: '10.0.0.300'"),
+        (("address,class", "10.0.0.5,c2", "10.0.0.300,c2"), "rules.csv, line 3: '10.0.0.300'"),
         (("adress,port,class", "10.0.0.5,22,c2"), "did you mean 'address'"),
+        (("port,class", "22,a", "53,b", "", "ssh,c"), "rules.csv, line 5: 'ssh' is not a port"),
+        (("port,class", "53-22,c2"), "line 2: '53-22' is not a port"),
+        (("start,class", "2024-03-01,a", "0800,b"), "line 3: '0800' is not a date"),
+        (("start,class", "2024-03-01,a", "01/03/2024,b"), "line 3: .* day or the month first"),
+        (("end,class", "2024-03,a"), "line 2: '2024-03' names no day"),
         (("port,class", "70000,c2"), "not a port"),
         (("address,class", "10.0.0.5,"), "no class"),
         (("address,class", "10.0.0.5,c2", ",c2"), "no address, port or time"),
@@ -125,3 +135,23 @@ def test_only_a_bare_date_includes_its_day(put, end, noon):
     flows = pl.DataFrame({"time": ["2024-03-04 12:00", "2024-03-05 12:00", "2024-03-06 00:00"]})
     labelled = extract_labels(flows, put("rules.csv", "end,class", f"{end},c2"), date_order="dmy")
     assert labelled["label"].to_list() == ["c2", noon, "benign"]
+
+
+@pytest.mark.parametrize("column", ["address", "source", "port", "start", "end"])
+@pytest.mark.parametrize("cell", ["?", "#N/A", "null", "-", "nan", "any"])
+def test_a_cell_that_cannot_be_read_never_widens_a_rule(put, column, cell):
+    rules = put("rules.csv", f"destination,{column},class", "ff02::1,,a", f"10.0.0.6,{cell},b")
+    with pytest.raises(InputError, match=r"rules\.csv, line 3: "):
+        extract_labels(FLOWS, rules)
+
+
+def test_the_times_of_one_column_may_be_spelled_in_several_ways(put):
+    lines = ["45354,late", "1709337600,middle", "2024-03-01 12:00,early"]
+    labelled = extract_labels(FLOWS, put("rules.csv", "start,class", *lines))
+    assert labelled["label"].to_list() == ["benign", "early", "middle", "late"]
+
+
+def test_a_workbooks_date_includes_its_day(tmp_path):
+    pl.DataFrame({"end": [date(2024, 3, 1)], "class": "c2"}).write_excel(tmp_path / "rules.xlsx")
+    labelled = extract_labels(FLOWS, tmp_path / "rules.xlsx")
+    assert labelled["label"].to_list() == ["c2", "c2", "benign", "benign"]

@@ -161,3 +161,13 @@ def test_an_analysis_is_one_row_whatever_lies_beside_its_report(put, tmp_path):
     summary = {}
     assert extract_sandbox(tmp_path, summary=summary)["sha256"].to_list() == ["1" * 64, "2" * 64]
     assert [each["cause"][:13] for each in summary["failed"]] == ["a lite report"]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("1.11E+31,bad,2020-01-01", "'1.11E.31' is not an MD5"), (f"{'b' * 32},bad,7", "'7' is not")],
+)
+def test_a_manifests_bad_cell_is_refused_with_its_line(put, row, message):
+    manifest = put("list.csv", "md5,label,first_seen", f"{'a' * 32},n/a,n/a", row)
+    with pytest.raises(InputError, match=f"list.csv, line 3: {message}"):
+        extract_sandbox(put("a.json", report("A")), manifest=manifest)

@@ -156,3 +156,17 @@ def test_a_one_way_record_with_a_reply_has_not_failed(put):
     ends = ["a,b,5000,80", "b,a,80,5000", "a,b,5001,81"]
     path = put("flows.csv", "ts,sa,da,sp,dp,ipkt,opkt", *(f"{START},{each},3,0" for each in ends))
     assert extract_windows(path)["failed_share"].to_list() == [0.5, 0]
+
+
+def test_labels_are_read_as_fit_reads_them():
+    def labels(*values, **keywords):
+        rows = [(0, str(host), "x", 1, 1, "SF", value) for host, value in enumerate(values)]
+        return extract_windows(flows(*rows), **keywords)["label"].to_list()
+
+    patterns = {"benign": ["from-normal*", "ok"], "unlabelled": "todo"}
+    found = labels("From-Normal-1", "OK", "todo", "NeedManualLabel", "c2", **patterns)
+    assert found == ["benign", "benign", "unknown", "unknown", "c2"]
+    assert labels("NeedManualLabel") == ["unknown"]
+    with pytest.raises(InputError, match="--unlabelled -1"):
+        labels(0, 1, -1)
+    assert labels(0, 1, -1, unlabelled=["-1"]) == ["benign", "1", "unknown"]

@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 from driftsieve.cli.console import say, say_json, say_table, writing_out
 from driftsieve.cli.options import (
     READING,
+    ROLES,
     AsJson,
     Data,
     Jobs,
@@ -34,7 +35,8 @@ _LABELS = {
 _WINDOWS = {
     "window": option(str, "LENGTH", "Such as 30s, 5m, 1h or 1d.  [default: 5m]"),
     "label": column("The flows' label, if not called label."),
-    "benign": option(list[str], "VALUE", "A class that is no attack. Repeats."),
+    "benign": ROLES["benign"],
+    "unlabelled": ROLES["unlabelled"],
 }
 _SANDBOX = {
     "manifest": option(str, "FILE", "Hashes with their labels and first-seen dates."),
@@ -51,7 +53,7 @@ _HISTORY = {
     "label": column("The label, which is kept and never read."),
     "peer": column("What peers share, such as a role."),
     "ignore": columns("Build no history of this."),
-    "use": columns("Is no label, despite its name."),
+    "use": columns("Is no label or id, despite its looks."),
 }
 _MOST_RULES = 20
 
@@ -80,12 +82,7 @@ def windows(data: Data, table: Output, as_json: AsJson = False, **keywords: Any)
 
 @app.command(cls=PlainHelp)
 @shared_options(_SANDBOX | _DATES)
-def sandbox(
-    paths: Paths,
-    table: Output,
-    as_json: AsJson = False,
-    **keywords: Any,
-) -> None:
+def sandbox(paths: Paths, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
     """Count API calls and activity in Cuckoo 2 and CAPE reports."""
     n_jobs = keywords.pop("jobs", None)
     _run("sandbox", paths, table, as_json, n_jobs=n_jobs, **keywords)

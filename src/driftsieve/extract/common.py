@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from driftsieve.errors import InputError, listing
-from driftsieve.io.names import find_column, nameless, require_column
+from driftsieve.io.names import find_column, nameless
 from driftsieve.io.source import is_side_file
 
 BENIGN = "benign"
@@ -29,16 +29,6 @@ def files_under(path: Path) -> list[Path]:
 def first_column(names: Iterable[str], columns: Sequence[str]) -> str | None:
     """The column that answers to the earliest of `names`."""
     return next(filter(None, (find_column(name, columns) for name in names)), None)
-
-
-def chosen_column(
-    given: str | None, usual: Sequence[str], columns: Sequence[str], option: str
-) -> str:
-    """The column that the user gave with `option`, or else the one with a usual name."""
-    found = require_column(given, columns) if given else first_column(usual, columns)
-    if found is None:
-        raise InputError(f"name the column for {option}; there are {listing(columns, 20)}")
-    return found
 
 
 def text(column: str) -> pl.Expr:
@@ -74,6 +64,7 @@ _SPELLINGS = {
     " totbwdpkts dpkts opkt packets_received",
     "state": "conn_state",
 }
+ADDRESS_COLUMNS = [*_SPELLINGS["source"].split(), *_SPELLINGS["destination"].split()]
 
 
 def find_fields(columns: Sequence[str], required: Sequence[str]) -> dict[str, str]:

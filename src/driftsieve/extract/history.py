@@ -43,7 +43,8 @@ def extract_history(
     `label`, `ignore` and columns named like a label get no history; `use` overrules the last.
     With `peer`, a column such as a role, rows are also compared with the past of their peers.
     """
-    table = to_table(data, date_order=date_order)
+    names = [name for name in (group, peer) if name]
+    table = to_table(data, date_order=date_order, verbatim=names, keep_ids=True)
     roles = [require_column(name, table.columns) for name in (group, time, peer, label) if name]
     measures = _measures(table, roles, ignore, use)
     if label is None:
@@ -79,7 +80,12 @@ def _measures(
     numeric = [
         name
         for name, dtype in table.schema.items()
-        if name not in left_out and (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null))
+        if name not in left_out
+        and (
+            dtype.is_numeric()
+            or dtype in (pl.Boolean, pl.Null)
+            or (name in wanted and dtype == pl.String and table[name].str.contains(r"^\d+$").all())
+        )
     ]
     suspects = [name for name in numeric if _is_named_like_label(name) and name not in wanted]
     if suspects:

@@ -1,30 +1,29 @@
 """Labels for flows, from rules that say which addresses were in which incident, and when."""
 
 import ipaddress
+import re
 import socket
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import datetime, time, timedelta
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from driftsieve.data.control import ControlTable, is_bare_date
 from driftsieve.data.frames import to_table
 from driftsieve.errors import InputError, listing, no_such, notes
 from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts, find_fields, text
 from driftsieve.io.names import distinct_names, find_column, fold
 from driftsieve.io.source import Source
-from driftsieve.io.table import read_table
-from driftsieve.io.times import parse_times
+from driftsieve.io.times import find_date_order, parse_times
 
-_RULE_COLUMNS = ("address", "source", "destination", "port", "start", "end", "class")
-_ALIASES = {"label": "class", "ip": "address", "cidr": "address"}
+_RULE_COLUMNS = ("address", "source", "destination", "port", "start", "end", "class", "note")
+_NO_DAY = r"(?i)^(\d{4}([-/.]\d\d?|\d\d)?|(\d\d?|[a-z]+)\W+\d{4})$"  # a year or a month
 _IPV4_IN_IPV6 = 0xFFFF << 32  # so that one range test serves both families
 
 
-@dataclass
-class _Rule:
+class _Rule(NamedTuple):
     label: str
-    conditions: list[pl.Expr]
+    condition: pl.Expr
 
 
 def extract_labels(
@@ -42,16 +41,15 @@ def extract_labels(
     to decide is `unknown`. Raises `InputError` if no rule matches any flow.
     """
     parsed = _read_rules(rules, date_order)
-    flows = to_table(data, date_order=date_order)
-    conditions = [pl.all_horizontal(rule.conditions) for rule in parsed]
-    needed = sorted({name for each in conditions for name in each.meta.root_names()})
+    flows = to_table(data, date_order=date_order, keep_ids=True)
+    needed = sorted({name for rule in parsed for name in rule.condition.meta.root_names()})
     fields = _typed_fields(flows, needed, date_order)
 
     winner = pl.repeat(None, len(flows), dtype=pl.Int32, eager=True)
     doubtful = pl.repeat(False, len(flows), eager=True)
     n_matches = []
-    for index, condition in enumerate(conditions):
-        matches = fields.select(condition).to_series()
+    for index, rule in enumerate(parsed):
+        matches = fields.select(rule.condition).to_series()
         n_matches.append(int(matches.sum()))
         doubtful |= matches.is_null()
         if n_matches[-1]:
@@ -123,56 +121,54 @@ def _port_number(port: str) -> int | None:
 
 
 def _read_rules(path: Source, date_order: str | None) -> list[_Rule]:
-    table = read_table([path])  # dates stay text, which shows whether they have a time
-    names: dict[str, str] = {}
-    for column in table.columns:
-        name = _ALIASES.get(fold(column), fold(column))
-        if name in names:
-            raise InputError(f"{path}: the columns {names[name]!r} and {column!r} say the same")
-        # A misspelt column would otherwise widen every rule in silence.
-        if name not in (*_RULE_COLUMNS, "note"):
-            raise InputError(f"{path}: {no_such('rule column', column, (*_RULE_COLUMNS, 'note'))}")
-        names[name] = column
-    cells = table.select(text(column).alias(name) for name, column in names.items())
-    rules = []
-    for number, row in enumerate(cells.iter_rows(named=True), 1):
-        try:
-            rules.append(_parse_rule({k: v for k, v in row.items() if v}, date_order))
-        except ValueError as error:
-            raise InputError(f"{path}: rule {number}: {error}") from error
-    if not rules:
-        raise InputError(f"{path}: there are no rules")
-    return rules
+    table = ControlTable(path)
+    names = {column: fold(column) for column in table.cells.columns}
+    for column, name in names.items():
+        if name not in _RULE_COLUMNS:  # a misspelt column would widen every rule
+            raise table.error(no_such("rule column", column, _RULE_COLUMNS))
+        if list(names.values()).count(name) > 1:
+            raise table.error(f"there are two columns called {name!r}")
+    cells = table.cells.rename(names)
+    edges = [cells[edge] for edge in ("start", "end") if edge in cells]
+    date_order = date_order or (find_date_order(pl.concat(edges)) if edges else None)
+    rules = cells.with_columns(table.times(edge, date_order) for edge in edges)
+    if "end" in cells:  # a day is included whole; a workbook keeps a day as its midnight
+        table.refuse(cells["end"].str.contains(_NO_DAY), "names no day to end on", cells["end"])
+        is_day = is_bare_date(cells["end"]) | table.name.lower().endswith(".xlsx")
+        is_day &= rules["end"].dt.time() == time.min
+        days_end = rules["end"] + timedelta(days=1, microseconds=-1)
+        rules = rules.with_columns(days_end.zip_with(is_day, rules["end"]))
+    parsed = []
+    for row, rule in enumerate(rules.iter_rows(named=True)):
+        with table.at(row):
+            parsed.append(_parse_rule({name: cell for name, cell in rule.items() if cell}))
+    return parsed
 
 
-def _parse_rule(cells: dict[str, str], date_order: str | None) -> _Rule:
+def _parse_rule(cells: dict[str, Any]) -> _Rule:
     if "class" not in cells:
-        raise ValueError("it has no class")
+        raise ValueError("the rule has no class")
     conditions = [_within(end, cells[end]) for end in ("source", "destination") if end in cells]
     if address := cells.get("address"):
         conditions.append(_within("source", address) | _within("destination", address))
     if "port" in cells:
-        port = _port_number(cells["port"].removesuffix(".0"))
-        if port is None:
-            raise ValueError(f"{cells['port']!r} is not a port from 0 to 65535")
-        conditions.append(pl.col("port") == port)
-    times: dict[str, datetime] = {
-        edge: parse_times(pl.Series(edge, [cells[edge]]), date_order=date_order).item()
-        for edge in ("start", "end")
-        if edge in cells
-    }
-    if "start" in times:
-        conditions.append(pl.col("time") >= times["start"])
-    if "end" in times:
-        is_bare = ":" not in cells["end"] and sum(map(str.isdigit, cells["end"])) <= len("yyyymmdd")
-        if is_bare and times["end"].time() == datetime.min.time():
-            times["end"] += timedelta(days=1, microseconds=-1)  # a bare date includes its day
-        if times["end"] < times.get("start", datetime.min):
-            raise ValueError("it ends before it starts")
-        conditions.append(pl.col("time") <= times["end"])
+        conditions.append(pl.col("port").is_between(*_port_range(cells["port"])))
+    if "start" in cells or "end" in cells:
+        start, end = cells.get("start", datetime.min), cells.get("end", datetime.max)
+        if end < start:
+            raise ValueError("the rule ends before it starts")
+        conditions.append(pl.col("time").is_between(start, end))
     if not conditions:
-        raise ValueError("it has no address, port or time")
-    return _Rule(cells["class"], conditions)
+        raise ValueError("the rule has no address, port or time")
+    return _Rule(cells["class"], pl.all_horizontal(conditions))
+
+
+def _port_range(cell: str) -> tuple[int, int]:
+    ends = re.split("[-\u2013]", cell.removesuffix(".0"), maxsplit=1)
+    low, high = _port_number(ends[0]), _port_number(ends[-1])
+    if low is None or high is None or low > high:
+        raise ValueError(f"{cell!r} is not a port from 0 to 65535, nor a range such as 8000-8100")
+    return low, high
 
 
 def _within(end: str, block: str) -> pl.Expr:

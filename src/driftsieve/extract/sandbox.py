@@ -6,37 +6,24 @@ from pathlib import Path
 
 import polars as pl
 
+from driftsieve.data.control import ControlTable
 from driftsieve.errors import InputError, listing, notes
-from driftsieve.extract.common import (
-    UNKNOWN,
-    Summary,
-    chosen_column,
-    class_counts,
-    files_under,
-    first_column,
-    text,
-)
+from driftsieve.extract.common import UNKNOWN, Summary, class_counts, files_under, first_column
 from driftsieve.io.folders import as_list
 from driftsieve.io.formats.sandbox_report import HASHES, Report, report_files
-from driftsieve.io.names import require_column
+from driftsieve.io.names import match_names, require_column
 from driftsieve.io.sandbox import feature_names, load_reports, report_table
 from driftsieve.io.source import Source
-from driftsieve.io.table import Sources, read_table
-from driftsieve.io.times import parse_times
+from driftsieve.io.table import Sources
+from driftsieve.io.text.cells import clean_text
 
-_DIGEST = re.compile(r"[0-9a-f]{32,64}")
+_DIGEST = "[0-9a-f]{32,64}"
 _HASH_COLUMNS = (*HASHES, "hash", "sha256_hash", "sha1_hash", "md5_hash")
 _LABEL_COLUMNS = ("label", "class", "verdict", "sample_type", "family")
-_TIME_COLUMNS = (
-    "first_seen",
-    "firstseen",
-    "first_seen_utc",
-    "first_submission_date",
-    "date",
-    "time",
-)
+_FIRST_SEEN = ("first_seen", "firstseen", "first_seen_utc", "first_submission_date")
+_TIME_COLUMNS = (*_FIRST_SEEN, "date", "time")
 # Folders that say where a sandbox keeps a report, or when it ran, and not what the sample is.
-_NOT_A_CLASS = re.compile(r"reports?|storage|analyses|[\d_-]+|[0-9a-f]{32,64}", re.IGNORECASE)
+_NOT_A_CLASS = re.compile(rf"reports?|storage|analyses|[\d_-]+|{_DIGEST}", re.IGNORECASE)
 
 
 def extract_sandbox(
@@ -61,6 +48,7 @@ def extract_sandbox(
     manifest = manifest or _find_manifest(roots)
     if manifest is None and (label or time):
         raise InputError("--label and --time name columns of a manifest; give one with --manifest")
+    listed = ControlTable(manifest) if manifest else None
     loaded = dict(zip(folders, load_reports(list(folders), n_jobs), strict=True))
     reports = {path: report for path, report in loaded.items() if not report.failure}
     failures = {str(path): report.failure for path, report in loaded.items() if report.failure}
@@ -72,7 +60,7 @@ def extract_sandbox(
 
     usable = list(reports.values())
     table = report_table(list(reports), usable, feature_names(usable, presence))
-    known = _from_manifest(manifest, reports, label, time, date_order) if manifest else []
+    known = _from_manifest(listed, reports, label, time, date_order) if listed else []
     if not any(column.name == "label" for column in known):
         known += _from_folders([folders[path] for path in reports])
     for column in reversed(known):
@@ -116,48 +104,53 @@ def _find_manifest(roots: Sequence[Path]) -> Path | None:
 
 
 def _from_manifest(
-    path: Source,
+    manifest: ControlTable,
     reports: dict[Path, Report],
     label: str | None,
     time: str | None,
     date_order: str | None,
 ) -> list[pl.Series]:
-    table = read_table([path], date_order=date_order, text_columns=_HASH_COLUMNS)
-    try:
-        facts = _manifest_facts(table, label, time, date_order)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+    facts = _manifest_facts(manifest, label, time, date_order)
     row_of = {digest: row for row, digest in enumerate(facts["hash"])}
     rows = []
     for file, report in reports.items():
         # Reduced reports hold no hash, and are named after it.
-        digests = report.hashes.values() or _DIGEST.findall(file.name.lower())
+        digests = report.hashes.values() or re.findall(_DIGEST, file.name.lower())
         rows.append(next((row_of[digest] for digest in digests if digest in row_of), None))
     absent = [file for file, row in zip(reports, rows, strict=True) if row is None]
     if len(absent) == len(reports):
-        raise InputError(f"{path}: none of its hashes is that of a report")
+        raise manifest.error("none of its hashes is that of a report")
     if absent:
-        notes.warning("%s lacks %s reports: %s", path, f"{len(absent):,}", listing(absent, 3))
+        lacking = f"{len(absent):,} reports: {listing(absent, 3)}"
+        notes.warning("%s lacks %s", manifest.name, lacking)
     matched = (column.gather(pl.Series(rows, dtype=pl.UInt32)) for column in facts.drop("hash"))
     return [column.fill_null(UNKNOWN) if column.name == "label" else column for column in matched]
 
 
 def _manifest_facts(
-    table: pl.DataFrame, label: str | None, time: str | None, date_order: str | None
+    manifest: ControlTable, label: str | None, time: str | None, date_order: str | None
 ) -> pl.DataFrame:
     """A row per hash: its earliest date, and its label unless the manifest contradicts itself."""
-    columns = table.columns
-    hashes = {found for name in _HASH_COLUMNS if (found := first_column([name], columns))}
+    cells, columns = manifest.cells, manifest.cells.columns
+    with manifest.at():
+        time = require_column(time, columns) if time else first_column(_TIME_COLUMNS, columns)
+        label = require_column(label, columns) if label else first_column(_LABEL_COLUMNS, columns)
+    # Feeds write n/a for what they do not know.
+    hashes = [clean_text(cells[name]) for name in match_names(_HASH_COLUMNS, columns).values()]
     if not hashes:
-        raise InputError(f"no column is called {listing(_HASH_COLUMNS[:4])}")
-    time = require_column(time, columns) if time else first_column(_TIME_COLUMNS, columns)
+        raise manifest.error(f"no column is called {listing(_HASH_COLUMNS[:4])}")
+    if not label and not time:
+        raise manifest.error(f"name the column for --label; there are {listing(columns, 20)}")
     facts, merged = [], []
     if time:
-        facts.append(pl.lit(parse_times(table[time], date_order=date_order)).alias("first_seen"))
+        facts.append(manifest.times(clean_text(cells[time]), date_order).alias("first_seen"))
         merged.append(pl.col("first_seen").min())
-    if label or not time or first_column(_LABEL_COLUMNS, columns):
-        facts.append(text(chosen_column(label, _LABEL_COLUMNS, columns, "--label")).alias("label"))
+    if label:
+        facts.append(clean_text(cells[label]).alias("label"))
         given = pl.col("label").drop_nulls()
         merged.append(pl.when(given.str.to_lowercase().n_unique() == 1).then(given.first()))
-    keyed = [table.select(*facts, hash=text(name).str.to_lowercase()) for name in sorted(hashes)]
+    for digests in hashes:
+        is_cut = ~digests.str.contains(f"(?i)^{_DIGEST}$")
+        manifest.refuse(is_cut, "is not an MD5, SHA-1 or SHA-256 hash", digests)
+    keyed = [pl.DataFrame([*facts, each.str.to_lowercase().alias("hash")]) for each in hashes]
     return pl.concat(keyed).group_by("hash").agg(merged)

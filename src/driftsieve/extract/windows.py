@@ -9,9 +9,10 @@ import polars as pl
 
 from driftsieve.data.encoding import as_text
 from driftsieve.data.frames import to_table
-from driftsieve.data.labels import BENIGN_NAMES, UNLABELLED_NAMES, class_key
+from driftsieve.data.labels import LabelRule, require_benign
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import (
+    ADDRESS_COLUMNS,
     BENIGN,
     UNKNOWN,
     Summary,
@@ -41,6 +42,7 @@ def extract_windows(
     window: str | int = "5m",
     label: str | None = None,
     benign: Sequence[str] = (),
+    unlabelled: Sequence[str] = (),
     date_order: str | None = None,
     summary: Summary | None = None,
 ) -> pl.DataFrame:
@@ -50,7 +52,7 @@ def extract_windows(
     without one it is `unknown` if any flow is unlabelled, and otherwise `benign`.
     """
     every = f"{_window_seconds(window)}s"
-    table = to_table(data, date_order=date_order)
+    table = to_table(data, date_order=date_order, text_columns=ADDRESS_COLUMNS)
     columns = find_fields(table.columns, ["time", "source", "destination"])
     label = (
         require_column(label, table.columns) if label else first_column(["label"], table.columns)
@@ -59,7 +61,7 @@ def extract_windows(
         *(_volume(table[columns[name]]).alias(name) for name in _VOLUMES if name in columns),
         *(cell_keys(table[columns[name]]).alias(name) for name in _ENDS if name in columns),
         *_has_failed(columns, table.columns),
-        *([_classes(table[label], benign)] if label else []),
+        *([_classes(table[label], benign, unlabelled)] if label else []),
         host=pl.col(columns["source"]),
         time=parse_times(table[columns["time"]], date_order=date_order),
     ).drop_nulls(["source", "time"])
@@ -160,20 +162,21 @@ def _has_failed(columns: dict[str, str], names: Sequence[str]) -> list[pl.Expr]:
     return [failed.alias("failed")]
 
 
-def _classes(labels: pl.Series, benign: Sequence[str]) -> pl.Series:
+def _classes(column: pl.Series, benign: Sequence[str], unlabelled: Sequence[str]) -> pl.Series:
     """Each flow's own attack class, or else BENIGN or UNKNOWN."""
-    given = [benign] if isinstance(benign, str) else benign
-    meanings = dict.fromkeys(UNLABELLED_NAMES, UNKNOWN)
-    meanings |= dict.fromkeys(map(class_key, given or BENIGN_NAMES), BENIGN)
-    names = as_text(labels).alias("label")
-    classes = {name: meanings.get(class_key(name), name) for name in names.unique()}
-    result = names.replace(classes)
-    if not (result == BENIGN).any() and (given or result.n_unique() > 1):
+    rule = LabelRule().given(benign, unlabelled)
+    labels = rule.read(column)
+    require_benign(labels, benign)
+    if doubt := rule.doubt(labels.classes):
+        raise InputError(f"column {column.name!r} {doubt}")
+    if labels.benign is None and len(labels.classes) > 1:
         raise InputError(
-            f"column {labels.name!r} has no benign flow; name its benign class with --benign:"
-            f" there are {listing(result.unique().sort())}"
+            f"column {column.name!r} has no benign flow; name its benign class with --benign:"
+            f" there are {listing(labels.classes)}"
         )
-    return result
+    attacks = enumerate(as_text(pl.Series(labels.classes)))
+    names = [BENIGN if place == labels.benign else name for place, name in attacks]
+    return pl.Series("label", [*names, UNKNOWN]).gather(labels.codes)  # no label is -1
 
 
 def _labels(groups: np.ndarray, classes: pl.Series) -> pl.Series:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from driftsieve.errors import InputError, listing, notes
+from driftsieve.errors import InputError, notes
 from driftsieve.extract.common import Summary, class_counts, files_under, text
 from driftsieve.extract.insider.answers import Answers
 from driftsieve.extract.insider.config import (
@@ -15,12 +15,18 @@ from driftsieve.extract.insider.config import (
     read_config,
 )
 from driftsieve.extract.insider.counts import (
-    EXPECTED_ACTIVITIES,
     event_counts,
     is_activity,
     pc_counts,
 )
-from driftsieve.extract.insider.events import read_directory, read_events, read_fields, with_roles
+from driftsieve.extract.insider.events import (
+    Clock,
+    name_key,
+    read_directory,
+    read_events,
+    read_fields,
+    with_roles,
+)
 from driftsieve.io.folders import as_list
 from driftsieve.io.source import Source
 from driftsieve.io.table import Sources
@@ -45,14 +51,15 @@ def extract_insider(
     files = find_files([Path(path) for path in as_list(paths)], settings)
     if answers:
         files["answers"] = files_under(Path(answers))
-    key = Answers(files["answers"], settings) if "answers" in files else None
+    clock = Clock(files, settings)
+    key = Answers(files["answers"], clock) if "answers" in files else None
     directory = read_directory(files["ldap"], settings.layout("ldap")) if "ldap" in files else None
     if "email" in files and not settings.domains:
         settings.domain = _likely_domain(files["email"][0], directory, settings)
 
     parts, summary["events"] = [], {}
     for log in filter(files.__contains__, LOG_FIELDS):
-        counts, summary["events"][log] = _count_log(log, files[log], settings, key)
+        counts, summary["events"][log] = _count_log(log, files[log], settings, clock, key)
         parts.append(counts)
     days = _added_up(parts, _DAY).sort(_DAY)
     if days.is_empty():
@@ -64,37 +71,28 @@ def extract_insider(
         summary["classes"] = class_counts(days["scenario"])
     else:
         notes.info("no labels: to fit a detector, give the known incidents with --answers")
-    return days
+    # The first day's spelling, so that later logs never rename anyone.
+    return days.with_columns(user=pl.col("name").first().over("user")).drop("name").sort(_DAY)
 
 
 def _count_log(
-    log: str, paths: Sequence[Path], config: Config, answers: Answers | None
+    log: str, paths: Sequence[Path], config: Config, clock: Clock, answers: Answers | None
 ) -> tuple[pl.DataFrame, int]:
     """The log's features per user and day, and its number of events."""
     day = ("user", pl.col("time").dt.date().alias("date"))
     counts, logons = _Totals(_DAY), _Totals((*_DAY, "pc"))
     n_events = 0
     for path in paths:
-        activities: set[str] = set()
-        for events in read_events(path, log, config):
+        for events in read_events(path, log, config.layout(log), clock):
             n_events += len(events)
             fields = events.columns
-            if "size" in fields and events["size"].dtype == pl.String:
-                raise InputError(f"{path}: the size column holds text")
             added = events.lazy().select(*day, **event_counts(log, fields, config))
-            counts.add(added.group_by(_DAY).sum().collect())
+            counts.add(added.group_by(_DAY).sum().collect().with_columns(name=text("user")))
             if "pc" in fields:
                 used = events.filter(is_activity("logon", fields), text("pc").is_not_null())
-                logons.add(used.group_by(*day, text("pc")).len("logons"))
-            if log in EXPECTED_ACTIVITIES and "activity" in fields:
-                activities.update(events["activity"].drop_nulls().unique())
+                logons.add(used.group_by(*day, name_key("pc")).len("logons"))
             if answers:
                 answers.look_for(log, events)
-        if activities and activities.isdisjoint(EXPECTED_ACTIVITIES[log]):
-            raise InputError(
-                f"{path}: the activities are {listing(sorted(activities))}; map them to"
-                f" {listing(EXPECTED_ACTIVITIES[log])} under `activities` in --config"
-            )
     if logons.parts:
         counts.add(pc_counts(logons.total()))
     return counts.total(), n_events
@@ -117,9 +115,10 @@ class _Totals:
 
 
 def _added_up(parts: Sequence[pl.DataFrame], keys: Sequence[str]) -> pl.DataFrame:
-    """A feature that a part lacks counts as zero."""
-    stacked = pl.concat(parts, how="diagonal_relaxed").with_columns(text("user"))
-    return stacked.drop_nulls("user").group_by(keys).agg(pl.all().cast(pl.Int64).sum())
+    """A feature that a part lacks counts as zero. `name` is a spelling of the user."""
+    stacked = pl.concat(parts, how="diagonal_relaxed").with_columns(name_key("user"))
+    sums = pl.exclude(*keys, "name").cast(pl.Int64).sum()
+    return stacked.drop_nulls("user").group_by(keys).agg(sums, pl.col("^name$").min())
 
 
 def _likely_domain(email_log: Path, directory: pl.DataFrame | None, config: Config) -> list[str]:
@@ -127,7 +126,7 @@ def _likely_domain(email_log: Path, directory: pl.DataFrame | None, config: Conf
     if directory is not None and "email" in directory.columns:
         addresses = directory["email"]
     else:
-        first = next(read_fields(email_log, *LOG_FIELDS["email"], config.layout("email")))
+        first = next(read_fields(email_log, "email", config.layout("email")))
         addresses = first["from"] if "from" in first.columns else pl.Series(dtype=pl.String)
     domains = addresses.str.extract(r"@([\w.-]+)").str.to_lowercase().drop_nulls()
     if domains.is_empty():

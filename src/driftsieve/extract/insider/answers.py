@@ -3,19 +3,21 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
 
+from driftsieve.data.control import LINE, ControlTable, is_bare_date
 from driftsieve.errors import InputError, listing, notes
-from driftsieve.extract.common import BENIGN, Summary, text
-from driftsieve.extract.insider.config import LOG_FIELDS, Config, Layout
-from driftsieve.extract.insider.events import local_times, read_fields
-from driftsieve.io.source import open_bytes
+from driftsieve.extract.common import BENIGN, Summary
+from driftsieve.extract.insider.config import LOG_FIELDS, Layout
+from driftsieve.extract.insider.events import Clock, name_key, pick_fields, with_config_hint
+from driftsieve.io.text.blocks import read_text
+from driftsieve.io.times import find_date_order
 
 _INCIDENT_NAME = re.compile(r"(?<![a-zA-Z])r(?P<release>\d+(?:\.\d+)?)(?:-(?P<scenario>\d+))?")
-_SCHEMA = dict.fromkeys(("log", "date", "user", "release", "scenario"), pl.String)
+_PROSE = {".txt", ".md"}
 
 
 class Answers:
@@ -25,15 +27,16 @@ class Answers:
     from `start` to `end` of an index (`insiders.csv`) count, since most such days are ordinary.
     """
 
-    def __init__(self, paths: Sequence[Path], config: Config) -> None:
-        rows = {path: _incident_rows(path) for path in paths}
-        indexes = [path for path in paths if not rows[path] and ".txt" not in path.suffixes]
-        if any(rows.values()):
-            scenarios = _scenario_of_file(indexes)
-            parts = [_incident(path, rows[path], scenarios, config) for path in paths if rows[path]]
+    def __init__(self, paths: Sequence[Path], clock: Clock) -> None:
+        tables = {path: _read(path) for path in paths if _PROSE.isdisjoint(path.suffixes)}
+        incidents = {path: table for path, table in tables.items() if "log" in table.cells}
+        indexes = {path: table for path, table in tables.items() if path not in incidents}
+        if incidents:
+            scenarios = {k: v for each in indexes.items() for k, v in _scenario_of_file(*each)}
+            parts = [_incident(*each, scenarios, clock) for each in incidents.items()]
         elif indexes:
             notes.warning("no incident files: every day from an insider's start to end is labelled")
-            parts = [_spans(path, config) for path in indexes]
+            parts = [_spans(*each, clock) for each in indexes.items()]
         else:
             raise InputError(f"there are no answers in {listing(paths)}")
         self._events = pl.concat(parts).with_row_index("answer")
@@ -43,7 +46,7 @@ class Answers:
         """Note which answers occur among these events of `log`."""
         answers = self._events.filter(log=log)
         suspects = events.select("user", "time").join(answers, on="time", suffix="_answer")
-        self._found.update(suspects.filter(text("user") == pl.col("user_answer"))["answer"])
+        self._found.update(suspects.filter(name_key("user") == pl.col("user_answer"))["answer"])
 
     def label(self, days: pl.DataFrame, summary: Summary) -> pl.DataFrame:
         """`days` with their `scenario`. Raises `InputError` if no answer falls on any of them."""
@@ -79,56 +82,71 @@ def _extent(rows: pl.DataFrame) -> str:
     return f"{listing(users, 2)} from {dates.min()!s} to {dates.max()!s}"
 
 
-def _incident_rows(path: Path) -> list[tuple[str, str, str]]:
-    """The log, date and user of each row, or nothing if this is no incident file."""
-    with open_bytes(path) as stream:
-        lines = csv.reader(io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline=""))
-        try:
-            rows = [row for row in lines if row]
-        except csv.Error as error:
-            raise InputError(f"{path}: line {lines.line_num}: {error}") from error
-    if not rows or rows[0][0] not in LOG_FIELDS:
-        return []
-    if short := [number for number, row in enumerate(rows, 1) if len(row) < 4]:
-        raise InputError(f"{path}: row {short[0]} does not start with log, id, date and user")
-    return [(log, date, user.strip()) for log, _, date, user, *_ in rows]
+def _read(path: Path) -> ControlTable:
+    """An incident file has no header, and its rows are as long as those of their logs."""
+    lines = csv.reader(io.StringIO(read_text(path), newline=""))
+    try:
+        rows = [(lines.line_num, *[*row, "", "", ""][:4]) for row in lines if row]
+    except csv.Error as error:
+        raise InputError(f"{path}, line {lines.line_num}: {error}") from error
+    if not rows or str(rows[0][1]).strip().lower() not in LOG_FIELDS:
+        return ControlTable(path)
+    return ControlTable(pl.DataFrame(rows, [LINE, "log", "id", "date", "user"], orient="row"), path)
 
 
-def _scenario_of_file(indexes: Sequence[Path]) -> dict[str, str]:
-    return {
-        _stem(details): scenario
-        for path in indexes
-        for batch in read_fields(path, [], ["details", "scenario"], Layout())
-        if batch.width == 2
-        for details, scenario in batch.drop_nulls().iter_rows()
-    }
+def _scenario_of_file(path: Path, index: ControlTable) -> Iterator[tuple[str, str]]:
+    fields = pick_fields(index.cells, ["user"], ["details", "scenario"], Layout(), path)
+    if "details" in fields and "scenario" in fields:
+        for _, details, scenario in fields.drop_nulls(["details", "scenario"]).iter_rows():
+            yield _stem(details), scenario
 
 
 def _stem(name: str) -> str:
-    return name.strip().partition(".csv")[0]
+    return name.partition(".csv")[0]
 
 
 def _incident(
-    path: Path, rows: list[tuple[str, str, str]], scenarios: dict[str, str], config: Config
+    path: Path, table: ControlTable, scenarios: dict[str, str], clock: Clock
 ) -> pl.DataFrame:
     named = _INCIDENT_NAME.search(path.name)
     release, scenario = named.groups() if named else ("", None)
-    scenario = scenarios.get(_stem(path.name)) or scenario or "insider"
-    events = pl.DataFrame([(*row, release, scenario) for row in rows], _SCHEMA, orient="row")
-    return events.with_columns(time=local_times(events["date"], path, config)).drop("date")
+    rows = table.cells
+    is_short = rows["date"].is_null() | rows["user"].is_null()
+    table.refuse(is_short, "the row does not start with log, id, date and user")
+    return rows.select(
+        name_key("log"),
+        name_key("user"),
+        release=pl.lit(release),
+        scenario=pl.lit(scenarios.get(_stem(path.name)) or scenario or "insider"),
+        time=_times(table, rows["date"], clock),
+    )
 
 
-def _spans(path: Path, config: Config) -> pl.DataFrame:
-    batches = read_fields(path, ["user", "start", "end"], ["scenario", "dataset"], Layout())
-    index = pl.concat(batches)
-    start, end = (local_times(index[edge], path, config).dt.date() for edge in ("start", "end"))
+def _spans(path: Path, table: ControlTable, clock: Clock) -> pl.DataFrame:
+    needed = ["user", "start", "end"]
+    index = pick_fields(table.cells, needed, ["scenario", "dataset"], Layout(), path)
+    for field in needed:
+        table.refuse(index[field].is_null(), f"the {field} is missing")
+    order = find_date_order(pl.concat([index["start"], index["end"]]))
+    start, end = (_times(table, index[edge], clock, order).dt.date() for edge in needed[1:])
+    table.refuse(end < start, "the span ends before it starts")
     spans = index.select(
         log=pl.lit(""),
-        user=text("user"),
-        release=text("dataset").fill_null("") if "dataset" in index.columns else pl.lit(""),
-        scenario=text("scenario") if "scenario" in index.columns else None,
+        user=name_key("user"),
+        release=pl.col("dataset").fill_null("") if "dataset" in index else pl.lit(""),
+        scenario=pl.col("scenario") if "scenario" in index else None,
         time=pl.date_ranges(start, end),
     )
     return spans.explode("time").with_columns(
         pl.col("time").cast(pl.Datetime("us")), pl.col("scenario").fill_null("insider")
     )
+
+
+def _times(
+    table: ControlTable, cells: pl.Series, clock: Clock, order: str | None = None
+) -> pl.Series:
+    try:
+        times = table.times(clock.written(cells), order or clock.date_order(cells))
+    except InputError as error:
+        raise InputError(with_config_hint(error)) from error
+    return times.zip_with(is_bare_date(cells), clock.local(times))  # a day has no time zone

@@ -13,7 +13,8 @@ import msgspec
 
 from driftsieve.errors import InputError, listing, no_such
 from driftsieve.extract.common import files_under
-from driftsieve.io.source import Source, open_bytes
+from driftsieve.io.source import Source
+from driftsieve.io.text.blocks import read_text
 
 # Beside `date` and `user`: the fields that each log must have, and those it may have.
 LOG_FIELDS = {
@@ -24,6 +25,14 @@ LOG_FIELDS = {
     "http": (("url",), ("activity",)),
 }
 DIRECTORY_FIELDS = ("role", "department", "team")
+# The activities that each log counts. Those of files and the web are endings, as of `File Open`.
+ACTIVITIES = {
+    "logon": ("logon", "logoff"),
+    "device": ("connect", "disconnect"),
+    "file": ("open", "write", "copy", "delete"),
+    "email": ("send", "receive", "view"),
+    "http": ("visit", "upload", "download"),
+}
 
 # Each entry covers its subdomains too; `*` stands for any part of a host name.
 _SITES = {
@@ -38,6 +47,7 @@ _SITES = {
 }
 
 _Text = Annotated[str, msgspec.Meta(min_length=1)]
+_Host = Annotated[str, msgspec.Meta(pattern=r"^@?[\w.*-]+$")]  # a URL or a list would never match
 _Clock = Annotated[str, msgspec.Meta(pattern=r"^([01]\d|2[0-3]):[0-5]\d$")]
 
 
@@ -51,10 +61,10 @@ class Layout(msgspec.Struct, forbid_unknown_fields=True):
 
 class Config(msgspec.Struct, forbid_unknown_fields=True):
     work_hours: tuple[_Clock, _Clock] = ("07:00", "19:00")
-    domain: _Text | list[_Text] = []
-    date_order: Literal["dmy", "mdy"] = "mdy"
+    domain: _Host | list[_Host] = []
+    date_order: Literal["dmy", "mdy"] | None = None
     time_zone: str | None = None
-    sites: dict[str, list[_Text]] = {}
+    sites: dict[str, list[_Host]] = {}
     logs: dict[str, Layout] = {}
 
     @property
@@ -77,10 +87,9 @@ class Config(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_config(path: Source) -> Config:
-    with open_bytes(path) as file:
-        content = file.read()
+    content = read_text(path)
     try:
-        config = msgspec.toml.decode(content.decode("utf-8-sig"), type=Config)
+        config = msgspec.toml.decode(content, type=Config)
         _check(config)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from error
@@ -96,6 +105,9 @@ def _check(config: Config) -> None:
         for field in layout.columns:
             if field not in known[log]:
                 raise no_such(f"{log} field", field, known[log])
+        for activity in layout.activities.values():
+            if activity.lower() not in ACTIVITIES.get(log, ()):
+                raise no_such(f"{log} activity", activity, ACTIVITIES.get(log, ()))
     if config.time_zone and config.time_zone not in available_timezones():
         raise no_such("time zone", config.time_zone, sorted(available_timezones()))
 
@@ -113,8 +125,7 @@ def find_files(paths: Sequence[Path], config: Config) -> dict[str, list[Path]]:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
-        entries = list(_classified(path, config))
-        if not entries:
+        if not (entries := list(_classified(path, config))):
             raise InputError(
                 f"{path}: expected files or folders called {listing(_FOLDERS)};"
                 " other names go under `files` in --config"

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import polars as pl
 
 from driftsieve.extract.common import text
-from driftsieve.extract.insider.config import Config
+from driftsieve.extract.insider.config import ACTIVITIES, Config
 
 _FILE_KINDS = {
     "document": "doc docx pdf txt rtf odt ppt pptx xls xlsx csv",
@@ -13,8 +13,6 @@ _FILE_KINDS = {
     "archive": "zip rar 7z gz tar",
     "executable": "exe dll msi bat cmd ps1 sh",
 }
-# The activities that a log with that column must show; without any, it is spelled some other way.
-EXPECTED_ACTIVITIES = {"logon": ("logon", "logoff"), "device": ("connect", "disconnect")}
 
 
 def event_counts(log: str, fields: Collection[str], config: Config) -> dict[str, pl.Expr]:
@@ -52,7 +50,7 @@ def _file(fields: Collection[str], config: Config) -> dict[str, pl.Expr]:
         pattern = rf"(?i)\.({endings.replace(' ', '|')})\s*$"
         features[f"files_{kind}"] = pl.col("filename").str.contains(pattern)
     if "activity" in fields:
-        for activity in ("open", "write", "copy", "delete"):
+        for activity in ACTIVITIES["file"]:
             features[f"files_{activity}"] = pl.col("activity").str.ends_with(activity)
     for field in ("to_removable_media", "from_removable_media"):
         if field in fields:

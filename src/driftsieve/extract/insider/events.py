@@ -1,58 +1,169 @@
 """The logs as batches of events and the staff directory as snapshots, under our field names."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
+from driftsieve.data.control import ControlTable
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import text
-from driftsieve.extract.insider.config import DIRECTORY_FIELDS, LOG_FIELDS, Config, Layout
+from driftsieve.extract.insider.config import (
+    ACTIVITIES,
+    DIRECTORY_FIELDS,
+    LOG_FIELDS,
+    Config,
+    Layout,
+)
 from driftsieve.io.names import match_names
-from driftsieve.io.table import read_batches
-from driftsieve.io.times import parse_times
+from driftsieve.io.reading import Request
+from driftsieve.io.source import open_bytes
+from driftsieve.io.table import read_request
+from driftsieve.io.times import find_date_order, parse_times
 
-_CERT_TIME = "%m/%d/%Y %H:%M:%S"
+_CERT_HEADER, _CERT_TIME = re.compile(rb"\W*id\W+date\W+user\W+pc\W"), "%m/%d/%Y %H:%M:%S"
+_DAY_OR_MONTH_FIRST = re.compile(r"\s*\d\d?[-/.]\d")
+_OFFSET = r"(?i)((?:\d:\d\d|\dt\d{4})[\d:.,]*(?:\s*[ap]\.?m\.?)?) ?(?:utc|gmt)? ?[+-]\d\d?:?\d{0,2}"
+_SYNONYMS = {
+    **dict.fromkeys(("login", "log in", "log on", "signin", "sign in"), "logon"),
+    **dict.fromkeys(("logout", "log out", "log off", "signout", "sign out"), "logoff"),
+    **{f"{verb}ed": verb for verb in ("connect", "disconnect")},
+    **{"sent": "send", "received": "receive"},
+}
+_DATED = re.compile(r"((?:19|20)\d\d)[-_]?(0[1-9]|1[0-2])(?:[-_]?([0-2]\d|3[01]))?(?!\d)")
+_ALWAYS = date(1, 1, 1)
 
 
-def read_fields(
-    path: Path, required: Sequence[str], optional: Sequence[str], layout: Layout
-) -> Iterator[pl.DataFrame]:
-    """Batches of the fields that the file has. Only `size` is read as a number."""
+class Clock:
+    """Reads the times of one company's logs and answers."""
+
+    def __init__(self, files: dict[str, list[Path]], config: Config) -> None:
+        self._files, self._config = files, config
+
+    def date_order(self, dates: pl.Series) -> str | None:
+        """The logs are searched for it only once some dates need it."""
+        return self._config.date_order or (self._shown_order if _need_order(dates) else None)
+
+    @cached_property
+    def _shown_order(self) -> str | None:
+        """That of CERT's layout, or of the first date in any log that can be read only one way."""
+        for log in LOG_FIELDS:
+            for path in self._files.get(log, ()):
+                with open_bytes(path) as file:
+                    if _CERT_HEADER.match(file.read(64)):
+                        return "mdy"
+                for batch in read_fields(path, log, self._config.layout(log)):
+                    if order := find_date_order(batch["date"]):
+                        return order
+                    if not _need_order(batch["date"]):
+                        break
+        return None
+
+    def written(self, dates: pl.Series) -> pl.Series:
+        """Without a time zone, 13:00-08:00 is one o'clock on the clock that wrote it."""
+        is_cut = not self._config.time_zone and dates.str.contains(_OFFSET).any()
+        return dates.str.replace(_OFFSET, "$1") if is_cut else dates
+
+    def local(self, times: pl.Series) -> pl.Series:
+        zone = self._config.time_zone
+        return times.dt.convert_time_zone(zone).dt.replace_time_zone(None) if zone else times
+
+    def times(self, dates: pl.Series, path: Path) -> pl.Series:
+        order = self.date_order(dates)
+        times = _cert_times(dates) if order == "mdy" else None
+        try:
+            times = parse_times(self.written(dates), date_order=order) if times is None else times
+        except InputError as error:
+            raise InputError(f"{path}: {with_config_hint(error)}") from error
+        return self.local(times)
+
+
+def with_config_hint(error: InputError) -> str:
+    """This command has no --date-order."""
+    cause = str(error).replace("say which with --date-order dmy|mdy", "write it like 2024-01-31")
+    return f"{cause}, or set `date_order` in --config"
+
+
+def _need_order(dates: pl.Series) -> bool:
+    return any(map(_DAY_OR_MONTH_FIRST.match, dates.drop_nulls().head(100)))
+
+
+def _cert_times(dates: pl.Series) -> pl.Series | None:
+    """The times if all are spelled as CERT does, which is many times faster than finding out."""
+    if not (dates.str.len_bytes() == len("01/31/2010 13:05:00")).all():
+        return None
+    times = dates.str.to_datetime(_CERT_TIME, time_unit="us", strict=False, cache=False)
+    return times if times.null_count() == dates.null_count() else None
+
+
+def name_key(column: str) -> pl.Expr:
+    """Accounts and computers are the same in any letter case."""
+    return text(column).str.to_lowercase()
+
+
+def pick_fields(
+    table: pl.DataFrame,
+    required: Sequence[str],
+    optional: Sequence[str],
+    layout: Layout,
+    path: Path,
+) -> pl.DataFrame:
+    """The fields that the table has, under our names."""
     spelled = {field: layout.columns.get(field, field) for field in (*required, *optional)}
-    names = list(spelled.values())
-    as_text = [name for field, name in spelled.items() if field != "size"]
-    for batch in read_batches(path, columns=names, text_columns=as_text):
-        found = match_names(names, batch.columns)
-        expected = (name for f, name in spelled.items() if f in required or f in layout.columns)
-        if missing := [name for name in expected if name not in found]:
-            raise InputError(
-                f"{path}: no column {listing(missing)};"
-                " other spellings go under `columns` in --config"
-            )
-        yield batch.select(
-            **{f: pl.col(found[name]) for f, name in spelled.items() if name in found}
+    found = match_names(spelled.values(), table.columns)
+    expected = (name for f, name in spelled.items() if f in required or f in layout.columns)
+    if missing := [name for name in expected if name not in found]:
+        raise InputError(
+            f"{path}: no column {listing(missing)}; other spellings go under `columns` in --config"
         )
+    return pl.DataFrame([table[found[n]].alias(f) for f, n in spelled.items() if n in found])
 
 
-def read_events(path: Path, log: str, config: Config) -> Iterator[pl.DataFrame]:
-    """Batches with `time`, `user` and the log's other fields; `activity` is in lower case."""
-    required, optional = LOG_FIELDS[log]
-    layout = config.layout(log)
-    activities = {theirs.lower(): ours.lower() for theirs, ours in layout.activities.items()}
+def read_fields(path: Path, log: str, layout: Layout) -> Iterator[pl.DataFrame]:
+    """Batches of a log's fields. Only `size` is read as a number."""
+    required, optional = ("date", "user", *LOG_FIELDS[log][0]), LOG_FIELDS[log][1]
+    names = {field: layout.columns.get(field, field) for field in (*required, *optional)}
+    as_text = [name for field, name in names.items() if field != "size"]
+    request = Request(list(names.values()), text_columns=as_text, verbatim=[names["user"]])
+    for batch in read_request(path, request):
+        yield pick_fields(batch, required, optional, layout, path)
+
+
+def read_events(path: Path, log: str, layout: Layout, clock: Clock) -> Iterator[pl.DataFrame]:
+    """Batches with `time`, `user` and the log's other fields; `activity` is in our words."""
+    words = _SYNONYMS | {theirs.lower(): ours.lower() for theirs, ours in layout.activities.items()}
+    activities: Counter[str] = Counter()
     n_skipped = 0
-    for batch in _read_ahead(read_fields(path, ("date", "user", *required), optional, layout)):
-        events = batch.with_columns(time=local_times(batch["date"], path, config)).drop("date")
-        if "activity" in events.columns:
-            events = events.with_columns(text("activity").str.to_lowercase().replace(activities))
+    for batch in _read_ahead(read_fields(path, log, layout)):
+        if "size" in batch and batch["size"].dtype == pl.String:
+            raise InputError(f"{path}: the size column holds text")
+        events = batch.with_columns(time=clock.times(batch["date"], path)).drop("date")
         events = events.drop_nulls(["time", "user"])
+        if "activity" in events:
+            events = events.with_columns(name_key("activity").replace(words).fill_null(""))
+            activities.update(dict(events["activity"].value_counts().iter_rows()))
         n_skipped += len(batch) - len(events)
         yield events
     if n_skipped:
         notes.warning("%s: left out %s rows without a date or a user", path, f"{n_skipped:,}")
+    _name_unknown(activities, log, path)
+
+
+def _name_unknown(activities: Counter[str], log: str, path: Path) -> None:
+    """Any file or web event adds to a total, but another log must have some that we know."""
+    known, has_total = ACTIVITIES[log], log in ("file", "http")
+    unknown = sorted(a for a in activities if not (a.endswith(known) if has_total else a in known))
+    remedy = f"map them to {listing(known)} under `activities` in --config"
+    if unknown and len(unknown) == len(activities) and not has_total:
+        raise InputError(f"{path}: the activities are {listing(unknown)}; {remedy}")
+    if n_events := sum(activities[each] for each in unknown):
+        found = f"{n_events:,} events have the unknown activities {listing(unknown)}"
+        notes.warning("%s: %s; to count them, %s", path, found, remedy)
 
 
 def _read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -64,39 +175,19 @@ def _read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             yield batch
 
 
-def local_times(dates: pl.Series, path: Path, config: Config) -> pl.Series:
-    """Times on the company's clock."""
-    times = _cert_times(dates) if config.date_order == "mdy" else None
-    if times is None:
-        try:
-            times = parse_times(dates, date_order=config.date_order)
-        except InputError as error:
-            raise InputError(f"{path}: {error}, or set `date_order` in --config") from error
-    if config.time_zone:
-        times = times.dt.convert_time_zone(config.time_zone).dt.replace_time_zone(None)
-    return times
-
-
-def _cert_times(dates: pl.Series) -> pl.Series | None:
-    """The times if all are spelled as CERT does, which is many times faster than finding out."""
-    if dates.dtype != pl.String or not (dates.str.len_bytes() == len("01/31/2010 13:05:00")).all():
-        return None
-    times = dates.str.to_datetime(_CERT_TIME, time_unit="us", strict=False, cache=False)
-    return times if times.null_count() == dates.null_count() else None
-
-
-_DATED = re.compile(r"((?:19|20)\d\d)[-_]?(0[1-9]|1[0-2])(?:[-_]?([0-2]\d|3[01]))?(?!\d)")
-_ALWAYS = date(1, 1, 1)
-
-
 def read_directory(paths: Sequence[Path], layout: Layout) -> pl.DataFrame:
     """Every snapshot's rows, with the `date` from which they were known, oldest first."""
-    batches = [
-        batch.with_columns(date=_known_from(path), user=text("user_id"))
-        for path in paths
-        for batch in read_fields(path, ["user_id"], ["email", *DIRECTORY_FIELDS], layout)
-    ]
-    return pl.concat(batches, how="diagonal_relaxed").sort("date", maintain_order=True)
+    snapshots = []
+    for path in paths:
+        table = ControlTable(path)
+        rows = pick_fields(table.cells, ["user_id"], ["email", *DIRECTORY_FIELDS], layout, path)
+        rows = rows.with_columns(date=_known_from(path), user=name_key("user_id"))
+        entry = pl.struct("user", *(field for field in DIRECTORY_FIELDS if field in rows))
+        is_again = pl.col("user").is_not_null() & ~pl.col("user").is_first_distinct()
+        differs = rows.select(is_again & entry.is_first_distinct()).to_series()
+        table.refuse(differs, "has another entry above", rows["user_id"])
+        snapshots.append(rows)
+    return pl.concat(snapshots, how="diagonal_relaxed").sort("date", maintain_order=True)
 
 
 def _known_from(path: Path) -> date:
