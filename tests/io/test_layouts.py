@@ -41,6 +41,12 @@ def test_swapped_unsw_partitions_are_flagged(write, caplog):
     assert "82,332 rows is the size of UNSW-NB15's testing partition" in caplog.text
 
 
+def test_a_bad_cic_time_does_not_end_the_scoring(write):
+    path = write(CIC_HEADER + "f,13/7/2017 9:05,40,40,BENIGN\nf,n.a,40,40,BENIGN\n")
+    (batch,) = read_batches(path, mark_malformed=True)
+    assert batch["Timestamp"].to_list() == [datetime(2017, 7, 13, 9, 5), None]
+
+
 def test_cic_header_is_trimmed_and_its_repeat_kept_once(read, caplog):
     table = read(CIC_HEADER + "f,7/7/2017 9:05,40,40,BENIGN\n")
     assert list(table) == ["Flow ID", "Timestamp", "Fwd Header Length", "Label"]

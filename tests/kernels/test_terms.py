@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
 from driftsieve.data.matrix import LARGEST, Matrix
-from driftsieve.kernels.terms import IS_MISSING, describe
+from driftsieve.kernels.linear import IS_MISSING, describe
 from driftsieve.models.design import Design
 
 

@@ -9,7 +9,7 @@ from sklearn.neural_network import MLPClassifier
 
 from driftsieve.data.arrays import to_dataset
 from driftsieve.kernels.distances import nearest
-from driftsieve.methods.stacking.learners import Neighbours, Network
+from driftsieve.methods.stacking.scenario import Neighbours, Network
 
 
 def rings(n_classes, seed):

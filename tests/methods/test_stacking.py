@@ -15,8 +15,7 @@ import driftsieve as ds
 from driftsieve.data.arrays import to_dataset
 from driftsieve.errors import InputError
 from driftsieve.learners.forest import Forest
-from driftsieve.methods.stacking.learners import Neighbours
-from driftsieve.methods.stacking.scenario import Scenario, sample_rows, stacking_folds
+from driftsieve.methods.stacking.scenario import Neighbours, Scenario, sample_rows, stacking_folds
 from driftsieve.models.stack import ALL_SCENARIOS
 from driftsieve.search.run import Run
 

@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driftsieve.search.baselines import best_first, evolutionary, genetic_search, greedy, harmony
 from driftsieve.search.loop import Stepwise, run_search
-from driftsieve.search.populations import evolutionary, genetic_search, harmony
-from driftsieve.search.sequential import best_first, greedy
 from driftsieve.search.space import Space
 
 SEARCHES = [best_first, greedy, genetic_search, evolutionary, harmony]

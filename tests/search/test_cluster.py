@@ -45,6 +45,14 @@ def masks(xy):
     return np.random.default_rng(0).random((40, xy[0].width)) < 0.2
 
 
+def test_an_adaptive_cluster_is_asked_for_its_first_worker(xy, masks):
+    with local_cluster(n_workers=0, processes=False, protocol="tcp") as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="50ms")
+        with distributed.Client(cluster, set_as_default=False) as client:
+            remote = ds.SubsetScorer(*xy, n_trees=3, client=client).score(masks[:2])
+    np.testing.assert_array_equal(remote, ds.SubsetScorer(*xy, n_trees=3).score(masks[:2]))
+
+
 def test_scores_equal_local_ones_and_the_data_goes_once(client, xy, masks, monkeypatch):
     sent, run = [], client.run
 

@@ -3,14 +3,13 @@
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.kernels.information import discretise
+from driftsieve.kernels.information import Binned, cfs_merits, discretise, symmetric_uncertainty
 from driftsieve.kernels.tally import tally
-from driftsieve.kernels.uncertainty import Binned, cfs_merits, symmetric_uncertainty
 from driftsieve.methods.info_gain import screen
 from driftsieve.parallel import thread_count, thread_map
+from driftsieve.search.baselines import best_first
 from driftsieve.search.loop import Steps
 from driftsieve.search.run import Run
-from driftsieve.search.sequential import best_first
 from driftsieve.search.space import Space
 from driftsieve.selection.base import Selector, descending, nothing_informative
 from driftsieve.selection.method import at_least, parameters

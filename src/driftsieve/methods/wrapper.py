@@ -9,10 +9,9 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError, no_such
 from driftsieve.methods.cfs import CFSSelector
+from driftsieve.search.baselines import best_first, evolutionary, genetic_search, greedy, harmony
 from driftsieve.search.loop import Steps
-from driftsieve.search.populations import evolutionary, genetic_search, harmony
 from driftsieve.search.run import Run
-from driftsieve.search.sequential import best_first, greedy
 from driftsieve.search.space import Space
 from driftsieve.selection.base import default_folds
 from driftsieve.selection.method import are_chances, at_least, parameters

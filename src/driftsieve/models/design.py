@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
-from driftsieve.kernels.terms import IS_MISSING, NUMBER, describe, make_terms
+from driftsieve.kernels.linear import IS_MISSING, NUMBER, describe, make_terms
 from driftsieve.memory import require_memory
 from driftsieve.models.base import expect, expect_array
 

@@ -50,7 +50,9 @@ class Cluster:
             raise InputError(f"the Dask client is {client.status}")
         self.client, self.address = client, address_of(client)
         with self._plain_errors(), suppress(TimeoutError):
+            demand = client.submit(int, pure=False)  # an adaptive cluster grows only for a task
             client.wait_for_workers(1, FIRST_WORKER_SECONDS)
+            demand.release()
         with self._plain_errors():
             self.n_threads = sum(client.nthreads().values())
             if not self.n_threads:

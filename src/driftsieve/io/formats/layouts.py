@@ -93,7 +93,8 @@ class _Clock:
             if not text.str.contains(r"^(\d+\D)?(1[3-9]|[23]\d)\D").any():
                 self._reading.note("dates read day first, as CICFlowMeter writes; see --date-order")
         try:
-            times = parse_times(text, date_order=self._order)
+            strict = not self._reading.request.mark_malformed
+            times = parse_times(text, date_order=self._order, strict=strict)
         except InputError as error:
             raise self._reading.error(str(error)) from error
         hours = times.dt.hour()

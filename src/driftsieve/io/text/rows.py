@@ -154,8 +154,7 @@ class RowParser:
         self._held_line = 0
         self.already_clean: set[str] = set()  # text that is never padded, nor spells missing
         self.typer = Typer(reading)
-        texts = reading.request.texts(names)
-        self.typer.declare_text([*texts, *(t for t, name in self._twins.items() if name in texts)])
+        self.typer.declare_text(reading.request.texts(names))
         self.typer.declare_text(name for name, t in self._declared.items() if t == pl.String)
         self.typer.declare_numbers(name for name, t in self._declared.items() if t.is_numeric())
 
@@ -288,6 +287,9 @@ class RowParser:
         return self._typed(frame, checked.lines, checked.data)
 
     def _typed(self, frame: pl.DataFrame, lines: Sequence[int], data: bytes) -> pl.DataFrame:
+        for twin, name in self._twins.items():
+            if not frame[name].equals(frame.drop_in_place(twin)):
+                raise self._reading.error(f"two columns that differ are named {name!r}; rename one")
         padded = self._dialect.may_pad(data)
         if frame.width >= _WIDE:  # each piece of each column has a fixed cost in time and memory
             frame = frame.rechunk()
@@ -305,9 +307,6 @@ class RowParser:
             frame = frame.with_columns(changed)
         if self._dialect.escape and self._dialect.escape[0] in data:
             frame = frame.with_columns(self._dialect.escape[1](cs.string().as_expr()))
-        for twin, name in self._twins.items():
-            if not frame[name].equals(frame.drop_in_place(twin)):
-                raise self._reading.error(f"two columns that differ are named {name!r}; rename one")
         return self._reading.with_marks(frame, lines)
 
     def _polars_can_parse(self, cells: pl.Series, column: pl.Series) -> bool:
@@ -347,6 +346,7 @@ class RowParser:
 
     def _read(self, data: bytes, names: list[str], ignore_errors: bool = False) -> pl.DataFrame:
         self._schema = self._schema or self._first_schema(data)
+        self._schema |= dict.fromkeys([*self._twins, *self._twins.values()], pl.String())
         rows = self._scan(data, schema=self._schema, ignore_errors=ignore_errors)
         return (rows.select(cs.by_name(names)) if len(names) < len(self._names) else rows).collect()
 

@@ -18,8 +18,9 @@ from driftsieve.learners.boosted import Boosted
 from driftsieve.learners.composite import TwoStage
 from driftsieve.learners.forest import Forest
 from driftsieve.learners.registry import LEARNERS, make_learner
-from driftsieve.methods.stacking.learners import Neighbours, Network
 from driftsieve.methods.stacking.scenario import (
+    Neighbours,
+    Network,
     Scenario,
     rank_features,
     sample_rows,

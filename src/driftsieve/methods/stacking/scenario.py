@@ -1,4 +1,4 @@
-"""The lower level of the stack: one attack class against benign rows."""
+"""The lower level of the stack: one attack class against benign rows, and its own learners."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,10 @@ from driftsieve.learners.base import Learner
 from driftsieve.learners.forest import Forest
 from driftsieve.methods.info_gain import information_gain
 from driftsieve.models.base import Model
-from driftsieve.parallel import thread_map
+from driftsieve.models.design import Design
+from driftsieve.models.linear import NetworkModel
+from driftsieve.models.neighbours import NeighboursModel
+from driftsieve.parallel import serial_blas, thread_map
 from driftsieve.search.metrics import Curve
 from driftsieve.search.run import Run
 from driftsieve.selection.base import descending
@@ -113,3 +116,43 @@ class Scenario:
                 matrix = self.data.matrix.take_rows(rows[is_held])
                 scores[is_held] = model.probabilities(matrix, self.run.n_jobs)[:, 1]
         return scores
+
+
+@dataclass(frozen=True)
+class Neighbours(Learner):
+    k: int = 5
+
+    def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> NeighboursModel:
+        design = Design.fit(data.matrix)
+        # Ties go to the earlier row, which must not favour the class that the table lists first.
+        order = np.random.default_rng(seed).permutation(data.n_rows)
+        stored = design.terms(data.matrix.take_rows(order))
+        k = min(self.k, data.n_rows)
+        return NeighboursModel(design, stored, data.y[order], k, data.n_classes)
+
+
+_EPOCHS, _BATCH, _STEP = 40, 256, 0.01
+
+
+@dataclass(frozen=True)
+class Network(Learner):
+    n_units: int = 100
+    ridge: float = 1e-4
+
+    @serial_blas
+    def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> NetworkModel:
+        from sklearn.neural_network import MLPClassifier
+
+        design = Design.fit(data.matrix)
+        inputs = np.ascontiguousarray(design.terms(data.matrix).T, np.float64)
+        network = MLPClassifier(
+            (self.n_units,),
+            alpha=self.ridge,
+            batch_size=min(_BATCH, data.n_rows),
+            learning_rate_init=_STEP,
+            random_state=np.random.RandomState(seed),
+        )
+        for _ in range(_EPOCHS):  # `fit` would warn that a fixed count is not convergence
+            network.partial_fit(inputs, data.y, classes=np.arange(data.n_classes))
+        hidden, output = (np.ascontiguousarray(layer.T) for layer in network.coefs_)
+        return NetworkModel(design, hidden, network.intercepts_[0], output, network.intercepts_[1])
