@@ -7,6 +7,8 @@ training library.
 from importlib import import_module
 from typing import Any
 
+from driftsieve.display import Displayed
+
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -55,6 +57,13 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'driftsieve' has no attribute {name!r}")
     return getattr(import_module(f"driftsieve.{_HOMES[name]}"), name)
+
+
+def _notebook_html(result: Displayed) -> str:
+    return import_module("driftsieve.report.page").notebook_html(result)
+
+
+Displayed.render = _notebook_html
 
 
 def __dir__() -> list[str]:

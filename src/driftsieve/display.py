@@ -1,6 +1,7 @@
 """What terminals, pages and notebooks share."""
 
-from importlib import import_module
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 
 def printable(text: object) -> str:
@@ -13,6 +14,7 @@ def printable(text: object) -> str:
 class Displayed:
     """A result that a notebook shows as its report."""
 
+    render: ClassVar[Callable[[Any], str]]  # the package sets it, since reports lie above results
+
     def _repr_html_(self) -> str:
-        # By name and on demand, since results lie below the report and scoring never needs it.
-        return import_module("driftsieve.report.page").notebook_html(self)
+        return Displayed.render(self)

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy.stats import fisher_exact
 
 import driftsieve as ds
-from driftsieve.analysis import batches
 from driftsieve.analysis.shifts import log_tail
+from driftsieve.detector import stream
 
 
 def awkward(n_rows, seed):
@@ -125,7 +125,7 @@ def test_a_rate_is_tested_as_keenly_however_many_features_there_are(forest, drif
 def test_labels_order_and_batches_do_not_sway_it(forest, drifting, monkeypatch):
     future = drifting[1].with_columns(seen=pl.when(pl.col("noise_2")).then("seen"))
     whole = ds.drift(forest, future)
-    monkeypatch.setattr(batches, "_BATCH_ROWS", 500)
+    monkeypatch.setattr(stream, "_BATCH_ROWS", 500)
     parts = ds.drift(forest, future.drop("label").reverse())
     assert (parts.shifts, parts.quality) == (whole.shifts, None)
     assert sum(each.n_rows for each in parts.periods.values()) == future["seen"].count()
@@ -159,7 +159,7 @@ def test_rows_unlike_all_others_are_picked_by_their_doubt(forest, drifting):
 def test_labels_never_choose_rows_but_labelled_ones_come_last(forest, drifting, monkeypatch):
     future = drifting[1]
     blind = ds.drift(forest, future.drop("label"), to_label=30).to_label_rows
-    monkeypatch.setattr(batches, "_BATCH_ROWS", 900)
+    monkeypatch.setattr(stream, "_BATCH_ROWS", 900)
     assert ds.drift(forest, future, to_label=30).to_label_rows == blind
     partly = future.with_columns(label=pl.when(pl.col("noise_2")).then("label"))
     assert ds.drift(forest, partly, to_label=30).to_label["label"].null_count() == 30

@@ -8,8 +8,9 @@ import pytest
 from sklearn import metrics
 
 import driftsieve as ds
-from driftsieve.analysis import batches, tally
+from driftsieve.analysis import tally
 from driftsieve.analysis.tesseract import area_under_time
+from driftsieve.detector import stream
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +70,7 @@ def test_batches_and_files_change_nothing(forest, drifting, tmp_path, monkeypatc
     whole = ds.evaluate(forest, future, group="stable_1", attack_share=0.1).to_dict()
     future[:2500].write_csv(tmp_path / "a.csv")
     future[2500:].write_parquet(tmp_path / "b.parquet")
-    monkeypatch.setattr(batches, "_BATCH_ROWS", 700)
+    monkeypatch.setattr(stream, "_BATCH_ROWS", 700)
     np.testing.assert_equal(
         ds.evaluate(forest, tmp_path, group="stable_1", attack_share=0.1).to_dict(), whole
     )
@@ -79,7 +80,7 @@ def test_past_the_limit_only_the_curves_are_rounded(drifting, monkeypatch):
     detector = ds.fit(drifting[0].drop("seen"), method="all", model="naive-bayes", jobs=1)
     future = drifting[1].drop("seen")
     exact = ds.evaluate(detector, future)
-    monkeypatch.setattr(batches, "_BATCH_ROWS", 500)
+    monkeypatch.setattr(stream, "_BATCH_ROWS", 500)
     monkeypatch.setattr(tally, "MAX_LINES", 4000)
     rounded = ds.evaluate(detector, future)
     assert len(rounded.curve.thresholds) < 4000 < len(exact.curve.thresholds)

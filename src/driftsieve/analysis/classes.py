@@ -8,6 +8,7 @@ import polars as pl
 from driftsieve.data.labels import MAX_CLASSES, UNLABELLED, as_keys, class_key
 from driftsieve.detector.detector import Detector
 from driftsieve.errors import InputError, listing, notes
+from driftsieve.io.names import nameless
 
 
 class Classes:
@@ -21,8 +22,10 @@ class Classes:
         self._attacks = {class_key(name): place for place, name in enumerate(self.names)}
         del self._attacks[class_key(self._own_benign)]
 
-    def number(self, column: pl.Series) -> np.ndarray:
+    def number(self, column: pl.Series, is_read: np.ndarray) -> np.ndarray:
         """Int32 [rows]: a place in `names`, or UNLABELLED."""
+        if not is_read.all():
+            column = nameless(column).set(pl.Series(~is_read), None).alias(column.name)
         labels, places = self._rule.read(column), []
         for code, name in enumerate(labels.classes):
             if code != labels.benign:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.analysis.batches import Batch, Reading, judge_batches
-from driftsieve.analysis.evaluation import Scorecard
+from driftsieve.analysis.evaluation import Reading, Scorecard
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.analysis.periods import Periods
 from driftsieve.analysis.picking import Picker
@@ -15,6 +14,7 @@ from driftsieve.analysis.shifts import FOR_RATES, Shift, ShiftTest, differs
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import DOUBTFUL, Reference, histograms
+from driftsieve.detector.stream import ROLES, Judged, judged_batches
 from driftsieve.display import Displayed
 from driftsieve.errors import InputError, notes
 from driftsieve.io.times import TIME
@@ -39,6 +39,7 @@ class Drift(Displayed):
     training_rates: Rates  # on held-out rows of the training period
     moved_rates: list[str]  # of `alert_rate` and `doubtful_share`
     quality: Evaluation | None = None  # if there are labels
+    n_unscored: int = 0  # rows with an error; those that could be read are still compared
     period_unit: str | None = None
     periods: dict[str, "Drift"] = field(default_factory=dict)  # in order of time, each on its own
     to_label: pl.DataFrame | None = None  # whole rows, the most valuable first
@@ -56,6 +57,7 @@ class Drift(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """What `drift --json` prints."""
         return self._summary() | {
+            "unscored": self.n_unscored,
             "training": asdict(self.training_rates),
             "shifts": [asdict(shift) for shift in self.shifts],
             "period": self.period_unit,
@@ -78,7 +80,7 @@ def drift(detector: Detector, table: Any, *, to_label: int | None = None, **keyw
     """Compare the rows of a polars or pandas table, or of files, with the training rows.
 
     `to_label` asks for that many rows that are most worth labelling. The other keywords are the
-    command's options, as listed in `analysis.batches.Reading`.
+    command's options, as listed in `analysis.evaluation.Reading`.
     """
     reading, reference = Reading(**keywords), detector.reference
     if reference is None:
@@ -86,8 +88,10 @@ def drift(detector: Detector, table: Any, *, to_label: int | None = None, **keyw
     watch, periods = _Watch(detector, reference), Periods(reading.period)
     scorecard = Scorecard(detector, reading)
     picker = None if to_label is None else Picker(detector, reference, table, reading, to_label)
-    for batch in judge_batches(detector, picker.source if picker else table, reading):
-        starts = periods.place(batch.times)
+    for batch in judged_batches(detector, picker.source if picker else table, reading, ROLES):
+        if not batch.rows.height:
+            raise InputError("the table has no rows")
+        starts = periods.place(batch.times_or_nulls)
         watch.add(batch, starts)
         scorecard.add(batch, starts)
         if picker:
@@ -98,7 +102,7 @@ def drift(detector: Detector, table: Any, *, to_label: int | None = None, **keyw
     except InputError as error:
         notes.warning("quality is not measured: %s", error)
         quality = None
-    result = watch.result(periods, quality)
+    result = replace(watch.result(periods, quality), n_unscored=scorecard.n_unscored)
     if picker:
         places, rows = picker.result()
         result = replace(result, to_label=rows, to_label_rows=places)
@@ -119,14 +123,19 @@ class _Watch:
         self._counts: dict[Any, np.ndarray] = {}  # by the start of the period
         self._sums: dict[Any, np.ndarray] = {}  # of what `Rates` has the means
 
-    def add(self, batch: Batch, starts: pl.Series) -> None:
-        values = batch.matrix.by_column()[self._is_whole]
+    def add(self, batch: Judged, starts: pl.Series) -> None:
+        matrix, rated = batch.matrix, _rated(batch.verdicts.alert, batch.verdicts.credibility)
+        if not batch.is_read.any():
+            return
+        if not batch.is_read.all():
+            rows = np.flatnonzero(batch.is_read)
+            matrix, starts, rated = matrix.take_rows(rows), starts[rows], [r[rows] for r in rated]
+        values = matrix.by_column()[self._is_whole]
         self._is_whole[self._is_whole] = ~(values > np.floor(values)).any(axis=1)
         distinct = starts.unique().sort()  # null first
         parts = starts.rank("dense").cast(pl.Int32).fill_null(0) - int(not starts.has_nulls())
         places = parts.to_numpy(writable=True)
-        counts = histograms(self._reference.marks, batch.matrix, places, len(distinct))
-        rated = _rated(batch.verdicts.alert, batch.verdicts.credibility)
+        counts = histograms(self._reference.marks, matrix, places, len(distinct))
         sums = np.array([np.bincount(places, each) for each in rated]).T
         for start, own_counts, own_sums in zip(distinct, counts, sums, strict=True):
             self._counts[start] = self._counts.get(start, 0) + own_counts

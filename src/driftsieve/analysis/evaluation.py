@@ -2,27 +2,38 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from driftsieve.analysis.batches import Batch, Reading, is_pipe, judge_batches, whole_rows
 from driftsieve.analysis.classes import Classes
 from driftsieve.analysis.entities import EntityLog
 from driftsieve.analysis.figures import SIDES, Evaluation, Overlap
 from driftsieve.analysis.periods import Periods
 from driftsieve.analysis.tally import Tally, confusion_of, curve_of
 from driftsieve.analysis.tesseract import Breach, Window, check_order, check_share, check_windows
+from driftsieve.data.batches import whole_rows
+from driftsieve.data.frames import is_stream
 from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.roles import Roles
 from driftsieve.detector.calibration import OWN_DECISION
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import NEW, SEEN, UNCHECKED
+from driftsieve.detector.stream import ROLES, Judged, Judging, judged_batches
 from driftsieve.errors import InputError, notes
 from driftsieve.io.names import match_names
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Judging):
+    """The keywords that `evaluate` and `drift` share, which are the commands' options."""
+
+    benign: Any = None
+    unlabelled: Any = None
+    period: str | None = None  # second, minute, hour, day, week, month, quarter or year
 
 
 def evaluate(
@@ -36,7 +47,7 @@ def evaluate(
     """Measure a detector on the labelled rows of a polars or pandas table, or of files.
 
     `attack_share` is the share of rows that are attacks in deployment, and `false_alarm_rate`
-    replaces the fitted one. The other keywords are listed in `analysis.batches.Reading`.
+    replaces the fitted one. The other keywords are listed in `Reading`.
     """
     if attack_share is not None and not 0 < attack_share < 1:
         raise InputError(f"the attack share is between 0 and 1 (0.01 is 1%), not {attack_share:g}")
@@ -46,9 +57,11 @@ def evaluate(
     reading = Reading(**keywords)
     periods, scorecard = Periods(reading.period), Scorecard(detector, reading)
     for batch in _labelled_batches(detector, table, reading):
-        scorecard.add(batch, periods.place(batch.times))
+        scorecard.add(batch, periods.place(batch.times_or_nulls))
     periods.settle()
     evaluation = scorecard.result(periods, attack_share)
+    if evaluation is None and scorecard.example:
+        raise InputError(f"no labelled row could be scored: {scorecard.example}")
     if evaluation is None:
         raise InputError(
             f"no labelled row: the column {reading.label or detector.roles.label!r} is missing or "
@@ -59,13 +72,15 @@ def evaluate(
     return evaluation
 
 
-def _labelled_batches(detector: Detector, source: Any, reading: Reading) -> Iterator[Batch]:
+def _labelled_batches(detector: Detector, source: Any, reading: Reading) -> Iterator[Judged]:
     """If the rows lack the detector's label column, theirs is found as `fit` would find it."""
-    batches = judge_batches(detector, source, reading)
+    batches = judged_batches(detector, source, reading, ROLES)
     first = next(batches)
-    if first.labels is not None or is_pipe(source):
+    if not first.rows.height:
+        raise InputError("the table has no rows")
+    if first.labels is not None or is_stream(source):
         return chain([first], batches)
-    table = next(whole_rows(detector, source, reading))
+    table = next(whole_rows(detector.encoder, source, reading.decimal))
     features = set(match_names(detector.features, table.columns).values())
     others = [column for column in table if column.name not in features]
     try:
@@ -74,7 +89,7 @@ def _labelled_batches(detector: Detector, source: Any, reading: Reading) -> Iter
         hint = f", and {error}" if others else ""
         raise InputError(f"the data has no label column {detector.roles.label!r}{hint}") from None
     notes.info("there is no column %r; the labels are read from %r", detector.roles.label, label)
-    return judge_batches(detector, source, replace(reading, label=label))
+    return judged_batches(detector, source, replace(reading, label=label), ROLES)
 
 
 class Scorecard:
@@ -88,16 +103,19 @@ class Scorecard:
         self._entities = EntityLog(reading.group or detector.roles.group or "")
         self._windows: list[pl.DataFrame] = []
         self._span = detector.reference and detector.reference.span
-        self._n_labelled = self._n_unlabelled = self._n_early = 0
+        self._n_labelled = self._n_unlabelled = self._n_early = self.n_unscored = 0
+        self.example: Any = None  # of an error
 
-    def add(self, batch: Batch, starts: pl.Series) -> None:
+    def add(self, batch: Judged, starts: pl.Series) -> None:
         """`starts` is each row's period, from `Periods.place`."""
         truth = np.full(batch.matrix.n_rows, UNLABELLED, np.int32)
         if batch.labels is not None:
-            truth = self._classes.number(batch.labels)
-        is_labelled = truth != UNLABELLED
+            truth = self._classes.number(batch.labels, batch.is_read)
+        is_labelled = (truth != UNLABELLED) & batch.is_sound
         self._n_labelled += int(is_labelled.sum())
-        self._n_unlabelled += int((~is_labelled).sum())
+        self._n_unlabelled += int((~is_labelled & batch.is_sound).sum())
+        self.n_unscored += batch.errors.count()
+        self.example = self.example or batch.errors.drop_nulls().first()
         if not is_labelled.any():
             return
         reference, verdicts = self._detector.reference, batch.verdicts
@@ -111,14 +129,14 @@ class Scorecard:
                 "alert": verdicts.alert,
                 "credibility": verdicts.credibility,
                 "is_attack": truth != self._classes.benign,
-                "time": batch.times,
+                "time": batch.times_or_nulls,
                 "entity": batch.entities,
             }
         ).filter(is_labelled)
         self._outcomes.add(rows[["period", "seen", "truth", "predicted", "score"]])
-        if batch.entities.count():
+        if batch.entities is not None:
             self._entities.add(rows)
-        if batch.times.count():
+        if rows["time"].count():
             self._add_times(rows)
         if hasattr(self._detector.model, "parts"):
             sides = rows["is_attack"].cast(pl.Int32)
@@ -158,6 +176,7 @@ class Scorecard:
         return replace(
             whole,
             n_unlabelled=self._n_unlabelled,
+            n_unscored=self.n_unscored,
             attack_share=attack_share,
             asked_rate=self._detector.false_alarm_rate,
             period_unit=periods.unit,

@@ -35,6 +35,7 @@ class Evaluation(Displayed):
     by_name: bool = True  # False if the rows and the detector have no attack class in common
     # The rest is filled in by `evaluate`.
     n_unlabelled: int = 0
+    n_unscored: int = 0  # rows with an error, which are in no figure
     attack_share: float | None = None  # in deployment, as the user stated it
     asked_rate: float | None = None  # the false-alarm rate that the threshold was set for
     period_unit: str | None = None
@@ -142,6 +143,7 @@ class Evaluation(Displayed):
             "new_classes": self.new_classes,
             "classes_matched_by_name": self.by_name,
             "unlabelled_rows": self.n_unlabelled,
+            "unscored": self.n_unscored,
             "attack_share": stated,
             "precision_at_attack_share": nan if stated is None else self.precision_at(stated),
             "precision_by_attack_share": self.precisions(),

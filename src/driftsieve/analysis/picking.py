@@ -4,23 +4,26 @@ Rows whose features fall in the same coarse bins form a cell, and one label tend
 whole cell. So a cell is worth the mistakes to be expected in it, and gives one row, drawn by lot.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from driftsieve.analysis.batches import Batch, Reading, is_pipe, whole_rows
-from driftsieve.data.frames import to_table
+from driftsieve.analysis.evaluation import Reading
+from driftsieve.data.batches import whole_rows
+from driftsieve.data.encoding import sandbox_counts
+from driftsieve.data.frames import is_stream
 from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.row_hashes import hash_rows
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import NO_MARK, SEEN, Reference
+from driftsieve.detector.stream import Judged
 from driftsieve.errors import InputError, notes
 from driftsieve.io.combine import stack
-from driftsieve.io.names import find_column
-from driftsieve.io.sandbox import is_report_feature
+from driftsieve.io.names import MALFORMED, find_column
 
 _NOVELTY = 0.02  # added to the chance of a mistake on a row that training lacked
 _FEW_EDGES, _BINS_PER_CELL = 8, 3
@@ -43,11 +46,14 @@ class Picker:
         self._label = reading.label or detector.roles.label
         self._rule = detector.label_rule(reading.benign, reading.unlabelled)
         self.source = source
-        if is_pipe(source):  # the rows are read twice, so these have to be kept
-            texts = list(detector.encoder.vocabularies)
-            self.source = to_table(source, text_columns=texts, **reading.options)
+        if is_stream(source):  # the rows are read twice, so these have to be kept
+            self.source = stack(list(self._whole_rows()))
 
-    def add(self, batch: Batch) -> None:
+    def _whole_rows(self) -> Iterator[pl.DataFrame]:
+        reading = self._reading
+        return whole_rows(self._detector.encoder, self.source, reading.decimal, reading.as_text)
+
+    def add(self, batch: Judged) -> None:
         rows = batch.first_row + np.arange(batch.matrix.n_rows, dtype=np.uint64)
         is_new = self._reference.rows.look_up(batch.matrix) != SEEN
         has_label = np.zeros(len(rows), bool)
@@ -61,21 +67,24 @@ class Picker:
             "cell": _cells(batch.matrix, self._reference.marks),
             "worth": _doubt(batch.verdicts.score, self._detector.threshold) + _NOVELTY * is_new,
         }
-        self._pool = [self._best(pl.concat([*self._pool, pl.DataFrame(candidates)]))]
+        self._pool = [
+            self._best(pl.concat([*self._pool, pl.DataFrame(candidates).filter(batch.is_read)]))
+        ]
 
     def result(self) -> tuple[list[int], pl.DataFrame]:
         """The rows' places and the rows, best first, with a label column to fill in."""
         wanted = self._pool[0]["row"].head(_SPARES * self._n_rows).cast(pl.Int64).to_numpy()
         rising, parts, first_row = np.sort(wanted), [], 0
-        for table in whole_rows(self._detector, self.source, self._reading):
+        for table in self._whole_rows():
             start, stop = np.searchsorted(rising, [first_row, first_row + table.height])
             if stop > start:
                 parts.append(table[rising[start:stop] - first_row])
             if stop == len(rising):
                 break
             first_row += table.height
-        counts = {name for part in parts for name in part.columns if is_report_feature(name)}
-        rows = stack(parts, counts)[np.searchsorted(rising, wanted)]
+        counts = sandbox_counts([name for part in parts for name in part.columns])
+        rows = stack(parts, set(counts))[np.searchsorted(rising, wanted)]
+        rows = rows.drop(MALFORMED, strict=False)
         label = find_column(self._label, rows.columns)
         hashes = rows.drop(cs.by_name(label or [])).hash_rows()
         kept = hashes.is_first_distinct().arg_true().head(self._n_rows).to_numpy()

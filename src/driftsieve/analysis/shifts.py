@@ -95,11 +95,13 @@ class ShiftTest:
         if vocabulary is not None:
             category = vocabulary[int(marks[place - 1])]
             return repr(category) if category else "missing"
-        low, high = [-inf, *marks, inf][place - 1 : place + 1]
+        offset = self._encoder.offsets.get(self._encoder.names[feature], 0)
+        low, high = [-inf, *(mark + offset for mark in marks), inf][place - 1 : place + 1]
         high = inf if is_run else high
         if is_whole and np.ceil(low) < np.ceil(high):
-            return _say_range(np.ceil(low) + 0, np.ceil(high) - 1, "{:.12g} or less", ".12g")
-        return _say_range(low, high, "below {:g}", "g")
+            return _say_range(np.ceil(low) + 0, np.ceil(high) - 1, "{:.15g} or less", ".15g")
+        form = ".15g" if offset else "g"
+        return _say_range(low, high, f"below {{:{form}}}", form)
 
 
 def _say_range(low: float, high: float, at_most: str, form: str) -> str:

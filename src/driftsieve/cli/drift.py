@@ -13,6 +13,7 @@ from driftsieve.cli.options import (
     Data,
     ModelFile,
     Report,
+    is_delimited,
     option,
     shared_options,
     written,
@@ -56,6 +57,7 @@ def drift(
         raise InputError("the rows to label need a file; name it with -o")
     if table:
         keywords.setdefault("to_label", _USUAL_TO_LABEL)
+        keywords["as_text"] = is_delimited(table)
     result = drift(load(model_file), data, **keywords)
     if result.to_label is not None:
         write_table(result.to_label, table)

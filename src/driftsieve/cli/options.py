@@ -34,6 +34,11 @@ def written(meaning: str) -> Any:
     return option(str, "FILE", meaning, "--output", "-o")
 
 
+def is_delimited(path: str) -> bool:
+    """Whether the table written there has no types, so that cells can go in as they were."""
+    return path.lower().endswith((".csv", ".tsv"))
+
+
 def share(meaning: str) -> Any:
     return Annotated[float | None, Option(metavar="SHARE", parser=_share, help=meaning)]
 

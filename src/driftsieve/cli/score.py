@@ -14,6 +14,7 @@ from driftsieve.cli.options import (
     column,
     columns,
     flag,
+    is_delimited,
     shared_options,
     written,
 )
@@ -46,7 +47,8 @@ def score(
     import polars as pl
 
     from driftsieve.detector.detector import load
-    from driftsieve.detector.scoring import Scoring, score_batches, without_quiet_rows
+    from driftsieve.detector.scoring import score_batches, without_quiet_rows
+    from driftsieve.detector.stream import Judging
     from driftsieve.io.write import with_plain_dates, write_table
 
     keep, output = keywords.pop("keep", ()), keywords.pop("table", None)
@@ -68,9 +70,9 @@ def score(
         is_suspect = ranked["alerts"] + ranked["unscored"] > 0
         found = ranked.filter(is_suspect) if alerts_only else ranked
     else:
-        is_text = output.lower().endswith("sv") if output else not as_json
-        scoring = Scoring(**keywords)
-        batches = _counted(score_batches(detector, data, scoring, keep, is_text), totals)
+        explain = keywords.pop("explain", False)
+        options = Judging(**keywords, as_text=is_delimited(output) if output else not as_json)
+        batches = _counted(score_batches(detector, data, options, keep, explain), totals)
         found = map(without_quiet_rows, batches) if alerts_only else batches
 
     if output:
@@ -83,14 +85,15 @@ def score(
     else:
         with writing_out():
             write_table(found, None)
-        return
     if as_json:
         rate = keywords.get("false_alarm_rate", detector.false_alarm_rate)
         say_json(totals | {"threshold": detector.calibration.threshold(rate)} | result)
-    else:
+    elif output:
         n_rows, n_alerts, n_unscored = totals.values()
         unscored = f", {n_unscored:,} that could not be scored" if n_unscored else ""
         say(f"{n_rows:,} rows: {n_alerts:,} alerts{unscored}. Saved {output}")
+    if 0 < totals["rows"] == totals["unscored"]:
+        raise InputError("no row could be scored")
 
 
 def _counted(batches: Iterable["pl.DataFrame"], totals: dict[str, int]) -> Iterator["pl.DataFrame"]:

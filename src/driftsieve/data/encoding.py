@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from driftsieve.data.matrix import LARGEST, Matrix
 from driftsieve.errors import InputError, listing
@@ -144,7 +145,8 @@ class Encoder:
             )
         return matrix
 
-    def parse(self, table: pl.DataFrame) -> Parsed:
+    def parse(self, table: pl.DataFrame, decimal: str | None = None) -> Parsed:
+        """`decimal` replaces the fitted mark."""
         found = match_names(self.names, table.columns)
         if missing := [name for name in self.names if name not in found]:
             raise InputError(f"the data lacks columns that the model needs: {listing(missing)}")
@@ -160,7 +162,7 @@ class Encoder:
                     unseen[place] = cells
                 continue
             if not (column.dtype.is_integer() or column.dtype.is_float()):
-                column, cells = self._as_numbers(name, nameless(column))
+                column, cells = self._as_numbers(name, nameless(column), decimal)
                 if cells:
                     strays[place] = cells
             if name in self.offsets:
@@ -172,15 +174,18 @@ class Encoder:
         values += np.float32(0)
         return Parsed(Matrix(values, self.n_categories), strays, unseen)
 
-    def _as_numbers(self, name: str, column: pl.Series) -> tuple[pl.Series, Cells | None]:
+    def _as_numbers(
+        self, name: str, column: pl.Series, decimal: str | None
+    ) -> tuple[pl.Series, Cells | None]:
         if _is_number(column.dtype):
             return _as_floats(column), None
-        text = as_text(column)
         if name in self.times:
+            text = as_text(column)
             numbers = _as_floats(parse_times(text, date_order=self.date_order, strict=False))
             is_stray = numbers.is_null() & (text != MISSING_CATEGORY)
         else:
-            numbers, is_stray = read_numbers(text, self.decimal)
+            text = _untidied_text(column)
+            numbers, is_stray = read_numbers(text, decimal or self.decimal)
         rows = is_stray.arg_true()
         return numbers, Cells(rows.to_numpy(), text.gather(rows)) if len(rows) else None
 
@@ -193,13 +198,20 @@ class Encoder:
         def form(name: str) -> tuple[bool, bool]:
             return name.startswith("api:"), name.endswith(PRESENCE_SUFFIX)
 
-        found = match_names(self.counts, table.columns)
-        if len(found) == len(self.counts):
+        columns = dict(zip(table.columns, table.get_columns(), strict=True)) if self.counts else {}
+        found, with_gaps = match_names(self.counts, columns), set(self.with_gaps)
+        sparse = [c for n, c in found.items() if columns[c].has_nulls() and n not in with_gaps]
+        if len(found) == len(self.counts) and not sparse:
             return table
-        forms = set(map(form, filter(is_report_feature, table.columns)))
+        present = list(filter(is_report_feature, columns))
+        forms = set(map(form, present))
         absent = [name for name in self.counts if name not in found and form(name) in forms]
         zeros = pl.zeros(table.height, pl.Int8, eager=True)
-        return table.hstack([zeros.alias(name) for name in absent])
+        if present and all(columns[name].has_nulls() for name in present):  # a failed run has none
+            is_failed = pl.all_horizontal(cs.by_name(present).is_null())
+            zeros = zeros.set(table.select(is_failed).to_series(), None)
+        filled = [nameless(columns[name]).fill_null(zeros).alias(name) for name in sparse]
+        return table.with_columns(*filled, *map(zeros.alias, absent))
 
 
 def sandbox_counts(columns: Sequence[str]) -> list[str]:

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from driftsieve.errors import InputError
-from driftsieve.io.names import distinct_names
+from driftsieve.io.folders import has_stream
+from driftsieve.io.names import MALFORMED, distinct_names
 from driftsieve.io.nested import flat_columns
 from driftsieve.io.table import read_table
 from driftsieve.parallel import require_polars
@@ -28,7 +29,7 @@ def to_table(source: Any, **reading: Any) -> pl.DataFrame:
         )
     columns = list(flat_columns(table))
     names = distinct_names(column.name for column in columns)
-    if names == table.columns:
+    if names == table.columns or MALFORMED in table.columns:  # as `read_batches` marks rows
         return table
     return pl.DataFrame(list(map(pl.Series.alias, columns, names)))
 
@@ -37,6 +38,11 @@ def is_path(source: Any) -> bool:
     """A path, or a list of them."""
     paths = source if isinstance(source, list | tuple) else [source]
     return all(isinstance(path, str | os.PathLike) for path in paths)
+
+
+def is_stream(source: Any) -> bool:
+    """Whether some of the rows can be read only once."""
+    return is_path(source) and has_stream(source)
 
 
 def is_frame(value: Any) -> bool:

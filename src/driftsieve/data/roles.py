@@ -57,8 +57,9 @@ def without_verdicts(table: pl.DataFrame, spared: Sequence[str | None] = ()) -> 
     """A table that `score` wrote, as its input was, but for the `spared` columns."""
     if not (ours := [name for name in verdict_columns(table.columns) if name not in spared]):
         return table
-    own_names = {INPUT_PREFIX + name: name for name in ours}
-    return table.drop(ours).rename(own_names, strict=False)
+    moved = [n for n in table.columns if n not in ours and n.replace(INPUT_PREFIX, "") in ours]
+    own_names = {name: name.removeprefix(INPUT_PREFIX) for name in moved}
+    return without_verdicts(table.drop(ours).rename(own_names), spared)
 
 
 def time_numbers(column: pl.Series, date_order: str | None = None) -> np.ndarray:

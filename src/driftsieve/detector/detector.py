@@ -1,75 +1,39 @@
-"""Encoder, model and threshold: all that scoring needs."""
+"""What `fit` makes: all that scoring needs, and its file."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from driftsieve.data.encoding import Encoder
-from driftsieve.data.frames import to_table
-from driftsieve.data.labels import LabelRule
+from driftsieve.data.batches import parsed_batches
 from driftsieve.data.matrix import Matrix
-from driftsieve.data.roles import Roles
-from driftsieve.detector.calibration import Calibration
-from driftsieve.detector.ranking import rank_entities
 from driftsieve.detector.reasons import contributions
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
-from driftsieve.detector.scoring import Scoring, score_batches, without_quiet_rows
+from driftsieve.detector.scoring import rank_entities, score_batches, without_quiet_rows
 from driftsieve.detector.storage import read_object, write_object
+from driftsieve.detector.stream import Judge, Judging, Verdicts
 from driftsieve.display import Displayed
+from driftsieve.io.reading import Request
 from driftsieve.io.sandbox import is_report_feature
-from driftsieve.models.base import Model, expect, expect_array
+from driftsieve.models.base import expect, expect_array
+
+__all__ = ["Detector", "Verdicts", "load"]
 
 FORMAT_VERSION = 2
 
 
-class Verdicts(NamedTuple):
-    score: np.ndarray  # float64 in [0, 1]; higher is more malicious
-    alert: np.ndarray
-    predicted: np.ndarray  # a place in `classes`: the likeliest attack if alerted, else benign
-    credibility: np.ndarray
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Detector(Displayed):
+class Detector(Judge, Displayed):
     """What `fit` makes and `load` reads."""
 
-    encoder: Encoder
-    model: Model
-    classes: list[Any]
-    benign: int  # a place in `classes`
-    calibration: Calibration
-    false_alarm_rate: float | None
-    roles: Roles
     training: dict[str, Any]  # how it was fitted and how it did, for people to read
     reference: Reference | None = None  # what `drift` compares new rows with
-    typical_benign: np.ndarray | None = None  # float32 [features]
-    labels: LabelRule = field(default_factory=LabelRule)
     recipe: Recipe = field(default_factory=Recipe)
     fit_result: Any = field(default=None, metadata={"stored": False})
-
-    @property
-    def features(self) -> list[str]:
-        return list(self.encoder.names)
-
-    def label_rule(self, benign: Any = None, unlabelled: Any = None) -> LabelRule:
-        """How the labels of later rows are read: as in fitting, but for what is given."""
-        return self.labels.knowing(self.classes, self.benign).given(benign, unlabelled)
-
-    @property
-    def threshold(self) -> float:
-        """A row alerts if its score is above this."""
-        return self.calibration.threshold(self.false_alarm_rate)
-
-    @property
-    def baseline(self) -> np.ndarray:
-        """The encoded row that reasons start from. Models take a missing value for a usual one."""
-        unknown = np.full(len(self.encoder.names), np.nan, np.float32)
-        return unknown if self.typical_benign is None else self.typical_benign
 
     @property
     def baseline_score(self) -> float:
@@ -82,45 +46,33 @@ class Detector(Displayed):
         *,
         keep: str | Sequence[str] = (),
         alerts_only: bool = False,
+        explain: bool = False,
         **keywords: Any,
     ) -> pl.DataFrame:
         """`score`, `alert`, `predicted` and `credibility` for each row of a table or of files.
 
-        Only the detector's features are needed. A row that cannot be read has nulls there, and the
-        cause in `error`. `keep` carries columns through. `explain=True` adds each alert's three
-        strongest reasons, and `false_alarm_rate` replaces the fitted one; `scoring.Scoring` lists
-        these keywords.
+        Only the detector's features are needed. A row that cannot be judged has nulls there, and
+        the cause in `error`. `keep` carries columns through, and `explain` adds each alert's three
+        strongest reasons. `false_alarm_rate`, `date_order` and `decimal` replace the fitted ones.
         """
-        keep = [keep] if isinstance(keep, str) else keep
-        batches = score_batches(self, table, Scoring(**keywords), keep)
+        keep = [keep] if isinstance(keep, str) else list(map(str, keep))
+        batches = score_batches(self, table, Judging(**keywords), keep, explain)
         shown = map(without_quiet_rows, batches) if alerts_only else batches
         return pl.concat(list(shown), how="vertical_relaxed")
 
-    def rank(
-        self, table: Any, *, group: str | None = None, time: str | None = None, **keywords: Any
-    ) -> pl.DataFrame:
-        """A row per user or host, highest `peak_score` first. The columns default to the fitted
-        ones, and the other keywords are those of `score`.
+    def rank(self, table: Any, *, explain: bool = False, **keywords: Any) -> pl.DataFrame:
+        """A row per user or host, highest `peak_score` first. `group` and `time` default to the
+        fitted columns, and the other keywords are those of `score`.
         """
-        return rank_entities(self, table, Scoring(**keywords), group, time)
+        return rank_entities(self, table, Judging(**keywords), explain)
 
     def contributions(self, table: Any, *, jobs: int | None = None) -> pl.DataFrame:
-        """A column per feature. Each row adds up to its score less `baseline_score`."""
-        table = to_table(table, text_columns=list(self.encoder.vocabularies))
-        matrix = self.encoder.encode(table)
-        found = contributions(self.model, self.benign, self.baseline, matrix, jobs)
-        return pl.DataFrame(found.score, self.features, orient="row")
-
-    def judge(
-        self, matrix: Matrix, false_alarm_rate: float | None = None, jobs: int | None = None
-    ) -> Verdicts:
-        if false_alarm_rate is not None:
-            self.calibration.require(false_alarm_rate)
-        threshold = self.calibration.threshold(false_alarm_rate or self.false_alarm_rate)
-        score, attacks = self.model.assess(matrix, self.benign, threshold, jobs)
-        alert, predicted = score > threshold, np.full(len(score), self.benign, np.int32)
-        predicted[alert] = attacks
-        return Verdicts(score, alert, predicted, self.calibration.credibility(score, alert))
+        """A column per feature. A row adds up to its score less `baseline_score`, if it has one."""
+        parts = []
+        for batch in parsed_batches(self.encoder, table, Request()):
+            found = contributions(self.model, self.benign, self.baseline, batch.matrix, jobs)
+            parts.append(np.where(batch.is_sound[:, None], found.score, np.nan))
+        return pl.DataFrame(np.vstack(parts), self.features, orient="row", nan_to_null=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file of plain arrays, whole or not at all."""

@@ -5,8 +5,11 @@ import os
 from importlib.util import find_spec
 from math import nan
 
+import numpy as np
+import polars as pl
+
 from driftsieve import __version__
-from driftsieve.data.encoding import MISSING_CATEGORY
+from driftsieve.data.encoding import SYNONYMS, Encoder, category_keys
 from driftsieve.detector.detector import Detector
 from driftsieve.errors import InputError, notes
 from driftsieve.io.atomic import atomic_write
@@ -17,8 +20,9 @@ _OPSET, _ML_OPSET, _IR_VERSION = 17, 3, 8  # old enough for any runtime still in
 
 
 def export_onnx(detector: Detector, path: str | os.PathLike[str]) -> None:
-    """Write a graph with an input [n, 1] per feature, float32 or string, and `score`, float64 [n].
+    """Write a graph with an input [n, 1] per feature, and `score`, float64 [n].
 
+    An input is string or float32, or float64 for a number that float32 would not hold.
     A missing number is NaN, and missing text is the empty string or a word for it, like `NA`.
     """
     if find_spec("onnx") is None:
@@ -32,14 +36,21 @@ def export_onnx(detector: Detector, path: str | os.PathLike[str]) -> None:
         prefix += "_"
     graph, inputs, columns = Graph(prefix), [], []
     for name in detector.features:
-        vocabulary = detector.encoder.vocabularies.get(name)
+        vocabulary, offset = (
+            detector.encoder.vocabularies.get(name),
+            detector.encoder.offsets.get(name),
+        )
         if name == _OUTPUT:
             name = f"{prefix}{name}"
             notes.warning(
                 "the input for column %r is %r, since the output has its name", _OUTPUT, name
             )
         kind = TensorProto.FLOAT if vocabulary is None else TensorProto.STRING
+        kind = kind if offset is None else TensorProto.DOUBLE
         inputs.append(helper.make_tensor_value_info(name, kind, ["n", 1]))
+        if offset is not None:
+            shifted = graph.add("Sub", name, np.array(offset, np.float64))
+            name = graph.add("Cast", shifted, to=TensorProto.FLOAT)
         if vocabulary is not None:
             numbers = _spellings(vocabulary)
             name = graph.add(
@@ -71,15 +82,13 @@ def export_onnx(detector: Detector, path: str | os.PathLike[str]) -> None:
 
 
 def _spellings(vocabulary: list[str]) -> dict[str, float]:
-    """Each category's number. ONNX cannot fold letter case, so the usual cases are spelled out."""
-    numbers = {value: float(number) for number, value in enumerate(vocabulary)}
-    if len({value.lower() for value in vocabulary}) == len(vocabulary):  # or else case has meaning
-        numbers = {
-            spelling: number
-            for value, number in numbers.items()
-            for spelling in (value, value.lower(), value.upper(), value.capitalize())
-            if spelling.lower() == value.lower()
-        }
-    for blank in MISSING:
-        numbers[blank] = numbers.get(MISSING_CATEGORY, nan)
-    return numbers
+    """Each category's number. ONNX cannot tidy text, so the usual spellings are listed."""
+    words = pl.Series([*vocabulary, *MISSING, *SYNONYMS, *SYNONYMS.values()])
+    cases = (
+        words.str.to_lowercase(),
+        words.str.to_uppercase(),
+        pl.Series(map(str.capitalize, words)),
+    )
+    words = pl.concat([words, *cases, category_keys(words, True)]).unique().sort()
+    numbers = Encoder([""], {"": vocabulary}).encode(words.to_frame("")).values[:, 0]
+    return dict(zip(words, numbers.tolist(), strict=True))

@@ -1,72 +1,43 @@
-"""A table, files or a stream to verdicts, a batch at a time."""
+"""Judged batches as tables: a verdict per row, or a ranked list of users or hosts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import compress, filterfalse
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
-from driftsieve.data.encoding import as_text
-from driftsieve.data.frames import is_path, to_table
+from driftsieve.data.batches import columns_of
+from driftsieve.data.frames import is_path, is_stream, to_table
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.roles import INPUT_PREFIX
 from driftsieve.detector.reasons import contributions
-from driftsieve.errors import InputError, listing, notes
-from driftsieve.io.folders import has_stream
-from driftsieve.io.names import MALFORMED, expand_columns, match_names, nameless
+from driftsieve.detector.stream import Judge, Judged, Judging, judged_batches
+from driftsieve.errors import InputError, notes
+from driftsieve.io.names import expand_columns, match_names, nameless
 from driftsieve.io.nested import simple
-from driftsieve.io.sandbox import is_report_feature
-from driftsieve.io.table import read_batches
-from driftsieve.io.text.cells import read_numbers
-
-if TYPE_CHECKING:
-    from driftsieve.detector.detector import Detector
 
 N_REASONS = 3
 ERROR = "error"  # the column that says why a row has no verdict
-_MOST_NOTES = 10  # per batch
-_ENOUGH_ROWS = 100
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scoring:
-    """The keywords that `Detector.score` and `Detector.rank` share."""
-
-    explain: bool = False
-    false_alarm_rate: float | None = None  # in place of the fitted one
-    date_order: str | None = None
-    decimal: str | None = None
-    jobs: int | None = None
-
-    @property
-    def reading(self) -> dict[str, Any]:
-        return {"date_order": self.date_order, "decimal": self.decimal, "mark_malformed": True}
+_REASONS = cs.starts_with("reason_")
 
 
 def score_batches(
-    detector: "Detector",
-    source: Any,
-    scoring: Scoring,
-    keep: Sequence[str] = (),
-    keep_as_written: bool = False,
+    judge: Judge, source: Any, options: Judging, keep: Sequence[str] = (), explain: bool = False
 ) -> Iterator[pl.DataFrame]:
-    """The columns to `keep`, and then the verdicts.
-
-    `keep_as_written` reads those columns as text, so that an id like 007 stays what it was.
-    """
-    if is_path(source) and any("*" in name for name in keep):
-        keep = expand_columns(keep, _columns_of(source, scoring))
-    texts = keep if keep_as_written else ()
-    for rows, verdicts in judged(detector, source, scoring, keep, texts=texts):
+    """The columns to `keep`, and then the verdicts."""
+    source = source if is_path(source) else to_table(source)
+    if any("*" in name for name in keep):
+        if is_stream(source):
+            raise InputError("--keep takes no * pattern on a stream; name each column")
+        keep = expand_columns(keep, columns_of(judge.encoder, source))
+    for batch in judged_batches(judge, source, options, keep=keep):
+        rows, verdicts = batch.rows, _verdict_table(judge, batch, explain, options.jobs)
         are_reports = is_path(source) and rows.columns[:2] == ["report", "sha256"]
         names = expand_columns(["report"] * are_reports + list(keep), rows.columns)
-        kept = [rows[name].alias(kept_name(name, verdicts)) for name in names]
+        kept = [rows[name].alias(_kept_name(name, verdicts.columns)) for name in names]
         yield pl.DataFrame([*kept, *verdicts.get_columns()])
-
-
-def kept_name(name: str, beside: pl.DataFrame) -> str:
-    return f"input.{name}" if name in beside.columns else name
 
 
 def without_quiet_rows(verdicts: pl.DataFrame) -> pl.DataFrame:
@@ -74,152 +45,37 @@ def without_quiet_rows(verdicts: pl.DataFrame) -> pl.DataFrame:
     return verdicts.filter(verdicts["alert"].fill_null(True))
 
 
-def tables_for(
-    detector: "Detector",
-    source: Any,
-    needed: Sequence[str],
-    optional: Sequence[str] = (),
-    texts: Sequence[str] = (),
-    **reading: Any,
-) -> Iterator[pl.DataFrame]:
-    """A table, or batches of files with the detector's features and the other columns named.
-
-    `texts` names those of the others to read as text.
-    """
-    if not is_path(source):
-        return iter([to_table(source)])
-    features = detector.features
-    return read_batches(
-        source,
-        columns=[*filterfalse(is_report_feature, features), *needed],
-        optional=[*filter(is_report_feature, features), *optional],
-        text_columns=[
-            *detector.encoder.vocabularies,
-            *set(texts) - set(match_names(texts, features)),
-        ],
-        **reading,
-    )
+def _kept_name(name: str, ours: Sequence[str]) -> str:
+    """`input.score` moves aside too, or it would meet the `score` that does."""
+    is_taken = name in ours or name.replace(INPUT_PREFIX, "") in ours
+    return INPUT_PREFIX + name if is_taken else name
 
 
-def judged(
-    detector: "Detector",
-    source: Any,
-    scoring: Scoring,
-    needed: Sequence[str],
-    optional: Sequence[str] = (),
-    texts: Sequence[str] = (),
-) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """The batches of `tables_for`, each with its verdicts."""
-    if scoring.false_alarm_rate is not None:
-        detector.calibration.require(scoring.false_alarm_rate)  # before a stream is waited for
-    batches = tables_for(detector, source, needed, optional, texts, **scoring.reading)
-    n_rows, n_scored, error = 0, 0, None
-    for batch in batches:
-        rows = detector.encoder.with_absent_counts(batch)
-        if is_path(source):
-            _require_columns(needed, rows, source, scoring)
-        verdicts = _verdicts(detector, rows, n_rows, scoring)
-        if not n_rows and rows.height:
-            error = verdicts[ERROR][0]
-        n_rows, n_scored = n_rows + rows.height, n_scored + verdicts[ERROR].null_count()
-        yield rows, verdicts
-    if n_rows and not n_scored:
-        raise InputError(f"no row could be scored: {error}")
-
-
-def encode_batch(detector: "Detector", rows: pl.DataFrame, first_row: int) -> Matrix:
-    """Tells of features that a first batch has only in name, such as `6` where `tcp` was."""
-    matrix = detector.encoder.encode(rows)
-    if not first_row and matrix.n_rows >= _ENOUGH_ROWS:
-        is_lost = np.isnan(matrix.by_column()).all(axis=1) & ~np.isnan(detector.baseline)
-        if lost := list(compress(detector.features, is_lost)):
-            notes.warning(
-                "the first %s rows have only missing or unseen values in %s",
-                f"{matrix.n_rows:,}",
-                listing(lost),
-            )
-    return matrix
-
-
-def _require_columns(
-    needed: Sequence[str], rows: pl.DataFrame, source: Any, scoring: Scoring
-) -> None:
-    """Only the columns in use were read, so a misspelt name is held against the file's own."""
-    found = match_names(needed, rows.columns)
-    if lacking := [name for name in needed if name not in found]:
-        if has_stream(source):
-            raise InputError(f"no column {listing(lacking)} in the stream")
-        expand_columns(lacking, _columns_of(source, scoring))
-
-
-def _columns_of(source: Any, scoring: Scoring) -> list[str]:
-    if has_stream(source):
-        raise InputError("--keep takes no * pattern on a stream; name each column")
-    first = next(read_batches(source, **scoring.reading))
-    return [name for name in first.columns if name != MALFORMED]
-
-
-def _verdicts(
-    detector: "Detector", rows: pl.DataFrame, first_row: int, scoring: Scoring
-) -> pl.DataFrame:
-    rows, errors = _without_bad_cells(detector, rows, first_row)
-    matrix = encode_batch(detector, rows, first_row)
-    verdicts = detector.judge(matrix, scoring.false_alarm_rate, scoring.jobs)
-    predicted = pl.Series(detector.classes).gather(verdicts.predicted)
-    frame = pl.DataFrame(verdicts._asdict() | {"predicted": predicted})
-    is_sound = errors.is_null()
-    if not is_sound.all():
-        frame = frame.select(pl.when(is_sound).then(pl.all()))
-    if scoring.explain:
-        alerts = np.flatnonzero(verdicts.alert & is_sound.to_numpy())
-        frame = frame.hstack(_reasons(detector, rows, matrix, alerts, scoring.jobs))
-    return frame.hstack([errors.alias(ERROR)])
-
-
-def _without_bad_cells(
-    detector: "Detector", rows: pl.DataFrame, first_row: int
-) -> tuple[pl.DataFrame, pl.Series]:
-    """The rows with no words where the model needs numbers, and what was wrong with each row.
-
-    A reader finds most of these, but cannot know from a stream's first rows what a column holds.
-    """
-    errors = rows.get_column(MALFORMED, default=None)
-    if errors is None:
-        errors = pl.repeat(None, rows.height, dtype=pl.String, eager=True)
-    texts = {name for name, dtype in rows.schema.items() if dtype == pl.String}
-    mended = []
-    for feature, name in match_names(detector.features, rows.columns).items():
-        if name not in texts or feature in detector.encoder.vocabularies:
-            continue
-        cells = nameless(rows[name])
-        numbers, is_stray = read_numbers(as_text(cells), None)
-        strays = is_stray.arg_true()
-        bad = strays.filter(errors.gather(strays).is_null())
-        found = [
-            f"row {first_row + row + 1}: {cell[:40]!r} in column {name!r} is not a number"
-            for row, cell in zip(bad, cells.gather(bad), strict=True)
-        ]
-        for message in found[:_MOST_NOTES]:
-            notes.warning("%s", message)
-        errors = errors.clone().scatter(bad, found) if found else errors
-        mended.append(cells.set(numbers.is_null(), None).alias(name))
-    return rows.with_columns(mended) if mended else rows, errors
+def _verdict_table(judge: Judge, batch: Judged, explain: bool, jobs: int | None) -> pl.DataFrame:
+    predicted = pl.Series(judge.classes).gather(batch.verdicts.predicted)
+    frame = pl.DataFrame(batch.verdicts._asdict() | {"predicted": predicted})
+    if batch.errors.count():
+        frame = frame.select(pl.when(batch.errors.is_null()).then(pl.all()))
+    if explain:
+        alerts = np.flatnonzero(batch.verdicts.alert & batch.is_sound)
+        frame = frame.hstack(_reasons(judge, batch.rows, batch.matrix, alerts, jobs))
+    return frame.hstack([batch.errors.alias(ERROR)])
 
 
 def _reasons(
-    detector: "Detector", rows: pl.DataFrame, matrix: Matrix, alerts: np.ndarray, jobs: int | None
+    judge: Judge, rows: pl.DataFrame, matrix: Matrix, alerts: np.ndarray, jobs: int | None
 ) -> list[pl.Series]:
     """For each place: the feature, its cell as text, and its contribution. Null on other rows."""
     features = np.full((rows.height, N_REASONS), -1)
     amounts = np.full(features.shape, np.nan)
     if len(alerts):
         alerted = matrix.take_rows(alerts)
-        found = contributions(detector.model, detector.benign, detector.baseline, alerted, jobs)
+        found = contributions(judge.model, judge.benign, judge.baseline, alerted, jobs)
         features[alerts] = found.strongest(N_REASONS)
         amounts[alerts] = np.take_along_axis(found.score, features[alerts], axis=1)
         amounts[features < 0] = np.nan
 
-    names, spelled = detector.features, match_names(detector.features, rows.columns)
+    names, spelled = judge.features, match_names(judge.features, rows.columns)
     columns = []
     for place, chosen in enumerate(features.T):
         values = pl.repeat(None, rows.height, dtype=pl.String, eager=True)
@@ -240,3 +96,53 @@ def _as_written(cells: pl.Series) -> pl.Series:
     text = cells.cast(pl.String)
     # Whole numbers become floats in a batch that has a gap.
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+
+
+def rank_entities(judge: Judge, source: Any, options: Judging, explain: bool) -> pl.DataFrame:
+    """Memory follows the number of entities, and not that of rows."""
+    options = replace(options, group=options.group or judge.roles.group)
+    if options.group is None:
+        raise InputError("the model has no group column; name the users or hosts with --group")
+    tallies: list[pl.DataFrame] = []  # one, with a line per entity and predicted class
+    for batch in judged_batches(judge, source, options, ["time", "group"]):
+        assert batch.entities is not None
+        if not tallies:
+            name, is_timed = batch.entities.name, batch.times is not None
+        numbers = pl.int_range(batch.rows.height, eager=True) + batch.first_row + 1
+        lines = _verdict_table(judge, batch, explain, options.jobs).select(
+            "predicted",
+            _REASONS,
+            entity=batch.entities,
+            peak_score="score",
+            first_alert=pl.when("alert").then(batch.times_or_nulls if is_timed else numbers),
+            alerts=pl.col("alert").cast(pl.Int64),
+            rows=pl.lit(1, pl.Int64),
+            unscored=pl.col(ERROR).is_not_null().cast(pl.Int64),
+        )
+        tallies = [_merged(pl.concat([*tallies, lines], how="diagonal"), ["entity", "predicted"])]
+
+    (tally,) = tallies
+    if n_nameless := tally.filter(pl.col("entity").is_null())["rows"].sum():
+        notes.warning("%s rows have no %r, and are listed as one", f"{n_nameless:,}", name)
+    by_alerts = pl.col("predicted").sort_by("alerts", "peak_score", maintain_order=True).last()
+    ranked = _merged(tally, ["entity"], pl.when(pl.sum("alerts") > 0).then(by_alerts))
+    ranked = ranked.sort(
+        "peak_score", "alerts", "entity", descending=[True, True, False], nulls_last=True
+    ).select(
+        "entity", "peak_score", "first_alert", "predicted", "alerts", "rows", "unscored", _REASONS
+    )
+    first_alert = "first_alert" if is_timed else "first_alert_row"
+    entity = _kept_name(name, ranked.columns[1:])
+    return ranked.rename({"entity": entity, "first_alert": first_alert})
+
+
+def _merged(lines: pl.DataFrame, keys: list[str], *more: pl.Expr) -> pl.DataFrame:
+    """Reasons are those of the highest score."""
+    peak = pl.col("peak_score").fill_null(-1).arg_max()
+    return lines.group_by(keys, maintain_order=True).agg(
+        pl.max("peak_score"),
+        pl.min("first_alert"),
+        pl.sum("alerts", "rows", "unscored"),
+        _REASONS.as_expr().get(peak),
+        *more,
+    )

@@ -1,6 +1,7 @@
 """Typed columns of any shape, as Parquet and JSON have them, made flat and simple."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import polars as pl
 
@@ -41,13 +42,22 @@ def _simple(column: pl.Series) -> pl.Series:
     dtype = column.dtype
     if isinstance(dtype, pl.Array):
         return _simple(column.arr.to_list())
-    if isinstance(dtype, pl.List):
-        if not dtype.inner.is_nested():
-            return column.cast(pl.List(pl.String)).list.join(",")
+    if isinstance(dtype, pl.BaseExtension):
+        return simple(column.ext.storage())
+    if isinstance(dtype, pl.List) and not dtype.inner.is_nested():
+        return column.cast(pl.List(pl.String)).list.join(",")
+    if dtype.is_nested() and not isinstance(dtype, pl.Struct):  # lists of lists, and maps
         encoded = column.to_frame("v").to_struct().struct.json_encode()
         return encoded.str.slice(5).str.head(-1)
     if dtype == pl.Binary:
+        with suppress(pl.exceptions.PolarsError):  # old writers store text so
+            return column.cast(pl.String)
         return column.bin.encode("hex")
+    if (
+        dtype in (pl.Int128, pl.UInt128)
+        and column.cast(pl.Int64, strict=False).count() < column.count()
+    ):
+        return column.cast(pl.String)  # ids, which a float would run together
     if dtype == pl.Duration:
         return column.dt.total_microseconds() / 1e6
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128, pl.Float16):

@@ -22,7 +22,7 @@ def check_date_order(date_order: str | None) -> None:
 
 @dataclass(frozen=True)
 class Request:
-    """The options of `read_batches`."""
+    """The options of `read_table` and `read_batches`."""
 
     columns: Sequence[str] = ()
     optional: Sequence[str] = ()
@@ -34,13 +34,16 @@ class Request:
     verbatim: Sequence[str] = ()
     keep_ids: bool = False
     line_column: str | None = None
+    # From a schema, to tell a renamed key from one that is left out since it has no value.
+    filled: Sequence[str] = ()  # the needed columns that every training row had
+    known: Sequence[str] | None = None  # training's other columns
 
     def __post_init__(self) -> None:
         check_date_order(self.date_order)
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal is . or , and not {self.decimal!r}")
 
-    @property
+    @cached_property
     def asked(self) -> list[str]:
         return list(dict.fromkeys([*self.columns, *self.optional]))
 
@@ -56,7 +59,9 @@ class Request:
 
     def is_verbatim(self, name: str) -> bool:
         names, patterns = self._verbatim
-        return bool(names) and (fold(name) in names or any(_fitting([name], patterns)))
+        if not names or fold(name) in names:
+            return bool(names)
+        return any(_fitting([name], patterns)) and not self.is_number(name)
 
     def is_number(self, name: str) -> bool:
         return bool(self.number_columns) and fold(name) in self._numbers

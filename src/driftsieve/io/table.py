@@ -55,7 +55,7 @@ def read_table(
         Names or `*` patterns of columns to keep as text, so that 007 stays 007.
     verbatim
         Likewise, of columns whose cells stay as they are written, `NA` and spaces included. They
-        are numbers only if those spell every cell the same again.
+        are numbers only where that loses nothing.
     keep_ids
         Keep as text any column of whole numbers that have leading zeros or exceed 64 bits.
     line_column
@@ -107,11 +107,12 @@ def read_batches(
     Each batch is typed on what has been seen so far, so integers may widen to floats later on.
     """
     request = Request(columns, optional, text_columns, date_order, decimal, mark_malformed)
-    return read_request(sources, request)
+    return (frame for _, frame in read_request(sources, request))
 
 
-def read_request(sources: Sources, request: Request) -> Iterator[pl.DataFrame]:
-    return (frame for _, frame in _read(list_files(sources, request.asked), request))
+def read_request(sources: Sources, request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:
+    """The batches, each with what is known of its file."""
+    return _read(list_files(sources, request.asked), request)
 
 
 def _read(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:

@@ -70,7 +70,7 @@ def _parse(
             series = series.set((series.cast(pl.Float64).abs() >= 2**63).fill_null(True), None)
         return _from_numbers(series, may_be_serial)
     text = clean_text(series)
-    numbers = plain_numbers(text)
+    numbers = plain_numbers(text.str.replace(",", ".", literal=True))
     if numbers.count() == text.count() or (not strict and 2 * numbers.count() > text.count()):
         return _parse(numbers, date_order, may_be_serial, strict)
     if not strict:

@@ -2,20 +2,23 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from driftsieve.errors import InputError, listing
 from driftsieve.io.formats.zeek import CONN_COLUMNS
 from driftsieve.io.limits import MAX_JSON_DEPTH
-from driftsieve.io.names import distinct_names, match_names, nameless
+from driftsieve.io.names import distinct_names, fold, match_names, nameless
 from driftsieve.io.nested import flat_columns, flat_names, simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.text.blocks import Block, Blocks, count, counts_per_line
 from driftsieve.io.text.cells import Typer
+from driftsieve.io.text.numbers import plain_numbers
 from driftsieve.memory import require_memory
 
 _SURICATA = re.compile(rb'"event_type": ?"(\w+)"')
@@ -97,9 +100,12 @@ class _Table:
         self._absent = dict.fromkeys(reading.request.columns)
         self._has_records, self._may_be_padded = False, True
         self._awaits_conn = reading.live and not _CONN_ONLY.isdisjoint(reading.request.columns)
+        self.record_at: Callable[[int], dict[str, object]]
         reading.omits_columns = True
 
     def parse(self, block: Block) -> pl.DataFrame:
+        texts = cache(lambda: block.data.split(b"\n"))
+        self.record_at = lambda line: _flat_record(json.loads(texts()[line - block.line]))
         self._may_be_padded = b" " in block.data or b"\\" in block.data or not block.data.isascii()
         if is_suricata(block.data):
             self._kind, self._is_sensor_log = (_SURICATA, b"flow"), True
@@ -158,9 +164,14 @@ class _Table:
     def _typed(self, name: str, values: _Values, lines: Sequence[int]) -> pl.Series:
         # Sensors quote only what is text, such as the TCP flags "02"; other writers quote numbers.
         is_text = values.holds == "lists" or (values.holds == "strings" and self._is_sensor_log)
+        column, request = values.column, self._reading.request
+        is_text |= values.holds == "strings" and request.is_verbatim(name)
         if is_text and not self._typer.is_typed(name):
             self._typer.declare_text([name])
-        return self._typer.settle(values.column.alias(name), lines, self._may_be_padded)
+        if values.holds == "other" and column.dtype == pl.String and request.is_number(name):
+            numbers = plain_numbers(nameless(column))  # JSON's have a point, whatever the model's
+            column = numbers if numbers.count() == column.count() else column
+        return self._typer.settle(column.alias(name), lines, self._may_be_padded)
 
     def _with_absent(self, columns: list[pl.Series], lines: Sequence[int]) -> list[pl.Series]:
         """The columns, with nulls for those needed that no record here has."""
@@ -176,11 +187,32 @@ class _Table:
         self._typer.declare_text(request.texts(request.columns))
         lacking = [name for name in dict.fromkeys(request.columns) if name not in found]
         columns += [self._typer.settle(blank.alias(name), lines) for name in lacking]
-        if request.mark_malformed and len(request.asked) > _FEW_COLUMNS and columns:
-            is_blank = pl.DataFrame(columns).select(pl.all_horizontal(pl.all().is_null()))
-            for row in nameless(is_blank.to_series()).arg_true():
-                self._reading.malformed(lines[row], "has none of the columns that are needed")
+        if request.mark_malformed and columns:
+            self._mark_other_keys({column.name: nameless(column) for column in columns}, lines)
         return columns
+
+    def _mark_other_keys(self, columns: dict[str, pl.Series], lines: Sequence[int]) -> None:
+        """A record may leave out a key that has no value, but not have another in its place."""
+        request = self._reading.request
+        filled = [n for n in request.filled if not (self._is_sensor_log and _OFTEN_UNSET.match(n))]
+        gaps = [columns[name] for name in match_names(filled, columns).values()]
+        suspects = [column.is_null().to_numpy() for column in gaps if column.has_nulls()]
+        if all(column.has_nulls() for column in columns.values()):
+            suspects.append(np.all([c.is_null().to_numpy() for c in columns.values()], axis=0))
+        rows = np.flatnonzero(np.any(suspects, axis=0)).tolist()
+        known = set(map(fold, [*request.asked, *(request.known or ())] if rows else ()))
+        for row in rows:
+            keys = set(map(fold, self.record_at(lines[row])))
+            has_others = request.known is not None and not keys <= known
+            lacking = [name for name in filled if fold(name) not in keys]
+            if lacking and (has_others or not self._absent.keys().isdisjoint(lacking)):
+                self._reading.malformed(
+                    lines[row], f"lacks keys that are needed: {listing(lacking)}"
+                )
+            elif keys.isdisjoint(map(fold, request.asked)) and (
+                has_others or (request.known is None and len(request.asked) > _FEW_COLUMNS)
+            ):
+                self._reading.malformed(lines[row], "has none of the columns that are needed")
 
     def check_absent(self) -> None:
         """Sensors leave out what is unset, and a stream's next record may bring any key."""

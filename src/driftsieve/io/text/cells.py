@@ -23,6 +23,7 @@ _VALUE_WORDS = {*map(str.lower, MISSING), *MISSING_NUMBER, "true", "false", "inf
 _BLANKS = [*map(str.lower, MISSING), *MISSING_NUMBER]
 _BOOLEANS = {"true": "1", "t": "1", "false": "0", "f": "0"}
 _ID = r"^\s*(0\d+|\d{19,})\s*$"
+_FRACTION = r"^-?(?:0|[1-9]\d{0,9})\.(\d{1,6})$"
 _STRAY_SHARE = 0.05
 _ENOUGH_CELLS = 100  # fewer say too little about a column to overrule or bind other batches
 
@@ -164,15 +165,22 @@ class Typer:
         return column
 
     def _verbatim(self, name: str, column: pl.Series) -> pl.Series:
-        """Numbers, if they spell every cell the same again and mean what the cells do."""
+        """Numbers, if nothing but the zeros of a fixed format is lost in them."""
         if column.dtype != pl.String or self.is_text(name):
             return column.cast(pl.String) if self.is_text(name) else column
         numbers = plain_numbers(column)
-        has_point = self.decimal == "." if self.decimal else "." not in self.doubtful_marks
-        if (has_point or numbers.dtype.is_integer()) and numbers.cast(pl.String).equals(column):
-            return numbers
-        self._texts.add(name)
-        return column
+        spelled = numbers.cast(pl.String)
+        if numbers.dtype.is_integer():
+            is_kept = spelled.equals(column)
+        else:
+            decimals = column.str.extract(_FRACTION).str.len_bytes()
+            is_fixed = decimals.count() == column.count() and decimals.drop_nulls().n_unique() == 1
+            is_kept = spelled.str.strip_suffix(".0").equals(column.str.strip_suffix(".0"))
+            has_point = self.decimal == "." if self.decimal else "." not in self.doubtful_marks
+            is_kept = has_point and (is_kept or is_fixed)
+        if not is_kept:
+            self._texts.add(name)
+        return numbers if is_kept else column
 
     def _as_numbers(self, name: str, text: pl.Series, lines: Sequence[int]) -> pl.Series:
         """A column that the request says is numbers, whatever this batch of it holds."""

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from driftsieve.data.batches import parsed_batches
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.frames import is_path, to_table
 from driftsieve.data.labels import UNLABELLED, class_key
 from driftsieve.data.matrix import Matrix
-from driftsieve.data.roles import group_numbers, time_numbers
+from driftsieve.data.roles import group_numbers
 from driftsieve.data.splits import Fold, make_folds
+from driftsieve.detector.stream import Clock
 from driftsieve.errors import InputError, listing, notes
-from driftsieve.io.names import find_column, require_column
-from driftsieve.io.table import read_batches
+from driftsieve.io.names import find_column
+from driftsieve.io.reading import Request
 from driftsieve.workflows.options import TableOptions
 from driftsieve.workflows.prepare import Prepared
 
@@ -50,15 +51,20 @@ def against_test(
 ) -> OuterFolds:
     """One fold: the prepared rows, and `test` encoded as they were."""
     data = prepared.data
+    rule = prepared.labels.knowing(list(data.classes), data.benign)
     try:
         matrix, table = _read_test(prepared, test, options)
-        labels = prepared.labels.knowing(list(data.classes), data.benign).read(table["label"])
+        labels = rule.read(table["label"])
+        if doubt := rule.doubt([*data.classes, *labels.classes]):
+            raise InputError(f"the label column {doubt}")
         if not labels.classes:
-            raise InputError("no row is labelled")
+            raise InputError("no row is labelled and can be scored")
         is_labelled = labels.codes != UNLABELLED
         table = table.filter(is_labelled)
         if data.time is not None and "time" in table.columns:
-            times = time_numbers(table["time"], options.date_order)
+            clock = Clock(options.date_order, prepared.encoder.date_order)
+            times = clock.read(table["time"]).dt.epoch("us")
+            clock.finish()
             if n_early := int((times <= data.time.max()).sum()):
                 notes.warning("%s test rows do not follow all training rows", f"{n_early:,}")
     except InputError as error:
@@ -88,27 +94,17 @@ def against_test(
 
 def _read_test(prepared: Prepared, test: Any, options: TableOptions) -> tuple[Matrix, pl.DataFrame]:
     """The features, as sparse as the training rows, and the columns of roles, named by role."""
-    encoder, parts, tables = prepared.encoder, [prepared.data.matrix.take_rows(slice(0))], []
+    parts, tables = [prepared.data.matrix.take_rows(slice(0))], []
     roles = {role: name for role, name in asdict(prepared.roles).items() if name}
-    batches = (
-        read_batches(
-            test,
-            columns=[*encoder.names, roles["label"]],
-            optional=[name for role, name in roles.items() if role != "label"],
-            text_columns=list(encoder.vocabularies),
-            **options.reading,
-        )
-        if is_path(test)
-        else iter([to_table(test)])
-    )
-    for batch in batches:
-        require_column(roles["label"], batch.columns)
-        part = encoder.encode(batch)
+    names = list(roles.values())
+    request = Request([roles["label"]], names, verbatim=names, **options.reading)
+    encoder = prepared.encoder.with_gaps_of(prepared.data.matrix)
+    for batch in parsed_batches(encoder, test, request):
+        part = batch.matrix.take_rows(np.flatnonzero(batch.is_sound))
         parts.append(_stack([parts[0], part]))
-        found = {role: find_column(name, batch.columns) for role, name in roles.items()}
-        tables.append(pl.DataFrame({role: batch[name] for role, name in found.items() if name}))
-    if not tables:
-        raise InputError("there are no rows")
+        found = {role: find_column(name, batch.rows.columns) for role, name in roles.items()}
+        table = pl.DataFrame({role: batch.rows[name] for role, name in found.items() if name})
+        tables.append(table.filter(batch.is_sound))
     return _stack(parts), pl.concat(tables, how="diagonal_relaxed")
 
 

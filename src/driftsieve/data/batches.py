@@ -1,0 +1,240 @@
+"""A table, files or a stream, parsed by a schema a batch at a time, with faulty rows marked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftsieve.data.encoding import Cells, Encoder, Parsed
+from driftsieve.data.frames import is_path, is_stream, to_table
+from driftsieve.data.matrix import Matrix
+from driftsieve.data.roles import INPUT_PREFIX, VERDICT_COLUMNS, without_verdicts
+from driftsieve.errors import InputError, listing, notes
+from driftsieve.io.names import MALFORMED, expand_columns, match_names
+from driftsieve.io.reading import Request
+from driftsieve.io.table import read_request
+
+_MOST_NOTES = 10
+_FEWEST_LOST = 3  # one or two empty cells are ordinary
+# So many unseen values in a row are no rare category: from the first row on, and later.
+_FIRST_RUN, _LATER_RUN, _RUN_CHANGES = 8, 50, 2
+_NUMBER, _WORD = r"^[-+]?\d+(\.\d+)?$", r"[g-wyzG-WYZ]"  # hexadecimal digits make no word
+
+
+@dataclass(frozen=True)
+class Batch:
+    first_row: int
+    rows: pl.DataFrame
+    matrix: Matrix
+    errors: pl.Series  # why a row can have no verdict; null on the others
+    is_read: np.ndarray  # bool: the matrix holds what the row did, even if that is too little
+
+    @cached_property
+    def is_sound(self) -> np.ndarray:
+        return self.errors.is_null().to_numpy()
+
+
+def parsed_batches(
+    encoder: Encoder, source: Any, request: Request, most_rows: int = 0
+) -> Iterator[Batch]:
+    """Every row of `source`, with the features and the other columns that `request` names."""
+    losses, first_row, n_read, n_errors, example = _Losses(encoder), 0, 0, 0, None
+    needed = list(dict.fromkeys([*encoder.names, *request.columns]))
+    for table, decimal in _tables(encoder, source, request, most_rows):
+        table = encoder.with_absent_counts(table)
+        errors = table.get_column(MALFORMED, default=None)
+        if errors is None:
+            errors = pl.Series(dtype=pl.String).clear(table.height)
+        is_told = errors.is_not_null()  # by the reader
+        found = match_names(needed, table.columns)
+        if lacking := [name for name in needed if name not in found]:
+            if not first_row:
+                _require_columns(lacking, encoder, source)
+            if features := set(lacking).intersection(encoder.names):
+                errors = errors.fill_null(
+                    f"lacks columns that are needed: {listing(sorted(features))}"
+                )
+            table = table.hstack([errors.clear(table.height).alias(name) for name in lacking])
+        parsed = encoder.parse(table, decimal)
+        for feature, (rows, text) in parsed.strays.items():
+            name, cells = encoder.names[feature], zip(rows + first_row + 1, text, strict=True)
+            said = [
+                f"row {at}: {cell[:40]!r} in column {name!r} is not a number" for at, cell in cells
+            ]
+            errors = _marked(errors, rows, said)
+        is_read = errors.is_null().to_numpy()
+        for rows, cause in losses.find(parsed, is_read):
+            errors = _marked(errors, rows, cause)
+
+        for cause in errors.filter(~is_told).drop_nulls().unique(maintain_order=True)[:_MOST_NOTES]:
+            losses.tell(cause)
+        example = example or errors.drop_nulls().first()
+        yield Batch(first_row, table, parsed.matrix, errors, is_read)
+        first_row, n_read = first_row + table.height, n_read + int(is_read.sum())
+        n_errors += errors.count()
+    if first_row and not n_read:
+        raise InputError(f"no row could be scored: {example!s}")
+    if n_errors:
+        notes.warning("%s of %s rows could not be scored", f"{n_errors:,}", f"{first_row:,}")
+
+
+def _by_schema(encoder: Encoder, request: Request) -> Request:
+    """`request`, with each feature's type and the marks that training was read with."""
+    return replace(
+        request,
+        text_columns=[*encoder.vocabularies, *encoder.times, *request.text_columns],
+        number_columns=encoder.names,
+        decimal=request.decimal or encoder.decimal,
+        date_order=request.date_order or encoder.date_order,
+        mark_malformed=True,
+    )
+
+
+def whole_rows(
+    encoder: Encoder, source: Any, decimal: str | None = None, as_text: bool = False
+) -> Iterator[pl.DataFrame]:
+    """The rows that `parsed_batches` gives, with every column and as they are written."""
+    if not is_path(source):
+        return iter([to_table(source)])
+    request = _by_schema(encoder, Request(decimal=decimal, verbatim=["*"]))
+    if as_text:
+        request = replace(request, text_columns=["*"], number_columns=())
+    return (table for _, table in read_request(source, request))
+
+
+def columns_of(encoder: Encoder, source: Any) -> list[str]:
+    first = next(whole_rows(encoder, source, as_text=True))
+    return [name for name in first.columns if name != MALFORMED]
+
+
+def _tables(
+    encoder: Encoder, source: Any, request: Request, most_rows: int
+) -> Iterator[tuple[pl.DataFrame, str | None]]:
+    """Each with the decimal mark of its numbers that are still text."""
+    counts = set(encoder.counts)
+    # In a table that `score` wrote, a feature that has the name of a verdict has moved aside.
+    moved = [INPUT_PREFIX + name for name in VERDICT_COLUMNS if name in encoder.names]
+    request = replace(
+        _by_schema(encoder, request),
+        columns=[*(name for name in encoder.names if name not in counts), *request.columns],
+        optional=[*encoder.counts, *request.optional, *moved, *(VERDICT_COLUMNS if moved else ())],
+        verbatim=[*request.verbatim, *moved, *(VERDICT_COLUMNS if moved else ())],
+        filled=[name for name in compress(encoder.names, encoder.is_filled) if name not in counts],
+        known=encoder.other_columns,
+    )
+    tables: Iterator[tuple[pl.DataFrame, str | None]]
+    if is_path(source):
+        tables = ((table, reading.decimal) for reading, table in read_request(source, request))
+    else:
+        tables = iter([(to_table(source), None)])
+    for table, decimal in tables:
+        table = without_verdicts(table) if moved else table
+        for part in table.iter_slices(most_rows) if 0 < most_rows < table.height else [table]:
+            yield part, request.decimal or decimal
+
+
+def _require_columns(lacking: Sequence[str], encoder: Encoder, source: Any) -> None:
+    if features := [name for name in lacking if name in encoder.names]:
+        raise InputError(f"the data lacks columns that the model needs: {listing(features)}")
+    if is_stream(source):
+        raise InputError(f"no column {listing(lacking)} in the stream")
+    # Only the columns in use were read, so a misspelt name is held against the file's own.
+    expand_columns(lacking, columns_of(encoder, source))
+
+
+def _marked(errors: pl.Series, rows: np.ndarray, causes: str | list[str]) -> pl.Series:
+    """A row keeps its first error."""
+    return errors.fill_null(errors.clear(len(errors)).scatter(rows, causes))
+
+
+class _Losses:
+    """Finds rows that have lost what the model needs. It would take them for usual ones."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder, self._told = encoder, set[str]()
+        closed = set(encoder.closed)
+        self._runs = {at: _Run() for at, name in enumerate(encoder.names) if name in closed}
+
+    def tell(self, cause: str) -> None:
+        if cause not in self._told and len(self._told) < _MOST_NOTES:
+            self._told.add(cause)
+            notes.warning("%s", cause)
+
+    def find(self, parsed: Parsed, is_read: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
+        """Rows, and the cause."""
+        if is_read.any():
+            found = (*self._emptied(parsed), *self._recoded(parsed, is_read))
+            yield from ((rows, cause) for rows, cause in found if len(rows))
+
+    def _emptied(self, parsed: Parsed) -> Iterator[tuple[np.ndarray, str]]:
+        encoder, values = self._encoder, parsed.matrix.values
+        has_nan = np.isnan(values.min(axis=0))
+        if not encoder.has_empty_rows and (has_nan | ~np.isnan(encoder.blanks)).all():
+            is_empty = np.isnan(values) | (values == encoder.blanks)
+            for feature, cells in parsed.unseen.items():
+                is_empty[cells.rows, feature] = False
+            yield np.flatnonzero(is_empty.all(axis=1)), "every feature is empty"
+        least = max(_FEWEST_LOST, int(encoder.is_filled.sum()) // 2 + 1)
+        if len(features := np.flatnonzero(has_nan & encoder.is_filled)) >= least:
+            n_lost = np.isnan(values[:, features]).sum(axis=1)
+            cause = "most of the features that every training row had are empty or unseen"
+            yield np.flatnonzero(n_lost >= least), cause
+
+    def _recoded(self, parsed: Parsed, is_read: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
+        n_unseen = np.zeros(len(is_read), np.int32)
+        for feature, run in self._runs.items():
+            name, cells = self._encoder.names[feature], parsed.unseen.get(feature)
+            if cells is None:
+                run.end()
+                continue
+            n_unseen[cells.rows] += 1
+            known = pl.Series([*filter(None, self._encoder.vocabularies[name])], dtype=pl.String)
+            are_numbers, column = known.str.contains(_NUMBER), f"column {name!r}"
+            if len(known) > 1 and are_numbers.all():
+                rows = cells.rows[cells.text.str.contains(_WORD).to_numpy()]
+                yield rows, f"{column} has a word where training had codes like {known[0]!r}"
+            elif len(known) > 1 and not are_numbers.any() and known.str.contains(_WORD).any():
+                rows = cells.rows[cells.text.str.contains(_NUMBER).to_numpy()]
+                yield rows, f"{column} has a number where training had words like {known[0]!r}"
+            cause = f"{column} has none of its values from training, such as {listing(known[:1])}"
+            yield run.follow(cells, is_read), cause
+        is_most = n_unseen >= max(2, len(self._runs) // 2 + 1)
+        yield np.flatnonzero(is_most), "most of its categories are ones that training never had"
+
+
+class _Run:
+    """The stretch of rows, up to the latest, in which a column has had only unseen values.
+
+    A scan repeats one new value, while a recoded column goes on changing among several.
+    """
+
+    def __init__(self) -> None:
+        self._length, self._changes, self._last, self._needed = 0, 0, 0, _FIRST_RUN
+
+    def end(self) -> None:
+        self._length, self._changes, self._needed = 0, 0, _LATER_RUN
+
+    def follow(self, cells: Cells, is_read: np.ndarray) -> np.ndarray:
+        """Those of the rows that lie in a stretch long and varied enough."""
+        is_kept = is_read[cells.rows]
+        rows, words = cells.rows[is_kept], cells.text.hash().to_numpy()[is_kept]
+        places = (np.cumsum(is_read) - 1)[rows]  # an unread row does not end a stretch
+        starts = np.diff(places, prepend=-1) > 1
+        stretch = np.cumsum(starts)  # 0 is the one that the last batch left open
+        changes = (words != np.r_[np.uint64(self._last), words][:-1]) & ~starts
+        changes[:1] &= self._length > 0
+        lengths, n_changes = np.bincount(stretch, minlength=1), np.bincount(stretch, changes, 1)
+        lengths[0] += self._length
+        n_changes[0] += self._changes
+        needed = np.r_[self._needed, np.full(len(lengths) - 1, _LATER_RUN)]
+        is_recoded = (lengths >= needed) & (n_changes >= _RUN_CHANGES)
+        if len(rows) and places[-1] == is_read.sum() - 1:
+            self._length, self._changes = lengths[-1], n_changes[-1]
+            self._last, self._needed = words[-1], needed[-1]
+        else:
+            self.end()
+        return rows[is_recoded[stretch]]
