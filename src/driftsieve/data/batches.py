@@ -14,9 +14,10 @@ from driftsieve.data.frames import is_path, is_stream, to_table
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import INPUT_PREFIX, VERDICT_COLUMNS, without_verdicts
 from driftsieve.errors import InputError, listing, notes
+from driftsieve.io.folders import list_files
 from driftsieve.io.names import MALFORMED, expand_columns, match_names
 from driftsieve.io.reading import Request
-from driftsieve.io.table import read_request
+from driftsieve.io.table import read_parts, read_request
 
 _MOST_NOTES = 10
 _FEWEST_LOST = 3  # one or two empty cells are ordinary
@@ -103,7 +104,7 @@ def whole_rows(
     request = _by_schema(encoder, Request(decimal=decimal, verbatim=["*"]))
     if as_text:
         request = replace(request, text_columns=["*"], number_columns=())
-    return (table for _, table in read_request(source, request))
+    return read_request(source, request)
 
 
 def columns_of(encoder: Encoder, source: Any) -> list[str]:
@@ -128,7 +129,8 @@ def _tables(
     )
     tables: Iterator[tuple[pl.DataFrame, str | None]]
     if is_path(source):
-        tables = ((table, reading.decimal) for reading, table in read_request(source, request))
+        parts = read_parts(list_files(source, request.asked), request)
+        tables = ((table, reading.decimal) for reading, table in parts)
     else:
         tables = iter([(to_table(source), None)])
     for table, decimal in tables:

@@ -107,15 +107,16 @@ def read_batches(
     Each batch is typed on what has been seen so far, so integers may widen to floats later on.
     """
     request = Request(columns, optional, text_columns, date_order, decimal, mark_malformed)
-    return (frame for _, frame in read_request(sources, request))
+    return read_request(sources, request)
 
 
-def read_request(sources: Sources, request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:
+def read_request(sources: Sources, request: Request) -> Iterator[pl.DataFrame]:
+    """As `read_batches`, with any option of a request."""
+    return (frame for _, frame in read_parts(list_files(sources, request.asked), request))
+
+
+def read_parts(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:
     """The batches, each with what is known of its file."""
-    return _read(list_files(sources, request.asked), request)
-
-
-def _read(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:
     if are_reports(paths):
         yield from report_batches(paths, request)
         return
@@ -170,7 +171,7 @@ def _gather(
 ) -> list[tuple[Reading, pl.DataFrame]]:
     """Every batch, unless they would fill the memory."""
     parts, size, n_rows = [], 0, 0
-    for reading, batch in _read(paths, request):
+    for reading, batch in read_parts(paths, request):
         frame = sift(batch, n_rows) if sift else batch
         n_rows += batch.height
         parts.append((reading, frame))

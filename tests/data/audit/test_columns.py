@@ -35,6 +35,7 @@ def leaks(rng):
         "ipv6": ("address", [f"fe80::{each:x}" for each in rng.integers(0, 40, N)]),
         "mac": ("address", [f"00:1b:44:11:3a:{each:02x}" for each in rng.integers(0, 40, N)]),
         "ipv4 as a number": ("address", 0xC0A80000 + rng.integers(0, 500, N)),
+        "public ipv4 as a number": ("address", rng.integers(1 << 24, 3_700_000_000, N)),
         "linux ports": ("port", rng.integers(32_768, 61_000, N)),
         "any free port": ("port", rng.integers(1024, 65_536, N)),
         "epoch": ("time", seconds),

@@ -18,6 +18,7 @@ _HASH = r"(?i)^(\w+:)?[0-9a-f]{32,}$|^\{?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{1
 _DATE = r"^(19|20)\d\d[-:/][01]\d[-:/][0-3]\d|^([A-Z][a-z]{2} +\d\d? )?\d\d?:\d\d:\d\d(\.\d+)?$"
 _SERIAL = r"^[A-Za-z]{1,8}[-_]?\d{3,}$"
 _PRIVATE_NETWORKS = ((0x0A000000, 1 << 24), (0xAC100000, 1 << 20), (0xC0A80000, 1 << 16))
+_FIRST_MULTICAST = 0xE0000000
 _SERVICES = (21, 22, 23, 25, 53, 67, 68, 80, 110, 111, 123, 135, 137, 138, 139, 143, 389, 443, 445)
 _FIRST_FREE_PORT, _LAST_PORT = 1024, 65535
 
@@ -74,7 +75,16 @@ def _is_address(column: Profile) -> bool:
     if column.is_named(names.ADDRESS):
         return bool(np.median(values) >= 1 << 24)
     inside = sum(((values >= at) & (values < at + size)).mean() for at, size in _PRIVATE_NETWORKS)
-    return bool(inside > 0.8)
+    return bool(inside > 0.8) or _are_public_addresses(column.distinct)
+
+
+def _are_public_addresses(values: np.ndarray) -> bool:
+    """Spread over the unicast range, where sizes and counts would crowd at the low end."""
+    low, middle, high = np.quantile(values, [0.02, 0.5, 0.98])
+    is_unicast = low >= 1 << 24 and high < _FIRST_MULTICAST
+    return bool(
+        len(values) >= _ENOUGH and is_unicast and middle >= 1 << 29 and high - low >= 1 << 30
+    )
 
 
 def _are_within(column: Profile, largest: int) -> bool:

@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -100,12 +99,10 @@ class _Table:
         self._absent = dict.fromkeys(reading.request.columns)
         self._has_records, self._may_be_padded = False, True
         self._awaits_conn = reading.live and not _CONN_ONLY.isdisjoint(reading.request.columns)
-        self.record_at: Callable[[int], dict[str, object]]
         reading.omits_columns = True
 
     def parse(self, block: Block) -> pl.DataFrame:
-        texts = cache(lambda: block.data.split(b"\n"))
-        self.record_at = lambda line: _flat_record(json.loads(texts()[line - block.line]))
+        self._block = block
         self._may_be_padded = b" " in block.data or b"\\" in block.data or not block.data.isascii()
         if is_suricata(block.data):
             self._kind, self._is_sensor_log = (_SURICATA, b"flow"), True
@@ -187,7 +184,7 @@ class _Table:
         self._typer.declare_text(request.texts(request.columns))
         lacking = [name for name in dict.fromkeys(request.columns) if name not in found]
         columns += [self._typer.settle(blank.alias(name), lines) for name in lacking]
-        if request.mark_malformed and columns:
+        if request.mark_malformed and request.asked and columns:
             self._mark_other_keys({column.name: nameless(column) for column in columns}, lines)
         return columns
 
@@ -199,13 +196,17 @@ class _Table:
         suspects = [column.is_null().to_numpy() for column in gaps if column.has_nulls()]
         if all(column.has_nulls() for column in columns.values()):
             suspects.append(np.all([c.is_null().to_numpy() for c in columns.values()], axis=0))
-        rows = np.flatnonzero(np.any(suspects, axis=0)).tolist()
-        known = set(map(fold, [*request.asked, *(request.known or ())] if rows else ()))
+        if not (rows := np.flatnonzero(np.any(suspects, axis=0)).tolist()):
+            return
+        known = set(map(fold, [*request.asked, *(request.known or ())]))
+        texts, first_line = self._block.data.split(b"\n"), self._block.line
         for row in rows:
-            keys = set(map(fold, self.record_at(lines[row])))
+            keys = set(map(fold, _flat_record(json.loads(texts[lines[row] - first_line]))))
             has_others = request.known is not None and not keys <= known
             lacking = [name for name in filled if fold(name) not in keys]
-            if lacking and (has_others or not self._absent.keys().isdisjoint(lacking)):
+            # A file in which no record has the key is refused, but a stream has no end to wait for.
+            never_came = self._reading.live and not self._absent.keys().isdisjoint(lacking)
+            if lacking and (has_others or never_came):
                 self._reading.malformed(
                     lines[row], f"lacks keys that are needed: {listing(lacking)}"
                 )

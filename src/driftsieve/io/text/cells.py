@@ -207,6 +207,8 @@ class Typer:
         # Words among nothing but 0 and 1 are more likely rare classes than mistakes.
         allowed = _STRAY_SHARE * n_cells if values.drop_nulls().n_unique() > 2 else 0
         few_strays = len(strays) < n_values and len(strays) <= max(1, allowed)
+        if len(strays) and few_strays and _are_ids(text):  # `1b` beside `02` is a code as well
+            few_strays = not text.gather(strays).str.contains("^[0-9a-fA-F]+$").all()
         stays = known and (n_cells < _ENOUGH_CELLS or self._reading.request.mark_malformed)
         if few_strays or stays or not len(strays) or name in self._declared:
             self._check_decimal(name, cells, lines)
