@@ -195,9 +195,12 @@ def test_a_fork_fits_arrays_and_refuses_tables(xy, monkeypatch):
     monkeypatch.setattr(parallel, "_PATIENCE_SECONDS", 0.1)
     table = ds.make_drifting(300)
     detector = ds.fit(table, method="all", model="naive-bayes")
+    forest = ds.ForestClassifier(n_trees=3).fit(table.drop("seen", "label"), table["label"])
     expected = genetic().fit(*xy).support_
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(genetic().fit, xy).get(60).support_.tolist() == expected.tolist()
-        for refused in (ds.fit, detector.score):
+        for refused in (ds.fit, detector.score, forest.predict):
             with pytest.raises(ds.InputError, match="spawn"):
-                pool.apply_async(refused, (table,)).get(60)
+                pool.apply_async(refused, (table.drop("seen", "label"),)).get(60)
+        with pytest.raises(ds.InputError, match="spawn"):
+            pool.apply_async(genetic().fit, (xy[0], np.array(["benign", "worm"])[xy[1]])).get(60)

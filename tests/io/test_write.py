@@ -88,3 +88,13 @@ def test_guarded_text_reads_back_as_it_was(tmp_path, ending):
     table = pl.DataFrame({"@timestamp": range(len(cells)), "'-a": cells, "^=$": cells[::-1]})
     write_table(table, path := tmp_path / f"out{ending}")
     assert read_table(path).equals(table)
+
+
+@pytest.mark.parametrize("ending", [".csv", ".tsv"])
+@pytest.mark.parametrize(
+    "columns",
+    [{"user": ["a;b", "c;d", "e;f"]}, {"ts": [1, 2], "uid": ["-", None], "n": [None, 3]}],
+)
+def test_a_table_is_not_read_back_as_another_kind(tmp_path, ending, columns):
+    write_table(pl.DataFrame(columns), path := tmp_path / f"out{ending}")
+    assert read_table(path, verbatim=["*"]).to_dict(as_series=False) == columns

@@ -103,6 +103,8 @@ def _write_delimited(batches: Iterator[pl.DataFrame], file: BinaryIO, separator:
             ]
         )
         write = partial(pl.DataFrame.write_csv, include_header=False, separator=separator)
+        if batch.width == 1:  # or a reader would take a cell's `;` for the separator
+            write = partial(write, quote_style="non_numeric", null_value='""')
         _write_slices(safe, write, file)
         file.flush()
 

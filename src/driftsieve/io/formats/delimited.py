@@ -61,10 +61,11 @@ def read_delimited(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
 
 def _parser(head: Head, reading: Reading) -> RowParser:
     dialect = replace(head.dialect, escape=(b"'", unguarded))
-    if dialect.separator == b"\t" and head.names[:2] == ["ts", "uid"]:  # Zeek's, less the # lines
+    cells = set().union(*(row.cells for row in head.rows))
+    is_zeek = dialect.separator == b"\t" and head.names[:2] == ["ts", "uid"]  # less its # lines
+    if is_zeek and "" not in cells:
         dialect = replace(dialect, missing=("-", "(empty)"))
     parser = RowParser(head.names, dialect, reading, headers_recur=head.has_header)
-    cells = set().union(*(row.cells for row in head.rows))
     marked = [cell for cell in cells if "." in cell or "," in cell]
     if marked and not parser.typer.decimal:
         parser.typer.decimal = decimal_mark(pl.Series(marked))

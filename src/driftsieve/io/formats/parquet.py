@@ -74,8 +74,7 @@ def _batches(
 
 
 def _size(frame: pl.DataFrame) -> int:
-    """Of the cells other than numbers. Equal texts share their bytes only until they are used."""
-    size = int(frame.select(~cs.numeric()).estimated_size())
-    for column in frame.select(cs.categorical() | cs.enum()):
-        size += int(nameless(column).cat.len_bytes().cast(pl.Int64).sum())
-    return size
+    """With every text spelled out: equal ones share their bytes only until they are used."""
+    coded = (p for p, dtype in enumerate(frame.dtypes) if type(dtype) in (pl.Categorical, pl.Enum))
+    lengths = (nameless(frame.to_series(place)).cat.len_bytes() for place in coded)
+    return int(frame.estimated_size() + sum(each.cast(pl.Int64).sum() for each in lengths))
