@@ -61,8 +61,9 @@ def _batches(
         check_expansion(reading.name, _size(table.head(1).collect()) * min(n_rows, step), n_packed)
     for start in range(0, n_rows, step):
         frame = table.slice(start, step).collect()
-        check_expansion(reading.name, _size(frame), n_packed)
+        check_expansion(reading.name, int(frame.estimated_size()), n_packed)
         if not all(map(is_simple, frame.dtypes)):
+            check_expansion(reading.name, _size(frame), n_packed)
             columns = zip(names, flat_columns(frame), strict=True)
             frame = pl.DataFrame([simple(column).alias(name) for name, column in columns])
             frame = frame.cast({pl.Null: pl.Float64})
@@ -75,6 +76,6 @@ def _batches(
 
 def _size(frame: pl.DataFrame) -> int:
     """With every text spelled out: equal ones share their bytes only until they are used."""
-    coded = (p for p, dtype in enumerate(frame.dtypes) if type(dtype) in (pl.Categorical, pl.Enum))
-    lengths = (nameless(frame.to_series(place)).cat.len_bytes() for place in coded)
-    return int(frame.estimated_size() + sum(each.cast(pl.Int64).sum() for each in lengths))
+    coded = frame.select(cs.categorical() | cs.enum())
+    lengths = (nameless(column).cat.len_bytes().cast(pl.Int64) for column in coded)
+    return int(frame.estimated_size()) + sum(int(each.sum()) for each in lengths)
