@@ -1,6 +1,6 @@
 """A table, files or a stream, parsed by a schema a batch at a time, with faulty rows marked."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -116,23 +116,24 @@ def _tables(
     encoder: Encoder, source: Any, request: Request, most_rows: int
 ) -> Iterator[tuple[pl.DataFrame, str | None]]:
     """Each with the decimal mark of its numbers that are still text."""
-    counts = set(encoder.counts)
     # In a table that `score` wrote, a feature that has the name of a verdict has moved aside.
     moved = [INPUT_PREFIX + name for name in VERDICT_COLUMNS if name in encoder.names]
-    request = replace(
-        _by_schema(encoder, request),
-        columns=[*(name for name in encoder.names if name not in counts), *request.columns],
-        optional=[*encoder.counts, *request.optional, *moved, *(VERDICT_COLUMNS if moved else ())],
-        verbatim=[*request.verbatim, *moved, *(VERDICT_COLUMNS if moved else ())],
-        filled=[name for name in compress(encoder.names, encoder.is_filled) if name not in counts],
-        known=encoder.other_columns,
-    )
-    tables: Iterator[tuple[pl.DataFrame, str | None]]
+    tables: Iterable[tuple[pl.DataFrame, str | None]]
     if is_path(source):
-        parts = read_parts(list_files(source, request.asked), request)
+        counts, others = set(encoder.counts), [*moved, *VERDICT_COLUMNS] if moved else []
+        filled = compress(encoder.names, encoder.is_filled)
+        asked = replace(
+            _by_schema(encoder, request),
+            columns=[*(name for name in encoder.names if name not in counts), *request.columns],
+            optional=[*encoder.counts, *request.optional, *others],
+            verbatim=[*request.verbatim, *others],
+            filled=[name for name in filled if name not in counts],
+            known=encoder.other_columns,
+        )
+        parts = read_parts(list_files(source, asked.asked), asked)
         tables = ((table, reading.decimal) for reading, table in parts)
     else:
-        tables = iter([(to_table(source), None)])
+        tables = [(to_table(source), None)]
     for table, decimal in tables:
         table = without_verdicts(table) if moved else table
         for part in table.iter_slices(most_rows) if 0 < most_rows < table.height else [table]:
@@ -159,7 +160,8 @@ class _Losses:
     def __init__(self, encoder: Encoder) -> None:
         self._encoder, self._told = encoder, set[str]()
         closed = set(encoder.closed)
-        self._runs = {at: _Run() for at, name in enumerate(encoder.names) if name in closed}
+        texts = np.flatnonzero(encoder.n_categories).tolist()
+        self._runs = {at: _Run() for at in texts if encoder.names[at] in closed}
 
     def tell(self, cause: str) -> None:
         if cause not in self._told and len(self._told) < _MOST_NOTES:

@@ -26,6 +26,7 @@ MISSING_CATEGORY = ""
 SYNONYMS = {"-": MISSING_CATEGORY, "(empty)": MISSING_CATEGORY, "T": "true", "F": "false"}
 _ONCE_SHARE = 0.001  # with fewer rows of a value seen once, a column's values are all known
 _GLANCE_ROWS, _OFFSET_ROWS, _LOSS = 32, 1000, 0.75
+_PLAIN_NUMBERS = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8}
 _WINDOWS_CALL = re.compile(r"api:[A-Z]")
 
 
@@ -145,6 +146,7 @@ class Encoder:
             )
         return matrix
 
+    @np.errstate(over="ignore")
     def parse(self, table: pl.DataFrame, decimal: str | None = None) -> Parsed:
         """`decimal` replaces the fitted mark."""
         found = match_names(self.names, table.columns)
@@ -161,14 +163,13 @@ class Encoder:
                 if cells:
                     unseen[place] = cells
                 continue
-            if not (column.dtype.is_integer() or column.dtype.is_float()):
+            if type(column.dtype) not in _PLAIN_NUMBERS:
                 column, cells = self._as_numbers(name, nameless(column), decimal)
                 if cells:
                     strays[place] = cells
             if name in self.offsets:
                 column = nameless(column).cast(pl.Float64) - self.offsets[name]
-            with np.errstate(over="ignore"):
-                values[:, place] = column.to_numpy()
+            values[:, place] = column.to_numpy()
         # Adding zero turns -0.0 into 0.0, so that equal rows have equal bits.
         np.clip(values, -LARGEST, LARGEST, out=values)
         values += np.float32(0)
@@ -198,9 +199,11 @@ class Encoder:
         def form(name: str) -> tuple[bool, bool]:
             return name.startswith("api:"), name.endswith(PRESENCE_SUFFIX)
 
-        columns = dict(zip(table.columns, table.get_columns(), strict=True)) if self.counts else {}
+        if not self.counts:
+            return table
+        columns = dict(zip(table.columns, table.get_columns(), strict=True))
         found, with_gaps = match_names(self.counts, columns), set(self.with_gaps)
-        sparse = [c for n, c in found.items() if columns[c].has_nulls() and n not in with_gaps]
+        sparse = [c for n, c in found.items() if columns[c].null_count() and n not in with_gaps]
         if len(found) == len(self.counts) and not sparse:
             return table
         present = list(filter(is_report_feature, columns))

@@ -9,7 +9,7 @@ import polars as pl
 import polars.selectors as cs
 
 from driftsieve.data.batches import columns_of
-from driftsieve.data.frames import is_path, is_stream, to_table
+from driftsieve.data.frames import is_path, is_stream
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import INPUT_PREFIX
 from driftsieve.detector.reasons import contributions
@@ -27,7 +27,6 @@ def score_batches(
     judge: Judge, source: Any, options: Judging, keep: Sequence[str] = (), explain: bool = False
 ) -> Iterator[pl.DataFrame]:
     """The columns to `keep`, and then the verdicts."""
-    source = source if is_path(source) else to_table(source)
     if any("*" in name for name in keep):
         if is_stream(source):
             raise InputError("--keep takes no * pattern on a stream; name each column")

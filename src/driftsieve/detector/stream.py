@@ -115,8 +115,8 @@ def judged_batches(
     encoder, given = judge.encoder, {role: getattr(options, role) for role in roles}
     names = {role: name or getattr(judge.roles, role) for role, name in given.items()}
     named, groups = [*filter(None, names.values())], [*filter(None, [names.get("group")])]
-    numbers = set(encoder.names).difference(encoder.vocabularies)
-    carried = [name for name in keep if options.as_text or name not in numbers]
+    numbers = () if options.as_text or not keep else {*encoder.names} - {*encoder.vocabularies}
+    carried = [name for name in keep if name not in numbers]
     request = Request(
         columns=[*filter(None, given.values()), *keep],
         optional=named,
@@ -144,10 +144,12 @@ def judged_batches(
 def _entities(column: pl.Series) -> pl.Series:
     """A user called `NA` is a user, and `7.0` is 7, as pandas writes it beside a gap."""
     if column.dtype == pl.String:
-        text = nameless(column).str.strip_chars().str.replace(r"^(\d+)\.0$", "${1}")
+        text = nameless(column).str.strip_chars()
+        if text.str.ends_with(".0").any():
+            text = text.str.replace(r"^(\d+)\.0$", "${1}")
     else:
         text = as_text(column)
-    return text.replace("", None).alias(column.name)
+    return text.set((text == "").fill_null(False), None).alias(column.name)
 
 
 class Clock:

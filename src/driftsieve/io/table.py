@@ -55,7 +55,7 @@ def read_table(
         Names or `*` patterns of columns to keep as text, so that 007 stays 007.
     verbatim
         Likewise, of columns whose cells stay as they are written, `NA` and spaces included. They
-        are numbers only where that loses nothing.
+        are numbers only if every cell is a plain one, unlike 007 or 1e3.
     keep_ids
         Keep as text any column of whole numbers that have leading zeros or exceed 64 bits.
     line_column

@@ -23,7 +23,7 @@ _VALUE_WORDS = {*map(str.lower, MISSING), *MISSING_NUMBER, "true", "false", "inf
 _BLANKS = [*map(str.lower, MISSING), *MISSING_NUMBER]
 _BOOLEANS = {"true": "1", "t": "1", "false": "0", "f": "0"}
 _ID = r"^\s*(0\d+|\d{19,})\s*$"
-_FRACTION = r"^-?(?:0|[1-9]\d{0,9})\.(\d{1,6})$"
+_FRACTION = r"^-?(0|[1-9][0-9]{0,9})(\.[0-9]+)?$"
 _STRAY_SHARE = 0.05
 _ENOUGH_CELLS = 100  # fewer say too little about a column to overrule or bind other batches
 
@@ -165,19 +165,15 @@ class Typer:
         return column
 
     def _verbatim(self, name: str, column: pl.Series) -> pl.Series:
-        """Numbers, if nothing but the zeros of a fixed format is lost in them."""
+        """Numbers, if each cell is spelled as plainly as one: not `007`, `1e3` or 20 digits."""
         if column.dtype != pl.String or self.is_text(name):
             return column.cast(pl.String) if self.is_text(name) else column
         numbers = plain_numbers(column)
-        spelled = numbers.cast(pl.String)
-        if numbers.dtype.is_integer():
-            is_kept = spelled.equals(column)
+        has_point = self.decimal == "." if self.decimal else "." not in self.doubtful_marks
+        if numbers.count() < column.count() or numbers.dtype.is_integer():
+            is_kept = numbers.cast(pl.String).equals(column)
         else:
-            decimals = column.str.extract(_FRACTION).str.len_bytes()
-            is_fixed = decimals.count() == column.count() and decimals.drop_nulls().n_unique() == 1
-            is_kept = spelled.str.strip_suffix(".0").equals(column.str.strip_suffix(".0"))
-            has_point = self.decimal == "." if self.decimal else "." not in self.doubtful_marks
-            is_kept = has_point and (is_kept or is_fixed)
+            is_kept = has_point and column.str.contains(_FRACTION).all()
         if not is_kept:
             self._texts.add(name)
         return numbers if is_kept else column
