@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import driftsieve as ds
 from driftsieve.analysis import tally
-from driftsieve.analysis.tesseract import area_under_time
+from driftsieve.analysis.periods import area_under_time
 from driftsieve.detector import stream
 
 

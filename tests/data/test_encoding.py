@@ -52,6 +52,7 @@ def test_pandas_columns_keep_their_meaning():
             [1, 1, 1, 0, -1, -1],
         ),
         ([0.0, 1.0, np.nan], [0, 1], [0, 1, -1]),
+        (["0", "1", "-", "none"], ["0", "1"], [0, 1, -1, -1]),
         ([True, False], [False, True], [1, 0]),
     ],
 )

@@ -44,6 +44,15 @@ def test_every_format_version_still_gives_its_verdicts(path):
         assert found[column].to_numpy() == pytest.approx(expected[column].to_numpy(), abs=1e-5)
 
 
+def test_a_format_1_file_gains_a_schema_and_a_recipe(tmp_path):
+    path = next(path for path in RELEASED if path.stem == "v1-boosted")
+    old, rows = ds.load(path), pl.read_csv(path.with_suffix(".csv"))
+    assert old.recipe.keywords() == old.training["recipe"] != {}
+    assert old.score(rows.clear(1))["error"].to_list() == ["every feature is empty"]
+    old.save(tmp_path / "again")
+    assert ds.load(tmp_path / "again").score(rows).equals(old.score(rows))
+
+
 @given(st.floats(0, 1, exclude_max=True), st.booleans())
 def test_any_cut_or_changed_byte_is_noticed(saved, where, cut):
     content = bytearray(saved.read_bytes())

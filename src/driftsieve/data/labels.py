@@ -11,6 +11,7 @@ import polars as pl
 from driftsieve.data.encoding import as_text
 from driftsieve.errors import InputError, listing
 from driftsieve.io.names import fits, nameless
+from driftsieve.io.text.cells import MISSING_NUMBER
 
 BENIGN_WORDS = ("normal", "benign", "goodware")
 BENIGN_NAMES = (*BENIGN_WORDS, "0", "false")
@@ -82,6 +83,10 @@ class LabelRule:
             raise _too_many_classes(title, counted.height)
         values = counted.sort("count", "value", descending=[True, False])["value"].to_list()
         values = [value for value in values if not self.is_unlabelled(value)]
+        marks = [value for value in values if class_key(value) in MISSING_NUMBER]
+        others = [class_key(value).lstrip("-") for value in values if value not in marks]
+        if others and all(key.isdigit() or key in ("true", "false") for key in others):
+            values = [value for value in values if value not in marks]  # as among any numbers
         if not values:
             return Labels([], np.full(len(column), UNLABELLED, np.int32))
         benign_values = list(filter(self.is_benign, values))

@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 
 from driftsieve.data.audit import names
-from driftsieve.data.audit.bookkeeping import find_bookkeeping
-from driftsieve.data.audit.finding import Finding
-from driftsieve.data.audit.giveaways import find_second_label, find_shortcut
+from driftsieve.data.audit.leaks import find_bookkeeping, find_second_label, find_shortcut
 from driftsieve.data.audit.profile import (
+    Finding,
     Profile,
     accuracy_alone,
     as_numbers,

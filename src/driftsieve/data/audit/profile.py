@@ -1,4 +1,4 @@
-"""A sample of a table's rows, and a close look at one column of it."""
+"""A sample of a table's rows, a close look at one column of it, and what that finds."""
 
 import re
 from dataclasses import dataclass
@@ -8,8 +8,16 @@ import numpy as np
 import polars as pl
 
 from driftsieve.data.audit import names
-from driftsieve.data.audit.finding import Finding
 from driftsieve.io.names import nameless
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    column: str | None  # None for a finding about rows
+    message: str
+    leaves_out: bool = False  # the column is no feature, unless the user insists
+
 
 _NEIGHBOURS = 4  # on each side
 _FEW_VALUES = 64

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftsieve.data.audit.finding import Finding
+from driftsieve.data.audit.profile import Finding
 from driftsieve.errors import listing
 
 _FEWEST_ROWS = 10  # of a class, to speak of its period
