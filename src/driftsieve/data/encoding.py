@@ -24,7 +24,7 @@ MAX_VOCABULARY = 10_000  # rarer values of a column are treated as unseen
 MISSING_CATEGORY = ""
 # What one reader leaves as written and another types: Zeek's unset marks and its booleans.
 SYNONYMS = {"-": MISSING_CATEGORY, "(empty)": MISSING_CATEGORY, "T": "true", "F": "false"}
-_ONCE_SHARE = 0.001  # with fewer rows of a value seen once, a column's values are all known
+_ONCE_SHARE, _FEW_VALUES, _ONCE_SHARE_OF_FEW = 0.001, 16, 0.01
 _GLANCE_ROWS, _OFFSET_ROWS, _LOSS = 32, 1000, 0.75
 _PLAIN_NUMBERS = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8}
 _WINDOWS_CALL = re.compile(r"api:[A-Z]")
@@ -279,7 +279,8 @@ def _commonest(column: pl.Series) -> tuple[list[str], bool]:
     counted = counted.with_columns(value=as_text(counted["value"])).group_by("value").sum()
     counted = counted.sort("count", "value", descending=[True, False])
     # The share of values seen once is the chance that the next is new (Good and Turing).
-    is_closed = (counted["count"] == 1).sum() <= _ONCE_SHARE * len(column)
+    most = _ONCE_SHARE_OF_FEW if counted.height <= _FEW_VALUES else _ONCE_SHARE
+    is_closed = (counted["count"] == 1).sum() <= most * len(column)
     vocabulary = counted["value"].head(MAX_VOCABULARY).to_list()
     return vocabulary, is_closed and counted.height <= MAX_VOCABULARY
 
