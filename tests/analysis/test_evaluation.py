@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 import driftsieve as ds
-from driftsieve.analysis import tally
+from driftsieve.analysis import figures
 from driftsieve.analysis.periods import area_under_time
 from driftsieve.detector import stream
 
@@ -81,7 +81,7 @@ def test_past_the_limit_only_the_curves_are_rounded(drifting, monkeypatch):
     future = drifting[1].drop("seen")
     exact = ds.evaluate(detector, future)
     monkeypatch.setattr(stream, "_BATCH_ROWS", 500)
-    monkeypatch.setattr(tally, "MAX_LINES", 4000)
+    monkeypatch.setattr(figures, "MAX_LINES", 4000)
     rounded = ds.evaluate(detector, future)
     assert len(rounded.curve.thresholds) < 4000 < len(exact.curve.thresholds)
     assert (rounded.confusion == exact.confusion).all()

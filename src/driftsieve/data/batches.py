@@ -16,13 +16,14 @@ from driftsieve.data.roles import INPUT_PREFIX, VERDICT_COLUMNS, without_verdict
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.folders import list_files
 from driftsieve.io.names import MALFORMED, expand_columns, match_names
-from driftsieve.io.reading import Request
+from driftsieve.io.reading import Reading, Request
 from driftsieve.io.table import read_parts, read_request
 
 _MOST_NOTES = 10
 _FEWEST_LOST = 3  # one or two empty cells are ordinary
-# So many unseen values in a row are no rare category: from the first row on, and later.
-_FIRST_RUN, _LATER_RUN, _RUN_CHANGES = 8, 50, 2
+# So many unseen values in a row are no rare category: all of a file so far, or any stretch.
+_FIRST_RUN, _FIRST_CHANGES = 8, 2
+_LATER_RUN, _LATER_CHANGE_RATE = 200, 0.2
 _NUMBER, _WORD = r"^[-+]?\d+(\.\d+)?$", r"[g-wyzG-WYZ]"  # hexadecimal digits make no word
 
 
@@ -45,7 +46,7 @@ def parsed_batches(
     """Every row of `source`, with the features and the other columns that `request` names."""
     losses, first_row, n_read, n_errors, example = _Losses(encoder), 0, 0, 0, None
     needed = list(dict.fromkeys([*encoder.names, *request.columns]))
-    for table, decimal in _tables(encoder, source, request, most_rows):
+    for table, file in _tables(encoder, source, request, most_rows):
         table = encoder.with_absent_counts(table)
         errors = table.get_column(MALFORMED, default=None)
         if errors is None:
@@ -60,7 +61,7 @@ def parsed_batches(
                     f"lacks columns that are needed: {listing(sorted(features))}"
                 )
             table = table.hstack([errors.clear(table.height).alias(name) for name in lacking])
-        parsed = encoder.parse(table, decimal)
+        parsed = encoder.parse(table, request.decimal or (file and file.decimal))
         for feature, (rows, text) in parsed.strays.items():
             name, cells = encoder.names[feature], zip(rows + first_row + 1, text, strict=True)
             said = [
@@ -68,7 +69,7 @@ def parsed_batches(
             ]
             errors = _marked(errors, rows, said)
         is_read = errors.is_null().to_numpy()
-        for rows, cause in losses.find(parsed, is_read):
+        for rows, cause in losses.find(parsed, is_read, file):
             errors = _marked(errors, rows, cause)
 
         for cause in errors.filter(~is_told).drop_nulls().unique(maintain_order=True)[:_MOST_NOTES]:
@@ -114,11 +115,11 @@ def columns_of(encoder: Encoder, source: Any) -> list[str]:
 
 def _tables(
     encoder: Encoder, source: Any, request: Request, most_rows: int
-) -> Iterator[tuple[pl.DataFrame, str | None]]:
-    """Each with the decimal mark of its numbers that are still text."""
+) -> Iterator[tuple[pl.DataFrame, Reading | None]]:
+    """Each with the file that it is from."""
     # In a table that `score` wrote, a feature that has the name of a verdict has moved aside.
     moved = [INPUT_PREFIX + name for name in VERDICT_COLUMNS if name in encoder.names]
-    tables: Iterable[tuple[pl.DataFrame, str | None]]
+    tables: Iterable[tuple[Reading | None, pl.DataFrame]]
     if is_path(source):
         counts, others = set(encoder.counts), [*moved, *VERDICT_COLUMNS] if moved else []
         filled = compress(encoder.names, encoder.is_filled)
@@ -130,14 +131,13 @@ def _tables(
             filled=[name for name in filled if name not in counts],
             known=encoder.other_columns,
         )
-        parts = read_parts(list_files(source, asked.asked), asked)
-        tables = ((table, reading.decimal) for reading, table in parts)
+        tables = read_parts(list_files(source, asked.asked), asked)
     else:
-        tables = [(to_table(source), None)]
-    for table, decimal in tables:
+        tables = [(None, to_table(source))]
+    for file, table in tables:
         table = without_verdicts(table) if moved else table
         for part in table.iter_slices(most_rows) if 0 < most_rows < table.height else [table]:
-            yield part, request.decimal or decimal
+            yield part, file
 
 
 def _require_columns(lacking: Sequence[str], encoder: Encoder, source: Any) -> None:
@@ -162,14 +162,19 @@ class _Losses:
         closed = set(encoder.closed)
         texts = np.flatnonzero(encoder.n_categories).tolist()
         self._runs = {at: _Run() for at in texts if encoder.names[at] in closed}
+        self._file: Reading | None = None
 
     def tell(self, cause: str) -> None:
         if cause not in self._told and len(self._told) < _MOST_NOTES:
             self._told.add(cause)
             notes.warning("%s", cause)
 
-    def find(self, parsed: Parsed, is_read: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
+    def find(
+        self, parsed: Parsed, is_read: np.ndarray, file: Reading | None
+    ) -> Iterator[tuple[np.ndarray, str]]:
         """Rows, and the cause."""
+        if file is not self._file:
+            self._file, self._runs = file, {feature: _Run() for feature in self._runs}
         if is_read.any():
             found = (*self._emptied(parsed), *self._recoded(parsed, is_read))
             yield from ((rows, cause) for rows, cause in found if len(rows))
@@ -189,13 +194,11 @@ class _Losses:
             yield np.flatnonzero(n_lost >= least), cause
 
     def _recoded(self, parsed: Parsed, is_read: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
-        n_unseen = np.zeros(len(is_read), np.int32)
         for feature, run in self._runs.items():
             name, cells = self._encoder.names[feature], parsed.unseen.get(feature)
             if cells is None:
                 run.end()
                 continue
-            n_unseen[cells.rows] += 1
             known = pl.Series([*filter(None, self._encoder.vocabularies[name])], dtype=pl.String)
             are_numbers, column = known.str.contains(_NUMBER), f"column {name!r}"
             if len(known) > 1 and are_numbers.all():
@@ -206,8 +209,12 @@ class _Losses:
                 yield rows, f"{column} has a number where training had words like {known[0]!r}"
             cause = f"{column} has none of its values from training, such as {listing(known[:1])}"
             yield run.follow(cells, is_read), cause
-        is_most = n_unseen >= max(2, len(self._runs) // 2 + 1)
-        yield np.flatnonzero(is_most), "most of its categories are ones that training never had"
+        if len(parsed.unseen) == len(self._encoder.vocabularies) and len(self._runs) > 1:
+            n_unseen = np.bincount(np.concatenate([cells.rows for cells in parsed.unseen.values()]))
+            yield (
+                np.flatnonzero(n_unseen == len(parsed.unseen)),
+                "training had none of its categories",
+            )
 
 
 class _Run:
@@ -217,10 +224,10 @@ class _Run:
     """
 
     def __init__(self) -> None:
-        self._length, self._changes, self._last, self._needed = 0, 0, 0, _FIRST_RUN
+        self._length, self._changes, self._last, self._is_first = 0, 0, 0, True
 
     def end(self) -> None:
-        self._length, self._changes, self._needed = 0, 0, _LATER_RUN
+        self._length, self._changes, self._is_first = 0, 0, False
 
     def follow(self, cells: Cells, is_read: np.ndarray) -> np.ndarray:
         """Those of the rows that lie in a stretch long and varied enough."""
@@ -234,11 +241,12 @@ class _Run:
         lengths, n_changes = np.bincount(stretch, minlength=1), np.bincount(stretch, changes, 1)
         lengths[0] += self._length
         n_changes[0] += self._changes
-        needed = np.r_[self._needed, np.full(len(lengths) - 1, _LATER_RUN)]
-        is_recoded = (lengths >= needed) & (n_changes >= _RUN_CHANGES)
+        is_recoded = (lengths >= _LATER_RUN) & (n_changes >= _LATER_CHANGE_RATE * lengths)
         if len(rows) and places[-1] == is_read.sum() - 1:
-            self._length, self._changes = lengths[-1], n_changes[-1]
-            self._last, self._needed = words[-1], needed[-1]
+            self._length, self._changes, self._last = lengths[-1], n_changes[-1], words[-1]
+            self._is_first &= len(lengths) == 1
         else:
             self.end()
+        if self._is_first and self._length >= _FIRST_RUN and self._changes >= _FIRST_CHANGES:
+            return rows
         return rows[is_recoded[stretch]]

@@ -147,9 +147,20 @@ def test_a_recoded_column_is_never_benign(detector, saved, coding, n_rows):
     sound = traffic(n_rows, 1)
     recoded = saved(sound.with_columns(pl.col("proto").replace(coding)))
     assert detector.score(recoded)["error"].str.contains("'proto'").sum() == n_rows
-    if n_rows > 10:
-        errors = detector.score([saved(sound, "sound.csv"), recoded])["error"]
-        assert errors.is_null().to_list() == [True] * n_rows + [False] * n_rows
+    errors = detector.score([saved(sound, "sound.csv"), recoded])["error"]
+    assert errors.is_null().to_list() == [True] * n_rows + [False] * n_rows
+
+
+def test_a_long_stretch_is_a_recoding_but_a_burst_of_new_values_is_not(detector):
+    sound = traffic(300, 1)
+    renamed = sound.with_columns(pl.col("proto").replace(RENAMED))
+    assert detector.score(pl.concat([sound, renamed, sound]))["error"].count() == 300
+    assert detector.score(pl.concat([renamed[:40], sound, renamed[:40]]))["error"].count() == 0
+
+
+def test_a_row_of_which_no_category_is_known_is_an_error(detector):
+    row = traffic(1, 1).with_columns(proto=pl.lit("stream"), flags=pl.lit("SYN"))
+    assert detector.score(row)["error"].to_list() == ["training had none of its categories"]
 
 
 def test_a_recoding_is_followed_from_batch_to_batch(detector, saved, small_blocks):
