@@ -61,7 +61,7 @@ def test_features_that_are_there_in_name_only_are_told_of(table, caplog, run):
     detector = ds.fit(table, **QUICK)
     run(detector, table)
     assert "unseen values" not in caplog.text
-    run(detector, table.with_columns(rate=None, proto=6))
+    run(detector, table.with_columns(rate=None, proto=pl.lit("gre")))
     assert "only missing or unseen values in 'rate', 'proto'" in caplog.text
 
 

@@ -19,7 +19,7 @@ from driftsieve.io.names import MALFORMED, expand_columns, match_names
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.table import read_parts, read_request
 
-_MOST_NOTES = 10
+_MOST_NOTES, _ENOUGH_ROWS = 10, 100
 _FEWEST_LOST = 3  # one or two empty cells are ordinary
 # So many unseen values in a row are no rare category: all of a file so far, or any stretch.
 _FIRST_RUN, _FIRST_CHANGES = 8, 2
@@ -61,7 +61,7 @@ def parsed_batches(
                     f"lacks columns that are needed: {listing(sorted(features))}"
                 )
             table = table.hstack([errors.clear(table.height).alias(name) for name in lacking])
-        parsed = encoder.parse(table, request.decimal or (file and file.decimal))
+        parsed = encoder.parse(table, request.decimal or (file.decimal if file else None))
         for feature, (rows, text) in parsed.strays.items():
             name, cells = encoder.names[feature], zip(rows + first_row + 1, text, strict=True)
             said = [
@@ -163,6 +163,7 @@ class _Losses:
         texts = np.flatnonzero(encoder.n_categories).tolist()
         self._runs = {at: _Run() for at in texts if encoder.names[at] in closed}
         self._file: Reading | None = None
+        self._n_rows, self._is_absent = 0, encoder.is_filled | (encoder.n_categories > 0)
 
     def tell(self, cause: str) -> None:
         if cause not in self._told and len(self._told) < _MOST_NOTES:
@@ -176,8 +177,22 @@ class _Losses:
         if file is not self._file:
             self._file, self._runs = file, {feature: _Run() for feature in self._runs}
         if is_read.any():
+            self._note_absent(parsed.matrix.values)
             found = (*self._emptied(parsed), *self._recoded(parsed, is_read))
             yield from ((rows, cause) for rows, cause in found if len(rows))
+
+    def _note_absent(self, values: np.ndarray) -> None:
+        """A scan may well lack one feature throughout, so such rows keep their verdicts."""
+        if self._n_rows >= _ENOUGH_ROWS:
+            return
+        self._n_rows += len(values)
+        self._is_absent &= np.isnan(values[0])
+        self._is_absent[self._is_absent] = np.isnan(values[:, self._is_absent]).all(axis=0)
+        if self._n_rows >= _ENOUGH_ROWS and self._is_absent.any():
+            names = listing(compress(self._encoder.names, self._is_absent))
+            self.tell(
+                f"the first {self._n_rows:,} rows have only missing or unseen values in {names}"
+            )
 
     def _emptied(self, parsed: Parsed) -> Iterator[tuple[np.ndarray, str]]:
         encoder, values = self._encoder, parsed.matrix.values
@@ -204,7 +219,7 @@ class _Losses:
             if len(known) > 1 and are_numbers.all():
                 rows = cells.rows[cells.text.str.contains(_WORD).to_numpy()]
                 yield rows, f"{column} has a word where training had codes like {known[0]!r}"
-            elif len(known) > 1 and not are_numbers.any() and known.str.contains(_WORD).any():
+            elif len(known) and not known.str.contains(r"^[-+]?\d").any():
                 rows = cells.rows[cells.text.str.contains(_NUMBER).to_numpy()]
                 yield rows, f"{column} has a number where training had words like {known[0]!r}"
             cause = f"{column} has none of its values from training, such as {listing(known[:1])}"
