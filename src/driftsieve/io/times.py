@@ -75,9 +75,10 @@ def _parse(
         return _parse(numbers, date_order, may_be_serial, strict)
     if not strict:
         date_order = date_order or find_date_order(text)
-        if not date_order:
-            text = text.set(text.str.contains(NUMERIC_DATE).fill_null(True), None)
-        return _from_text(text, date_order)
+        if not date_order and text.str.contains(NUMERIC_DATE).any():
+            first, second, _ = text.str.extract_groups(NUMERIC_DATE).struct.unnest()
+            text = text.set((first.cast(pl.Int8) != second.cast(pl.Int8)).fill_null(False), None)
+        return _from_text(text, date_order or "dmy")
     times = _from_text(text, date_order)
     unread = text.filter(times.is_null()).drop_nulls()
     if len(unread):

@@ -234,6 +234,14 @@ def test_the_date_order_is_remembered(saved, stated):
     assert detector.rank(saved(new.with_columns(spelled))).equals(detector.rank(new))
 
 
+def test_only_dates_whose_order_matters_are_in_doubt(detector):
+    rows = traffic(60, 1)
+    ranked = detector.rank(rows.with_columns(seen=pl.lit("02/02/2024")))
+    assert ranked["first_alert"].max() == datetime(2024, 2, 2)
+    with pytest.raises(ds.InputError, match="--date-order"):
+        detector.rank(rows.with_columns(seen=pl.lit("01/02/2024")))
+
+
 def test_a_rows_fault_ends_no_command(cli, model, saved, tmp_path):
     lines = traffic(200, 1).cast({"duration": int}).write_csv().splitlines(keepends=True)
     lines[50:50] = [
