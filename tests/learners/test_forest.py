@@ -95,7 +95,7 @@ def test_threads_and_sparsity_change_nothing():
 
 def test_importances_find_the_features_that_matter():
     X = np.random.default_rng(0).normal(size=(2000, 8))
-    importances = Forest(20).importances(to_dataset(X, X[:, 2] * X[:, 5] > 0)[0], 0)
+    _, importances = Forest(20).fit_with_importances(to_dataset(X, X[:, 2] * X[:, 5] > 0)[0], 0)
     assert set(np.argsort(importances)[-2:]) == {2, 5}
 
 

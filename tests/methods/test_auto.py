@@ -3,10 +3,6 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
-from driftsieve.data.arrays import to_dataset
-from driftsieve.learners.registry import BLENDS
-from driftsieve.methods.auto.model_choice import choose_learner
-from driftsieve.search.run import Run
 
 
 def chosen(table, **settings):
@@ -77,12 +73,3 @@ def test_what_all_attack_classes_share_is_preferred_to_the_marks_of_one():
 def test_no_time_at_all_still_gives_a_subset_within_the_limits():
     _, names = chosen(ds.make_drifting(2000), budget=0, max_features=3, require=["noise_4"])
     assert len(names) == 3 and "noise_4" in names
-
-
-@pytest.mark.parametrize(
-    ("needs_trees", "model"), [(False, "linear+forest"), (True, "boosted+forest")]
-)
-def test_features_that_a_forest_ranked_get_trees(needs_trees, model):
-    X = np.random.default_rng(0).normal(size=(1000, 3))
-    data, _ = to_dataset(X, X.sum(axis=1) > 0)
-    assert choose_learner(data, Run(needs_trees=needs_trees)) is BLENDS[model]

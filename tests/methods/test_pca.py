@@ -31,7 +31,7 @@ def test_one_component_gathers_the_views_and_survives_a_file(table, model, tmp_p
 
 def test_components_are_centred_uncorrelated_and_of_falling_variance(table):
     data, _ = to_dataset(table.drop("label"), table["label"])
-    trained = PCAMethod(max_features=3).train(data, Run(), lambda _: Forest(1))
+    trained = PCAMethod(max_features=3).train(data, Run(), lambda *_: Forest(1))
     components = trained.model.projection.project(data.matrix, 1).values.astype(float)
     moments = components.T @ components / len(components)
     assert components.mean(axis=0) == pytest.approx(0, abs=1e-6)

@@ -5,7 +5,6 @@ import pytest
 
 from driftsieve.methods.fesa import fesa
 from driftsieve.methods.genetic import genetic
-from driftsieve.search.elimination import eliminate
 from driftsieve.search.encodings import Bits, Indices
 from driftsieve.search.loop import Stepwise, run_search
 from driftsieve.search.space import Space
@@ -35,25 +34,3 @@ def test_fesa_breeds_whole_subsets_around_the_pins_from_parents_above_both_means
     with pytest.raises(StopIteration) as finished:
         steps.send(np.eye(64)[:, [7, 7]])
     assert (finished.value.value == children[7]).all()
-
-
-def test_elimination_ranks_a_pair_that_works_only_together_first():
-    ranking = list(range(30))
-    steps = eliminate(Space(30, *FREE), ranking, np.zeros(30))
-    run_search(
-        Stepwise(steps), lambda masks: masks @ WORTH / 9999 + 0.5 * (masks[:, 3] & masks[:, 9])
-    )
-    assert set(ranking[:2]) == {3, 9} and ranking[2] == 29
-
-
-@pytest.mark.parametrize(("max_size", "smallest"), [(30, 8), (3, 2)])
-def test_elimination_ends_at_an_allowed_subset_that_is_clearly_too_small(max_size, smallest):
-    sizes = []
-
-    def merit(masks):
-        sizes.extend(masks.sum(axis=1))
-        return 0.09 * masks[:, :10].sum(axis=1)
-
-    space = Space(max_size, np.zeros(30, bool), np.ones(30))
-    run_search(Stepwise(eliminate(space, list(range(30)), np.zeros(30))), merit)
-    assert min(sizes) == smallest

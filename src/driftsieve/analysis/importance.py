@@ -6,8 +6,8 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
-from driftsieve.methods.auto.trial import low_alarm_detection
 from driftsieve.models.base import Model
+from driftsieve.search.metrics import low_alarm_detection
 
 MOST_FEATURES = 200  # the work grows with the square of their number
 _N_PARTS, _MOST_ROWS_PER_SIDE = 4, 2000

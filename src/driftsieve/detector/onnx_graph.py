@@ -13,6 +13,7 @@ from driftsieve.models.binning import Binning
 from driftsieve.models.composite import BlendModel, OnColumns, TwoStageModel
 from driftsieve.models.design import IS_MISSING, NUMBER, Design
 from driftsieve.models.linear import LinearModel
+from driftsieve.models.novelty import NoveltyModel
 from driftsieve.models.trees import TreeModel
 
 ML = "ai.onnx.ml"
@@ -65,6 +66,8 @@ def _probabilities(graph: Graph, model: Model, rows: str) -> str:
             terms = graph.double(_terms(graph, model.design, rows))
             sums = graph.add("Add", graph.add("MatMul", terms, model.weights.T), model.intercepts)
             return _softmax(graph, sums, len(model.weights))
+        case NoveltyModel():
+            return _softmax(graph, _novelty(graph, model, rows), 1)
         case OnColumns():
             return _probabilities(graph, model.model, graph.columns(rows, model.columns))
         case TwoStageModel():
@@ -95,6 +98,17 @@ def _softmax(graph: Graph, margins: str, n_outputs: int) -> str:
     if n_outputs == 1:
         margins = graph.add("Mul", margins, [0.0, 1.0])
     return graph.add("Softmax", margins, axis=1)
+
+
+def _novelty(graph: Graph, model: NoveltyModel, rows: str) -> str:
+    """Log-odds [rows, 1]. The squares are expanded, so that products take the place of loops."""
+    add, terms = graph.add, graph.double(_terms(graph, model.design, rows))
+    centres, precisions = model.centres.astype(float), model.precisions.astype(float)
+    squares = add("MatMul", add("Mul", terms, terms), precisions.T)
+    distances = add("Add", squares, add("MatMul", terms, -2 * (precisions * centres).T))
+    distances = add("Add", distances, (precisions * centres**2).sum(axis=1) + model.offsets)
+    excess = add("Max", add("Div", add("ReduceMin", distances, axes=[1]), float(model.radius)), 1.0)
+    return add("Mul", add("Log", excess), float(model.slope))
 
 
 def _terms(graph: Graph, design: Design, rows: str) -> str:

@@ -81,7 +81,7 @@ class SelectingClassifier(ModelClassifier, Method):
     def fit(self, X: Any, y: Any, time: Any = None, groups: Any = None) -> Self:
         data, self.encoder_ = self._read(X, y, time, groups)
         run = self.start(data)
-        trained = self.train(data, run, lambda _: Forest())
+        trained = self.train(data, run, lambda *_: Forest())
         self.classes_, self.model_, self.columns_ = data.classes, trained.model, trained.columns
         self.support_ = np.isin(np.arange(data.n_features), trained.columns)
         self.evaluations_ = run.evaluations

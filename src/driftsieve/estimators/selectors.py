@@ -24,6 +24,7 @@ from driftsieve.methods import (
 )
 from driftsieve.methods.auto import selector as auto
 from driftsieve.selection.base import Selector
+from driftsieve.selection.method import Choice
 
 
 class SelectorEstimator(SelectorMixin, TableEstimator, Selector):
@@ -33,9 +34,12 @@ class SelectorEstimator(SelectorMixin, TableEstimator, Selector):
         """With `time`, subsets are judged on later rows; else with `groups`, on other groups."""
         data, _ = self._read(X, y, time, groups)
         run = self.start(data)
-        self.support_ = self.choose(data, run)
+        self._keep(self.select(data, run))
         self.evaluations_ = run.evaluations
         return self
+
+    def _keep(self, choice: Choice) -> None:
+        self.support_ = choice.mask
 
     def transform(self, X: Any) -> Any:
         """The kept columns of `X`."""
@@ -62,7 +66,9 @@ class AllSelector(SelectorEstimator, bounds.AllSelector): ...
 class CFSSelector(SelectorEstimator, cfs.CFSSelector): ...
 
 
-class DriftSelector(SelectorEstimator, auto.DriftSelector): ...
+class DriftSelector(SelectorEstimator, auto.DriftSelector):
+    def _keep(self, choice: Choice) -> None:
+        self.support_, self.curve_, self.fading_ = choice.mask, choice.curve, choice.fading
 
 
 class FeSASelector(SelectorEstimator, fesa.FeSASelector): ...

@@ -26,21 +26,21 @@ class ListedRows(NamedTuple):
 
     codes: np.ndarray  # uint8 [features, rows]
     labels: np.ndarray  # int32 [rows]
-    counts: np.ndarray  # int32 [rows]
+    weights: np.ndarray  # float32 [rows]
     usual: np.ndarray  # uint8 [features]
     bin_starts: np.ndarray  # int64 [features + 1]
     row_starts: np.ndarray  # int64 [rows + 1]: each row's run in `bins`
     bins: np.ndarray  # uint32
 
     @classmethod
-    def of(cls, codes: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> "ListedRows":
+    def of(cls, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "ListedRows":
         some = np.sort(codes[:, :: 1 + len(labels) // 32], axis=1, kind="stable")
         usual = some[:, some.shape[1] // 2].copy()
         bin_starts = np.r_[0, np.cumsum(codes.max(axis=1).astype(np.int64) + 1)]
         rows = cls(
             codes,
             labels,
-            counts,
+            weights,
             usual,
             bin_starts,
             np.zeros(len(labels) + 2, np.int64),
@@ -70,9 +70,17 @@ class _Scratch(NamedTuple):
 
 
 def grow_tree(
-    rows: ListedRows, chances: np.ndarray, target: int, settings: Settings, seed: int
+    rows: ListedRows,
+    chances: np.ndarray,
+    target: int,
+    settings: Settings,
+    seed: int,
+    gains: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes, and each leaf's Newton step, from each row's chance (float32) of class `target`."""
+    """Nodes, and each leaf's Newton step, from each row's chance (float32) of class `target`.
+
+    Each split's gain is added to its feature's place in `gains`.
+    """
     nodes, steps = (
         np.empty(2 << settings.depth, np.int64),
         np.empty(1 << settings.depth, np.float32),
@@ -86,7 +94,7 @@ def grow_tree(
         np.arange(len(rows.codes)),
         np.empty(256, np.int64),
     )
-    n_leaves = _grow_tree(rows, chances, target, settings, seed, scratch, nodes, steps)
+    n_leaves = _grow_tree(rows, chances, target, settings, seed, scratch, nodes, steps, gains)
     return nodes[: 2 * n_leaves - 1], steps[:n_leaves]
 
 
@@ -118,7 +126,7 @@ def _draw_sample(
     mass = 0
     for row in range(len(chances)):
         error = abs(np.float32(rows.labels[row] == target) - chances[row])
-        mass += int(error * np.float32(rows.counts[row]) * np.float32(1 << 24))
+        mass += int(error * rows.weights[row] * np.float32(1 << 24))
     total = mass / (1 << 24)
     bar = min(max(_SURE_ERROR, total / _MOST_ROWS), total / _FEWEST_ROWS)
     bar, size = bar * (len(chances) > _FEWEST_ROWS), 0
@@ -127,13 +135,13 @@ def _draw_sample(
         error = abs(np.float32(rows.labels[row] == target) - chances[row])
         draw = np.float32((seed + row * _GOLDEN) & _LOW)
         work.sample[index(size)] = row
-        size += error * np.float32(rows.counts[row]) > draw * per_draw
+        size += error * rows.weights[row] > draw * per_draw
     one = (1 << 29) / (1 + total + size * bar)
     for at in range(size):
         kept = index(work.sample[at])
         chance = np.float64(chances[kept])
         error = (rows.labels[kept] == target) - chance
-        weight = one * max(rows.counts[kept], bar / abs(error))
+        weight = one * max(rows.weights[kept], bar / abs(error))
         bend = np.int64(np.rint(weight * curvature * chance * (1 - chance)))
         work.words[kept] = np.int64(np.rint(weight * error)) << 32 | bend
     return size, one
@@ -203,6 +211,7 @@ def _grow_tree(
     work: _Scratch,
     nodes: np.ndarray,
     steps: np.ndarray,
+    gains: np.ndarray,
 ) -> int:
     """Depth first. The smaller child is counted, and the larger has what is left of the parent."""
     size, one = _draw_sample(rows, chances, target, settings.curvature, seed, work)
@@ -235,6 +244,7 @@ def _grow_tree(
             continue
 
         nodes[node], is_last = encode_split(n_nodes, feature, cut), depth + 1 == settings.depth
+        gains[feature] += np.int32(best << 8).view(np.float32) / one
         codes, middle, n_right = rows.codes[feature], start, 0
         for at in range(start, start if is_last else stop):
             row = sample[index(middle)] = work.spare[index(n_right)] = sample[index(at)]

@@ -50,6 +50,42 @@ def _nearest(
                     farthest = least[-1]
 
 
+def nearest_centre(
+    terms: np.ndarray, centres: np.ndarray, precisions: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
+    """Float32 [rows]: the least `offset + sum(precision * (term - centre)^2)` of any centre.
+
+    `terms` is [terms, rows]; `centres` and `precisions` are [centres, terms]. All are float32.
+    """
+    least = np.full(terms.shape[1], np.inf, np.float32)
+    _nearest_centre(terms, centres, precisions, offsets, np.empty(_BLOCK, np.float32), least)
+    return least
+
+
+@kernel
+def _nearest_centre(
+    terms: np.ndarray,
+    centres: np.ndarray,
+    precisions: np.ndarray,
+    offsets: np.ndarray,
+    scratch: np.ndarray,
+    least: np.ndarray,
+) -> None:
+    for first in range(0, len(least), _BLOCK):
+        own = least[first : first + _BLOCK]
+        for centre in range(len(centres)):
+            for i in range(len(own)):
+                scratch[i] = offsets[centre]
+            for term in range(len(terms)):
+                cells = terms[term, first : first + _BLOCK]
+                value, precision = centres[centre, term], precisions[centre, term]
+                for i in range(len(own)):
+                    gap = cells[i] - value
+                    scratch[i] += precision * gap * gap
+            for i in range(len(own)):
+                own[i] = min(own[i], scratch[i])
+
+
 _FLOOR = np.float32(-60)  # keeps similarities clear of subnormal numbers, which are slow
 
 

@@ -47,6 +47,12 @@ class Learner:
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> Model:
         raise NotImplementedError
 
+    def fit_with_importances(
+        self, data: Dataset, seed: int, n_jobs: int | None = 1
+    ) -> tuple[Model, np.ndarray]:
+        """Also how much the model owes to each feature, in a unit of its own; 0 if unknown."""
+        return self.fit(data, seed, n_jobs), np.zeros(data.n_features)
+
     def on_fold(self, data: Dataset, fold: Fold, seed: int) -> "FoldPredictor":
         return FoldPredictor(self, data, fold, seed)
 

@@ -27,21 +27,30 @@ class Boosted(Learner):
     n_rounds: int = 150
     depth: int = 6
     learning_rate: float = 0.15
-    feature_share: float = 0.5  # tried at each split
+    feature_share: float | None = 0.5  # tried at each split; None tries the root of their number
     min_leaf_weight: float = 0.5
 
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> TreeModel:
+        return self.fit_with_importances(data, seed, n_jobs)[0]
+
+    def fit_with_importances(
+        self, data: Dataset, seed: int, n_jobs: int | None = 1
+    ) -> tuple[TreeModel, np.ndarray]:
+        """The total gain of each feature's splits."""
         binning, codes = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
-        rows = _distinct_rows(codes, data.y)
-        log_priors, is_binary = np.log(data.class_counts + 0.5), data.n_classes == 2
+        rows, is_binary = _distinct_rows(codes, data), data.n_classes == 2
+        log_priors = np.log(np.bincount(data.y, data.weights, data.n_classes) + 0.5)
         start = log_priors[1:] - log_priors[0] if is_binary else log_priors - log_priors.mean()
         margins = np.tile(start.astype(np.float32)[:, None], len(rows.labels))
-        n_tries = max(1, int(self.feature_share * data.n_features))
+        n_tries = max(1, int((self.feature_share or data.n_features**-0.5) * data.n_features))
         settings = Settings(self.depth, n_tries, self.min_leaf_weight, 1.0 if is_binary else 2.0)
+        gains = np.zeros((len(start), data.n_features))
 
         def grow(chances: np.ndarray, seeds: np.ndarray, output: int) -> tuple[np.ndarray, ...]:
             target = output + is_binary
-            nodes, steps = grow_tree(rows, chances[output], target, settings, seeds[output])
+            nodes, steps = grow_tree(
+                rows, chances[output], target, settings, seeds[output], gains[output]
+            )
             steps *= self.learning_rate
             margins[output] += sum_leaves(rows.codes, _ONE_ROOT, nodes, Leaves.of(steps[:, None]))[
                 :, 0
@@ -51,14 +60,15 @@ class Boosted(Learner):
         trees, n_rounds = [], min(self.n_rounds, max(_FEWEST_ROUNDS, _MOST_TREES // len(start)))
         for seeds in np.random.default_rng(seed).integers(1 << 62, size=(n_rounds, len(start))):
             trees += thread_map(partial(grow, _chances(margins), seeds), range(len(start)), n_jobs)
-        return _to_model(binning, trees, start)
+        return _to_model(binning, trees, start), gains.sum(axis=0)
 
 
-def _distinct_rows(codes: np.ndarray, y: np.ndarray) -> ListedRows:
-    distinct = merge_rows(codes, np.arange(len(codes)), 0, len(y), y)
-    if len(distinct.counts) < len(y):
+def _distinct_rows(codes: np.ndarray, data: Dataset) -> ListedRows:
+    distinct = merge_rows(codes, np.arange(len(codes)), 0, data.n_rows, data.y)
+    weights = np.bincount(distinct.inverse, data.weights).astype(np.float32)
+    if len(weights) < data.n_rows:
         codes = distinct.by_column(len(codes))
-    return ListedRows.of(codes, distinct.labels, distinct.counts)
+    return ListedRows.of(codes, distinct.labels, weights)
 
 
 def _chances(margins: np.ndarray) -> np.ndarray:

@@ -1,11 +1,9 @@
 """The random forest, with scikit-learn's default settings."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import isqrt
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +20,8 @@ from driftsieve.models.binning import Binning
 from driftsieve.models.trees import TreeModel
 from driftsieve.parallel import thread_map
 
+_SEEDS = 1 << 62
+
 
 @dataclass(frozen=True)
 class Forest(Learner):
@@ -35,55 +35,51 @@ class Forest(Learner):
                 raise InputError(f"{name} must be a whole number of at least 1, not {value!r}")
 
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> TreeModel:
-        binning, trees = self._grow(
-            data,
-            seed,
-            n_jobs,
-            lambda work, n_nodes, n_leaves: (
-                work.nodes[:n_nodes].copy(),
-                work.leaves[:n_leaves].copy(),
-            ),
-        )
-        n_mixed = 0
-        for nodes, leaves in trees:  # number the mixed leaves through the whole forest
-            nodes[:] = shift_leaf_rows(nodes, n_mixed, first=data.n_classes)
-            n_mixed += len(leaves)
-        return TreeModel(
-            binning,
-            np.cumsum([0] + [len(nodes) for nodes, _ in trees[:-1]]),
-            np.concatenate([nodes for nodes, _ in trees]),
-            np.vstack([np.eye(data.n_classes, dtype=np.float32), *(leaves for _, leaves in trees)]),
-            is_boosted=False,
-        )
+        return self.fit_with_importances(data, seed, n_jobs)[0]
 
-    def importances(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> np.ndarray:
+    def fit_with_importances(
+        self, data: Dataset, seed: int, n_jobs: int | None = 1
+    ) -> tuple[TreeModel, np.ndarray]:
         """The Gini impurity that each feature removes, in rows per tree."""
-        _, per_tree = self._grow(data, seed, n_jobs, lambda work, *_: work.importances.copy())
-        return np.mean(per_tree, axis=0)
-
-    def _grow(
-        self,
-        data: Dataset,
-        seed: int,
-        n_jobs: int | None,
-        keep: Callable[[Workspace, int, int], Any],
-    ) -> tuple[Binning, list[Any]]:
-        """What `keep` takes from the workspace after each tree."""
         _require_size(data.n_rows)
         binning, codes = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
         distinct = merge_rows(codes, np.arange(data.n_features), 0, data.n_rows, data.y)
         rows = Rows.of(distinct, codes.max(axis=1))
+        running_weight = np.r_[0, np.bincount(distinct.inverse, data.weights).cumsum()]
         votes = np.empty((0, data.n_classes), np.float32)
         n_tries, local = self.tries(data.n_features), threading.local()
 
-        def grow(seeds: np.ndarray) -> Any:
+        def grow(seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             if not hasattr(local, "work"):
                 local.work = Workspace.sized(len(rows.counts), 0, data.n_features, data.n_classes)
-            work = local.work
+            work, own = local.work, rows
             work.importances[:] = 0
-            return keep(work, *grow_trees(rows, rows, seeds, n_tries, self.bootstrap, votes, work))
+            if data.weights is not None:  # each tree rounds them to counts at another offset
+                running_count = (running_weight + seeds[0] / _SEEDS).astype(np.int32)
+                own = rows._replace(counts=np.diff(running_count))
+            n_nodes, n_leaves = grow_trees(own, own, seeds, n_tries, self.bootstrap, votes, work)
+            return (
+                work.nodes[:n_nodes].copy(),
+                work.leaves[:n_leaves].copy(),
+                work.importances.copy(),
+            )
 
-        return binning, thread_map(grow, self.tree_seeds(seed)[:, None], n_jobs)
+        trees = thread_map(grow, self.tree_seeds(seed)[:, None], n_jobs)
+        nodes, leaves, importances = zip(*trees, strict=True)
+        n_mixed_before = np.cumsum([0, *map(len, leaves[:-1])])
+        model = TreeModel(
+            binning,
+            np.cumsum([0, *map(len, nodes[:-1])]),
+            np.concatenate(
+                [
+                    shift_leaf_rows(tree, n_mixed, first=data.n_classes)
+                    for tree, n_mixed in zip(nodes, n_mixed_before, strict=True)
+                ]
+            ),
+            np.vstack([np.eye(data.n_classes, dtype=np.float32), *leaves]),
+            is_boosted=False,
+        )
+        return model, np.mean(importances, axis=0)
 
     def on_fold(self, data: Dataset, fold: Fold, seed: int) -> FoldPredictor:
         return _ForestOnFold(self, data, fold, seed)
@@ -92,7 +88,7 @@ class Forest(Learner):
         return min(self.n_tries or isqrt(n_features), n_features)
 
     def tree_seeds(self, seed: int) -> np.ndarray:
-        return np.random.default_rng(seed).integers(1 << 62, size=self.n_trees)
+        return np.random.default_rng(seed).integers(_SEEDS, size=self.n_trees)
 
 
 class _ForestOnFold(FoldPredictor):

@@ -28,8 +28,14 @@ class Linear(Learner):
 
     ridge: float = 1.0
 
-    @serial_blas
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> LinearModel:
+        return self.fit_with_importances(data, seed, n_jobs)[0]
+
+    @serial_blas
+    def fit_with_importances(
+        self, data: Dataset, seed: int, n_jobs: int | None = 1
+    ) -> tuple[LinearModel, np.ndarray]:
+        """The sum of the squared weights of each feature's terms, as in SVM-RFE."""
         design = Design.fit(data.matrix)
         rows, counts = distinct_rows(data)
         if len(rows) < data.n_rows:
@@ -39,7 +45,8 @@ class Linear(Learner):
         fitted = np.array(
             thread_map(lambda k: fit_logistic(terms, y == k, counts, self.ridge), targets, n_jobs)
         )
-        return LinearModel(design, fitted[:, 1:].copy(), fitted[:, 0].copy())
+        model = LinearModel(design, fitted[:, 1:].copy(), fitted[:, 0].copy())
+        return model, np.bincount(design.features, (model.weights**2).sum(axis=0))
 
 
 def distinct_rows(data: Dataset, apart: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -13,12 +13,6 @@ from driftsieve.learners.forest import Forest
 from driftsieve.learners.linear import Linear
 from driftsieve.learners.svm import SVM
 
-# What `--model auto` chooses between.
-BLENDS: dict[str, Learner] = {
-    "linear+forest": TwoStage(Blend((Linear(ridge=0.3), Forest()), (0.5, 0.5)), Forest()),
-    "boosted+forest": TwoStage(Blend((Boosted(), Forest()), (0.5, 0.5)), Forest()),
-}
-
 BAYES_IN_STAGES = TwoStage(NaiveBayes(), NaiveBayes())
 
 # Each takes the forest's size, which the others ignore.
@@ -47,7 +41,9 @@ def make_learner(model: Any, n_trees: int = 100) -> Learner:
 
 def learner_name(learner: Learner) -> str:
     """Its name among the models, or else its settings."""
-    named = {name: make(100) for name, make in LEARNERS.items()} | BLENDS
+    named = {name: make(100) for name, make in LEARNERS.items()}
+    if isinstance(learner, TwoStage) and isinstance(learner.detect, Blend):
+        return "+".join({type(each).__name__.lower(): 0 for each in learner.detect.members})
     if learner == BAYES_IN_STAGES:
         return "naive-bayes"
     return next((name for name in named if named[name] == learner), repr(learner))

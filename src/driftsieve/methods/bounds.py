@@ -1,6 +1,5 @@
 """The two ends of a comparison: every feature, and none."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,7 @@ from driftsieve.learners.base import Learner
 from driftsieve.models.base import Model
 from driftsieve.search.run import Run
 from driftsieve.selection.base import Selector
-from driftsieve.selection.method import Method, Trained, parameters
+from driftsieve.selection.method import Method, PickLearner, Trained, parameters
 
 
 @parameters
@@ -25,7 +24,7 @@ class AllSelector(Selector):
 class Trivial(Method):
     """Uses no feature, and gives every row the class shares of the training rows."""
 
-    def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
+    def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
         return Trained(np.arange(0), _Prior().fit(data, run.seed), _Prior())
 
 

@@ -1,19 +1,17 @@
 """Principal components, as a baseline."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
-from driftsieve.learners.base import Learner
 from driftsieve.methods.info_gain import screen
 from driftsieve.models.composite import ProjectedModel, Projection
 from driftsieve.models.design import Design
 from driftsieve.parallel import serial_blas
 from driftsieve.search.run import Run
-from driftsieve.selection.method import Method, Trained, at_least, parameters
+from driftsieve.selection.method import Method, PickLearner, Trained, at_least, parameters
 
 _MAX_ROWS = 50_000  # from which the components are found
 
@@ -28,12 +26,12 @@ class PCAMethod(Method):
 
     max_candidates: int = 1000
 
-    def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
+    def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
         columns, projection = self.find(data, run)
         components = projection.project(data.matrix.take_columns(columns), run.n_jobs)
         names = np.array([f"component {i + 1}" for i in range(components.n_features)], object)
         projected = replace(data, matrix=components, names=names)
-        learner = choose(projected)
+        learner = choose(projected, None)
         model = ProjectedModel(projection, learner.fit(projected, run.seed, run.n_jobs))
         return Trained(columns, model, learner)
 

@@ -13,12 +13,13 @@ _MUCH_AUC = 0.05
 
 
 def of_detector(detector: "Detector") -> list[str]:
-    chosen, everything = detector.training["held_out"], detector.training["all_features"]
-    cautions = _over_budget(chosen, detector.false_alarm_rate)
-    if None not in (aucs := (chosen["auc"], everything["auc"])) and aucs[1] - aucs[0] > _MUCH_AUC:
+    training = detector.training
+    cautions = _over_budget(training["held_out"], detector.false_alarm_rate)
+    cautions += _against_all_features(training)
+    if getattr(detector.fit_result, "kept_old", False):
         cautions.append(
-            f"The chosen features do much worse than all of them (AUC {aucs[0]:.2f} against "
-            f"{aucs[1]:.2f}). --require keeps a column, and --method all every one."
+            "The new detector was clearly worse on held-out rows, so the old one is kept. Check "
+            "the new labels, and that the old rows were given too; --method takes the new one."
         )
     if not detector.roles.time:
         cautions.append(
@@ -54,6 +55,28 @@ def of_comparison(comparison: "Comparison") -> list[str]:
         cautions.append("Interrupted: only the finished runs are shown.")
     if share := comparison.seen_share:
         cautions.append(f"{100 * share:.3g}% of test rows equal a training row in every feature.")
+    return cautions
+
+
+def _against_all_features(training: Mapping[str, Any]) -> list[str]:
+    chosen, everything = training["held_out"], training["all_features"]
+    if training.get("kept_all"):
+        return [
+            "The features that the search chose did clearly worse on held-out rows than all of "
+            "them, so all are kept."
+        ]
+    cautions = []
+    if training.get("limited") and chosen != everything:
+        figures = [
+            f"{each['detection_rate']:.1%} detection at {each['false_alarm_rate']:.2%} false alarms"
+            for each in (chosen, everything)
+        ]
+        cautions.append("What the limit costs: {} within it, and {} without.".format(*figures))
+    if None not in (aucs := (chosen["auc"], everything["auc"])) and aucs[1] - aucs[0] > _MUCH_AUC:
+        cautions.append(
+            f"The chosen features do much worse than all of them (AUC {aucs[0]:.2f} against "
+            f"{aucs[1]:.2f}). --require keeps a column, and --method all every one."
+        )
     return cautions
 
 

@@ -40,7 +40,7 @@ def importances(detector: Detector) -> list[Importance]:
     sample = detector.fit_result and detector.fit_result.spared
     if not sample:
         return []
-    return permutation_importance(detector.model, sample, detector.training["seed"])
+    return permutation_importance(detector.fit_result.calibrated, sample, detector.training["seed"])
 
 
 def figures_of(evaluations: Mapping[str, Evaluation | None]) -> list[tuple[str, dict[str, Any]]]:

@@ -12,6 +12,8 @@ from driftsieve.kernels.counts import confusion_matrix
 from driftsieve.learners.base import Prediction
 from driftsieve.parallel import lazy_property
 
+_LOWEST_RATE = 0.001
+
 
 def ratio(part: float, whole: float) -> float:
     return part / whole if whole else nan
@@ -121,6 +123,31 @@ class Curve:
         allowed = false_alarm_rate * self.false_alarms[-1] + 1e-9
         best = np.searchsorted(self.false_alarms, allowed, side="right") - 1
         return float(self.caught[best] / self.caught[-1]) if self.is_defined else nan
+
+
+def low_alarm_detection(y: np.ndarray, benign_class: int, scores: np.ndarray) -> float:
+    """Detection averaged over false-alarm rates from 0.1% to 100%, on a log scale.
+
+    An attack class counts by the root of its size, so that floods do not drown rare attacks.
+    """
+    is_attack = y != benign_class
+    if is_attack.all() or not is_attack.any():
+        return nan
+    weights = 1 / np.sqrt(np.bincount(y[is_attack])[y[is_attack]])
+    return float(np.average(low_alarm_shares(is_attack, scores), weights=weights))
+
+
+def low_alarm_shares(is_attack: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """For each attack, the share of those false-alarm rates at which it is caught."""
+    lowest = max(_LOWEST_RATE, 0.5 / (np.count_nonzero(~is_attack) + 1))
+    return np.log(np.maximum(alarm_rates(is_attack, scores), lowest)) / np.log(lowest)
+
+
+def alarm_rates(is_attack: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """For each attack, the false-alarm rate from which it is caught. Ties count half."""
+    benign, attacks = np.sort(scores[~is_attack]), scores[is_attack]
+    n_below = (np.searchsorted(benign, attacks) + np.searchsorted(benign, attacks, "right")) / 2
+    return (len(benign) - n_below + 0.5) / (len(benign) + 1)
 
 
 def f1_per_class(confusion: np.ndarray) -> np.ndarray:

@@ -9,9 +9,10 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
+from driftsieve.parallel import thread_map
 from driftsieve.search.checkpoint import Checkpoint, digest
 from driftsieve.search.clock import Clock
-from driftsieve.search.cluster import Cluster
+from driftsieve.search.cluster import Cluster, Shared
 from driftsieve.search.loop import SearchResult, Steps, Stepwise, progress_bar, run_search
 from driftsieve.search.scorer import SubsetScorer, mask_keys
 
@@ -51,8 +52,6 @@ class Run:
     verbose: bool = False
     cluster: Cluster | None = None
     evaluations: int = 0  # subsets scored so far, those from the checkpoint not counted
-    searched_rows: int | None = None  # set by a method that searches on a sample
-    needs_trees: bool = False  # set by a method that found a linear model clearly worse
     searches: list[SearchResult] = field(default_factory=list)
 
     @property
@@ -109,6 +108,24 @@ class Run:
         if self.checkpoint:
             self.checkpoint.add("figures", {key: figure})
         return figure
+
+    def evaluate(
+        self, work: Callable[[Any, Any], Any], problem: Any, tasks: list[Any]
+    ) -> list[Any]:
+        """`work(problem, task)` for the tasks of one subset, counted and saved, on threads or the
+        cluster. Its results are of JSON's types."""
+        key = digest((problem, tasks)) if self.checkpoint else ""
+        if self.checkpoint and key in (saved := self.checkpoint.section("evaluations")):
+            return saved[key]
+        if self.cluster:
+            done = dict(self.cluster.each(work, Shared(problem), tasks))
+            results = [done[place] for place in range(len(tasks))]
+        else:
+            results = thread_map(partial(work, problem), tasks, self.n_jobs)
+        self.evaluations += 1
+        if self.checkpoint:
+            self.checkpoint.add("evaluations", {key: results})
+        return results
 
     def _counted(
         self, scorer: SubsetScorer | SavedMerit, score: Merit, masks: np.ndarray

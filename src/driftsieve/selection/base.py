@@ -1,16 +1,14 @@
 """The base of every selector: a subclass supplies `choose`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import notes
-from driftsieve.learners.base import Learner
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
-from driftsieve.selection.method import Method, Trained
+from driftsieve.selection.method import Choice, Method, PickLearner, Trained
 
 
 class Selector(Method):
@@ -18,11 +16,16 @@ class Selector(Method):
         """The features to keep, bool [features]."""
         raise NotImplementedError
 
-    def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
-        columns = np.flatnonzero(self.choose(data, run))
+    def select(self, data: Dataset, run: Run) -> Choice:
+        """For a selector that finds more than the features."""
+        return Choice(self.choose(data, run))
+
+    def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
+        choice = self.select(data, run)
+        columns = np.flatnonzero(choice.mask)
         subset = data.weighed().take_columns(columns)
-        learner = choose(subset)
-        return Trained(columns, learner.fit(subset, run.seed, run.n_jobs), learner)
+        learner = choose(subset, choice.learner)
+        return Trained(columns, learner.fit(subset, run.seed, run.n_jobs), learner, choice=choice)
 
 
 def default_folds(cv: Any, usual: int, data: Dataset) -> Any:

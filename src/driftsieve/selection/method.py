@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from types import NoneType
 from typing import Any, Self, TypeVar, dataclass_transform, get_args
@@ -31,12 +31,28 @@ def parameters(cls: type[Estimator]) -> type[Estimator]:
     return dataclass(kw_only=True, repr=False, eq=False)(cls)
 
 
+# The learner for some features' rows, given the one that the method has found best, if any.
+PickLearner = Callable[[Dataset, Learner | None], Learner]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a selector found."""
+
+    mask: np.ndarray  # bool [features]
+    learner: Learner | None = None  # the default model, if the search has weighted it
+    curve: list[dict[str, Any]] = field(default_factory=list)  # quality against size and cost
+    fading: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # set aside
+    searched_rows: int | None = None  # if the search took a sample
+
+
 @dataclass(frozen=True)
 class Trained:
     columns: np.ndarray  # the features that `model` takes, in that order
     model: Model
     learner: Learner  # what to fit on all features, for comparison
     name: str | None = None  # of a model that is more than one fit of `learner`
+    choice: Choice = field(default_factory=lambda: Choice(np.zeros(0, bool)))  # a selector's
 
     @property
     def model_name(self) -> str:
@@ -94,9 +110,13 @@ class Method:
         """A live client cannot be copied, and so travels as its address."""
         return vars(self) | {"client": address_of(self.client)}
 
-    def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
+    def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
         """Select features and fit a model on them; `choose` gives the learner for the subset."""
         raise NotImplementedError
+
+    def may_keep_all(self, data: Dataset) -> bool:
+        """Whether every feature may take the place of a choice that proves clearly worse."""
+        return False
 
     def start(self, data: Dataset, job: str | None = None, **others: Any) -> Run:
         """The run for these parameters. The `job` and `others` also decide its result."""

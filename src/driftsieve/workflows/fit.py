@@ -19,14 +19,17 @@ from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
 from driftsieve.errors import notes
+from driftsieve.models.base import Model
+from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
 from driftsieve.workflows.held_out import plan_rows
-from driftsieve.workflows.methods import make_method, train
+from driftsieve.workflows.methods import is_auto, make_method, train
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import MIN_ROWS, Prepared, prepare
-from driftsieve.workflows.trial import Trial
+from driftsieve.workflows.trial import Trial, safeguard
 
 _TRIAL_TIME = 0.4  # its share of the budget, when a final search follows
+_FEW_BENIGN = 5000  # with fewer rows, the default model misses those that were held out
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ class FitResult:
     outcomes: Verdicts  # of the method's features on each of them
     trial_features: list[str]  # those that `held_out` is of; with a time column, chosen earlier
     fading: list[str]  # features that the method set aside because they fade with time
-    spared: Dataset | None  # rows the final model did not learn from, for `permutation_importance`
+    spared: Dataset | None  # held-out rows, for `permutation_importance`
+    calibrated: Model  # the model that set the threshold, and has not learned from them
 
 
 def fit(table: Any, *, false_alarm_rate: float | None = None, **keywords: Any) -> Detector:
@@ -84,30 +88,41 @@ def fit_prepared(
         run.clock.deadline = time.monotonic() + _TRIAL_TIME * run.clock.remaining
     tried = final = train(method, options.model, trial_rows, run)
     run.clock.deadline = deadline
+
+    trial = Trial(prepared, plan, false_alarm_rate, run)
+    rival = trial.rival(tried, trial_rows)
+    outcomes = of_rival = trial.verdicts(tried)
+    keeps_all = False
+    if rival is not tried:
+        of_rival = trial.verdicts(rival)
+        if method.may_keep_all(data):
+            keeps_all, outcomes = safeguard(data.is_attack[plan.tested], outcomes, of_rival)
+    if keeps_all:
+        tried = final = rival
     if data.time is not None and not run.clock.interrupted:
-        final = train(method, options.model, _teaching(data, plan.final, repeats), run)
+        rows = _teaching(data, plan.final, repeats)
+        final = trial.refit(rival, rows) if keeps_all else train(method, options.model, rows, run)
     if run.cut_short:
         notes.warning("the search was cut short; the features are the best found by then")
 
-    trial = Trial(prepared, plan, false_alarm_rate, run)
-    outcomes, rival = trial.verdicts(tried), trial.rival(tried, trial_rows)
     held_out = trial.by_period(outcomes)
     unseen, selected = trial.on_unseen_rows(outcomes), data.take_columns(final.columns)
     result = FitResult(
         held_out=held_out,
-        all_features=trial.evaluation(outcomes if rival is tried else trial.verdicts(rival)),
+        all_features=trial.evaluation(of_rival),
         held_out_rows=plan.description,
         evaluations=run.evaluations,
         cut_short=run.cut_short,
         history=run.searches[-1].history if run.searches else [],
-        curve=getattr(method, "curve_", []),
+        curve=final.choice.curve,
         findings=prepared.findings,
         left_out=prepared.left_out,
         tested=plan.tested,
         outcomes=outcomes,
         trial_features=data.names[tried.columns].tolist(),
-        fading=data.names[np.flatnonzero(getattr(method, "fading_", []))].tolist(),
+        fading=data.names[np.flatnonzero(final.choice.fading)].tolist(),
         spared=importance_sample(selected, plan.calibration, run.seed),
+        calibrated=final.model,
     )
     recipe = _recipe(options, method, prepared)
     labels = {"benign": options.benign, "unlabelled": options.unlabelled}
@@ -118,7 +133,7 @@ def fit_prepared(
         "seed": run.seed,
         "rows": data.n_rows,
         "labelled_rows": prepared.n_labelled,
-        "searched_rows": run.searched_rows,
+        "searched_rows": final.choice.searched_rows,
         "unlabelled_rows": prepared.n_unlabelled,
         "candidates": data.n_features,
         "held_out_rows": plan.description,
@@ -126,10 +141,17 @@ def fit_prepared(
         "held_out_unseen": unseen and unseen.figures(),
         "all_features_count": len(rival.columns),
         "all_features": result.all_features.figures(),
+        "kept_all": keeps_all,
+        "limited": not method.space(data).allows(np.ones(data.n_features, bool)),
         "curve": result.curve,
         "recipe": recipe.keywords() | {k: as_keys(v) for k, v in labels.items() if v is not None},
     }
     detector = trial.detector(final, plan.calibration)
+    is_small = np.count_nonzero(~data.is_attack) < _FEW_BENIGN
+    if is_auto(options.model) and isinstance(method, Selector) and is_small:
+        detector = trial.completed(
+            detector, final, _repeated(data, np.arange(data.n_rows), repeats)
+        )
     judge = partial(detector.judge, jobs=run.n_jobs)
     return replace(
         detector,
@@ -138,7 +160,7 @@ def fit_prepared(
         recipe=recipe,
         training=training,
         reference=Reference.of(selected, prepared.plain_rows, judge, run.seed),
-        typical_benign=typical_benign(selected, final.model),
+        typical_benign=typical_benign(selected, detector.model),
         fit_result=result,
     )
 
@@ -151,8 +173,12 @@ def _recipe(options: Options, method: Method, prepared: Prepared) -> Recipe:
     return Recipe.of(vars(options) | {"costs": costs}, vars(Options()))
 
 
+def _repeated(data: Dataset, rows: np.ndarray, repeats: np.ndarray | None) -> Dataset:
+    return data.take_rows(rows if repeats is None else rows.repeat(repeats[rows]))
+
+
 def _teaching(data: Dataset, rows: np.ndarray, repeats: np.ndarray | None) -> Dataset:
-    taught = data.take_rows(rows if repeats is None else rows.repeat(repeats[rows]))
+    taught = _repeated(data, rows, repeats)
     require_rows(taught, 2, "folds, once rows are held out,")
     if taught.time is not None and not time_cuts(taught, np.array([0.5])):
         notes.warning("too few periods to judge subsets on later rows in the trial run")

@@ -9,8 +9,8 @@ from driftsieve.errors import InputError, no_such
 from driftsieve.learners.base import Learner
 from driftsieve.learners.bayes import NaiveBayes
 from driftsieve.learners.registry import BAYES_IN_STAGES, LEARNERS, make_learner
-from driftsieve.methods.auto.model_choice import choose_learner
 from driftsieve.methods.auto.selector import DriftSelector
+from driftsieve.methods.auto.validation import choose_learner
 from driftsieve.methods.bounds import AllSelector
 from driftsieve.methods.cfs import CFSSelector
 from driftsieve.methods.do_ids.classifier import DOIDSClassifier
@@ -67,7 +67,7 @@ def make_method(options: Options, prepared: Prepared) -> Method:
         "client": options.scheduler,
         "verbose": options.verbose or None,
     }
-    if not _is_auto(options.model):
+    if not is_auto(options.model):
         if isinstance(options.model, str) and options.model.lower() not in LEARNERS:
             raise no_such("model", options.model, ["auto", *LEARNERS])
         make_learner(options.model)  # anything else that is no model is refused before the search
@@ -82,13 +82,13 @@ def train(method: Method, model: Any, data: Dataset, run: Run) -> Trained:
         return method.train(data, run, partial(learner_for, model, run))
 
 
-def _is_auto(model: Any) -> bool:
+def is_auto(model: Any) -> bool:
     return isinstance(model, str) and model.lower() == "auto"
 
 
-def learner_for(model: Any, run: Run, data: Dataset) -> Learner:
-    """The learner of a detector on these rows."""
-    learner = choose_learner(data, run) if _is_auto(model) else make_learner(model)
+def learner_for(model: Any, run: Run, data: Dataset, found: Learner | None) -> Learner:
+    """The learner of a detector on these rows. `found` is the method's own answer for `auto`."""
+    learner = (found or choose_learner(data, run)) if is_auto(model) else make_learner(model)
     # Among many classes, the narrow densities of the rare ones would claim most benign rows.
     is_many_bayes = isinstance(learner, NaiveBayes) and data.n_classes > 2
     return BAYES_IN_STAGES if is_many_bayes else learner

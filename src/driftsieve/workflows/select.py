@@ -35,15 +35,16 @@ def select(table: Any, **keywords: Any) -> Selection:
     method = make_method(options, prepared)
     run = method.start(data, job="select")
     if isinstance(method, Selector):
-        columns = np.flatnonzero(method.choose(data, run))
+        choice = method.select(data, run)
+        columns, curve = np.flatnonzero(choice.mask), choice.curve
     else:
-        columns = train(method, options.model, data, run).columns
+        columns, curve = train(method, options.model, data, run).columns, []
     return Selection(
         data.names[columns].tolist(),
         name_of(options.method),
         data.n_features,
         run.evaluations,
         run.cut_short,
-        getattr(method, "curve_", []),
+        curve,
         prepared.left_out,
     )

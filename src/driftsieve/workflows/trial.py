@@ -12,6 +12,7 @@ from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.io.times import TIME
 from driftsieve.methods.info_gain import information_gain
+from driftsieve.search.metrics import low_alarm_shares
 from driftsieve.search.run import Run
 from driftsieve.selection.base import descending
 from driftsieve.selection.method import Trained
@@ -19,6 +20,7 @@ from driftsieve.workflows.held_out import Plan
 from driftsieve.workflows.prepare import Prepared
 
 _FEWEST_RIVALS, _MOST_RIVAL_CELLS = 500, 100_000_000
+_MATERIAL, _SURE = 0.04, 2.5  # a clear loss is beyond this share of attacks, and standard errors
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,51 @@ class Trial:
         columns = np.arange(rows.n_features)
         if rows.n_features > most:
             columns = np.sort(descending(information_gain(rows, self.run.n_jobs))[:most])
-        rows = rows.weighed().take_columns(columns)
-        model = tried.learner.fit(rows, self.run.seed, self.run.n_jobs)
-        return Trained(columns, model, tried.learner)
+        return self.refit(Trained(columns, tried.model, tried.learner), rows)
+
+    def completed(self, detector: Detector, trained: Trained, rows: Dataset) -> Detector:
+        """The detector with a model of all `rows`, the held-out ones too.
+
+        Their scores from the first model still set the threshold. But copies of one row share a
+        score, and would all alert if it rose a little, so the higher of the two scores counts.
+        """
+        whole = self.detector(self.refit(trained, rows), self.plan.calibration)
+        first, second = detector.calibration, whole.calibration
+        benign_scores = np.maximum(first.benign_scores, second.benign_scores)
+        return replace(whole, calibration=replace(first, benign_scores=benign_scores))
+
+    def refit(self, trained: Trained, rows: Dataset) -> Trained:
+        rows = rows.weighed().take_columns(trained.columns)
+        return replace(trained, model=trained.learner.fit(rows, self.run.seed, self.run.n_jobs))
+
+
+def safeguard(is_attack: np.ndarray, own: Verdicts, other: Verdicts) -> tuple[bool, Verdicts]:
+    """Whether `own` is clearly worse than `other`, and the verdicts to report.
+
+    No row may choose the model that it is reported on. So each half of the rows gets the verdicts
+    of the model that the other half would keep.
+    """
+    is_first = np.random.default_rng(0).random(len(is_attack)) < 0.5
+    takes_other = np.zeros(len(is_attack), bool)
+    for half in (is_first, ~is_first):
+        mine, theirs = (Verdicts(*(column[half] for column in each)) for each in (own, other))
+        takes_other[~half] = is_clearly_worse(is_attack[half], mine, theirs, _SURE / np.sqrt(2))
+    reported = (np.where(takes_other, *columns) for columns in zip(other, own, strict=True))
+    return is_clearly_worse(is_attack, own, other), Verdicts(*reported)
+
+
+def is_clearly_worse(
+    is_attack: np.ndarray, own: Verdicts, other: Verdicts, sureness: float = _SURE
+) -> bool:
+    """In ranking, or in detection less false alarms at each one's own threshold."""
+    if is_attack.all() or not is_attack.any():
+        return False
+    ranking = low_alarm_shares(is_attack, other.score) - low_alarm_shares(is_attack, own.score)
+    alerts = other.alert.astype(float) - own.alert
+    for losses in ([ranking], [alerts[is_attack], -alerts[~is_attack]]):
+        loss = sum(each.mean() for each in losses)
+        # A few rows that happen to agree do not show that there is no noise.
+        noise = np.sqrt(sum((each.var() + 1 / len(each)) / len(each) for each in losses))
+        if loss > max(_MATERIAL, sureness * noise):
+            return True
+    return False

@@ -13,7 +13,8 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.sampling import RowSampler
-from driftsieve.detector.detector import Detector
+from driftsieve.detector.calibration import benign_rows_needed
+from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.detector.reference import NEW
 from driftsieve.errors import InputError, notes
 from driftsieve.io.names import find_column, match_names, nameless
@@ -22,8 +23,11 @@ from driftsieve.workflows.fit import FitResult, fit_prepared
 from driftsieve.workflows.methods import make_method
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import prepare_sample, read_sample
+from driftsieve.workflows.trial import is_clearly_worse
 
 _MOST_REPEATS, _OLD_PER_NEW = 10, 4
+# Whoever gives one of these asks for another detector, even if it is worse.
+_FORCING = {"method", "model", "settings", "max_features", "max_cost", "require", "ignore", "only"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Contest:
     rows: str  # which rows those are, in words
     old: Evaluation
     new: Evaluation
+    is_lost: bool  # the new one is clearly worse
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class UpdateResult(FitResult):
     added: list[str]
     removed: list[str]
     contest: Contest | None  # None if no rows allow a fair one
+    kept_old: bool = False  # then the rest describes the successor that was turned down
 
     def changes(self) -> dict[str, Any]:
         """What `update --json` adds to the description of the new detector."""
@@ -47,6 +53,7 @@ class UpdateResult(FitResult):
         return {
             "added": self.added,
             "removed": self.removed,
+            "kept_old": self.kept_old,
             "compared_on": contest and contest.rows,
             "old": contest and contest.old.figures(),
             "new": contest and contest.new.figures(),
@@ -58,7 +65,8 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
 
     It learns from the rows of `table` alone, so give the old ones too. Keywords are those of
     `fit`; what is not given stays as the detector was fitted. The result's `fit_result` is an
-    `UpdateResult`.
+    `UpdateResult`. If held-out rows show the new detector to be clearly worse, the old one is
+    returned, unless a method, model or limit on the features is given.
     """
     false_alarm_rate = keywords.pop("false_alarm_rate", detector.false_alarm_rate)
     given, schema = Options(**detector.recipe.with_keywords(keywords)), detector.encoder
@@ -91,13 +99,19 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
         notes.warning("no labelled row is new to the old detector; are the new labels filled in?")
     cut = _middle_after(end, prepared.data)
     new = fit_prepared(prepared, method, options, false_alarm_rate, cut, _repeats(is_new))
-    result = UpdateResult(
-        **vars(new.fit_result),
-        added=[name for name in new.features if name not in present.values()],
-        removed=[name for name in detector.features if present.get(name) not in new.features],
-        contest=_contest(detector, matrix, prepared.data, is_new, new.fit_result),
-    )
-    return replace(new, fit_result=result)
+    old, is_forced = detector, not _FORCING.isdisjoint(keywords)
+    if false_alarm_rate is None or benign_rows_needed(false_alarm_rate) <= len(
+        old.calibration.benign_scores
+    ):
+        old = replace(old, false_alarm_rate=false_alarm_rate)
+    contest = _contest(old, matrix, prepared.data, is_new, new.fit_result)
+    found = vars(new.fit_result) | {"contest": contest}
+    if contest and contest.is_lost and not is_forced and old.false_alarm_rate == false_alarm_rate:
+        result = UpdateResult(**found | {"spared": None}, added=[], removed=[], kept_old=True)
+        return replace(old, fit_result=result)
+    added = [name for name in new.features if name not in present.values()]
+    removed = [name for name in old.features if present.get(name) not in new.features]
+    return replace(new, fit_result=UpdateResult(**found, added=added, removed=removed))
 
 
 class _Sampler(RowSampler):
@@ -186,7 +200,7 @@ def _contest(
     if matrix is None or not is_new.any():
         return None
     is_fair, words = is_new[result.tested], result.held_out_rows
-    rows, new = result.tested[is_fair], result.outcomes
+    rows, new = result.tested[is_fair], Verdicts(*(each[is_fair] for each in result.outcomes))
     if not len(rows):
         notes.warning("the old detector cannot be compared: it was fitted on all the held-out rows")
         return None
@@ -196,5 +210,6 @@ def _contest(
     return Contest(
         words,
         Evaluation.of_alerts(is_attack, verdicts.alert, verdicts.score),
-        Evaluation.of_alerts(is_attack, new.alert[is_fair], new.score[is_fair]),
+        Evaluation.of_alerts(is_attack, new.alert, new.score),
+        is_clearly_worse(is_attack, new, verdicts),
     )

@@ -21,15 +21,13 @@ _ATTACK_WEIGHT = 0.25  # of all weight: the hard benign rows decide the low-fals
 # Per nat of loss: the noisier the labels, the more a common feature is preferred to a rare one.
 _RIDGE_PER_LOSS, _LEAST_RIDGE = 1 / 250, 0.1
 _SWAP_ROUNDS = 3
-_SIGNIFICANT = 3.84  # the 5% point of chi-squared
 _HOPELESS = 2.0  # a score test below this is not worth a step
 _TIED = 1e-4  # tests this close, as a share, differ only by the solver's tolerance
 
 
-def row_weights(data: Dataset, copies: np.ndarray) -> np.ndarray:
-    """Of mean 1. Copies and attack classes count by their root; recent rows count more."""
-    weights = np.sqrt(copies / np.where(data.is_attack, data.class_counts[data.y], 1))
-    weights *= data.recency()
+def _row_weights(data: Dataset) -> np.ndarray:
+    """Of mean 1. Attack classes count by the root of their size."""
+    weights = data.weights / np.sqrt(np.where(data.is_attack, data.class_counts[data.y], 1))
     for side, share in ((data.is_attack, _ATTACK_WEIGHT), (~data.is_attack, 1 - _ATTACK_WEIGHT)):
         weights[side] *= share * data.n_rows / weights[side].sum()
     return weights
@@ -42,13 +40,13 @@ def _weakest(features: list[int], tests: np.ndarray) -> int:
 
 
 class LogisticPath:
-    def __init__(self, data: Dataset, weights: np.ndarray) -> None:
+    def __init__(self, data: Dataset) -> None:
         design = Design.fit(data.matrix)
         self._terms = design.terms(data.matrix, with_ones=True)
         self._product = skipping_zeros(self._terms[1:])
         self._squares = self._product * self._product
         self._starts = np.searchsorted(design.features, np.arange(data.n_features + 1))
-        self._is_attack, self._weights = data.is_attack, weights
+        self._is_attack, self._weights = data.is_attack, _row_weights(data)
         self._ridge = 1.0
         self._coefficients = np.zeros(len(self._terms))  # the last fit's, to start the next
         self._hold([])
@@ -77,27 +75,6 @@ class LogisticPath:
                 if (self._mask() == before).all():
                     break
         return best
-
-    def rank(self, mask: np.ndarray, space: Space, is_informative: np.ndarray) -> np.ndarray:
-        """The mask's features that add something, most needed first.
-
-        One that is informative alone must pass a plain 5% test. Any other must also beat the best
-        that as many useless features would show. The ridge is slight here, since a strong one
-        rewards a copy for sharing a weight.
-        """
-        self._ridge = 1.0
-        self._hold(np.flatnonzero(mask).tolist())
-        bars = np.where(is_informative, _SIGNIFICANT, _SIGNIFICANT + 2 * np.log(space.n_features))
-        ranking: list[int] = []
-        while optional := [feature for feature in self._held if not space.required[feature]]:
-            tests = self._wald_tests(optional)
-            margins = tests / (bars[optional] * self._overdispersion())
-            if ranking or margins.min() > 1:
-                ranking.insert(0, weakest := _weakest(optional, tests))
-            else:
-                weakest = _weakest(optional, margins)
-            self._hold([feature for feature in self._held if feature != weakest])
-        return np.array(self._held + ranking, np.int64)
 
     def _grow(self, space: Space, prices: np.ndarray) -> None:
         while (is_open := space.additions(self._mask())).any():
@@ -156,10 +133,6 @@ class LogisticPath:
             test = fitted @ np.linalg.solve(self._covariance[np.ix_(own, own)], fitted)
             tests.append(test - (len(fitted) - 1))
         return np.array(tests)
-
-    def _overdispersion(self) -> float:
-        """By how much the row weights inflate the test of a useless feature."""
-        return float(self._residuals @ self._residuals / self._curvatures.sum())
 
     def _mask(self) -> np.ndarray:
         mask = np.zeros(len(self._starts) - 1, bool)

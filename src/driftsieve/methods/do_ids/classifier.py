@@ -1,6 +1,5 @@
 """DO-IDS: a model for each class, and their weighted vote."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,7 +9,6 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold, make_folds
 from driftsieve.kernels.counts import confusion_matrix
-from driftsieve.learners.base import Learner
 from driftsieve.learners.registry import make_learner
 from driftsieve.methods.do_ids.class_search import (
     ClassChoice,
@@ -28,7 +26,15 @@ from driftsieve.search.encodings import N_TENTHS, Bits
 from driftsieve.search.metrics import macro_f1
 from driftsieve.search.run import Run
 from driftsieve.selection.base import default_folds, descending
-from driftsieve.selection.method import Method, Trained, are_chances, at_least, name_of, parameters
+from driftsieve.selection.method import (
+    Method,
+    PickLearner,
+    Trained,
+    are_chances,
+    at_least,
+    name_of,
+    parameters,
+)
 
 _WEIGHING_TREES = 30  # the votes of a 10-tree forest are too coarse to be weighed
 
@@ -69,7 +75,7 @@ class DOIDSClassifier(Method):
     patience: int = 5
     weigh_votes: bool = True
 
-    def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
+    def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
         at_least(self, 2, "population_size", "thin_from")
         at_least(self, 1, "n_trees", "search_trees", "patience")
         at_least(self, 0, "generations")

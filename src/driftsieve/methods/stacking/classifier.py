@@ -3,7 +3,7 @@
 After Akanbi et al., "A Stacked Ensemble Framework for Detecting Malicious Insiders" (2020).
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import cycle
 from typing import Any, Self
@@ -30,7 +30,15 @@ from driftsieve.models.base import Model
 from driftsieve.models.composite import OnColumns
 from driftsieve.models.stack import StackModel, stacked
 from driftsieve.search.run import Run
-from driftsieve.selection.method import Method, Trained, are_chances, at_least, name_of, parameters
+from driftsieve.selection.method import (
+    Method,
+    PickLearner,
+    Trained,
+    are_chances,
+    at_least,
+    name_of,
+    parameters,
+)
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {
@@ -93,7 +101,7 @@ class ScenarioStackingClassifier(Method):
     with_inputs: bool = False
     vote_weight: float | None = None
 
-    def train(self, data: Dataset, run: Run, choose: Callable[[Dataset], Learner]) -> Trained:
+    def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
         settings: Any = self._with_preset()
         learners = [_candidates(each) for each in _as_list("model", settings.model)]
         named = self._named_features(data)

@@ -55,12 +55,12 @@ def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
     run = method.start(training)
     started, selected, evaluations = time.perf_counter(), nan, None
 
-    def choose(subset: Dataset) -> Learner:
+    def choose(subset: Dataset, found: Learner | None) -> Learner:
         # A method asks for its learner once it has its features. One that brings its own never
         # asks, and all its time counts as training.
         nonlocal selected, evaluations
         selected, evaluations = time.perf_counter(), run.evaluations
-        return learner_for(job.model, run, subset)
+        return learner_for(job.model, run, subset, found)
 
     trained = method.train(training, run, choose)
     finished = time.perf_counter()

@@ -1,0 +1,127 @@
+"""The default detector beside what a user would do without it, on every detection trial.
+
+    DRIFTSIEVE_DATA=DIR python benchmarks/trials.py [TRIAL...] [--seeds N] [--max-features N]
+
+`detected` is the detection rate at 1% false alarms, with the threshold read from the test rows, so
+it measures ranking alone. `own` is what a user gets from `--false-alarm-rate 0.01`. The peers use
+every column, untuned. Each figure is the mean over a trial's splits, and then over the seeds.
+"""
+
+import argparse
+import logging
+import warnings
+
+import numpy as np
+import polars as pl
+from lightgbm import LGBMClassifier
+from measure import as_numbers, timed
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from trial_data import CONFIRMATION, DESIGN, OTHERS
+
+import driftsieve as ds
+from driftsieve.search.metrics import Alerts, Curve
+
+RATE = 0.01
+PEERS = {
+    "lightgbm": lambda seed, jobs: LGBMClassifier(
+        n_estimators=200, random_state=seed, n_jobs=jobs, verbose=-1
+    ),
+    "forest": lambda seed, jobs: RandomForestClassifier(random_state=seed, n_jobs=jobs),
+    "logistic": lambda *_: LogisticRegression(max_iter=1000),
+}
+
+
+def is_attack(rows):
+    return (rows["label"] != "benign").to_numpy()
+
+
+def peer_curves(split, seed, jobs):
+    """Text is coded as integers. Ids and addresses, which `fit` leaves out, are left out here."""
+    unfit = ["label", "uid", "id.orig_h", "id.orig_p", "id.resp_h", *split.roles.values()]
+    both = pl.concat([split.train, split.test], how="vertical_relaxed").drop(unfit, strict=False)
+    numbers = as_numbers(both, np.float32)
+    for name, make in PEERS.items():
+        values = numbers if name == "lightgbm" else np.nan_to_num(numbers, nan=-1, posinf=1e30)
+        if name == "logistic":
+            values = np.sign(values) * np.log1p(np.abs(values))
+        train, test = np.split(values, [split.train.height])
+        scores = make(seed, jobs).fit(train, is_attack(split.train)).predict_proba(test)[:, 1]
+        yield name, Curve.trace(is_attack(split.test), scores)
+
+
+def measure(split, seed, given):
+    options = {"max_features": given.max_features, "seed": seed, "jobs": given.jobs}
+    seconds, detector = timed(
+        lambda: ds.fit(split.train, label="label", false_alarm_rate=RATE, **split.roles, **options)
+    )
+    # A row without a verdict is shown to the analyst, and so counts as an alert.
+    verdicts = detector.score(split.test, jobs=given.jobs)
+    curve = Curve.trace(is_attack(split.test), verdicts["score"].fill_null(1).to_numpy())
+    own = Alerts.count(is_attack(split.test), verdicts["alert"].fill_null(True).to_numpy())
+    figures = {
+        "detected": curve.detection_at(RATE),
+        "own detected": own.detection_rate,
+        "own false alarms": own.false_alarm_rate,
+        "average precision": curve.average_precision,
+        "columns kept": len(detector.features) / (split.train.width - 1 - len(split.roles)),
+        "unscored": verdicts["error"].is_not_null().mean(),
+        "seconds": seconds,
+    }
+    if not given.no_peers:
+        peers = dict(peer_curves(split, seed, given.jobs))
+        figures |= {name: each.detection_at(RATE) for name, each in peers.items()}
+        figures["lightgbm at own"] = peers["lightgbm"].detection_at(own.false_alarm_rate)
+    return figures
+
+
+def summary(rows, *keys):
+    """Means, and the range of the seeds' means in detection and average precision."""
+    figures = pl.exclude("trial", "split", "seed")
+    by_seed = rows.group_by(*keys, "seed", maintain_order=True).agg(figures.mean())
+    ranged = pl.col("detected", "average precision")
+    ranges = ranged.min().name.prefix("least "), ranged.max().name.prefix("most ")
+    return by_seed.group_by(*keys, maintain_order=True).agg(figures.mean(), *ranges)
+
+
+def main():
+    trials = DESIGN | CONFIRMATION | OTHERS
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", metavar="TRIAL", help=", ".join(trials))
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--max-features", type=int)
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("-o", dest="output", help="a CSV file for the figures of every run")
+    given = parser.parse_args()
+    logging.getLogger("driftsieve").setLevel(logging.ERROR)
+    warnings.simplefilter("ignore")
+
+    rows = pl.DataFrame(
+        {"trial": name, "split": split.name, "seed": seed} | measure(split, seed, given)
+        for name in given.names or trials
+        for split in trials[name]()
+        for seed in range(given.seeds)
+    )
+    if given.output:
+        rows.write_csv(given.output)
+    with pl.Config(
+        tbl_formatting="MARKDOWN",
+        tbl_hide_column_data_types=True,
+        tbl_hide_dataframe_shape=True,
+        tbl_rows=-1,
+        tbl_cols=-1,
+        tbl_width_chars=400,
+        float_precision=3,
+    ):
+        for group in (DESIGN, CONFIRMATION):
+            if (own := rows.filter(pl.col("trial").is_in(list(group)))).height:
+                by_trial = own.group_by("trial", "seed").agg(pl.exclude("split").mean())
+                mean = summary(by_trial.with_columns(trial=pl.lit("mean")), "trial")
+                print(pl.concat([summary(own, "trial"), mean]), end="\n\n")
+        if (own := rows.filter(pl.col("trial").is_in(list(OTHERS)))).height:
+            print(summary(own, "trial", "split"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""The default model: several kinds of model whose log-odds are added, and their weights."""
+
+from itertools import product
+
+import numpy as np
+
+from driftsieve.learners.base import Learner
+from driftsieve.learners.boosted import Boosted
+from driftsieve.learners.composite import Blend, TwoStage
+from driftsieve.learners.forest import Forest
+from driftsieve.learners.linear import Linear
+from driftsieve.learners.novelty import Novelty
+
+# The first boosted trees try few features per split, and so spread their trust over redundant
+# ones. The second try many, and so find a rare class's few marks.
+MEMBERS = (Linear(), Boosted(200, 8, 0.15, None, 0.1), Boosted(), Forest(200), Novelty())
+QUICK_MEMBERS = (
+    Linear(),
+    Boosted(70, 8, 0.4, None, 0.1),
+    Boosted(50, learning_rate=0.4),
+    Forest(48),
+    Novelty(),
+)
+# How sure each may be. On rows unlike any it has seen, a linear model is sure and often wrong.
+FLOORS = np.array([1 / 200, 1e-4, 1e-4, 1 / 200, 1 / 200])
+
+# [candidates, members]. All but novelty add up to 1, and every kind of tree always has a part.
+CANDIDATES = np.array(
+    [
+        (linear, *np.array([boosted / 2, boosted / 2, 1 - boosted]) * (1 - linear), novelty)
+        for linear, boosted, novelty in product((0, 0.1, 0.25, 0.5), (0.3, 0.7), (0, 0.5, 1, 2))
+    ]
+)
+_PRIOR = np.exp(-4 * CANDIDATES[:, 0])  # trees fail more gently
+_TEMPERATURE = 0.05  # missing this share more makes a candidate e times less likely
+# With fewer misses, the threshold lies among ordinary benign rows. Novelty would then decide the
+# false alarms, and multiply them as soon as benign rows change.
+_FEW_MISSES = 0.02
+_LEAST_WEIGHT = 0.03  # a member below this is not worth its time
+
+
+def candidate_shares(quality: np.ndarray) -> np.ndarray:
+    """How far each candidate is believed, from its quality [folds, candidates].
+
+    A few folds cannot single out the best, so candidates that miss about as little share alike.
+    Novelty has a part only where the folds show that it helps.
+    """
+    misses, has_novelty = 1 - quality.mean(axis=0) + 1e-3, CANDIDATES[:, -1] > 0
+    shares = _PRIOR * np.exp((1 - misses / misses.min()) / _TEMPERATURE)
+    plain, novel = misses[~has_novelty].min(), misses[has_novelty].min()
+    shares *= has_novelty == (novel < plain and plain > _FEW_MISSES)
+    return shares / shares.sum()
+
+
+def member_weights(quality: np.ndarray) -> np.ndarray:
+    weights = candidate_shares(quality) @ CANDIDATES
+    weights[weights < _LEAST_WEIGHT] = 0
+    weights[:-1] /= weights[:-1].sum()
+    return weights.round(2)
+
+
+def blend_learner(weights: np.ndarray) -> Learner:
+    """A second forest, which knows only attacks, names the class."""
+    members = tuple(member for member, weight in zip(MEMBERS, weights, strict=True) if weight)
+    kept, floors = (tuple(each[weights > 0].tolist()) for each in (weights, FLOORS))
+    return TwoStage(Blend(members, kept, floors), Forest())

@@ -1,0 +1,113 @@
+"""What the default model makes of a subset, on each fold."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.splits import Fold
+from driftsieve.learners.base import Learner
+from driftsieve.learners.composite import balanced_sides
+from driftsieve.methods.auto import blends
+from driftsieve.methods.auto.folds import Sample, shifted_folds
+from driftsieve.parallel import serial_blas
+from driftsieve.search.metrics import alarm_rates, low_alarm_detection
+from driftsieve.search.run import Run
+
+_CHANCE = 0.55  # the AUC that the best of several blends reaches on noise
+
+
+def standard_error(by_fold: np.ndarray) -> float:
+    return float(by_fold.std() / np.sqrt(max(1, len(by_fold) - 1)))
+
+
+@dataclass(frozen=True)
+class Validated:
+    """One size of subset. Each fold has features of its own, chosen without its test rows."""
+
+    masks: np.ndarray  # bool [folds + 1, features]; the last is chosen on all rows
+    importances: np.ndarray  # [folds + 1, members, features]: shares
+    figures: np.ndarray  # [3, folds, candidate blends]: quality, detection at 1%, and AUC
+
+    @property
+    def mask(self) -> np.ndarray:
+        return self.masks[-1]
+
+    @property
+    def weights(self) -> np.ndarray:
+        return blends.member_weights(self.figures[0])
+
+    @property
+    def learner(self) -> Learner:
+        return blends.blend_learner(self.weights)
+
+    @property
+    def quality(self) -> np.ndarray:
+        return self._blended[0]
+
+    @property
+    def detection(self) -> np.ndarray:
+        return self._blended[1]
+
+    @property
+    def beats_chance(self) -> bool:
+        auc = self._blended[2]
+        return auc.mean() - 2 * standard_error(auc) > _CHANCE
+
+    @property
+    def _blended(self) -> np.ndarray:
+        return self.figures @ blends.candidate_shares(self.figures[0])
+
+
+@dataclass(frozen=True)
+class Validation:
+    data: Dataset
+    folds: list[Fold]  # the last trains on all rows, and tests none
+    seed: int
+
+    @classmethod
+    def of(cls, data: Dataset, seed: int) -> "Validation":
+        whole = Fold(np.arange(data.n_rows), np.arange(0))
+        return cls(data, [*shifted_folds(data, seed), whole], seed)
+
+    @property
+    def n_tested_attacks(self) -> int:
+        tested = np.unique(np.concatenate([test for _, test in self.folds]))
+        return int(self.data.is_attack[tested].sum())
+
+    def validate(self, masks: np.ndarray, run: Run) -> Validated:
+        masks = np.broadcast_to(masks, (len(self.folds), self.data.n_features))
+        tasks = list(enumerate(map(np.flatnonzero, masks)))
+        results = run.evaluate(Validation._measure, self, tasks[::-1])[::-1]  # the longest first
+        importances = np.zeros((len(masks), len(blends.MEMBERS), self.data.n_features))
+        for (fold, columns), (shares, _) in zip(tasks, results, strict=True):
+            importances[fold][:, columns] = shares
+        figures = np.array([figures for _, figures in results[:-1]])
+        return Validated(masks, importances, figures.transpose(2, 0, 1))
+
+    def _measure(self, task: tuple[int, np.ndarray]) -> tuple[list[Any], list[Any]]:
+        """Importances [members, columns] and figures [candidates, 3], as lists for a checkpoint."""
+        (train, test), subset = self.folds[task[0]], self.data.take_columns(task[1])
+        training = balanced_sides(subset.take_rows(train))
+        fits = [each.fit_with_importances(training, self.seed) for each in blends.QUICK_MEMBERS]
+        shares = np.array([owed / max(owed.sum(), 1e-30) for _, owed in fits]).round(7)
+        if not len(test):
+            return shares.tolist(), []
+
+        tested, figures = subset.take_rows(test), []
+        chances = np.array([model.probabilities(tested.matrix).T for model, _ in fits])
+        logs = np.log(chances + blends.FLOORS[:, None, None])
+        for scores in np.einsum("cm,mr->cr", blends.CANDIDATES, logs[:, 1] - logs[:, 0]):
+            rates = alarm_rates(tested.is_attack, scores)
+            quality = low_alarm_detection(tested.y, tested.benign, scores)
+            figures.append([quality, float(np.mean(rates <= 0.01)), float(1 - rates.mean())])
+        return shares.tolist(), figures
+
+
+@serial_blas
+def choose_learner(data: Dataset, run: Run) -> Learner:
+    """`--model auto` for features that another method chose."""
+    validation = Validation.of(Sample.of(data, run.rng()).data, run.seed)
+    quiet = replace(run, checkpoint=None)  # this is no subset, to be counted or saved
+    return validation.validate(np.ones(data.n_features, bool), quiet).learner
