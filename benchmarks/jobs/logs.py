@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from driftsieve.io.formats.zeek import CONN_COLUMNS
+from driftsieve.io.zeek import CONN_COLUMNS
 
 
 def write_logs(folder, n_rows):

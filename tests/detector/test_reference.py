@@ -8,8 +8,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.sparse import csc_array
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.matrix import Matrix
-from driftsieve.data.row_hashes import hash_rows
+from driftsieve.data.matrix import Matrix, hash_rows
 from driftsieve.detector import reference
 from driftsieve.detector.reference import N_BINS, NO_MARK, Reference, RowHashes, histograms
 

@@ -19,7 +19,7 @@ def logon(day, user, pc="PC-1", clock="09:00:00"):
 
 
 def test_counts_agree_with_a_plain_loop(generate, monkeypatch):
-    monkeypatch.setattr("driftsieve.io.text.blocks.BLOCK_BYTES", 20_000)  # days span batches
+    monkeypatch.setattr("driftsieve.io.blocks.BLOCK_BYTES", 20_000)  # days span batches
     folder = generate("make_insider_logs", n_users=10, n_days=40)
     expected = Counter()
     for log in ("device", "email", "http"):

@@ -1,7 +1,7 @@
 import pytest
 
+from driftsieve.io import blocks
 from driftsieve.io.table import read_table
-from driftsieve.io.text import blocks
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from unittest import mock
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftsieve.io.text import blocks
+from driftsieve.io import blocks
 
 TEXTS = st.text('a,{":\n', max_size=400).map(str.encode)
 

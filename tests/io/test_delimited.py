@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftsieve.errors import InputError
+from driftsieve.io.blocks import Blocks
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.table import MALFORMED, read_batches, read_table
-from driftsieve.io.text.blocks import Blocks
 
 CLEAN = {"proto": ["tcp", "udp"], "bytes": [1200, 7], "rate": [0.5, 1234.25]}
 
@@ -120,7 +120,7 @@ def test_rare_named_classes_among_zeros_are_kept(read):
 
 
 def test_types_that_change_late_in_a_file(read, monkeypatch):
-    monkeypatch.setattr("driftsieve.io.text.blocks.BLOCK_BYTES", 4000)
+    monkeypatch.setattr("driftsieve.io.blocks.BLOCK_BYTES", 4000)
     table = read("n,code,late\n" + "1,007,\n" * 1000 + "2.5,x1,y\n" * 1000)
     assert table["n"] == [1] * 1000 + [2.5] * 1000
     assert table["code"] == ["007"] * 1000 + ["x1"] * 1000
@@ -200,7 +200,7 @@ def test_wide_tables_of_flags_take_a_byte_a_cell(write):
 
 
 def test_long_lines_keep_their_numbers_in_larger_blocks(read, monkeypatch):
-    monkeypatch.setattr("driftsieve.io.text.blocks.BLOCK_BYTES", 100_000)
+    monkeypatch.setattr("driftsieve.io.blocks.BLOCK_BYTES", 100_000)
     with pytest.raises(InputError, match="line 22: ragged"):
         read("n,text\n" + f"1,{'x' * 60_000}\n" * 20 + "2\n")
 
@@ -221,7 +221,7 @@ def test_malformed_rows_keep_their_place(write, caplog):
 def test_stray_quotes_swallow_no_rows(
     write, monkeypatch, separator, closing_row, closing_column, block_bytes
 ):
-    monkeypatch.setattr("driftsieve.io.text.blocks.BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr("driftsieve.io.blocks.BLOCK_BYTES", block_bytes)
     rows = [[str(n), "ann", "tcp", "7"] for n in range(200)]
     rows[3][1] = '"eve'
     rows[closing_row][closing_column] += '"'

@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
 from driftsieve.errors import InputError
+from driftsieve.io import blocks
 from driftsieve.io.svmlight import read_sparse
 from driftsieve.io.table import MALFORMED, read_batches, read_table
-from driftsieve.io.text import blocks
 
 ARFF = """% a comment
 @RELATION flows

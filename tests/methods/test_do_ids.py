@@ -12,9 +12,15 @@ import driftsieve as ds
 from driftsieve.data.arrays import to_dataset
 from driftsieve.data.splits import make_folds
 from driftsieve.learners.forest import Forest
-from driftsieve.methods.do_ids.class_search import Roulette, SearchPlan, search_class
+from driftsieve.methods.do_ids.class_search import (
+    Roulette,
+    SearchPlan,
+    Thinned,
+    outlying_tenths,
+    search_class,
+    with_marks,
+)
 from driftsieve.methods.do_ids.classifier import fit_vote_weights
-from driftsieve.methods.do_ids.thinned import Thinned, outlying_tenths, with_marks
 from driftsieve.models.composite import VoteModel
 from driftsieve.search.encodings import Tenths
 from driftsieve.search.loop import Stepwise

@@ -5,10 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftsieve.search import clock as clock_module
 from driftsieve.search import loop
-from driftsieve.search.clock import Clock
-from driftsieve.search.loop import Stepwise
+from driftsieve.search.loop import Clock, Stepwise
 
 MASKS = np.unpackbits(np.arange(1, 256, dtype=np.uint8)[:, None], axis=1).astype(bool)
 
@@ -31,7 +29,6 @@ def time(monkeypatch):
             return self.now
 
     monkeypatch.setattr(loop, "time", time := Time())
-    monkeypatch.setattr(clock_module, "time", time)
     return time
 
 

@@ -3,8 +3,7 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
-from driftsieve.workflows.options import Options
-from driftsieve.workflows.prepare import prepare
+from driftsieve.workflows.prepare import Options, prepare
 
 
 def messages(result):

@@ -16,9 +16,7 @@ from driftsieve.cli import (
     audit,
     compare,
     demo,
-    drift,
     evaluate,
-    export,
     extract,
     fit,
     score,
@@ -46,10 +44,10 @@ for command in (
     audit.audit,
     score.score,
     evaluate.evaluate,
-    drift.drift,
+    evaluate.drift,
     fit.update,
     fit.info,
-    export.export,
+    score.export,
 ):
     app.command(cls=PlainHelp)(command)
 app.add_typer(extract.app, name="extract")

@@ -1,11 +1,16 @@
-"""`driftsieve audit`."""
+"""`driftsieve audit`, and its findings as the terminal shows them."""
 
-from dataclasses import asdict
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
 
 from driftsieve.cli.console import say, say_json, say_list, say_table
-from driftsieve.cli.findings import MOST_FINDINGS, say_columns
 from driftsieve.cli.options import ROLES, AsJson, Data, option, shared_options
+from driftsieve.errors import listing
+
+if TYPE_CHECKING:
+    from driftsieve.data.audit import Finding
 
 _TEST = {"test": option(list[str], "DATA", "Count this table's rows that are seen in training.")}
 
@@ -34,3 +39,30 @@ def audit(data: Data, as_json: AsJson = False, **keywords: Any) -> None:
     say_list("Rows:", [each.message for each in findings if each.column is None], MOST_FINDINGS)
     nothing = "" if findings else " Nothing was found."
     say(f"{result.rows:,} rows; {len(result.features):,} columns can be features.{nothing}")
+
+
+MOST_FINDINGS = 40
+_LINE = 200  # about as many characters of names as stand before a reason
+
+
+def say_left_out(findings: Iterable["Finding"]) -> None:
+    """In short: `audit` says which column each copy repeats."""
+    brief = (
+        replace(each, message="repeats an earlier column") if each.kind == "duplicate" else each
+        for each in findings
+    )
+    say_columns("Left out (--use COLUMN brings one back):", brief)
+
+
+def say_columns(title: str, findings: Iterable["Finding"]) -> None:
+    """Each reason once, with the columns that it concerns. Constants and copies come last."""
+    by_reason = defaultdict(list)
+    for finding in sorted(findings, key=lambda each: each.kind in ("constant", "duplicate")):
+        by_reason[finding.message].append(finding.column)
+    lines = [f"{_some(names)}: {reason}" for reason, names in by_reason.items()]
+    say_list(title, lines, MOST_FINDINGS)
+
+
+def _some(names: list[str | None]) -> str:
+    most = next((n for n in range(6, 1, -1) if len(listing(names[:n])) <= _LINE), 1)
+    return listing(names, most)

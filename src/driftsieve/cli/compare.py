@@ -7,10 +7,9 @@ from math import isnan
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from driftsieve.cli.audit import say_left_out
 from driftsieve.cli.console import say, say_json, say_list, say_table
 from driftsieve.cli.figures import TITLES, number
-from driftsieve.cli.files import save_report
-from driftsieve.cli.findings import say_left_out
 from driftsieve.cli.options import (
     ROLES,
     SEARCH,
@@ -19,6 +18,7 @@ from driftsieve.cli.options import (
     Report,
     flag,
     option,
+    save_report,
     shared_options,
     written,
 )

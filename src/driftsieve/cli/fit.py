@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from driftsieve.cli.audit import say_left_out
 from driftsieve.cli.console import say, say_json, say_list
 from driftsieve.cli.figures import say_figures
-from driftsieve.cli.files import save_report
-from driftsieve.cli.findings import say_left_out
 from driftsieve.cli.options import (
     ROLES,
     SEARCH,
@@ -18,6 +17,7 @@ from driftsieve.cli.options import (
     FalseAlarmRate,
     ModelFile,
     Report,
+    save_report,
     shared_options,
 )
 from driftsieve.errors import listing

@@ -1,7 +1,9 @@
-"""`driftsieve score`."""
+"""`driftsieve score` and `export`: putting a detector to use."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
 
 from driftsieve.cli.console import say, say_json, writing_out
 from driftsieve.cli.options import (
@@ -102,3 +104,21 @@ def _counted(batches: Iterable["pl.DataFrame"], totals: dict[str, int]) -> Itera
         totals["alerts"] += int(batch["alert"].sum())
         totals["unscored"] += batch["alert"].null_count()
         yield batch
+
+
+@shared_options({})
+def export(
+    model_file: ModelFile,
+    output: Annotated[str, Option("--output", "-o", metavar="FILE", help="The .onnx file.")],
+    as_json: AsJson = False,
+) -> None:
+    """Write a detector as an ONNX graph."""
+    from driftsieve.detector.detector import load
+    from driftsieve.detector.onnx_export import export_onnx
+
+    detector = load(model_file)
+    export_onnx(detector, output)
+    if as_json:
+        say_json({"output": output, "features": detector.features, "threshold": detector.threshold})
+    else:
+        say(f"Saved {output}. A row alerts if its score is above {detector.threshold!r}.")

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from driftsieve.data.matrix import Matrix
-from driftsieve.data.row_hashes import number_copies
+from driftsieve.data.matrix import Matrix, number_copies
 from driftsieve.parallel import lazy_property
 
 

@@ -11,10 +11,10 @@ import polars.selectors as cs
 
 from driftsieve.data.matrix import LARGEST, Matrix
 from driftsieve.errors import InputError, listing
+from driftsieve.io.cells import MISSING, read_numbers
 from driftsieve.io.names import match_names, nameless
 from driftsieve.io.nested import simple
 from driftsieve.io.sandbox import PRESENCE_SUFFIX, is_report_feature
-from driftsieve.io.text.cells import MISSING, read_numbers
 from driftsieve.io.times import parse_times
 from driftsieve.kernels.rows import number_keys
 from driftsieve.memory import require_memory

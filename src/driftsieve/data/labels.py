@@ -10,8 +10,8 @@ import polars as pl
 
 from driftsieve.data.encoding import as_text
 from driftsieve.errors import InputError, listing
+from driftsieve.io.cells import MISSING_NUMBER
 from driftsieve.io.names import fits, nameless
-from driftsieve.io.text.cells import MISSING_NUMBER
 
 BENIGN_WORDS = ("normal", "benign", "goodware")
 BENIGN_NAMES = (*BENIGN_WORDS, "0", "false")

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from driftsieve.errors import InputError, listing
+from driftsieve.io.cells import clean_text
 from driftsieve.io.names import expand_columns, find_column, nameless, require_column
-from driftsieve.io.text.cells import clean_text
 from driftsieve.io.times import parse_times
 
 # The first of these that a table has is its label.

@@ -1,16 +1,26 @@
-"""A seeded sample of a table too long to learn from whole, taken as its batches go by."""
+"""The user's seed, and a seeded sample of a long table, taken as its batches go by."""
 
 from collections import Counter
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from driftsieve.data.labels import UNLABELLED, LabelRule, class_key
 from driftsieve.data.roles import Roles
-from driftsieve.data.seeds import to_seed
 from driftsieve.errors import InputError
 from driftsieve.io.names import find_column
+
+
+def to_seed(random_state: Any) -> int:
+    """An integer seed. None draws a fresh one, and leaves numpy's global state alone."""
+    if isinstance(random_state, int | np.integer):
+        return int(random_state) % (1 << 31)
+    if not isinstance(random_state, np.random.Generator | np.random.RandomState | None):
+        raise InputError(f"the seed must be a whole number, not {random_state!r}")
+    return int(np.random.default_rng(random_state).integers(1 << 31))
+
 
 _DRAW = "__draw__"
 

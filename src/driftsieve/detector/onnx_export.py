@@ -13,7 +13,7 @@ from driftsieve.data.encoding import SYNONYMS, Encoder, category_keys
 from driftsieve.detector.detector import Detector
 from driftsieve.errors import InputError, notes
 from driftsieve.io.atomic import atomic_write
-from driftsieve.io.text.cells import MISSING
+from driftsieve.io.cells import MISSING
 
 _OUTPUT = "score"
 _OPSET, _ML_OPSET, _IR_VERSION = 17, 3, 8  # old enough for any runtime still in use

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.matrix import Matrix
-from driftsieve.data.row_hashes import number_copies
+from driftsieve.data.matrix import Matrix, number_copies
 from driftsieve.models.base import Model, attack_score
 from driftsieve.models.composite import TwoStageModel
 

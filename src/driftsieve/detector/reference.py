@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.matrix import Matrix
-from driftsieve.data.row_hashes import hash_rows
+from driftsieve.data.matrix import Matrix, hash_rows
 from driftsieve.kernels.counts import N_MARKS, count_bins
 from driftsieve.models.base import expect, expect_array
 

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from driftsieve.data.arrays import is_plain_array, to_matrix
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.frames import is_frame
-from driftsieve.data.seeds import to_seed
+from driftsieve.data.sampling import to_seed
 from driftsieve.estimators.base import TableEstimator
 from driftsieve.learners.forest import Forest
 from driftsieve.methods.do_ids import classifier as do_ids

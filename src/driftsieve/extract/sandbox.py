@@ -9,13 +9,19 @@ import polars as pl
 from driftsieve.data.control import ControlTable
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import UNKNOWN, Summary, class_counts, files_under, first_column
+from driftsieve.io.cells import clean_text
 from driftsieve.io.folders import as_list
-from driftsieve.io.formats.sandbox_report import HASHES, Report, report_files
 from driftsieve.io.names import match_names, require_column
-from driftsieve.io.sandbox import feature_names, load_reports, report_table
+from driftsieve.io.sandbox import (
+    HASHES,
+    Report,
+    feature_names,
+    load_reports,
+    report_files,
+    report_table,
+)
 from driftsieve.io.source import Source
 from driftsieve.io.table import Sources
-from driftsieve.io.text.cells import clean_text
 
 _DIGEST = "[0-9a-f]{32,64}"
 _HASH_COLUMNS = (*HASHES, "hash", "sha256_hash", "sha1_hash", "md5_hash")

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from driftsieve.errors import InputError, listing, notes
-from driftsieve.io.formats.jsonl import is_suricata, is_zeek_json
-from driftsieve.io.formats.sandbox_report import report_files
-from driftsieve.io.formats.zeek import is_zeek
-from driftsieve.io.sandbox import is_report
+from driftsieve.io.jsonl import is_suricata, is_zeek_json
+from driftsieve.io.sandbox import is_report, report_files
 from driftsieve.io.source import STDIN, Source, is_side_file, open_bytes
+from driftsieve.io.zeek import is_zeek
 from driftsieve.parallel import require_polars
 
 Sources = Source | Iterable[Source]

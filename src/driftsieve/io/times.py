@@ -5,11 +5,10 @@ import re
 import polars as pl
 
 from driftsieve.errors import InputError
+from driftsieve.io.cells import clean_text, plain_numbers
 from driftsieve.io.names import nameless
 from driftsieve.io.nested import simple
 from driftsieve.io.reading import DATE_ORDERS, check_date_order
-from driftsieve.io.text.cells import clean_text
-from driftsieve.io.text.numbers import plain_numbers
 
 TIME = pl.Datetime("us")
 NUMERIC_DATE = r"^(?<first>\d\d?)[-/.](?<second>\d\d?)[-/.](?<year>\d{4}|\d\d)"

@@ -1,5 +1,6 @@
 """Quality figures. Attack is the positive class; a figure that is undefined is NaN."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import exp, nan
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from driftsieve.errors import InputError
 from driftsieve.kernels.counts import confusion_matrix
 from driftsieve.learners.base import Prediction
 from driftsieve.parallel import lazy_property
@@ -232,3 +234,19 @@ METRICS = {
         Metric("fitness", _fitness),
     )
 }
+
+
+def make_metric(metric: Any) -> Metric:
+    if isinstance(metric, Metric):
+        return metric
+    name = str(metric).lower()
+    if asked := re.fullmatch(r"detection@(\d*\.?\d+(?:e-\d+)?)(%?)", name):
+        rate = float(asked[1]) / (100 if asked[2] else 1)
+        if rate >= 1:
+            raise InputError(f"the rate in {metric!r} must be below 1, as in detection@0.01")
+        return detection_at(rate)
+    if known := METRICS.get(name.replace("-", "_")):
+        return known
+    from driftsieve.search.scikit_metrics import outside_metric
+
+    return outside_metric(metric)

@@ -11,9 +11,8 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
 from driftsieve.parallel import thread_map
 from driftsieve.search.checkpoint import Checkpoint, digest
-from driftsieve.search.clock import Clock
 from driftsieve.search.cluster import Cluster, Shared
-from driftsieve.search.loop import SearchResult, Steps, Stepwise, progress_bar, run_search
+from driftsieve.search.loop import Clock, SearchResult, Steps, Stepwise, progress_bar, run_search
 from driftsieve.search.scorer import SubsetScorer, mask_keys
 
 Merit = Callable[[np.ndarray], np.ndarray]

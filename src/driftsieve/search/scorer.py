@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.seeds import to_seed
+from driftsieve.data.sampling import to_seed
 from driftsieve.data.splits import Fold, make_folds
 from driftsieve.errors import InputError
 from driftsieve.learners.base import FoldPredictor, Learner
@@ -19,8 +19,7 @@ from driftsieve.learners.registry import make_learner
 from driftsieve.parallel import serial_blas, thread_count, thread_map
 from driftsieve.search.checkpoint import Checkpoint, digest
 from driftsieve.search.cluster import Cluster, Shared
-from driftsieve.search.metrics import Metric, Outcome, Truth
-from driftsieve.search.user_metrics import make_metric
+from driftsieve.search.metrics import Metric, Outcome, Truth, make_metric
 
 Task = tuple[int, np.ndarray]  # a fold's number and a subset's columns
 

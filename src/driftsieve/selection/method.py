@@ -11,14 +11,14 @@ from typing import Any, Self, TypeVar, dataclass_transform, get_args
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.seeds import to_seed
+from driftsieve.data.sampling import to_seed
 from driftsieve.errors import InputError
 from driftsieve.learners.base import Learner
 from driftsieve.learners.registry import learner_name
 from driftsieve.models.base import Model
 from driftsieve.search.checkpoint import CIRCUMSTANCES, Checkpoint
-from driftsieve.search.clock import Clock
 from driftsieve.search.cluster import Cluster, address_of
+from driftsieve.search.loop import Clock
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space, make_space
 

@@ -17,15 +17,14 @@ from driftsieve.data.audit.rows import (
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.frames import to_table
 from driftsieve.data.labels import UNLABELLED, LabelRule, Labels, require_benign
+from driftsieve.data.matrix import hash_rows
 from driftsieve.data.roles import LABEL_NAMES, Roles, verdict_columns, without_verdicts
-from driftsieve.data.row_hashes import hash_rows
 from driftsieve.display import Displayed
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import match_names, nameless, require_column
 from driftsieve.io.times import parse_times
 from driftsieve.kernels.rows import number_keys
-from driftsieve.workflows.options import TableOptions
-from driftsieve.workflows.prepare import choose_features
+from driftsieve.workflows.prepare import TableOptions, choose_features
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,7 @@ from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
 from driftsieve.workflows.held_out import plan_rows
 from driftsieve.workflows.methods import is_auto, make_method, train
-from driftsieve.workflows.options import Options
-from driftsieve.workflows.prepare import MIN_ROWS, Prepared, prepare
+from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
 from driftsieve.workflows.trial import Trial, safeguard
 
 _TRIAL_TIME = 0.4  # its share of the budget, when a final search follows

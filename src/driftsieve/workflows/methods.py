@@ -1,11 +1,14 @@
 """The table of methods, and a method set up from the user's options."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from driftsieve.data.control import ControlTable
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError, no_such
+from driftsieve.io.cells import read_numbers
+from driftsieve.io.names import find_column
 from driftsieve.learners.base import Learner
 from driftsieve.learners.bayes import NaiveBayes
 from driftsieve.learners.registry import BAYES_IN_STAGES, LEARNERS, make_learner
@@ -24,10 +27,9 @@ from driftsieve.methods.stacking.classifier import ScenarioStackingClassifier
 from driftsieve.methods.svm_rfe import SVMRFESelector
 from driftsieve.methods.wrapper import SEARCHES, WrapperSelector
 from driftsieve.search.run import Run
+from driftsieve.search.space import prices
 from driftsieve.selection.method import Method, Trained
-from driftsieve.workflows.costs import read_costs
-from driftsieve.workflows.options import Options
-from driftsieve.workflows.prepare import Prepared
+from driftsieve.workflows.prepare import Options, Prepared
 
 METHODS: dict[str, Callable[[], Method]] = {
     "auto": DriftSelector,
@@ -102,3 +104,32 @@ def _known_settings(settings: Mapping[str, Any], known: dict[str, Any]) -> dict[
         if type(known[name]) in (int, bool) and not isinstance(value, int):
             raise InputError(f"{name} must be like {known[name]!r}, not {value!r}")
     return settings
+
+
+def read_costs(costs: Any, prepared: Prepared) -> list[float] | None:
+    """A price per feature. `costs` may name columns that are no features."""
+    if costs is None:
+        return None
+    listed = costs if isinstance(costs, Mapping) else _read_price_list(costs, prepared.columns)
+    by_column = dict(zip(prepared.columns, prices(listed, prepared.columns).tolist(), strict=True))
+    return [by_column[name] for name in prepared.encoder.names]
+
+
+def _read_price_list(source: Any, columns: Sequence[str]) -> dict[str, float]:
+    table = ControlTable(source)
+    header = table.cells.columns
+    if len(header) < 2:
+        raise table.error("a price list has two columns, feature and cost")
+    cells = table.cells[find_column("cost", header) or header[1]]
+    others = table.cells.drop(cells.name)
+    names = others[find_column("feature", others.columns) or others.columns[0]]
+    table.refuse(names.is_null() | cells.is_null(), "a feature or its cost is missing")
+    numbers, _ = read_numbers(cells, None)
+    table.refuse(numbers.is_null(), "is not a number, or its decimal mark is in doubt", cells)
+    listed: dict[str, float] = {}
+    for row, (name, price) in enumerate(zip(names, numbers, strict=True)):
+        with table.at(row):
+            prices({name: price}, columns)
+        if listed.setdefault(name, price) != price:
+            raise table.error(f"{name!r} has another cost above", row)
+    return listed

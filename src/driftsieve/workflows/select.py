@@ -11,8 +11,7 @@ from driftsieve.display import Displayed
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import name_of
 from driftsieve.workflows.methods import make_method, train
-from driftsieve.workflows.options import Options
-from driftsieve.workflows.prepare import MIN_ROWS, prepare
+from driftsieve.workflows.prepare import MIN_ROWS, Options, prepare
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,7 @@ from driftsieve.io.names import find_column, match_names, nameless
 from driftsieve.io.times import find_date_order, parse_times
 from driftsieve.workflows.fit import FitResult, fit_prepared
 from driftsieve.workflows.methods import make_method
-from driftsieve.workflows.options import Options
-from driftsieve.workflows.prepare import prepare_sample, read_sample
+from driftsieve.workflows.prepare import Options, prepare_sample, read_sample
 from driftsieve.workflows.trial import is_clearly_worse
 
 _MOST_REPEATS, _OLD_PER_NEW = 10, 4

@@ -13,7 +13,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import driftsieve as ds
-from driftsieve.io.text import blocks
+from driftsieve.io import blocks
 
 FEATURES = ["proto", "flags", "bytes", "duration"]
 RECODED = {"tcp": "6", "udp": "17", "icmp": "1"}

@@ -13,7 +13,7 @@ from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import BENIGN, Summary
 from driftsieve.extract.insider.config import LOG_FIELDS, Layout
 from driftsieve.extract.insider.events import Clock, name_key, pick_fields, with_config_hint
-from driftsieve.io.text.blocks import read_text
+from driftsieve.io.blocks import read_text
 from driftsieve.io.times import find_date_order
 
 _INCIDENT_NAME = re.compile(r"(?<![a-zA-Z])r(?P<release>\d+(?:\.\d+)?)(?:-(?P<scenario>\d+))?")

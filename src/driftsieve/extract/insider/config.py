@@ -13,8 +13,8 @@ import msgspec
 
 from driftsieve.errors import InputError, listing, no_such
 from driftsieve.extract.common import files_under
+from driftsieve.io.blocks import read_text
 from driftsieve.io.source import Source
-from driftsieve.io.text.blocks import read_text
 
 # Beside `date` and `user`: the fields that each log must have, and those it may have.
 LOG_FIELDS = {

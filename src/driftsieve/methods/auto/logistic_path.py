@@ -14,7 +14,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.kernels.linear import weighted_sums
 from driftsieve.learners.linear import fit_logistic, ridge_penalties, skipping_zeros, weighted_gram
 from driftsieve.models.design import Design
-from driftsieve.search.clock import Clock
+from driftsieve.search.loop import Clock
 from driftsieve.search.space import Space
 
 _ATTACK_WEIGHT = 0.25  # of all weight: the hard benign rows decide the low-false-alarm region

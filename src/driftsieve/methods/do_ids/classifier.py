@@ -15,9 +15,9 @@ from driftsieve.methods.do_ids.class_search import (
     Roulette,
     SearchPlan,
     divide,
+    outlying_tenths,
     search_class,
 )
-from driftsieve.methods.do_ids.thinned import outlying_tenths
 from driftsieve.methods.info_gain import information_gain
 from driftsieve.models.base import Model
 from driftsieve.models.composite import FLOOR, OnColumns, VoteModel

@@ -15,7 +15,7 @@ from driftsieve.methods.info_gain import information_gain
 from driftsieve.models.base import Model
 from driftsieve.models.design import Design
 from driftsieve.models.linear import NetworkModel
-from driftsieve.models.neighbours import NeighboursModel
+from driftsieve.models.stack import NeighboursModel
 from driftsieve.parallel import serial_blas, thread_map
 from driftsieve.search.metrics import Curve
 from driftsieve.search.run import Run

@@ -9,20 +9,19 @@ from typing import Any
 
 from driftsieve.analysis.comparison import Comparison, FoldResult, summarise
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.seeds import to_seed
+from driftsieve.data.sampling import to_seed
 from driftsieve.data.splits import require_rows
 from driftsieve.errors import InputError, no_such, notes
 from driftsieve.methods.bounds import AllSelector, Trivial
 from driftsieve.methods.outside import OutsideSelector, ResizedSelector
 from driftsieve.search.cluster import Cluster, Shared
-from driftsieve.search.user_metrics import make_metric
+from driftsieve.search.metrics import make_metric
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
 from driftsieve.workflows.compare.folds import against_test, cross_validation
 from driftsieve.workflows.compare.jobs import FoldJob, FoldLog, run_fold
 from driftsieve.workflows.methods import METHODS, make_method
-from driftsieve.workflows.options import Options
-from driftsieve.workflows.prepare import MIN_ROWS, Prepared, prepare
+from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
 
 _USUAL_FOLDS = 5
 USUAL = ("auto", "genetic", "hibfs", "info-gain", "cfs")

@@ -16,8 +16,7 @@ from driftsieve.detector.stream import Clock
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import find_column
 from driftsieve.io.reading import Request
-from driftsieve.workflows.options import TableOptions
-from driftsieve.workflows.prepare import Prepared
+from driftsieve.workflows.prepare import Prepared, TableOptions
 
 
 @dataclass(frozen=True)

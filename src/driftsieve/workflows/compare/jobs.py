@@ -13,11 +13,10 @@ from driftsieve.data.splits import Fold
 from driftsieve.errors import InputError
 from driftsieve.learners.base import Learner, Prediction
 from driftsieve.search.checkpoint import Checkpoint, digest
-from driftsieve.search.metrics import METRICS, Outcome, Truth
-from driftsieve.search.user_metrics import make_metric
+from driftsieve.search.metrics import METRICS, Outcome, Truth, make_metric
 from driftsieve.selection.method import Method
 from driftsieve.workflows.methods import learner_for
-from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import Options
 
 FIGURES = ("detection_rate", "false_alarm_rate", "precision", "f1", "accuracy", "auc", "macro_f1")
 _JACKKNIFE_BLOCKS = 20

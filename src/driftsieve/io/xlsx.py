@@ -15,13 +15,13 @@ import polars as pl
 import polars.selectors as cs
 
 from driftsieve.errors import InputError
-from driftsieve.io.formats.delimited import read_delimited
+from driftsieve.io.blocks import Blocks
+from driftsieve.io.cells import decimal_mark
+from driftsieve.io.delimited import read_delimited
 from driftsieve.io.limits import MAX_DOCUMENT_BYTES, MAX_SHEET_AREA
 from driftsieve.io.nested import simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import DAMAGE, check_expansion, read_document
-from driftsieve.io.text.blocks import Blocks
-from driftsieve.io.text.numbers import decimal_mark
 
 _FILLED_CELL = r' r="[A-Z]{1,3}[0-9]{1,9}"[^>/]*>'
 _SHARED_TEXT = r"(?s)<(\w+:)?si\b[^>]*?(/>|>.*?</(\w+:)?si>)"

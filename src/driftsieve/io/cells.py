@@ -1,4 +1,7 @@
-"""Columns of text cells become numbers, booleans or clean text."""
+"""Columns of text cells become numbers, booleans or clean text.
+
+Numbers are read as people write them: decimal commas, grouped thousands, percentages, hexadecimal.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,13 +11,56 @@ import polars as pl
 
 from driftsieve.io.names import nameless
 from driftsieve.io.reading import Reading
-from driftsieve.io.text.numbers import (
-    OTHER_MARK,
-    decimal_mark,
-    doubtful_cells,
-    plain_numbers,
-    written_numbers,
-)
+
+_GROUPED = r"^[+-]?[1-9]\d?\d?(?:[{}]\d\d\d)+(?:[{}]\d*)?$"
+_SPACERS = " \u00a0\u202f\u2009'\u2019"
+_IPV4 = r"^(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.|$)){4}$"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def _only_groups(mark: str) -> str:
+    return rf"^[+-]?[1-9]\d?\d?[{mark}]\d\d\d$"
+
+
+def decimal_mark(text: pl.Series) -> str | None:
+    """The decimal mark that most cells prove, if any does: 1,5 proves one and 1,500 does not."""
+    cell, proofs = pl.first(), []
+    for mark, other in _OTHER_MARK.items():
+        fraction = rf"^[+-]?\d*[{mark}]\d+(?:[eE][+-]?\d+)? ?%?$"
+        proofs.append(cell.str.contains(f"{fraction}|{_GROUPED.format(other, mark)}").alias(mark))
+    telling = text.to_frame("").filter(~cell.str.contains(f"{_IPV4}|{_only_groups('.,')}"))
+    votes = telling.select(proof.sum() for proof in proofs).row(0, named=True)
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def doubtful_cells(text: pl.Series, marks: str) -> pl.Series:
+    """Which cells have one of `marks` where it could be a decimal mark or group thousands."""
+    return text.str.contains(_only_groups(marks))
+
+
+def plain_numbers(text: pl.Series) -> pl.Series:
+    """Int64 if that loses nothing, else Float64; null where a cell is not a plain number."""
+    floats = text.cast(pl.Float64, strict=False)
+    integers = text.cast(pl.Int64, strict=False)
+    return integers if integers.null_count() == floats.null_count() else floats
+
+
+def written_numbers(text: pl.Series, mark: str) -> pl.Series:
+    """As `plain_numbers`, for any spelling with this decimal mark."""
+    text = text.str.replace_many({"\u2212": "-", "\u221e": "inf"})
+    percent = text.str.ends_with("%")
+    text = text.str.replace(r"\s?%$", "")
+    groupers = _OTHER_MARK[mark] + _SPACERS
+    grouped = text.str.contains(_GROUPED.format(groupers, mark))
+    if grouped.any() and not text.str.contains(_IPV4).all():
+        text = text.str.replace_all(f"[{groupers}]", "").zip_with(grouped, text)
+    text = text.str.replace(mark, ".", literal=True)
+    hexadecimal = text.str.extract(r"^0[xX]([0-9a-fA-F]{1,15})$").str.to_integer(base=16)
+    text = hexadecimal.cast(pl.String).fill_null(text)
+    if percent.any():
+        text = (text + "e-2").zip_with(percent, text)
+    return plain_numbers(text)
+
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN", "nan")
 # Among text these are values: UNSW-NB15's service `-`, or a cipher called `none`.
@@ -63,7 +109,9 @@ def read_numbers(text: pl.Series, decimal: str | None) -> tuple[pl.Series, pl.Se
     mark = decimal_mark(text) or decimal
     numbers = written_numbers(text, mark or ".")
     if numbers.null_count() > text.null_count():  # cells that prove the other mark
-        numbers = numbers.cast(pl.Float64).fill_null(written_numbers(text, OTHER_MARK[mark or "."]))
+        numbers = numbers.cast(pl.Float64).fill_null(
+            written_numbers(text, _OTHER_MARK[mark or "."])
+        )
     if not mark:
         numbers = numbers.set(doubtful_cells(text, ",").fill_null(False), None)
     return numbers, numbers.is_null() & ~is_blank

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from driftsieve.io.formats import arff, jsonl, parquet, svmlight, xlsx, zeek
-from driftsieve.io.formats.delimited import read_delimited
+from driftsieve.io import arff, jsonl, parquet, svmlight, xlsx, zeek
+from driftsieve.io.blocks import Blocks
+from driftsieve.io.delimited import read_delimited
 from driftsieve.io.reading import Reading
-from driftsieve.io.text.blocks import Blocks
 
 # Text that is none of these is read as CSV or one of its relatives.
 _LINE_FORMATS = {

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import polars as pl
 import polars.selectors as cs
 
+from driftsieve.io.blocks import PACKED_STARTS, Block, Blocks, counts_per_line
+from driftsieve.io.cells import Typer
 from driftsieve.io.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from driftsieve.io.names import distinct_names, match_names, nameless
 from driftsieve.io.reading import Reading, Request
-from driftsieve.io.text.blocks import PACKED_STARTS, Block, Blocks, counts_per_line
-from driftsieve.io.text.cells import Typer
 
 _WIDE = 256  # from this many columns on, small integers are kept in one byte
 _SAMPLE_LINES, _SAMPLE_BYTES = 200, 1 << 16

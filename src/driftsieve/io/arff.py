@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.names import distinct_names, nameless
 from driftsieve.io.reading import Reading
-from driftsieve.io.text.blocks import Block, Blocks
-from driftsieve.io.text.rows import Dialect, RowParser
+from driftsieve.io.rows import Dialect, RowParser
 
 _QUOTED = rb"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rb"@attribute\s+(" + _QUOTED + rb"|[^\s{]+)\s*(.+)", re.IGNORECASE)

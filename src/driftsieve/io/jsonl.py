@@ -10,14 +10,13 @@ import numpy as np
 import polars as pl
 
 from driftsieve.errors import InputError, listing
-from driftsieve.io.formats.zeek import CONN_COLUMNS
+from driftsieve.io.blocks import Block, Blocks, count, counts_per_line
+from driftsieve.io.cells import Typer, plain_numbers
 from driftsieve.io.limits import MAX_JSON_DEPTH
 from driftsieve.io.names import distinct_names, fold, match_names, nameless
 from driftsieve.io.nested import flat_columns, flat_names, simple
 from driftsieve.io.reading import Reading
-from driftsieve.io.text.blocks import Block, Blocks, count, counts_per_line
-from driftsieve.io.text.cells import Typer
-from driftsieve.io.text.numbers import plain_numbers
+from driftsieve.io.zeek import CONN_COLUMNS
 from driftsieve.memory import require_memory
 
 _SURICATA = re.compile(rb'"event_type": ?"(\w+)"')

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import polars as pl
 import polars.selectors as cs
 
+from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.names import distinct_names
 from driftsieve.io.reading import Reading
-from driftsieve.io.text.blocks import Block, Blocks
-from driftsieve.io.text.rows import Dialect, RowParser
+from driftsieve.io.rows import Dialect, RowParser
 
 _TYPES: dict[str, type[pl.DataType]] = {
     **dict.fromkeys(("time", "interval", "double"), pl.Float64),

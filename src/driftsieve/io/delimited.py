@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from driftsieve.io.formats.layouts import KDD, is_cic, known_layout, mended_cic
+from driftsieve.io.blocks import Block, Blocks
+from driftsieve.io.cells import MISSING, MISSING_NUMBER, decimal_mark
+from driftsieve.io.layouts import KDD, is_cic, known_layout, mended_cic
 from driftsieve.io.names import fold
 from driftsieve.io.reading import Reading
-from driftsieve.io.text.blocks import Block, Blocks
-from driftsieve.io.text.cells import MISSING, MISSING_NUMBER
-from driftsieve.io.text.numbers import decimal_mark
-from driftsieve.io.text.rows import Dialect, RowParser
+from driftsieve.io.rows import Dialect, RowParser
 from driftsieve.io.write import unguarded
 
 _SAMPLE_ROWS = 60

@@ -8,11 +8,11 @@ from urllib.parse import unquote
 import polars as pl
 import polars.selectors as cs
 
+from driftsieve.io.cells import Typer
 from driftsieve.io.names import distinct_names, nameless
 from driftsieve.io.nested import flat_columns, flat_names, is_simple, simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import check_expansion, read_document
-from driftsieve.io.text.cells import Typer
 
 _BATCH_CELLS, _BATCH_ROWS = 16_000_000, 2000  # whichever is more
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"

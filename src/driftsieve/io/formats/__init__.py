@@ -1,1 +1,0 @@
-"""A reader for each kind of file. `registry` says which one a file needs."""
