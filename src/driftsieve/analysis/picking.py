@@ -21,8 +21,8 @@ from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import NO_MARK, SEEN, Reference
 from driftsieve.detector.stream import Judged
 from driftsieve.errors import InputError, notes
+from driftsieve.io.combine import stack
 from driftsieve.io.names import MALFORMED, find_column
-from driftsieve.io.table import stack
 
 _NOVELTY = 0.02  # added to the chance of a mistake on a row that training lacked
 _FEW_EDGES, _BINS_PER_CELL = 8, 3

@@ -10,10 +10,10 @@ import polars as pl
 
 from driftsieve.io.blocks import PACKED_STARTS, Block, Blocks, count
 from driftsieve.io.cells import Typer
+from driftsieve.io.combine import stack
 from driftsieve.io.names import fold
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.source import Source, open_bytes, source_name
-from driftsieve.io.table import stack
 
 LABEL = "label"
 _BATCH_CELLS = 32_000_000

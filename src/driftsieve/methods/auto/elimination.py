@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from driftsieve.methods.auto.logistic_path import LogisticPath
+from driftsieve.methods.auto.pruning import MOST_FEATURES, prune
 from driftsieve.methods.auto.validation import Validated, Validation, standard_error
-from driftsieve.parallel import thread_map
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 from driftsieve.selection.base import descending
@@ -31,8 +30,9 @@ class Elimination:
         is_informative: np.ndarray,
     ) -> None:
         self._validation, self._space, self._steps = validation, space, [start]
-        self._is_present = is_present
-        self._voices = start.weights + _LEAST_VOICE * (np.arange(len(start.weights)) < 4)
+        self._favour = np.where(is_present, _PRESENT_BONUS, 1)
+        self._voices = start.weights.copy()
+        self._voices[:-1] += _LEAST_VOICE  # all but novelty
         self._importance = self._voices @ start.importances[-1]
         # Only what tells the classes apart by itself could stand in for another feature.
         self._insurance = self._importance * is_informative
@@ -47,16 +47,15 @@ class Elimination:
             step = self._validation.validate(self._fewer(step), run)
             self._steps.append(step)
         yield step.mask, step
-        if len(self._steps) > 1 and self._may_go_on(run):
-            # So near a tight limit, what a feature adds to the others counts for more.
-            stepwise = self._validation.validate(self._stepwise(step, run), run)
-            if stepwise.quality.mean() > step.quality.mean():
-                step = self._steps[-1] = stepwise
-                yield step.mask, step
+        if len(self._steps) > 1 and not (self._loses_nothing(step) and self._is_insured(step.mask)):
+            if run.clock.remaining and (pruned := self._pruned(run)) is not None:
+                self._steps[-1] = replace(step, masks=np.vstack([step.masks[:-1], pruned]))
+                yield pruned, self._steps[-1]
+            return
         n_failures = 0
         while n_failures < 2 and self._may_go_on(run):  # one failure may be the folds' noise
             masks = self._fewer(step)
-            if (masks[-1] == step.mask).all() or not self._keeps_insurance(masks[-1]):
+            if (masks[-1] == step.mask).all() or not self._is_insured(masks[-1]):
                 return
             step = self._validation.validate(masks, run)
             self._steps.append(step)
@@ -92,14 +91,13 @@ class Elimination:
         doubt = standard_error(losses) + 1 / self._validation.n_tested_attacks
         return losses.mean() + doubt <= max(_LEAST_MARGIN, _SHARE_OF_MISSES * (1 - whole.mean()))
 
-    def _keeps_insurance(self, mask: np.ndarray) -> bool:
+    def _is_insured(self, mask: np.ndarray) -> bool:
         """Folds that one feature gets right say nothing of the day when that feature fails."""
         return self._insurance[mask].sum() >= _LEAST_IMPORTANCE * self._insurance.sum()
 
     def _rankings(self, step: Validated) -> list[np.ndarray]:
         """Each fold's features, most needed first; by need per cost while they cost too much."""
-        merits = np.einsum("m,fmc->fc", self._voices, step.importances)
-        merits *= np.where(self._is_present, _PRESENT_BONUS, 1)
+        merits = np.einsum("m,fmc->fc", self._voices, step.importances) * self._favour
         is_dear = self._space.funds(step.masks) < 0
         orders = map(descending, np.where(is_dear[:, None], merits / self._space.prices, merits))
         return [order[mask[order]] for order, mask in zip(orders, step.masks, strict=True)]
@@ -117,17 +115,16 @@ class Elimination:
             masks.append(mask)
         return np.array(masks)
 
-    def _stepwise(self, step: Validated, run: Run) -> np.ndarray:
-        """Each fold's choice by stepwise logistic regression."""
-        validation, pool = self._validation, np.flatnonzero(self._steps[0].mask)
-        space = self._space.within(pool)
-
-        def search(fold: int) -> np.ndarray:
-            path = LogisticPath(
-                validation.data.take_rows(validation.folds[fold].train).take_columns(pool)
-            )
-            found = path.search(space, self._is_present[pool], run.clock)
-            mask = self._space.fill(pool[found])
-            return mask if mask.any() else step.masks[fold]
-
-        return np.array(thread_map(search, range(len(validation.folds)), run.n_jobs))
+    def _pruned(self, run: Run) -> np.ndarray | None:
+        """A better choice within limits that cost something, from a few steps back."""
+        space, validation, size = self._space, self._validation, self._steps[-1].mask.sum()
+        starts = [step.mask for step in self._steps[:-1] if step.mask.sum() <= MOST_FEATURES]
+        if not starts:
+            return None
+        start = next((mask for mask in starts if mask.sum() <= max(3 * size, 32)), starts[-1])
+        # Under a limit on cost, neither merit per cost nor plain merit is always the better guide.
+        favours = [self._favour, self._favour / space.prices][: 1 + (space.max_cost < np.inf)]
+        masks = [prune(validation.data, start, space, favour, run) for favour in favours]
+        if len(masks) == 1:
+            return masks[0]
+        return max(masks, key=lambda mask: validation.validate(mask, run).quality.mean())
