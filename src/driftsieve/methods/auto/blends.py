@@ -31,29 +31,29 @@ CANDIDATES = np.array(
         for linear, boosted, novelty in product((0, 0.1, 0.25, 0.5), (0.3, 0.7), (0, 0.5, 1, 2))
     ]
 )
-_PRIOR = np.exp(-4 * CANDIDATES[:, 0])  # trees fail more gently
+# Trees fail more gently than a linear model, and folds flatter a forest where rows have near copies.
+_PRIOR = np.exp(CANDIDATES @ (-4, 2, 2, 0, 0))
 _TEMPERATURE = 0.05  # missing this share more makes a candidate e times less likely
-# With fewer misses, the threshold lies among ordinary benign rows. Novelty would then decide the
-# false alarms, and multiply them as soon as benign rows change.
-_FEW_MISSES = 0.02
 _LEAST_WEIGHT = 0.03  # a member below this is not worth its time
+_MOST_NOVEL = 0.1  # of tested benign rows: twice as many as of those trained on
 
 
-def candidate_shares(quality: np.ndarray) -> np.ndarray:
+def candidate_shares(quality: np.ndarray, novel_benign: float) -> np.ndarray:
     """How far each candidate is believed, from its quality [folds, candidates].
 
     A few folds cannot single out the best, so candidates that miss about as little share alike.
-    Novelty has a part only where the folds show that it helps.
+    Novelty has a part only if it helps, and if the share of tested benign rows that it finds novel
+    is small. Otherwise it would break the false-alarm budget as they go on changing.
     """
     misses, has_novelty = 1 - quality.mean(axis=0) + 1e-3, CANDIDATES[:, -1] > 0
+    helps = misses[has_novelty].min() < misses[~has_novelty].min()
+    misses[has_novelty != (helps and novel_benign <= _MOST_NOVEL)] = np.inf
     shares = _PRIOR * np.exp((1 - misses / misses.min()) / _TEMPERATURE)
-    plain, novel = misses[~has_novelty].min(), misses[has_novelty].min()
-    shares *= has_novelty == (novel < plain and plain > _FEW_MISSES)
     return shares / shares.sum()
 
 
-def member_weights(quality: np.ndarray) -> np.ndarray:
-    weights = candidate_shares(quality) @ CANDIDATES
+def member_weights(shares: np.ndarray) -> np.ndarray:
+    weights = shares @ CANDIDATES
     weights[weights < _LEAST_WEIGHT] = 0
     weights[:-1] /= weights[:-1].sum()
     return weights.round(2)

@@ -12,6 +12,7 @@ from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 from driftsieve.selection.base import descending
 
+_KEPT_SHARES = (512, 1 / 2), (64, 2 / 3), (16, 3 / 4), (0, 4 / 5)  # by a step from above each size
 _LEAST_VOICE = 0.1  # of a member in the ranking, since smaller subsets may weigh it more
 _PRESENT_BONUS = 1.5
 _SHARE_OF_MISSES, _LEAST_MARGIN = 0.12, 0.005  # a loss within the larger of these is no loss
@@ -107,13 +108,18 @@ class Elimination:
         space, masks = self._space, []
         is_allowed = space.allows(step.masks).all()
         for ranking in self._rankings(step):
-            share = 1 / 2 if len(ranking) > 512 else 2 / 3 if len(ranking) > 64 else 3 / 4
-            size = max(1, int(share * len(ranking)))
+            size = self._next_size(len(ranking))
             mask = replace(space, max_size=size, max_cost=np.inf).fill(ranking)
             if not is_allowed and (space.allows(mask) or mask.sum() >= len(ranking)):
                 mask = space.fill(ranking)
             masks.append(mask)
         return np.array(masks)
+
+    def _next_size(self, size: int) -> int:
+        """A step also stops where only the informative features would be left."""
+        smaller = int(size * next(share for above, share in _KEPT_SHARES if size > above))
+        n_informative = np.count_nonzero(self._insurance)
+        return max(1, smaller, int(n_informative) if n_informative <= 0.9 * size else 0)
 
     def _pruned(self, run: Run) -> np.ndarray | None:
         """A better choice within limits that cost something, from a few steps back."""
@@ -124,7 +130,7 @@ class Elimination:
         start = next((mask for mask in starts if mask.sum() <= max(3 * size, 32)), starts[-1])
         # Under a limit on cost, neither merit per cost nor plain merit is always the better guide.
         favours = [self._favour, self._favour / space.prices][: 1 + (space.max_cost < np.inf)]
-        masks = [prune(validation.data, start, space, favour, run) for favour in favours]
+        masks = [prune(validation, start, space, favour, run) for favour in favours]
         if len(masks) == 1:
             return masks[0]
         return max(masks, key=lambda mask: validation.validate(mask, run).quality.mean())

@@ -58,7 +58,10 @@ def _thin(data: Dataset, rows: np.ndarray, scale: int, rng: np.random.Generator)
     attacks = np.sort(np.delete(counts, data.benign))
     spent = np.cumsum(attacks) - attacks
     allowance = ((scale * _MOST_ATTACKS - spent) // np.arange(len(attacks), 0, -1)).max()
-    caps = np.where(np.arange(data.n_classes) == data.benign, scale * _MOST_BENIGN, allowance)
+    n_benign = scale * _MOST_BENIGN
+    if attacks.sum() < _MOST_ATTACKS:  # rare attacks have to stay rare, or the wrong models win
+        n_benign = np.clip(counts[data.benign] // 3, n_benign, 3 * n_benign)
+    caps = np.where(np.arange(data.n_classes) == data.benign, n_benign, allowance)
     return np.flatnonzero(rng.random(len(y), np.float32) < (caps / np.maximum(counts, 1))[y])
 
 

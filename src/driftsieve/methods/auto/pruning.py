@@ -5,13 +5,17 @@ is room for insurance. Here a feature's merit is its permutation importance, tim
 share of its variance that the others do not explain.
 """
 
+from functools import partial
+
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.splits import Fold
 from driftsieve.learners.boosted import Boosted
 from driftsieve.learners.composite import Blend, balanced_sides
 from driftsieve.learners.linear import Linear
+from driftsieve.methods.auto.validation import Validation
 from driftsieve.models.binning import Binning
 from driftsieve.parallel import thread_map
 from driftsieve.search.run import Run
@@ -24,19 +28,22 @@ _MOST_ROWS, _DROPPED_AT_ONCE = 6000, 0.1
 
 
 def prune(
-    data: Dataset, mask: np.ndarray, space: Space, favour: np.ndarray, run: Run
+    validation: Validation, mask: np.ndarray, space: Space, favour: np.ndarray, run: Run
 ) -> np.ndarray:
     """An allowed part of `mask`. `favour` [features] multiplies each one's merit."""
-    data, rng, dropped = balanced_sides(data), run.rng(), []
-    held = np.flatnonzero(mask)
+    held, dropped = np.flatnonzero(mask), []
+    # New attacks and groups show what carries over. Earlier periods only show the past.
+    folds = validation.folds if validation.data.time is None else validation.folds[-1:]
     while not space.allows(mask) and run.clock.remaining:
-        merits, products = _measure(data.take_columns(held), rng, run)
-        merits *= favour[held]
+        data = validation.data.take_columns(held)
+        losses = thread_map(partial(_losses, data, run), folds, run.n_jobs)
+        merits = np.maximum(np.mean(losses, axis=0), 0) * favour[held]
+        products = _cross_products(data)
         for _ in range(max(1, int(_DROPPED_AT_ONCE * len(held)))):
             # One at a time, since a feature is no longer redundant once its twin has gone.
             unexplained = 1 / (np.linalg.inv(products).diagonal() * products.diagonal())
             needs = np.where(space.required[held], np.inf, merits * np.sqrt(unexplained))
-            weakest = descending(needs.round(9))[-1]
+            weakest = descending(needs)[-1]
             dropped.append(held[weakest])
             held, merits = np.delete(held, weakest), np.delete(merits, weakest)
             products = np.delete(np.delete(products, weakest, 0), weakest, 1)
@@ -45,21 +52,26 @@ def prune(
     return space.fill(np.r_[held, dropped[::-1]].astype(np.intp))
 
 
-def _measure(data: Dataset, rng: np.random.Generator, run: Run) -> tuple[np.ndarray, np.ndarray]:
-    """The rise in log loss when each feature is shuffled, and the features' cross products."""
-    model = _JUDGE.fit(data, run.seed, run.n_jobs)
-    some = data.take_rows(rng.permutation(data.n_rows)[:_MOST_ROWS])
+def _losses(data: Dataset, run: Run, fold: Fold) -> np.ndarray:
+    """The rise in log loss as each feature is shuffled, on the test rows if there are any."""
+    model, rng = _JUDGE.fit(balanced_sides(data.take_rows(fold.train)), run.seed), run.rng()
+    some = data.take_rows(rng.permutation(fold.test if len(fold.test) else fold.train)[:_MOST_ROWS])
     values, order = some.matrix.by_column(), rng.permutation(some.n_rows)
 
-    def loss(feature: int | None) -> float:
-        shuffled = values.copy()
-        if feature is not None:
-            shuffled[feature] = values[feature, order]
-        chances = model.probabilities(Matrix(shuffled.T, data.matrix.n_categories))
+    def loss(shuffled: list[int]) -> float:
+        changed = values.copy()
+        changed[shuffled] = values[shuffled][:, order]
+        chances = model.probabilities(Matrix(changed.T, data.matrix.n_categories))
         right = np.where(some.is_attack, chances[:, 1], chances[:, 0])
         return -float(np.average(np.log(right + 1e-3), weights=some.weights))
 
-    intact, *losses = thread_map(loss, [None, *range(len(values))], run.n_jobs)
-    codes = Binning.fit(some.matrix, some.y, 2, 1)[1].astype(float)  # text and gaps as numbers
+    return np.array(thread_map(loss, np.arange(len(values))[:, None].tolist(), run.n_jobs)) - loss(
+        []
+    )
+
+
+def _cross_products(data: Dataset) -> np.ndarray:
+    """Of the trees' codes, which make numbers of text and gaps too."""
+    codes = Binning.fit(data.matrix, data.is_attack.astype(np.int32), 2, 1)[1].astype(float)
     codes -= codes.mean(axis=1, keepdims=True)
-    return np.maximum(np.array(losses) - intact, 0), codes @ codes.T + np.eye(len(codes))
+    return codes @ codes.T + np.eye(len(codes))

@@ -29,6 +29,7 @@ class Validated:
     masks: np.ndarray  # bool [folds + 1, features]; the last is chosen on all rows
     importances: np.ndarray  # [folds + 1, members, features]: shares
     figures: np.ndarray  # [3, folds, candidate blends]: quality, detection at 1%, and AUC
+    novel_benign: float  # the share of tested benign rows that lie outside the benign clusters
 
     @property
     def mask(self) -> np.ndarray:
@@ -36,7 +37,7 @@ class Validated:
 
     @property
     def weights(self) -> np.ndarray:
-        return blends.member_weights(self.figures[0])
+        return blends.member_weights(self._shares)
 
     @property
     def learner(self) -> Learner:
@@ -57,7 +58,11 @@ class Validated:
 
     @property
     def _blended(self) -> np.ndarray:
-        return self.figures @ blends.candidate_shares(self.figures[0])
+        return self.figures @ self._shares
+
+    @property
+    def _shares(self) -> np.ndarray:
+        return blends.candidate_shares(self.figures[0], self.novel_benign)
 
 
 @dataclass(frozen=True)
@@ -81,19 +86,20 @@ class Validation:
         tasks = list(enumerate(map(np.flatnonzero, masks)))
         results = run.evaluate(Validation._measure, self, tasks[::-1])[::-1]  # the longest first
         importances = np.zeros((len(masks), len(blends.MEMBERS), self.data.n_features))
-        for (fold, columns), (shares, _) in zip(tasks, results, strict=True):
-            importances[fold][:, columns] = shares
-        figures = np.array([figures for _, figures in results[:-1]])
-        return Validated(masks, importances, figures.transpose(2, 0, 1))
+        for (fold, columns), result in zip(tasks, results, strict=True):
+            importances[fold][:, columns] = result["importances"]
+        figures = np.array([result["figures"] for result in results[:-1]]).transpose(2, 0, 1)
+        novel_benign = np.mean([result["novel_benign"] for result in results[:-1]])
+        return Validated(masks, importances, figures, float(novel_benign))
 
-    def _measure(self, task: tuple[int, np.ndarray]) -> tuple[list[Any], list[Any]]:
-        """Importances [members, columns] and figures [candidates, 3], as lists for a checkpoint."""
+    def _measure(self, task: tuple[int, np.ndarray]) -> dict[str, Any]:
+        """One fold's part of a `Validated`, in the types that a checkpoint can hold."""
         (train, test), subset = self.folds[task[0]], self.data.take_columns(task[1])
         training = balanced_sides(subset.take_rows(train))
         fits = [each.fit_with_importances(training, self.seed) for each in blends.QUICK_MEMBERS]
         shares = np.array([owed / max(owed.sum(), 1e-30) for _, owed in fits]).round(7)
         if not len(test):
-            return shares.tolist(), []
+            return {"importances": shares.tolist()}
 
         tested, figures = subset.take_rows(test), []
         chances = np.array([model.probabilities(tested.matrix).T for model, _ in fits])
@@ -102,7 +108,8 @@ class Validation:
             rates = alarm_rates(tested.is_attack, scores)
             quality = low_alarm_detection(tested.y, tested.benign, scores)
             figures.append([quality, float(np.mean(rates <= 0.01)), float(1 - rates.mean())])
-        return shares.tolist(), figures
+        novel_benign = float(np.mean(chances[-1, 1, ~tested.is_attack] > 0.5))
+        return {"importances": shares.tolist(), "figures": figures, "novel_benign": novel_benign}
 
 
 @serial_blas
