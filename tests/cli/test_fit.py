@@ -114,7 +114,7 @@ def test_a_wide_svmlight_file_is_fitted_sparse(cli, tmp_path):
         for row in range(3000)
     ]
     (tmp_path / "wide.svm").write_text("\n".join(lines))
-    assert cli("select", tmp_path / "wide.svm", "--json").json["features"] in (["f1"], ["f2"])
+    assert cli("select", tmp_path / "wide.svm", "--json").json["features"] == ["f1", "f2"]
 
 
 FEW_ATTACKS = pl.concat([TABLE.filter(label="benign"), TABLE.filter(label="worm").head(3)])

@@ -60,5 +60,7 @@ def test_lists_may_hold_text_and_times_may_be_durations(xy):
         [value, "udp" if is_attack else "tcp"] for value, is_attack in zip(X["c"], y, strict=True)
     ]
     assert ds.ForestClassifier(n_trees=5).fit(rows, y).score(rows, y) == 1
-    selector = ds.DriftSelector().fit(rows, y, time=np.arange(400).astype("timedelta64[D]"))
+    selector = ds.DriftSelector(max_features=1).fit(
+        rows, y, time=np.arange(400).astype("timedelta64[D]")
+    )
     assert selector.support_.tolist() == [False, True]

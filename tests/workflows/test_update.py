@@ -110,13 +110,13 @@ def test_a_retired_feature_is_replaced(old, table, caplog):
 
 def test_auto_sets_out_from_the_present_features(first_year, table, monkeypatch):
     old = ds.fit(first_year, label="verdict", time="seen", model="linear", max_features=4, jobs=1)
-    starts, choose = [], DriftSelector.choose
+    starts, select = [], DriftSelector.select
 
     def spy(selector, data, run):
         starts.append(selector.start_from)
-        return choose(selector, data, run)
+        return select(selector, data, run)
 
-    monkeypatch.setattr(DriftSelector, "choose", spy)
+    monkeypatch.setattr(DriftSelector, "select", spy)
     ds.update(old, table, jobs=1)
     assert starts == [old.features] * 2
 

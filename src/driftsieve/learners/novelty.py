@@ -24,7 +24,7 @@ _ORDINARY = 0.95  # the share of benign rows within the radius
 class Novelty(Learner):
     """For two classes. Copies of a row count once."""
 
-    n_clusters: int = 8
+    n_clusters: int = 4
 
     @serial_blas
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> NoveltyModel:

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
+from driftsieve.methods.auto.blends import CANDIDATES, blend_learner
 from driftsieve.models.composite import BlendModel, OnColumns
 
 
@@ -81,3 +82,11 @@ def test_scores_match_on_nsl_kdd(real_data, tmp_path, model):
     detector = ds.fit(table.head(1000), method="all", model=model, jobs=1)
     gaps = pl.when(pl.int_range(pl.len()) % 7 > 0).then(pl.col("src_bytes", "flag"))
     assert_same_scores(detector, table.with_columns(gaps), tmp_path)
+
+
+def test_a_blend_with_every_member_is_exported_and_saved(flows, odd_flows, tmp_path):
+    detector = ds.fit(flows, method="all", model=blend_learner(CANDIDATES[-1]), ignore="user")
+    assert detector.model.detect.models[-1].kind == "novelty"
+    assert_same_scores(detector, odd_flows, tmp_path)
+    detector.save(tmp_path / "model.sieve")
+    assert ds.load(tmp_path / "model.sieve").score(odd_flows).equals(detector.score(odd_flows))

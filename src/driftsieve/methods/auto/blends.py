@@ -31,7 +31,7 @@ CANDIDATES = np.array(
         for linear, boosted, novelty in product((0, 0.1, 0.25, 0.5), (0.3, 0.7), (0, 0.5, 1, 2))
     ]
 )
-# Trees fail more gently than a linear model, and folds flatter a forest where rows have near copies.
+# Trees fail more gently than a linear model, and near copies of rows flatter a forest.
 _PRIOR = np.exp(CANDIDATES @ (-4, 2, 2, 0, 0))
 _TEMPERATURE = 0.05  # missing this share more makes a candidate e times less likely
 _LEAST_WEIGHT = 0.03  # a member below this is not worth its time

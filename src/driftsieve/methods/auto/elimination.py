@@ -15,8 +15,8 @@ from driftsieve.selection.base import descending
 _KEPT_SHARES = (512, 1 / 2), (64, 2 / 3), (16, 3 / 4), (0, 4 / 5)  # by a step from above each size
 _LEAST_VOICE = 0.1  # of a member in the ranking, since smaller subsets may weigh it more
 _PRESENT_BONUS = 1.5
-_SHARE_OF_MISSES, _LEAST_MARGIN = 0.12, 0.005  # a loss within the larger of these is no loss
-_LEAST_IMPORTANCE = 0.9  # of all features', that a subset has to keep
+_SHARE_OF_MISSES, _LEAST_MARGIN = 0.15, 0.005  # a loss within the larger of these is no loss
+_LEAST_INSURED = 0.9  # the share of the informative features' importance that has to stay
 
 
 class Elimination:
@@ -39,7 +39,7 @@ class Elimination:
         self._insurance = self._importance * is_informative
 
     def improvements(self, run: Run) -> Iterator[tuple[np.ndarray, Validated]]:
-        """Allowed masks, each better than the last, with the step that they come from."""
+        """Allowed masks, each no worse than the last, with the step that they come from."""
         step = self._steps[0]
         while not self._space.allows(step.masks).all():
             yield self._space.fill(self._rankings(step)[-1]), step
@@ -48,21 +48,24 @@ class Elimination:
             step = self._validation.validate(self._fewer(step), run)
             self._steps.append(step)
         yield step.mask, step
-        if len(self._steps) > 1 and not (self._loses_nothing(step) and self._is_insured(step.mask)):
+        is_enough = self._loses_nothing(step) and self._insured(step.mask) >= _LEAST_INSURED
+        if len(self._steps) > 1 and not is_enough:
             if run.clock.remaining and (pruned := self._pruned(run)) is not None:
                 self._steps[-1] = replace(step, masks=np.vstack([step.masks[:-1], pruned]))
                 yield pruned, self._steps[-1]
             return
-        n_failures = 0
+        chosen, n_failures = step, 0
         while n_failures < 2 and self._may_go_on(run):  # one failure may be the folds' noise
             masks = self._fewer(step)
-            if (masks[-1] == step.mask).all() or not self._is_insured(masks[-1]):
-                return
+            if (masks[-1] == step.mask).all() or self._insured(masks[-1]) < _LEAST_INSURED:
+                break
             step = self._validation.validate(masks, run)
             self._steps.append(step)
-            n_failures = 0 if self._loses_nothing(step) else n_failures + 1
-            if not n_failures:
-                yield step.mask, step
+            if self._loses_nothing(step):
+                chosen, n_failures = step, 0
+            elif self._insured(step.mask) < 1:
+                n_failures += 1
+            yield chosen.mask, chosen
 
     def curve(self, chosen: Validated) -> list[dict[str, Any]]:
         """A point for each size that was tried, from the smallest up."""
@@ -89,12 +92,14 @@ class Elimination:
         """It has to be shown: noisy folds, or too few attacks to tell, keep more features."""
         whole = self._steps[0].quality
         losses = whole - step.quality
-        doubt = standard_error(losses) + 1 / self._validation.n_tested_attacks
+        doubt = 1 / self._validation.n_tested_attacks
+        if self._insured(step.mask) < 1:  # else all that has gone is useless by itself as well
+            doubt += standard_error(losses)
         return losses.mean() + doubt <= max(_LEAST_MARGIN, _SHARE_OF_MISSES * (1 - whole.mean()))
 
-    def _is_insured(self, mask: np.ndarray) -> bool:
+    def _insured(self, mask: np.ndarray) -> float:
         """Folds that one feature gets right say nothing of the day when that feature fails."""
-        return self._insurance[mask].sum() >= _LEAST_IMPORTANCE * self._insurance.sum()
+        return float(1 - self._insurance[~mask].sum() / max(self._insurance.sum(), 1e-30))
 
     def _rankings(self, step: Validated) -> list[np.ndarray]:
         """Each fold's features, most needed first; by need per cost while they cost too much."""

@@ -28,7 +28,7 @@ def fading_features(data: Dataset, n_jobs: int | None) -> np.ndarray:
     slope = strength @ places / (places @ places)
     coming = np.minimum(strength.mean(axis=1) + slope * (places[-1] + 1), strength[:, -1])
     flattery = 2 * errors[0]  # the first period taught how to read the feature
-    has_fallen = auc[:, 0] - flattery - auc[:, -1] > _SURE * np.hypot(errors[0], errors[-1])
+    has_fallen = flattery * places[0] - auc @ places > _SURE * np.linalg.norm(errors * places)
     never_rose = (np.diff(auc) < 2.5 * np.hypot(errors[1:], errors[:-1])).all(axis=1)
     stretch = 1 if len(cuts) < 4 else 2  # a change within a period shows in two steps
     steepest = (strength[:, :-stretch] - strength[:, stretch:]).max(axis=1)
