@@ -6,6 +6,7 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.learners.base import Learner
+from driftsieve.learners.forest import Forest
 from driftsieve.models.base import Model
 from driftsieve.models.composite import BlendModel, TwoStageModel
 from driftsieve.parallel import thread_map
@@ -18,7 +19,13 @@ class Blend(Learner):
     floors: tuple[float, ...]  # added to each member's probabilities
 
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> BlendModel:
-        models = thread_map(lambda member: member.fit(data, seed, n_jobs), self.members, n_jobs)
+        # A forest keeps every thread busy by itself. The others mostly use one each.
+        others = [each for each in self.members if not isinstance(each, Forest)]
+        fitted = iter(thread_map(lambda each: each.fit(data, seed, n_jobs), others, n_jobs))
+        models = [
+            each.fit(data, seed, n_jobs) if isinstance(each, Forest) else next(fitted)
+            for each in self.members
+        ]
         return BlendModel(models, np.array(self.weights), np.array(self.floors))
 
 
