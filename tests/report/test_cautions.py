@@ -42,3 +42,20 @@ def test_terminal_and_page_say_that_benign_rows_broke_the_budget(
     words = f"are {evaluation.alerts.false_alarm_rate / 0.01:.1f} times the 1% asked for"
     assert words in page_of(evaluation).text
     assert words in cli("evaluate", tmp_path / "m.sieve", tmp_path / "later.parquet").out
+
+
+@pytest.mark.parametrize("command", ["evaluate", "drift"])
+def test_terminal_and_page_count_the_rows_without_a_verdict(
+    cli, page_of, detector, halves, tmp_path, command
+):
+    later = halves[1].with_columns(
+        pl.when(pl.int_range(pl.len()) >= 7).then(pl.col(detector.features))
+    )
+    later.write_parquet(tmp_path / "later.parquet")
+    detector.save(tmp_path / "m.sieve")
+    measure, words = getattr(ds, command), ": 7. `score` gives each one's error"
+    assert words in page_of(measure(detector, later)).text
+    assert words in " ".join(
+        cli(command, tmp_path / "m.sieve", tmp_path / "later.parquet").out.split()
+    )
+    assert "could not be scored" not in page_of(measure(detector, halves[1])).text

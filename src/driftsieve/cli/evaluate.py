@@ -161,6 +161,7 @@ def drift(
         say_json(result.to_dict())
     else:
         _say_drift(result)
+        say_list("Take care:", cautions.of_drift(result))
         say(_next_step(result, table))
     if result.drifted:
         raise Exit(_DRIFT_FOUND)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from driftsieve.analysis.comparison import Comparison
+    from driftsieve.analysis.drift import Drift
     from driftsieve.analysis.figures import Evaluation
     from driftsieve.detector.detector import Detector
 
@@ -30,7 +31,8 @@ def of_detector(detector: "Detector") -> list[str]:
 
 
 def of_evaluation(evaluation: "Evaluation") -> list[str]:
-    cautions = _over_budget(evaluation.figures(), evaluation.asked_rate)
+    cautions = _unscored(evaluation.n_unscored, "are in no figure")
+    cautions += _over_budget(evaluation.figures(), evaluation.asked_rate)
     if (overlap := evaluation.overlap) and overlap.n_seen:
         cautions.append(
             f"{overlap.n_seen:,} of {overlap.n_checked:,} rows checked equal a training row in "
@@ -40,6 +42,10 @@ def of_evaluation(evaluation: "Evaluation") -> list[str]:
         f"{breach.message[0].upper()}{breach.message[1:]} (TESSERACT {breach.constraint})."
         for breach in evaluation.breaches
     ]
+
+
+def of_drift(drift: "Drift") -> list[str]:
+    return _unscored(drift.n_unscored, "are compared only if they could be read")
 
 
 def of_comparison(comparison: "Comparison") -> list[str]:
@@ -56,6 +62,11 @@ def of_comparison(comparison: "Comparison") -> list[str]:
     if share := comparison.seen_share:
         cautions.append(f"{100 * share:.3g}% of test rows equal a training row in every feature.")
     return cautions
+
+
+def _unscored(n_rows: int, effect: str) -> list[str]:
+    caution = f"Rows that could not be scored {effect}: {n_rows:,}. `score` gives each one's error."
+    return [caution] if n_rows else []
 
 
 def _against_all_features(training: Mapping[str, Any]) -> list[str]:
