@@ -261,10 +261,10 @@ def test_ctrl_c_keeps_the_best_subset_and_writes_the_model(file, tmp_path, metho
     assert ds.load(model).features == summary["features"]
 
 
-def frozen_run(path):
+def frozen_run(path, offset=0):
     """Neither its rows nor its folds draw on a random generator, which numpy may change."""
     rows = np.arange(60)
-    X, y = rows[:, None] % np.array([2, 3, 5, 7]), rows % 6 == 0
+    X, y = offset + rows[:, None] % np.array([2, 3, 5, 7]), rows % 6 == 0
     cv = [(rows[:30], rows[30:])]
     return ds.WrapperSelector(search="greedy", model="naive-bayes", cv=cv, checkpoint=path).fit(
         X, y
@@ -277,6 +277,12 @@ def test_a_checkpoint_of_every_format_still_resumes(tmp_path, version):
     resumed, fresh = frozen_run(shutil.copy(frozen, tmp_path)), frozen_run(None)
     assert resumed.evaluations_ == 0 < fresh.evaluations_
     assert resumed.support_.tolist() == fresh.support_.tolist() == [True, True, False, False]
+
+
+def test_format_1_is_measured_again_if_its_rows_read_otherwise(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "formats" / "1.checkpoint", tmp_path)
+    assert frozen_run(path, offset=3e9).evaluations_ == frozen_run(None, offset=3e9).evaluations_
+    assert frozen_run(path, offset=3e9).evaluations_ == 0 == frozen_run(path).evaluations_
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):

@@ -26,11 +26,11 @@ from typing import Any
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.errors import InputError
+from driftsieve.errors import InputError, notes
 from driftsieve.io.atomic import atomic_write, cannot_write
 from driftsieve.io.write import check_writable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MARK = b"driftsieve checkpoint "
 
 
@@ -40,6 +40,7 @@ class Checkpoint:
         check_writable(path)
         self.path, self._lock = Path(path), threading.Lock()
         self._sections: dict[str, dict[str, Any]] = defaultdict(dict)
+        self._prefix = ""  # of the sections, if the file also has figures of other rows
         identity = {name: digest(value) for name, value in settings.items()}
         if self.path.is_file() and self.path.stat().st_size:
             self._read(identity)
@@ -49,10 +50,11 @@ class Checkpoint:
 
     def section(self, name: str) -> dict[str, Any]:
         """What has been saved under this name, by key."""
-        return self._sections[name]
+        return self._sections[self._prefix + name]
 
     def add(self, name: str, entries: Mapping[str, Any]) -> None:
         """Save values of JSON's types."""
+        name = self._prefix + name
         self._sections[name].update(entries)
         try:
             with self._lock, self.path.open("ab") as file:
@@ -78,9 +80,17 @@ class Checkpoint:
             cause = f"this checkpoint has format {header['format']}, from a newer driftsieve"
             raise self._refusal(cause, "upgrade, or name another file")
         saved = header["settings"]
+        # Format 1 knew a table by an older reading of numbers and labels, so it may be this one.
+        if header["format"] == 1 and saved.pop("data", None) != identity.get("data"):
+            self._prefix = f"{identity.get('data')} "
         # A setting that only one of the runs has follows from one that both have: the method.
         if differing := [name for name, own in identity.items() if saved.get(name, own) != own]:
             raise self._refusal(f"this checkpoint is from a run with other {', '.join(differing)}")
+        if self._prefix:
+            notes.warning(
+                "%s: begun on other rows, or an older reading of these; those figures are not used",
+                self.path,
+            )
 
     def _refusal(self, cause: str, remedy: str = "delete it or name another file") -> InputError:
         return InputError(f"{self.path}: {cause}; {remedy}")
