@@ -77,6 +77,12 @@ def test_rows_that_only_resemble_totals_or_units_stay(read):
     assert read("a,b\n(empty),-\nx,1\n")["a"] == ["(empty)", "x"]
 
 
+def test_only_the_last_line_of_a_file_holds_totals(read, small_blocks):
+    for n_before in range(55, 70):
+        text = "kind,n\n" + "a,1\n" * n_before + "sum,2\n" + "b,3\n" * 70 + "Total,9\n"
+        assert read(text)["n"] == [1] * n_before + [2] + [3] * 70
+
+
 def test_decimal_option_settles_the_doubt(read):
     text = 'a,b\n"1,200",x\n"3,400",y\n'
     assert read(text, decimal=",")["a"] == [1.2, 3.4]

@@ -93,8 +93,21 @@ def test_guarded_text_reads_back_as_it_was(tmp_path, ending):
 @pytest.mark.parametrize("ending", [".csv", ".tsv"])
 @pytest.mark.parametrize(
     "columns",
-    [{"user": ["a;b", "c;d", "e;f"]}, {"ts": [1, 2], "uid": ["-", None], "n": [None, 3]}],
+    [
+        {"user": ["a;b", "c;d", "e;f"]},
+        {"ts": [1, 2], "uid": ["-", None], "n": [None, 3]},
+        {"user": ["ann", "sum"], "n": [1, 2]},
+        {"user": ["ann", "bo", "Total"], "n": [None, 1, 2], "pc": [None, "x", None]},
+        {"a": ["-", "1"], "b": ["(none)", "2"]},
+    ],
 )
 def test_a_table_is_not_read_back_as_another_kind(tmp_path, ending, columns):
     write_table(pl.DataFrame(columns), path := tmp_path / f"out{ending}")
     assert read_table(path, verbatim=["*"]).to_dict(as_series=False) == columns
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("cells", [[None, 1, None, 2, None], [0.5, None], ["a", None, "b"]])
+def test_a_lone_column_keeps_its_missing_cells(tmp_path, ending, cells):
+    write_table(pl.DataFrame({"a": cells}), path := tmp_path / f"out{ending}")
+    assert read_table(path)["a"].to_list() == cells

@@ -211,9 +211,14 @@ class _Losses:
     def _recoded(self, parsed: Parsed, is_read: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
         for feature, run in self._runs.items():
             name, cells = self._encoder.names[feature], parsed.unseen.get(feature)
+            # A missing cell stays missing in any coding, so it does not end a stretch.
+            values = parsed.matrix.values[:, feature]
+            has_value = ~np.isnan(values) & (values != self._encoder.blanks[feature])
             if cells is None:
-                run.end()
+                if (has_value & is_read).any():
+                    run.end()
                 continue
+            has_value[cells.rows] = True
             known = pl.Series([*filter(None, self._encoder.vocabularies[name])], dtype=pl.String)
             are_numbers, column = known.str.contains(_NUMBER), f"column {name!r}"
             if len(known) > 1 and are_numbers.all():
@@ -223,7 +228,7 @@ class _Losses:
                 rows = cells.rows[cells.text.str.contains(_NUMBER).to_numpy()]
                 yield rows, f"{column} has a number where training had words like {known[0]!r}"
             cause = f"{column} has none of its values from training, such as {listing(known[:1])}"
-            yield run.follow(cells, is_read), cause
+            yield run.follow(cells, is_read & has_value), cause
         if len(parsed.unseen) == len(self._encoder.vocabularies) and len(self._runs) > 1:
             n_unseen = np.bincount(np.concatenate([cells.rows for cells in parsed.unseen.values()]))
             yield (
@@ -244,11 +249,13 @@ class _Run:
     def end(self) -> None:
         self._length, self._changes, self._is_first = 0, 0, False
 
-    def follow(self, cells: Cells, is_read: np.ndarray) -> np.ndarray:
-        """Those of the rows that lie in a stretch long and varied enough."""
-        is_kept = is_read[cells.rows]
+    def follow(self, cells: Cells, is_counted: np.ndarray) -> np.ndarray:
+        """Those of the rows that lie in a stretch of counted rows, long and varied enough."""
+        if not is_counted.any():
+            return cells.rows[:0]
+        is_kept = is_counted[cells.rows]
         rows, words = cells.rows[is_kept], cells.text.hash().to_numpy()[is_kept]
-        places = (np.cumsum(is_read) - 1)[rows]  # an unread row does not end a stretch
+        places = (np.cumsum(is_counted) - 1)[rows]
         starts = np.diff(places, prepend=-1) > 1
         stretch = np.cumsum(starts)  # 0 is the one that the last batch left open
         changes = (words != np.r_[np.uint64(self._last), words][:-1]) & ~starts
@@ -257,7 +264,7 @@ class _Run:
         lengths[0] += self._length
         n_changes[0] += self._changes
         is_recoded = (lengths >= _LATER_RUN) & (n_changes >= _LATER_CHANGE_RATE * lengths)
-        if len(rows) and places[-1] == is_read.sum() - 1:
+        if len(rows) and places[-1] == is_counted.sum() - 1:
             self._length, self._changes, self._last = lengths[-1], n_changes[-1], words[-1]
             self._is_first &= len(lengths) == 1
         else:

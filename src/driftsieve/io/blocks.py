@@ -60,10 +60,15 @@ class Blocks(Iterator[Block]):
 
     def hand_back(self, block: Block, extend: bool = False) -> None:
         """Make this the next block, with the following one joined on if `extend`."""
-        following = self._read() if extend else None
+        following, self._returned = self._returned or (self._read() if extend else None), None
         if following:
             block = Block(block.data + following.data, block.line)
         self._returned = block if block.data else None
+
+    def is_at_end(self) -> bool:
+        """Waits for the next block, so it is not for a live stream."""
+        self._returned = next(self, None)
+        return self._returned is None
 
     def document(self) -> bytes:
         """All of the text, for a format that cannot be read line by line."""

@@ -40,8 +40,10 @@ def doubtful_cells(text: pl.Series, marks: str) -> pl.Series:
 
 def plain_numbers(text: pl.Series) -> pl.Series:
     """Int64 if that loses nothing, else Float64; null where a cell is not a plain number."""
-    floats = text.cast(pl.Float64, strict=False)
     integers = text.cast(pl.Int64, strict=False)
+    if integers.null_count() == text.null_count():
+        return integers
+    floats = text.cast(pl.Float64, strict=False)
     return integers if integers.null_count() == floats.null_count() else floats
 
 
@@ -129,6 +131,7 @@ def _is_plainly_text(column: pl.Series) -> bool:
 
 def _are_ids(text: pl.Series) -> bool:
     """Whether whole numbers would lose leading zeros, or the digits that 64 bits cannot hold."""
+    text = text.filter((text < "1") | (text.str.len_bytes() > 18))  # quicker than the pattern
     odd = text.filter(text.str.contains(_ID)).str.strip_chars()
     return not odd.cast(pl.Int64, strict=False).cast(pl.String).equals(odd)
 
@@ -158,6 +161,11 @@ class Typer:
         self.decimal = reading.request.decimal
         self.doubtful_marks = ","
 
+    @property
+    def has_point(self) -> bool:
+        """Whether 1.234 is certainly a fraction."""
+        return self.decimal == "." if self.decimal else "." not in self.doubtful_marks
+
     def declare_text(self, names: Iterable[str]) -> None:
         self._texts.update(names)
 
@@ -178,7 +186,8 @@ class Typer:
 
     def may_guess(self, name: str, dtype: pl.DataType) -> bool:
         """Whether a parser may give the column this type without showing its cells to `settle`."""
-        is_id = self._request.keep_ids and dtype.is_numeric()
+        has_fractions = self._typed.get(name) == pl.Float64
+        is_id = self._request.keep_ids and dtype.is_numeric() and not has_fractions
         return not (is_id or self.is_text(name) or self._request.is_verbatim(name))
 
     def cleaned(self, texts: Iterable[pl.Series], may_be_padded: bool = True) -> list[pl.Series]:
@@ -217,11 +226,10 @@ class Typer:
         if column.dtype != pl.String or self.is_text(name):
             return column.cast(pl.String) if self.is_text(name) else column
         numbers = plain_numbers(column)
-        has_point = self.decimal == "." if self.decimal else "." not in self.doubtful_marks
         if numbers.count() < column.count() or numbers.dtype.is_integer():
             is_kept = numbers.cast(pl.String).equals(column)
         else:
-            is_kept = has_point and column.str.contains(_FRACTION).all()
+            is_kept = self.has_point and column.str.contains(_FRACTION).all()
         if not is_kept:
             self._texts.add(name)
         return numbers if is_kept else column
@@ -236,6 +244,10 @@ class Typer:
         return numbers
 
     def _from_text(self, name: str, column: pl.Series, lines: Sequence[int]) -> pl.Series:
+        plain = plain_numbers(column)
+        is_certain = plain.dtype.is_integer() or (self.has_point and plain.is_not_nan().any())
+        if is_certain and 0 < plain.count() == column.count():
+            return plain
         text = column.str.strip_chars()
         lowered = text.str.to_lowercase()
         spelled_nan = lowered == "nan"

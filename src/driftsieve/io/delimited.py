@@ -14,13 +14,12 @@ from driftsieve.io.layouts import KDD, is_cic, known_layout, mended_cic
 from driftsieve.io.names import fold
 from driftsieve.io.reading import Reading
 from driftsieve.io.rows import Dialect, RowParser
-from driftsieve.io.write import unguarded
+from driftsieve.io.write import UNIT, unguarded
 
 _SAMPLE_ROWS = 60
 _SAMPLE_BYTES = 1 << 18
 _SEPARATORS = (b"\t", b";", b",", b"|")  # in order of preference
 _NUMBER = re.compile(r"[+-]?([.,]?\d[\d.,]*(e[+-]?\d+)?|inf(inity)?)|true|false", re.IGNORECASE)
-_UNIT = re.compile(r"-|\(\D+\)|\[\D+\]")
 _LABEL_NAMES = ("label", "class", "target")
 
 
@@ -92,7 +91,9 @@ def _find_head(block: Block, reading: Reading) -> Head | None:
         reading.note("lines above the table skipped", rows[start].line - rows[0].line)
     first = rows[start]
     if has_header:
-        if _holds_units(rows[start + 1 : start + 3]):
+        dialect = replace(dialect, quotes_mean_data=not block.data.startswith(b'"', first.offset))
+        firsts = rows[start + 1 : start + 3]
+        if _holds_units(firsts) and not dialect.is_plainly_data(block.data, firsts[0].offset):
             start += 1
             reading.note(f"line {rows[start].line} holds units, and is skipped")
         below = (r.offset for r in dialect.records(block) if r.offset > rows[start].offset)
@@ -196,7 +197,7 @@ def _holds_units(rows: list[Row]) -> bool:
     if len(rows) < 2:
         return False
     pairs = [pair for pair in zip(rows[0].cells, rows[1].cells, strict=False) if pair[0]]
-    return len(pairs) > 1 and all(_UNIT.fullmatch(a) and _NUMBER.fullmatch(b) for a, b in pairs)
+    return len(pairs) > 1 and all(UNIT.fullmatch(a) and _NUMBER.fullmatch(b) for a, b in pairs)
 
 
 def _numbers(cells: list[str]) -> list[str]:

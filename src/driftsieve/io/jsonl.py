@@ -66,9 +66,7 @@ def read_json_lines(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
     for block in blocks:
         table = table or _Table(reading, is_zeek_json(block.data))
         frame = table.parse(block)
-        if following := None if reading.live else next(blocks, None):
-            blocks.hand_back(following)
-        else:
+        if reading.live or blocks.is_at_end():
             table.check_absent()  # before the last rows, so that a small file gives no verdict
         yield frame
 
@@ -96,6 +94,8 @@ class _Table:
         self._typer = Typer(reading)
         self._kind: tuple[re.Pattern[bytes], bytes] | None = None
         self._absent = dict.fromkeys(reading.request.columns)
+        # A file in which no record has a key is refused, but a stream has no end to wait for.
+        self._awaited = set(reading.request.filled if reading.live else ())
         self._has_records, self._may_be_padded = False, True
         self._awaits_conn = reading.live and not _CONN_ONLY.isdisjoint(reading.request.columns)
         reading.omits_columns = True
@@ -191,8 +191,11 @@ class _Table:
         """A record may leave out a key that has no value, but not have another in its place."""
         request = self._reading.request
         filled = [n for n in request.filled if not (self._is_sensor_log and _OFTEN_UNSET.match(n))]
-        gaps = [columns[name] for name in match_names(filled, columns).values()]
-        suspects = [column.is_null().to_numpy() for column in gaps if column.has_nulls()]
+        spelled = match_names(filled, columns)
+        gaps = {n: columns[c].is_null().to_numpy() for n, c in spelled.items()}
+        n_before = {n: np.argmin(np.r_[gaps[n], False]) for n in self._awaited.intersection(gaps)}
+        self._awaited = {name for name, n_rows in n_before.items() if n_rows == len(lines)}
+        suspects = [is_gap for is_gap in gaps.values() if is_gap.any()]
         if all(column.has_nulls() for column in columns.values()):
             suspects.append(np.all([c.is_null().to_numpy() for c in columns.values()], axis=0))
         if not (rows := np.flatnonzero(np.any(suspects, axis=0)).tolist()):
@@ -200,12 +203,13 @@ class _Table:
         known = set(map(fold, [*request.asked, *(request.known or ())]))
         texts, first_line = self._block.data.split(b"\n"), self._block.line
         for row in rows:
-            keys = set(map(fold, _flat_record(json.loads(texts[lines[row] - first_line]))))
+            record = _flat_record(json.loads(texts[lines[row] - first_line]))
+            keys = set(map(fold, record))
             has_others = request.known is not None and not keys <= known
-            lacking = [name for name in filled if fold(name) not in keys]
-            # A file in which no record has the key is refused, but a stream has no end to wait for.
-            never_came = self._reading.live and not self._absent.keys().isdisjoint(lacking)
-            if lacking and (has_others or never_came):
+            lacking = [n for n, key in spelled.items() if gaps[n][row] and key not in record]
+            is_respelled = not keys.isdisjoint(map(fold, lacking))
+            never_came = any(row < n_before.get(name, 0) for name in lacking)
+            if lacking and (has_others or is_respelled or never_came):
                 self._reading.malformed(
                     lines[row], f"lacks keys that are needed: {listing(lacking)}"
                 )

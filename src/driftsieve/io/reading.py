@@ -92,6 +92,7 @@ class Reading:
     omits_columns: bool = False
     decimal: str | None = None  # the mark that its numbers were found to need
     _tallies: Counter[str] = field(default_factory=Counter)
+    _n_faults: int = 0
     _faults: dict[int, str] = field(default_factory=dict)
 
     def error(self, cause: str, line: int | None = None) -> InputError:
@@ -128,7 +129,11 @@ class Reading:
         if not self.request.mark_malformed:
             raise self.error(reason, line)
         if line not in self._faults:
-            notes.warning("%s", self.error(reason, line))
+            self._n_faults += 1
+            if self._n_faults <= _MOST_NOTES:
+                notes.warning("%s", self.error(reason, line))
+            else:
+                self.note("further bad lines are marked, but not listed", 1)
             self._faults[line] = f"line {line}: {reason}"
 
     def with_marks(

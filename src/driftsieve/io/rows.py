@@ -19,10 +19,11 @@ from driftsieve.io.cells import Typer
 from driftsieve.io.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from driftsieve.io.names import distinct_names, match_names, nameless
 from driftsieve.io.reading import Reading, Request
+from driftsieve.io.write import TOTAL
 
 _WIDE = 256  # from this many columns on, small integers are kept in one byte
 _SAMPLE_LINES, _SAMPLE_BYTES = 200, 1 << 16
-_TOTALS = re.compile(rb'(?i)"?((?:grand )?total|sum)s?:?"?[,;|\t][-\d.,;|"\s]*')
+_TOTALS = re.compile(rb'(?i)"?(%s)"?[,;|\t][-\d.,;|"\s]*' % TOTAL.encode())
 
 
 class Record(NamedTuple):
@@ -37,6 +38,7 @@ class Dialect:
     quoted: bool = True
     missing: tuple[str, ...] = ()
     escape: tuple[bytes, Callable[[pl.Expr], pl.Expr]] | None = None  # its mark, and its undoing
+    quotes_mean_data: bool = False  # under a bare header, a quoted line is never passed over
 
     def records(self, block: Block, width: int | None = None) -> Iterator[Record]:
         """The block's records. Splitting stops well after the `width` expected, or the limit."""
@@ -84,6 +86,9 @@ class Dialect:
         outline = b"".join(data.translate(None, others).replace(b'""', b"").split(b'"')[::2])
         line = self.separator * (width - 1) + b"\n"
         return outline == line * (len(outline) // len(line))
+
+    def is_plainly_data(self, data: bytes, offset: int) -> bool:
+        return self.quotes_mean_data and data.startswith(b'"', offset)
 
     def has_quotes(self, data: bytes) -> bool:
         return self.quoted and b'"' in data
@@ -160,7 +165,8 @@ class RowParser:
 
     def frames(self, blocks: Blocks) -> Iterator[pl.DataFrame]:
         """A frame per block, up to the end or to a header with other columns."""
-        for block in map(self._without_totals, blocks):
+        for block in blocks:
+            block = self._without_totals(block, blocks)
             frame = self._parse_regular(block)
             if frame is not None:
                 yield frame
@@ -177,11 +183,14 @@ class RowParser:
         frame = self._parse_regular(block)
         return self._parse_checked(self._check(block, False)) if frame is None else frame
 
-    def _without_totals(self, block: Block) -> Block:
+    def _without_totals(self, block: Block, blocks: Blocks) -> Block:
         """A spreadsheet's last line of sums is no row."""
         start = block.data.rfind(b"\n", 0, -1) + 1
         totals = _TOTALS.fullmatch(block.data, start)
-        if not totals or not start or self._reading.live or totals[1] in block.data[:start]:
+        has_rows = start or self._has_parsed
+        if not totals or not has_rows or self._reading.live or totals[1] in block.data[:start]:
+            return block
+        if self._dialect.is_plainly_data(block.data, start) or not blocks.is_at_end():
             return block
         self._reading.note(f"line {block.line + block.n_lines - 1} holds totals, and is skipped")
         return Block(block.data[:start], block.line)
@@ -242,6 +251,9 @@ class RowParser:
                 self._reading.malformed(line, "a quote is not closed, or text follows it")
             elif len(cells) == 1 and not cells[0].strip() and block.data[offset] != ord('"'):
                 self._reading.note("blank lines skipped", 1)
+            elif width == len(cells) == 1 and self._dialect.is_plainly_data(block.data, offset):
+                rows.append(self._dialect.join(cells))
+                lines.append(line)
             elif not any(map(bytes.strip, cells)) and not self._reading.request.mark_malformed:
                 self._reading.note("empty rows skipped", 1)
             elif len(cells) >= width and self._ends_in_header(cells):
@@ -320,9 +332,7 @@ class RowParser:
 
     def _safe_types(self) -> set[type[pl.DataType]]:
         """The types that polars reads as we would: 1.234 may be a grouped integer."""
-        mark = self.typer.decimal
-        has_point = mark == "." if mark else "." not in self.typer.doubtful_marks
-        return {pl.Int64, pl.Boolean, pl.Float64} if has_point else {pl.Int64, pl.Boolean}
+        return {pl.Int64, pl.Boolean, *([pl.Float64] if self.typer.has_point else [])}
 
     def _first_schema(self, data: bytes) -> dict[str, pl.DataType]:
         """The declared types, or else those of the first lines."""

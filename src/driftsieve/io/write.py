@@ -1,6 +1,7 @@
 """Tables written as CSV, TSV, JSON Lines or Parquet."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from datetime import time
@@ -24,6 +25,9 @@ _HARMLESS = r"^'*[+-](\d+\.?\d*([eE][+-]?\d+)?)?$"
 # Unicode's control characters but for tab and line feed, and its overrides of text direction.
 _CONTROL = r"[\p{Cc}\u202a-\u202e\u2066-\u2069&&[^\t\n]]"
 _SLICE_CELLS = 500_000
+# The reader passes over a spreadsheet's lines of totals and units, so rows like them are quoted.
+TOTAL = r"(?:(?:grand )?total|sum)s?:?"
+UNIT = re.compile(r"-|\(\D+\)|\[\D+\]")
 
 
 def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Source | None) -> None:
@@ -103,10 +107,20 @@ def _write_delimited(batches: Iterator[pl.DataFrame], file: BinaryIO, separator:
             ]
         )
         write = partial(pl.DataFrame.write_csv, include_header=False, separator=separator)
-        if batch.width == 1:  # or a reader would take a cell's `;` for the separator
-            write = partial(write, quote_style="non_numeric", null_value='""')
+        if _needs_quotes(safe, is_first=place == 0):
+            write = partial(write, quote_style="non_numeric", null_value='""' * (batch.width == 1))
         _write_slices(safe, write, file)
         file.flush()
+
+
+def _needs_quotes(batch: pl.DataFrame, is_first: bool) -> bool:
+    if batch.width == 1:  # or a reader would take a cell's `;` for the separator
+        return True
+    if batch.is_empty() or (firsts := nameless(batch.to_series())).dtype != pl.String:
+        return False
+    if is_first and all(UNIT.fullmatch(str(cell)) for cell in batch.row(0) if cell is not None):
+        return True
+    return firsts.tail(1).str.contains(f"(?i)^{TOTAL}$").any()
 
 
 def _write_json_lines(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:

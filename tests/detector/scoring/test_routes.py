@@ -168,6 +168,40 @@ def test_a_recoding_is_followed_from_batch_to_batch(detector, saved, small_block
     assert detector.score(recoded)["alert"][8:].null_count() == 92
 
 
+@pytest.mark.parametrize("blank", [None, "-"])
+@pytest.mark.parametrize("n_bytes", [60, 10**6])
+def test_missing_cells_do_not_hide_a_recoding(saved, monkeypatch, blank, n_bytes):
+    proto = pl.when(pl.int_range(pl.len()) % 4 > 0).then("proto").otherwise(pl.lit(blank))
+    detector = fit(traffic(600, 0).with_columns(proto))
+    recoded = traffic(60, 1).with_columns(proto.replace(RENAMED))
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", n_bytes)
+    errors = detector.score(saved(recoded))["error"]
+    assert errors.is_not_null().to_list()[12:] == [False, True, True, True] * 12
+
+
+def test_a_key_in_another_letter_case_is_not_taken_for_missing(detector, saved):
+    table = traffic(5, 1)
+    text = table.write_ndjson() + table.rename({"bytes": "Bytes"}).write_ndjson()
+    errors = detector.score(saved(text, "rows.jsonl"))["error"]
+    assert errors.is_null().to_list() == [True] * 5 + [False] * 5
+
+
+@pytest.mark.parametrize("n_bytes", [100, 10**6])
+def test_a_stream_s_records_are_errors_until_a_needed_key_comes(detector, monkeypatch, n_bytes):
+    table = traffic(3, 1)
+    lacking = table.drop("bytes").write_ndjson()
+    piped = io.BufferedReader(io.BytesIO((lacking + table.write_ndjson() + lacking).encode()))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(piped))
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", n_bytes)
+    assert detector.score("-")["error"].is_null().to_list() == [False] * 3 + [True] * 6
+
+
+def test_many_bad_lines_are_all_marked_but_not_all_listed(cli, model, saved):
+    ran = cli("score", model, saved(traffic(300, 1).write_csv() + "a,b\n" * 100), "--json")
+    assert ran.json["unscored"] == 100 and ran.err.count("ragged") == 12
+    assert "not listed: 88" in ran.err
+
+
 def test_new_categories_still_get_verdicts(detector):
     scan = traffic(300, 1).with_columns(proto=pl.lit("sctp"))
     rare = traffic(300, 2).with_columns(pl.col("flags").replace("1b", "ff"))
