@@ -23,6 +23,7 @@ from driftsieve.io.times import TIME
 FALSE_REPORTS = 0.05  # the most often that any shift is found in rows that have not moved
 FOR_RATES = 0.01  # of that. Rates rest on few held-out rows, so each needs more than a bin gets
 LEAST_EFFECT = 0.2  # Cohen's h: from 50% to 60%, from 10% to 17%, or from nothing to 1%
+_TESTED_RATES = ("alert_rate", "doubtful_share")
 
 
 @dataclass(frozen=True)
@@ -131,9 +132,6 @@ def _events(counts: np.ndarray) -> np.ndarray:
 
 def _log_choose(n: int, k: int) -> float:
     return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
-
-
-_TESTED_RATES = ("alert_rate", "doubtful_share")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from driftsieve.search.metrics import Alerts, Curve, f1_per_class, macro_f1, rat
 
 SIDES = ("benign", "attack")
 USUAL_ATTACK_SHARES = (0.1, 0.01, 0.001)
+MAX_LINES = 500_000
+_MANTISSA_BITS, _FIRST_ROUNDING = 52, 16
 
 
 @dataclass(frozen=True)
@@ -161,10 +163,6 @@ class Evaluation(Displayed):
     def _two_sided(self) -> np.ndarray:
         alerts = self.alerts
         return np.array([[alerts.quiet, alerts.false_alarms], [alerts.missed, alerts.caught]])
-
-
-MAX_LINES = 500_000
-_MANTISSA_BITS, _FIRST_ROUNDING = 52, 16
 
 
 class Tally:

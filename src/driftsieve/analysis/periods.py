@@ -28,6 +28,9 @@ UNITS = {
 }
 MAX_PERIODS = 2000
 _MOST_CHOSEN, _LEAST_MEAN_ROWS = 48, 50
+_SHARE_TOLERANCE = 1.5
+_HIGHEST_USUAL_SHARE = 0.2  # twice that of TESSERACT's study
+_ENOUGH_FOR_A_WINDOW = 5  # so many rows of each kind fall apart by chance once in 126 times
 
 
 class Periods:
@@ -89,11 +92,6 @@ class Periods:
 def spell_time(microseconds: int) -> str:
     text = np.datetime_as_string(np.datetime64(microseconds, "us"), "s")
     return str(text).removesuffix("T00:00:00")
-
-
-_SHARE_TOLERANCE = 1.5
-_HIGHEST_USUAL_SHARE = 0.2  # twice that of TESSERACT's study
-_ENOUGH_FOR_A_WINDOW = 5  # so many rows of each kind fall apart by chance once in 126 times
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from driftsieve.data.audit import Finding
 
 _TEST = {"test": option(list[str], "DATA", "Count this table's rows that are seen in training.")}
+MOST_FINDINGS = 40
+_LINE = 200  # about as many characters of names as stand before a reason
 
 
 @shared_options(_TEST | ROLES)
@@ -39,10 +41,6 @@ def audit(data: Data, as_json: AsJson = False, **keywords: Any) -> None:
     say_list("Rows:", [each.message for each in findings if each.column is None], MOST_FINDINGS)
     nothing = "" if findings else " Nothing was found."
     say(f"{result.rows:,} rows; {len(result.features):,} columns can be features.{nothing}")
-
-
-MOST_FINDINGS = 40
-_LINE = 200  # about as many characters of names as stand before a reason
 
 
 def say_left_out(findings: Iterable["Finding"]) -> None:

@@ -38,6 +38,17 @@ _OPTIONS = {
 _BY_PERIOD = ("detection_rate", "false_alarm_rate", "precision", "f1", "auc", "average_precision")
 _BY_CLASS = ("alerted", "recall", "precision", "f1")
 _MOST_CLASSES = 40
+_DRIFT_FOUND = 3
+_USUAL_TO_LABEL, _MOST_LISTED = 100, 20
+_DRIFT_OPTIONS = {
+    "table": written("Write the rows most worth labelling here."),
+    "to_label": option(int, "N", f"How many of them.  [default: {_USUAL_TO_LABEL}]"),
+}
+_RATES = {
+    "alert_rate": "alert rate",
+    "doubtful_share": "doubtful verdicts",
+    "credibility": "mean credibility",
+}
 
 
 @shared_options(_OPTIONS | NEW_ROWS)
@@ -116,19 +127,6 @@ def _say_entities(entities: "Entities") -> None:
         if not isnan(value):  # both need a time column
             lines.append(f"{value:,.2f} {what}")
     say_list(f"By {entities.column!r}:", lines)
-
-
-_DRIFT_FOUND = 3
-_USUAL_TO_LABEL, _MOST_LISTED = 100, 20
-_DRIFT_OPTIONS = {
-    "table": written("Write the rows most worth labelling here."),
-    "to_label": option(int, "N", f"How many of them.  [default: {_USUAL_TO_LABEL}]"),
-}
-_RATES = {
-    "alert_rate": "alert rate",
-    "doubtful_share": "doubtful verdicts",
-    "credibility": "mean credibility",
-}
 
 
 @shared_options(_DRIFT_OPTIONS | NEW_ROWS)

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the checks on the files that they name."""
 
 import functools
 import inspect

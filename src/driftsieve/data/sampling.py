@@ -12,6 +12,8 @@ from driftsieve.data.roles import Roles
 from driftsieve.errors import InputError
 from driftsieve.io.names import find_column
 
+_DRAW = "__draw__"
+
 
 def to_seed(random_state: Any) -> int:
     """An integer seed. None draws a fresh one, and leaves numpy's global state alone."""
@@ -20,9 +22,6 @@ def to_seed(random_state: Any) -> int:
     if not isinstance(random_state, np.random.Generator | np.random.RandomState | None):
         raise InputError(f"the seed must be a whole number, not {random_state!r}")
     return int(np.random.default_rng(random_state).integers(1 << 31))
-
-
-_DRAW = "__draw__"
 
 
 class RowSampler:

@@ -15,6 +15,23 @@ UNKNOWN = "unknown"
 
 # A dictionary that an extractor fills with what it matched and left out: the output of `--json`.
 Summary = dict[str, Any]
+# Letter case and spaces do not count, so `sourceip` stands for "Source IP".
+_SPELLINGS = {
+    "time": "ts flow.start timestamp stime starttime firstseen start time",
+    "source": "id.orig_h src_ip sourceip srcip srcaddr sa src source",
+    "destination": "id.resp_h dest_ip dst_ip destinationip dstip dstaddr da dst destination",
+    "port": "id.resp_p dest_port dst_port destinationport dstport dsport dport dp port",
+    "bytes_sent": "orig_ip_bytes orig_bytes flow.bytes_toserver totallengthoffwdpackets"
+    " totallengthoffwdpacket totlenfwdpkts sbytes srcbytes ibyt src_bytes bytes_sent bytes",
+    "bytes_received": "resp_ip_bytes resp_bytes flow.bytes_toclient totallengthofbwdpackets"
+    " totallengthofbwdpacket totlenbwdpkts dbytes obyt dst_bytes bytes_received",
+    "packets_sent": "orig_pkts flow.pkts_toserver totalfwdpackets totalfwdpacket totfwdpkts spkts"
+    " ipkt packets_sent packets",
+    "packets_received": "resp_pkts flow.pkts_toclient totalbackwardpackets totalbwdpackets"
+    " totbwdpkts dpkts opkt packets_received",
+    "state": "conn_state",
+}
+ADDRESS_COLUMNS = [*_SPELLINGS["source"].split(), *_SPELLINGS["destination"].split()]
 
 
 def files_under(path: Path) -> list[Path]:
@@ -46,25 +63,6 @@ def cell_keys(column: pl.Series) -> pl.Series:
 
 def class_counts(labels: pl.Series) -> dict[str, int]:
     return dict(labels.alias("class").value_counts().sort("class").iter_rows())
-
-
-# Letter case and spaces do not count, so `sourceip` stands for "Source IP".
-_SPELLINGS = {
-    "time": "ts flow.start timestamp stime starttime firstseen start time",
-    "source": "id.orig_h src_ip sourceip srcip srcaddr sa src source",
-    "destination": "id.resp_h dest_ip dst_ip destinationip dstip dstaddr da dst destination",
-    "port": "id.resp_p dest_port dst_port destinationport dstport dsport dport dp port",
-    "bytes_sent": "orig_ip_bytes orig_bytes flow.bytes_toserver totallengthoffwdpackets"
-    " totallengthoffwdpacket totlenfwdpkts sbytes srcbytes ibyt src_bytes bytes_sent bytes",
-    "bytes_received": "resp_ip_bytes resp_bytes flow.bytes_toclient totallengthofbwdpackets"
-    " totallengthofbwdpacket totlenbwdpkts dbytes obyt dst_bytes bytes_received",
-    "packets_sent": "orig_pkts flow.pkts_toserver totalfwdpackets totalfwdpacket totfwdpkts spkts"
-    " ipkt packets_sent packets",
-    "packets_received": "resp_pkts flow.pkts_toclient totalbackwardpackets totalbwdpackets"
-    " totbwdpkts dpkts opkt packets_received",
-    "state": "conn_state",
-}
-ADDRESS_COLUMNS = [*_SPELLINGS["source"].split(), *_SPELLINGS["destination"].split()]
 
 
 def find_fields(columns: Sequence[str], required: Sequence[str]) -> dict[str, str]:

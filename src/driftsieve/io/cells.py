@@ -16,6 +16,16 @@ _GROUPED = r"^[+-]?[1-9]\d?\d?(?:[{}]\d\d\d)+(?:[{}]\d*)?$"
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
 _IPV4 = r"^(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.|$)){4}$"
 _OTHER_MARK = {".": ",", ",": "."}
+MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN", "nan")
+# Among text these are values: UNSW-NB15's service `-`, or a cipher called `none`.
+MISSING_NUMBER = ("-", "--", "\u2013", "\u2014", ".", "na", "n.a.", "none", "missing", "unknown")
+_VALUE_WORDS = {*map(str.lower, MISSING), *MISSING_NUMBER, "true", "false", "inf", "infinity"}
+_BLANKS = [*map(str.lower, MISSING), *MISSING_NUMBER]
+_BOOLEANS = {"true": "1", "t": "1", "false": "0", "f": "0"}
+_ID = r"^\s*(0\d+|\d{19,})\s*$"
+_FRACTION = r"^-?(0|[1-9][0-9]{0,9})(\.[0-9]+)?$"
+_STRAY_SHARE = 0.05
+_ENOUGH_CELLS = 100  # fewer say too little about a column to overrule or bind other batches
 
 
 def _only_groups(mark: str) -> str:
@@ -62,18 +72,6 @@ def written_numbers(text: pl.Series, mark: str) -> pl.Series:
     if percent.any():
         text = (text + "e-2").zip_with(percent, text)
     return plain_numbers(text)
-
-
-MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN", "nan")
-# Among text these are values: UNSW-NB15's service `-`, or a cipher called `none`.
-MISSING_NUMBER = ("-", "--", "\u2013", "\u2014", ".", "na", "n.a.", "none", "missing", "unknown")
-_VALUE_WORDS = {*map(str.lower, MISSING), *MISSING_NUMBER, "true", "false", "inf", "infinity"}
-_BLANKS = [*map(str.lower, MISSING), *MISSING_NUMBER]
-_BOOLEANS = {"true": "1", "t": "1", "false": "0", "f": "0"}
-_ID = r"^\s*(0\d+|\d{19,})\s*$"
-_FRACTION = r"^-?(0|[1-9][0-9]{0,9})(\.[0-9]+)?$"
-_STRAY_SHARE = 0.05
-_ENOUGH_CELLS = 100  # fewer say too little about a column to overrule or bind other batches
 
 
 def cleaned_text(texts: Iterable[pl.Series], may_be_padded: bool = True) -> list[pl.Series]:

@@ -46,6 +46,14 @@ _SUMMARIES = {
 _CUCKOO_CATEGORY = {"filesystem": "file", "synchronization": "synchronisation"}
 _LARGEST_COUNT = 2**53
 _JSON_NAME = re.compile(r"(.*\.json)(\.(gz|xz|bz2|zip))?", re.IGNORECASE)
+# Presence has names of its own, so that a model's columns say which of the two it was fitted on.
+PRESENCE_SUFFIX = ":called"
+_PREFIXES = tuple(f"{kind}:" for kind in KINDS)
+_REPORTS_PER_BATCH = 256
+_SECTION = re.compile(
+    rb'"(?:behavior|info|statistics|target|CAPE|signatures|procmemory|static|dropped)"\s*:\s*[{\[]'
+)
+_SECOND_RECORD = re.compile(rb"\}\s*\n\{")
 
 
 class _Call(msgspec.Struct, frozen=True, gc=False):
@@ -208,17 +216,6 @@ def _dropped_counts(files: list[_File]) -> dict[str, int]:
         "dropped:text": sum("text" in kind for kind in kinds),
         "dropped:opaque": kinds.count("data"),  # libmagic's word for encrypted or unknown content
     }
-
-
-# Presence has names of its own, so that a model's columns say which of the two it was fitted on.
-PRESENCE_SUFFIX = ":called"
-_PREFIXES = tuple(f"{kind}:" for kind in KINDS)
-_REPORTS_PER_BATCH = 256
-
-_SECTION = re.compile(
-    rb'"(?:behavior|info|statistics|target|CAPE|signatures|procmemory|static|dropped)"\s*:\s*[{\[]'
-)
-_SECOND_RECORD = re.compile(rb"\}\s*\n\{")
 
 
 def is_report(head: bytes) -> bool:

@@ -14,6 +14,10 @@ from driftsieve.search.space import Space
 from driftsieve.selection.base import Selector, descending, nothing_informative
 from driftsieve.selection.method import at_least, parameters
 
+_MAX_BINS = 1024  # a feature's rarer bins are pooled, which bounds the table of a pair
+_INDEPENDENT = 1e-6
+_ENTRIES_PER_THREAD = 1 << 20
+
 
 @parameters
 class CFSSelector(Selector):
@@ -46,11 +50,6 @@ class CFSSelector(Selector):
         mask = run.search(steps, merit)
         self.merit_ = float(merit(mask[None])[0])
         return merit.add_locally_predictive(mask, space) if self.locally_predictive else mask
-
-
-_MAX_BINS = 1024  # a feature's rarer bins are pooled, which bounds the table of a pair
-_INDEPENDENT = 1e-6
-_ENTRIES_PER_THREAD = 1 << 20
 
 
 class CFSMerit:

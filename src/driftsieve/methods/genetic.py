@@ -18,6 +18,7 @@ from driftsieve.selection.base import Selector, default_folds
 from driftsieve.selection.method import are_chances, at_least, parameters
 
 _ENCODINGS: dict[str, type[Bits | Indices]] = {"binary": Bits, "permutation": Indices}
+_MOST_RETRIES = 3
 
 
 @parameters
@@ -75,9 +76,6 @@ class GeneticSelector(Selector):
             cv = random_folds(replace(data, groups=np.arange(data.n_rows)), cv, run.seed)
         scorer = run.scorer(data, model=self.model, n_trees=self.n_trees, cv=cv, metric=self.metric)
         return run.search(steps, scorer, self.population_size * (self.generations + 1))
-
-
-_MOST_RETRIES = 3
 
 
 def genetic(

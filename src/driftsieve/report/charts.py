@@ -11,6 +11,7 @@ from driftsieve.analysis.figures import Evaluation
 from driftsieve.search.metrics import Curve
 
 _MOST_DOTS = 48
+_CURVE_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,6 @@ class Plot:
 def _label(tick: float, form: str) -> str:
     digits = f"{100 * tick if form == '%' else tick:,.6f}".rstrip("0").rstrip(".")
     return digits + "%" * (form == "%")
-
-
-_CURVE_STEPS = 100
 
 
 def roc(evaluations: Mapping[str, Evaluation]) -> Plot:

@@ -32,6 +32,8 @@ from driftsieve.io.write import check_writable
 
 FORMAT_VERSION = 2
 _MARK = b"driftsieve checkpoint "
+# These parameters change how a run goes, never what it finds.
+CIRCUMSTANCES = ("budget", "checkpoint", "client", "n_jobs", "verbose")
 
 
 class Checkpoint:
@@ -104,10 +106,6 @@ def _to_line(record: Any) -> bytes:
 def _from_line(line: bytes) -> Any:
     checksum, _, text = line.rstrip().partition(b" ")
     return json.loads(text) if text and checksum == b"%08x" % zlib.crc32(text) else None
-
-
-# These parameters change how a run goes, never what it finds.
-CIRCUMSTANCES = ("budget", "checkpoint", "client", "n_jobs", "verbose")
 
 
 def digest(value: Any) -> str:

@@ -13,6 +13,11 @@ import numpy as np
 
 from driftsieve.errors import notes
 
+# Yields a batch of masks, is sent their merits, and returns its choice (None: the best it saw).
+Steps = Generator[np.ndarray, np.ndarray, np.ndarray | None]
+_CHUNK_SECONDS = 1.0  # how long the clock, the checkpoint and the progress bar may go unattended
+_PROBE = 30  # a batch may cost this many times more per subset than the last, so it starts small
+
 
 @dataclass
 class Clock:
@@ -64,10 +69,6 @@ class Clock:
             signal.signal(signal.SIGINT, usual)
 
 
-# Yields a batch of masks, is sent their merits, and returns its choice (None: the best it saw).
-Steps = Generator[np.ndarray, np.ndarray, np.ndarray | None]
-
-
 class Strategy(Protocol):
     """Proposes subsets and hears how good they are. It sees no data.
 
@@ -99,10 +100,6 @@ class Stepwise:
 
     def tell(self, masks: np.ndarray, merits: np.ndarray) -> None:
         self._merits = merits
-
-
-_CHUNK_SECONDS = 1.0  # how long the clock, the checkpoint and the progress bar may go unattended
-_PROBE = 30  # a batch may cost this many times more per subset than the last, so it starts small
 
 
 @dataclass

@@ -30,6 +30,11 @@ from driftsieve.io.svmlight import is_svmlight, read_sparse
 from driftsieve.io.table import read_whole
 from driftsieve.io.times import find_date_order
 
+MIN_ROWS = 5  # of benign rows, and of attack rows
+_MOST_NOTES = 5
+_MOST_COLUMNS_KNOWN = 2000  # the names of more would slow the loading of every model
+_MOST_DENSE_CELLS = 50_000_000
+
 
 @dataclass(kw_only=True)
 class TableOptions:
@@ -76,11 +81,6 @@ class Options(TableOptions):
     checkpoint: Any = None
     scheduler: Any = None  # a Dask scheduler's address, or a distributed.Client
     verbose: bool = False
-
-
-MIN_ROWS = 5  # of benign rows, and of attack rows
-_MOST_NOTES = 5
-_MOST_COLUMNS_KNOWN = 2000  # the names of more would slow the loading of every model
 
 
 @dataclass(frozen=True)
@@ -244,9 +244,6 @@ def _note_doubts(doubts: list[Finding]) -> None:
         notes.warning("kept, but check it: %r %s", finding.column, finding.message)
     if rest := [each.column for each in doubts[_MOST_NOTES:]]:
         notes.warning("kept, but check them with `driftsieve audit`: %s", listing(rest))
-
-
-_MOST_DENSE_CELLS = 50_000_000
 
 
 def read_wide_sparse(source: Any) -> tuple[Matrix, pl.Series, list[str]] | None:

@@ -21,6 +21,11 @@ _PRIVATE_NETWORKS = ((0x0A000000, 1 << 24), (0xAC100000, 1 << 20), (0xC0A80000, 
 _FIRST_MULTICAST = 0xE0000000
 _SERVICES = (21, 22, 23, 25, 53, 67, 68, 80, 110, 111, 123, 135, 137, 138, 139, 143, 389, 443, 445)
 _FIRST_FREE_PORT, _LAST_PORT = 1024, 65535
+_NEARLY_PERFECT = 0.975
+_STRONG = 0.9
+_BENIGN_WORDS = {*BENIGN_NAMES, "clean", "legitimate"} - {"0", "false"}
+_LEAST_EVIDENCE = 18  # nats: even among 200,000 columns, chance seldom gives such a match
+_SHORTCUT_VALUES, _SHORTCUT_ROWS, _SHORTCUT_SHARE = 32, 200, 0.1
 
 
 def find_bookkeeping(column: Profile) -> Finding | None:
@@ -153,13 +158,6 @@ def _is_entity(column: Profile) -> bool:
     if not column.is_text or column.is_measurement or len(column.distinct) < _ENOUGH:
         return False
     return bool(np.count_nonzero(np.diff(column.present)) < len(column.distinct))
-
-
-_NEARLY_PERFECT = 0.975
-_STRONG = 0.9
-_BENIGN_WORDS = {*BENIGN_NAMES, "clean", "legitimate"} - {"0", "false"}
-_LEAST_EVIDENCE = 18  # nats: even among 200,000 columns, chance seldom gives such a match
-_SHORTCUT_VALUES, _SHORTCUT_ROWS, _SHORTCUT_SHARE = 32, 200, 0.1
 
 
 def find_second_label(column: Profile, accuracy: float) -> Finding | None:

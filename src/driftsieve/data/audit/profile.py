@@ -10,6 +10,9 @@ import polars as pl
 from driftsieve.data.audit import names
 from driftsieve.io.names import nameless
 
+_NEIGHBOURS = 4  # on each side
+_FEW_VALUES = 64
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -17,10 +20,6 @@ class Finding:
     column: str | None  # None for a finding about rows
     message: str
     leaves_out: bool = False  # the column is no feature, unless the user insists
-
-
-_NEIGHBOURS = 4  # on each side
-_FEW_VALUES = 64
 
 
 def sample_rows(is_attack: np.ndarray, per_side: int) -> np.ndarray:

@@ -49,6 +49,11 @@ _SITES = {
 _Text = Annotated[str, msgspec.Meta(min_length=1)]
 _Host = Annotated[str, msgspec.Meta(pattern=r"^@?[\w.*-]+$")]  # a URL or a list would never match
 _Clock = Annotated[str, msgspec.Meta(pattern=r"^([01]\d|2[0-3]):[0-5]\d$")]
+# A log's name may go on with a date or part number, but `device_daily` is something else.
+_LOG_NAME = re.compile(rf"({'|'.join(LOG_FIELDS)}|ldap)([-_. ]?(part)?\d[^a-z]*)?(\..*)?")
+_ANSWERS_NAME = re.compile(r"(answers|insiders)\..*")
+_INCIDENT_NAME = re.compile(r"answers.*|r\d+(\.\d+)?-.*")
+_FOLDERS = (*LOG_FIELDS, "ldap", "answers")
 
 
 class Layout(msgspec.Struct, forbid_unknown_fields=True):
@@ -110,13 +115,6 @@ def _check(config: Config) -> None:
                 raise no_such(f"{log} activity", activity, ACTIVITIES.get(log, ()))
     if config.time_zone and config.time_zone not in available_timezones():
         raise no_such("time zone", config.time_zone, sorted(available_timezones()))
-
-
-# A log's name may go on with a date or part number, but `device_daily` is something else.
-_LOG_NAME = re.compile(rf"({'|'.join(LOG_FIELDS)}|ldap)([-_. ]?(part)?\d[^a-z]*)?(\..*)?")
-_ANSWERS_NAME = re.compile(r"(answers|insiders)\..*")
-_INCIDENT_NAME = re.compile(r"answers.*|r\d+(\.\d+)?-.*")
-_FOLDERS = (*LOG_FIELDS, "ldap", "answers")
 
 
 def find_files(paths: Sequence[Path], config: Config) -> dict[str, list[Path]]:

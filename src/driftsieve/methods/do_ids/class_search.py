@@ -22,6 +22,9 @@ from driftsieve.search.loop import Steps
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 
+Found = TypeVar("Found")
+_ISOLATION_TREES = 10
+
 
 @dataclass(frozen=True)
 class Roulette:
@@ -96,9 +99,6 @@ def search_class(plan: SearchPlan, target: int, run: Run) -> ClassChoice:
     return ClassChoice(choice.removed, run.search(steps, scorer))
 
 
-Found = TypeVar("Found")
-
-
 def divide(
     run: Run,
     searches: Sequence[Callable[[Run], Found]],
@@ -134,9 +134,6 @@ def divide(
         run.searches += part.searches
         run.clock.interrupted |= part.clock.interrupted
     return found
-
-
-_ISOLATION_TREES = 10
 
 
 def outlying_tenths(data: Dataset, classes: np.ndarray, n_tenths: int, seed: int) -> np.ndarray:

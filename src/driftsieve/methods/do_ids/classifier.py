@@ -37,6 +37,9 @@ from driftsieve.selection.method import (
 )
 
 _WEIGHING_TREES = 30  # the votes of a 10-tree forest are too coarse to be weighed
+# Nearest to 1 first, since a tie goes to the earlier.
+_WEIGHTS = 2.0 ** np.array([0, 0.5, -0.5, 1, -1, 1.5, 2, 3, 4])
+_SWEEPS = 2
 
 
 @parameters
@@ -160,11 +163,6 @@ def _own_rows(plan: SearchPlan, target: int, choice: ClassChoice, rows: np.ndarr
     own = plan.data.take_columns(np.flatnonzero(choice.features))
     own = own.take_rows(choice.kept(plan.marks, rows))
     return own.against_rest(own.y == target)
-
-
-# Nearest to 1 first, since a tie goes to the earlier.
-_WEIGHTS = 2.0 ** np.array([0, 0.5, -0.5, 1, -1, 1.5, 2, 3, 4])
-_SWEEPS = 2
 
 
 def fit_vote_weights(votes: np.ndarray, y: np.ndarray, benign: int) -> np.ndarray:

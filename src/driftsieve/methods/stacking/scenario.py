@@ -22,6 +22,7 @@ from driftsieve.search.run import Run
 from driftsieve.selection.base import descending
 
 _PILOT = Forest(50)
+_EPOCHS, _BATCH, _STEP = 40, 256, 0.01
 
 
 def stacking_folds(data: Dataset, n_folds: int, seed: int) -> np.ndarray:
@@ -129,9 +130,6 @@ class Neighbours(Learner):
         stored = design.terms(data.matrix.take_rows(order))
         k = min(self.k, data.n_rows)
         return NeighboursModel(design, stored, data.y[order], k, data.n_classes)
-
-
-_EPOCHS, _BATCH, _STEP = 40, 256, 0.01
 
 
 @dataclass(frozen=True)

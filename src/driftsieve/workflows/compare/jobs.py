@@ -20,6 +20,7 @@ from driftsieve.workflows.prepare import Options
 
 FIGURES = ("detection_rate", "false_alarm_rate", "precision", "f1", "accuracy", "auc", "macro_f1")
 _JACKKNIFE_BLOCKS = 20
+_SHARED = ("seed", "model", "max_features", "require", "costs", "max_cost", "settings")
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,6 @@ def _jackknife_rows(data: Dataset, test: np.ndarray) -> list[np.ndarray]:
     n_blocks = min(_JACKKNIFE_BLOCKS, len(distinct))
     blocks = np.random.default_rng(0).permutation(len(distinct))[places] % n_blocks
     return [np.flatnonzero(blocks != block) for block in range(n_blocks) if n_blocks > 1]
-
-
-_SHARED = ("seed", "model", "max_features", "require", "costs", "max_cost", "settings")
 
 
 class FoldLog:
