@@ -67,6 +67,13 @@ def test_minus_one_beside_zero_and_one_has_to_be_explained():
     assert ds.fit(table, unlabelled="", **QUICK).classes == [-1, 0, 1]
 
 
+def test_minus_one_is_in_doubt_though_zero_goes_by_another_name():
+    old, new = labelled(["benign"], ["bot"]), labelled(["0"], ["1"], ["-1"])
+    with pytest.raises(ds.InputError, match="--unlabelled -1"):
+        ds.update(ds.fit(old, **QUICK), pl.concat([old, old, new]))
+    assert ds.fit(labelled([1], [-1]), benign=1, **QUICK).classes == [-1, 1]
+
+
 def test_placeholders_are_no_class_unless_they_are_named_benign():
     others = ["NeedManualLabel", "flow=To-Background-UDP-DNS"]
     assert ds.audit(labelled(["benign"], ["bot"], others)).classes.keys() == {"benign", "bot"}

@@ -104,7 +104,9 @@ class LabelRule:
     def doubt(self, classes: Iterable[Any]) -> str | None:
         """What to ask the user, if one of these classes may be no class at all."""
         keys = set(map(class_key, classes))
-        if self.unlabelled or self.is_benign(-1) or not keys >= {"-1", "0", "1"}:
+        # Beside another word for benign, 0 has become that word.
+        has_zero = "0" in keys or any(map(self.is_benign, keys - {"1"}))
+        if self.unlabelled or self.is_benign(-1) or not (has_zero and keys >= {"-1", "1"}):
             return None
         return (
             "has -1 beside 0 and 1, which often means no label; give --unlabelled -1 to leave "
