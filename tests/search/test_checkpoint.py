@@ -285,6 +285,17 @@ def test_format_1_is_measured_again_if_its_rows_read_otherwise(tmp_path):
     assert frozen_run(path, offset=3e9).evaluations_ == 0 == frozen_run(path).evaluations_
 
 
+def test_compare_measures_again_what_an_older_method_saved(table, tmp_path):
+    path = tmp_path / "c"
+    options = {"methods": "all", "model": "naive-bayes", "checkpoint": path}
+    ds.compare(table, **options)
+    head, *lines = path.read_bytes().splitlines()
+    older = [checkpoint._to_line(["runs", json.loads(line[9:])[1]]) for line in lines]
+    path.write_bytes(b"\n".join([head, *older]))
+    ds.compare(table, **options)
+    assert len(path.read_bytes().splitlines()) - 1 == 2 * len(lines) > 0
+
+
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(checkpoint, "FORMAT_VERSION", 99)

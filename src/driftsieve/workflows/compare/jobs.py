@@ -20,6 +20,8 @@ from driftsieve.workflows.prepare import Options
 
 FIGURES = ("detection_rate", "false_alarm_rate", "precision", "f1", "accuracy", "auc", "macro_f1")
 _JACKKNIFE_BLOCKS = 20
+# Renamed when a method changes, whose saved results would pass for its own. "runs" is taken.
+_SECTION = "runs 2"
 _SHARED = ("seed", "model", "max_features", "require", "costs", "max_cost", "settings")
 
 
@@ -119,10 +121,10 @@ class FoldLog:
         self._checkpoint = Checkpoint(options.checkpoint, settings)
 
     def find(self, job: FoldJob) -> FoldResult | None:
-        saved = self._checkpoint.section("runs").get(digest(job))
+        saved = self._checkpoint.section(_SECTION).get(digest(job))
         return saved and FoldResult(**saved)
 
     def add(self, job: FoldJob, result: FoldResult) -> None:
         """A run that failed or was cut short gets another try."""
         if not result.error and not result.cut_short:
-            self._checkpoint.add("runs", {digest(job): asdict(result)})
+            self._checkpoint.add(_SECTION, {digest(job): asdict(result)})
