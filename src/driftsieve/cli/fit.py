@@ -67,7 +67,7 @@ def update(
 ) -> None:
     """Fit a detector's successor on labelled rows, old and new.
 
-    The search sets out from the detector's features. Options that are not given stay as they were
+    The search prefers the detector's features. Options that are not given stay as they were
     when it was fitted.
     """
     from driftsieve.detector.detector import load

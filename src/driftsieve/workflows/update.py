@@ -60,7 +60,7 @@ class UpdateResult(FitResult):
 
 
 def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
-    """A new detector, whose search sets out from the features of this one.
+    """A new detector, whose search prefers the features of this one.
 
     It learns from the rows of `table` alone, so give the old ones too. Keywords are those of
     `fit`; what is not given stays as the detector was fitted. The result's `fit_result` is an
