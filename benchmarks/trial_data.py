@@ -147,7 +147,10 @@ def insider():
 
 
 def zeek(as_windows):
-    """Each capture with 100 attacks or more is tested after training on all the others."""
+    """Each capture with 100 attacks or more is tested after training on all the others.
+
+    `botnet-4` is left out for its doubtful benign labels, and `sme-2023-02-20` is another site.
+    """
     network = data_folder() / "network"
     files = [*network.glob("ctu-zeek/0*/conn.log*"), *network.glob("zeek/iot23-*")]
     captures = {}

@@ -55,10 +55,10 @@ def measure(split, seed, given):
     seconds, detector = timed(
         lambda: ds.fit(split.train, label="label", false_alarm_rate=RATE, **split.roles, **options)
     )
-    # A row without a verdict is shown to the analyst, and so counts as an alert.
-    verdicts = detector.score(split.test, jobs=given.jobs)
-    curve = Curve.trace(is_attack(split.test), verdicts["score"].fill_null(1).to_numpy())
-    own = Alerts.count(is_attack(split.test), verdicts["alert"].fill_null(True).to_numpy())
+    verdicts, truth = detector.score(split.test, jobs=given.jobs), is_attack(split.test)
+    wrong = pl.Series(~truth)  # a row without a verdict counts as a mistake
+    curve = Curve.trace(truth, verdicts["score"].fill_null(wrong.cast(float)).to_numpy())
+    own = Alerts.count(truth, verdicts["alert"].fill_null(wrong).to_numpy())
     figures = {
         "detected": curve.detection_at(RATE),
         "own detected": own.detection_rate,
@@ -81,7 +81,10 @@ def summary(rows, *keys):
     by_seed = rows.group_by(*keys, "seed", maintain_order=True).agg(figures.mean())
     ranged = pl.col("detected", "average precision")
     ranges = ranged.min().name.prefix("least "), ranged.max().name.prefix("most ")
-    return by_seed.group_by(*keys, maintain_order=True).agg(figures.mean(), *ranges)
+    means = by_seed.group_by(*keys, maintain_order=True).agg(figures.mean(), *ranges)
+    if "lightgbm" not in means:
+        return means
+    return means.with_columns(lead=pl.col("detected") - pl.max_horizontal(*PEERS))
 
 
 def main():

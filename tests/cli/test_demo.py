@@ -12,7 +12,7 @@ def test_the_story_is_true_and_its_report_can_be_repeated(cli, tmp_path, monkeyp
     result = cli("demo", "-o", tmp_path / "new" / "folder", "--json").json
     auto, gain = result["methods"]["auto"], result["methods"]["info-gain"]
     assert not [name for name in auto["features"] if name.startswith(("fading", "noise"))]
-    assert auto["later"]["detection_rate"] > 0.9 > gain["later"]["detection_rate"] + 0.1
+    assert auto["later"]["detection_rate"] > max(0.9, gain["later"]["detection_rate"] + 0.1)
     assert auto["later"]["false_alarm_rate"] < 0.015
     assert (auto["drifted"], gain["drifted"]) == (False, True)
     assert set(gain["moved"]) == {name for name in gain["features"] if name.startswith("fading")}

@@ -50,3 +50,9 @@ def test_no_centre_is_a_training_row(rows):
 def test_importance_goes_to_what_sets_attacks_apart(rows):
     importances = Novelty().fit_with_importances(to_dataset(*rows)[0], 0)[1]
     assert importances[2] > 0.9 * importances.sum()
+
+
+def test_a_huge_value_in_a_tiny_column_is_novel_and_no_overflow(rows):
+    X, y = rows
+    model = Novelty().fit(to_dataset(X * 1e-20, y)[0], 0)
+    assert model.scores(Matrix.of_numbers(np.full((1, 4), np.inf)), 0) > 0.99

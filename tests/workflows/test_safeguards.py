@@ -8,7 +8,7 @@ import driftsieve as ds
 from driftsieve.detector.detector import Verdicts
 from driftsieve.methods.auto.selector import DriftSelector
 from driftsieve.selection.method import Choice
-from driftsieve.workflows.trial import is_clearly_worse, safeguard
+from driftsieve.workflows.trial import is_clearly_worse
 
 
 def verdicts(scores):
@@ -33,14 +33,23 @@ def test_a_good_ranking_with_a_useless_threshold_is_worse():
     assert is_clearly_worse(is_attack, good._replace(alert=good.score > 9), good)
 
 
-def test_no_row_chooses_the_model_that_it_is_reported_on():
-    is_attack, own, other = scored(400, 2.2, 3)
-    reported = safeguard(is_attack, own, other)[1].score == other.score
-    for row in np.flatnonzero(is_attack)[:40]:
-        for value in (-99, 99):
-            changed = verdicts(np.where(np.arange(400) == row, value, own.score))
-            again = safeguard(is_attack, changed, other)[1]
-            assert (again.score[row] == other.score[row]) == reported[row]
+def test_rows_of_one_side_can_show_a_loss():
+    is_attack, own, other = scored(900, 1, 3)
+    own, other = (Verdicts(*(each[is_attack] for each in both)) for both in (own, other))
+    assert is_clearly_worse(is_attack[is_attack], own, other)
+
+
+@pytest.mark.parametrize("n_rows", [200, 1500])
+def test_many_faint_signs_are_not_cut_down_to_chance(n_rows):
+    rng = np.random.default_rng(3)
+    y = rng.random(n_rows + 5000) < 0.4
+    X = rng.normal(size=(len(y), 40)) + (4.5 / n_rows**0.5) * y[:, None] * (np.arange(40) >= 10)
+    table = pl.DataFrame(X).with_columns(label=y)
+    chosen, everything = (
+        ds.evaluate(ds.fit(table[:n_rows], method=method), table[n_rows:]).curve.auc
+        for method in ("auto", "all")
+    )
+    assert chosen > everything - 0.04 > 0.57
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +82,7 @@ def drops_late(monkeypatch):
 def test_all_features_replace_a_choice_that_proves_worse(late_signal, drops_late, cli, tmp_path):
     late_signal.write_parquet(tmp_path / "rows.parquet")
     ran = cli("fit", tmp_path / "rows.parquet", "--time", "seen", "-o", tmp_path / "m")
-    assert "so all are kept" in " ".join(ran.out.split())
+    assert "as many as possible are kept" in " ".join(ran.out.split())
     training = (detector := ds.load(tmp_path / "m")).training
     assert "late" in detector.features and training["kept_all"]
     assert training["held_out"] == training["all_features"]
@@ -84,6 +93,11 @@ def test_a_limit_is_kept_and_its_price_is_told(late_signal, drops_late, cli, tmp
     ran = cli("fit", rows, "--time", "seen", "--max-features", 1, "-o", tmp_path / "m")
     assert ds.load(tmp_path / "m").features == ["early"]
     assert "What the limit costs" in ran.out
+
+
+def test_a_limit_that_leaves_room_does_not_excuse_a_poor_choice(late_signal, drops_late):
+    detector = ds.fit(late_signal, time="seen", max_features=4, require="early")
+    assert len(detector.features) == 4 and {"early", "late"} <= set(detector.features)
 
 
 def test_update_keeps_the_old_detector_unless_told_otherwise(cli, tmp_path):
@@ -97,7 +111,11 @@ def test_update_keeps_the_old_detector_unless_told_otherwise(cli, tmp_path):
     assert result["kept_old"] and result["new"]["f1"] < result["old"]["f1"] - 0.2
     assert new.read_bytes() == model.read_bytes()
     assert "the old one is kept" in page.read_text()
-    assert not ds.update(old, rows, method="auto").fit_result.kept_old
+    assert ds.update(old, rows, method="auto", max_features=None, require=[]).fit_result.kept_old
+    for options in (["--model", "linear"], ["--ignore", old.features[0]], ["--max-features", 1]):
+        ran = cli("update", model, rows, "-o", new, *options)
+        assert "clearly worse than the old one" in " ".join(ran.out.split())
+        assert new.read_bytes() != model.read_bytes()
 
 
 def test_twenty_labels_do_not_reduce_a_detector_to_one_column():
@@ -105,7 +123,7 @@ def test_twenty_labels_do_not_reduce_a_detector_to_one_column():
     old = ds.fit(table[:3000])
     few = table[3000:].with_columns(label=pl.Series(["benign", "ransomware"] * 10))
     new = ds.update(old, few.with_columns(sensor=pl.col("label") == "benign"), use="sensor")
-    assert set(old.features) <= set(new.features)
+    assert new.fit_result.kept_old and new.features == old.features
 
 
 def test_a_table_that_one_feature_separates_is_fitted():

@@ -67,7 +67,6 @@ def fit_logistic(
     is_target: np.ndarray,
     counts: np.ndarray,
     ridge: float,
-    start: np.ndarray | None = None,
 ) -> np.ndarray:
     """Weights for float32 `terms` [terms, rows], of which the first is the intercept's ones."""
     penalties, counts = ridge_penalties(len(terms), ridge), counts.astype(np.float32)
@@ -83,7 +82,7 @@ def fit_logistic(
         gradient = product @ (signs * errors * counts) + penalties * weights
         return losses.sum(dtype=np.float64) + penalties @ weights**2 / 2, gradient, errors
 
-    weights = _first_guess(terms, is_target, counts, ridge) if start is None else start
+    weights = _first_guess(terms, is_target, counts, ridge)
     if len(terms) > _NEWTON_TERMS:
         from scipy.optimize import minimize
 

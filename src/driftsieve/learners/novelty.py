@@ -7,6 +7,7 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import LARGEST
 from driftsieve.learners.base import Learner
+from driftsieve.learners.linear import distinct_rows
 from driftsieve.models.design import Design
 from driftsieve.models.novelty import NoveltyModel
 from driftsieve.parallel import serial_blas
@@ -14,6 +15,7 @@ from driftsieve.parallel import serial_blas
 _MOST_ROWS, _ROWS_PER_CLUSTER, _ITERATIONS = 8000, 20, 8
 _MOST_EXPLAINED = 500
 _FEWEST_ROWS = 5  # a smaller cluster would give its rows away, and may be mislabelled attacks
+_LEAST_SCALE = np.float32(1e-6)  # keeps the square of any term within float32
 _LEAST_SPREAD = 0.05  # of a term, since one that is constant in benign rows would outweigh all
 _LEAST_VARIANCE = 0.05  # within a cluster, as a share of that of all benign rows
 _PRIOR_ROWS = 10  # a cluster's variance is drawn to the average as if by this many rows
@@ -22,7 +24,7 @@ _ORDINARY = 0.95  # the share of benign rows within the radius
 
 @dataclass(frozen=True)
 class Novelty(Learner):
-    """For two classes. Copies of a row count once."""
+    """For two classes. Of many benign rows, a sample is drawn by their weights."""
 
     n_clusters: int = 4
 
@@ -31,10 +33,12 @@ class Novelty(Learner):
         design, rng = Design.fit(data.matrix), np.random.default_rng(seed)
         # A value beyond all that were seen is the plainest novelty, so nothing is clipped.
         highs = np.full_like(design.highs, LARGEST)
-        design = replace(design, lows=-highs, highs=highs)
-        rows = np.flatnonzero(~data.is_attack)
-        rows = rows[np.unique(data.copies[rows], return_index=True)[1]]
-        benign = data.matrix.take_rows(np.sort(rng.permutation(rows)[:_MOST_ROWS]))
+        scales = np.maximum(design.scales, _LEAST_SCALE)
+        design = replace(design, lows=-highs, highs=highs, scales=scales)
+        rows, weights = distinct_rows(data)
+        rows, weights = rows[~data.is_attack[rows]], weights[~data.is_attack[rows]]
+        drawn = np.argsort(rng.exponential(size=len(rows)) / weights)[:_MOST_ROWS]
+        benign = data.matrix.take_rows(np.sort(rows[drawn]))
         points = design.terms(benign).T
         spreads = points.std(axis=0) + np.float32(_LEAST_SPREAD)
         points = points / spreads

@@ -19,8 +19,13 @@ def of_detector(detector: "Detector") -> list[str]:
     cautions += _against_all_features(training)
     if getattr(detector.fit_result, "kept_old", False):
         cautions.append(
-            "The new detector was clearly worse on held-out rows, so the old one is kept. Check "
-            "the new labels, and that the old rows were given too; --method takes the new one."
+            "The new detector was clearly worse on held-out rows, or had far fewer rows and was "
+            "not clearly better, so the old one is kept. Check the labels, and give the old rows "
+            "too; `fit` starts afresh."
+        )
+    elif (contest := getattr(detector.fit_result, "contest", None)) and contest.is_lost:
+        cautions.append(
+            "This is clearly worse than the old one, which your options rule out."
         )
     if not detector.roles.time:
         cautions.append(
@@ -71,12 +76,12 @@ def _unscored(n_rows: int, effect: str) -> list[str]:
 
 def _against_all_features(training: Mapping[str, Any]) -> list[str]:
     chosen, everything = training["held_out"], training["all_features"]
-    if training.get("kept_all"):
-        return [
-            "The features that the search chose did clearly worse on held-out rows than all of "
-            "them, so all are kept."
-        ]
     cautions = []
+    if training.get("kept_all"):
+        cautions.append(
+            "The features that the search chose did clearly worse on the held-out rows, so as many "
+            "as possible are kept. That choice makes these figures slightly hopeful."
+        )
     if training.get("limited") and chosen != everything:
         figures = [
             f"{each['detection_rate']:.1%} detection at {each['false_alarm_rate']:.2%} false alarms"

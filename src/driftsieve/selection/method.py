@@ -98,6 +98,8 @@ class Method:
     client: Any = None
     verbose: bool = False
 
+    may_widen = False  # whether more features replace a choice that proves clearly worse
+
     def get_params(self, deep: bool = False) -> dict[str, Any]:
         return {name: getattr(self, name) for name in sorted(each.name for each in fields(self))}
 
@@ -113,10 +115,6 @@ class Method:
     def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
         """Select features and fit a model on them; `choose` gives the learner for the subset."""
         raise NotImplementedError
-
-    def may_keep_all(self, data: Dataset) -> bool:
-        """Whether every feature may take the place of a choice that proves clearly worse."""
-        return False
 
     def start(self, data: Dataset, job: str | None = None, **others: Any) -> Run:
         """The run for these parameters. The `job` and `others` also decide its result."""

@@ -25,7 +25,7 @@ from driftsieve.selection.method import Method, name_of
 from driftsieve.workflows.held_out import plan_rows
 from driftsieve.workflows.methods import is_auto, make_method, train
 from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
-from driftsieve.workflows.trial import Trial, safeguard
+from driftsieve.workflows.trial import Trial, is_clearly_worse
 
 _TRIAL_TIME = 0.4  # its share of the budget, when a final search follows
 _FEW_BENIGN = 5000  # with fewer rows, the default model misses those that were held out
@@ -89,18 +89,18 @@ def fit_prepared(
     run.clock.deadline = deadline
 
     trial = Trial(prepared, plan, false_alarm_rate, run)
-    rival = trial.rival(tried, trial_rows)
-    outcomes = of_rival = trial.verdicts(tried)
-    keeps_all = False
-    if rival is not tried:
-        of_rival = trial.verdicts(rival)
-        if method.may_keep_all(data):
-            keeps_all, outcomes = safeguard(data.is_attack[plan.tested], outcomes, of_rival)
-    if keeps_all:
-        tried = final = rival
+    space, rival = method.space(data), trial.widened(tried, trial_rows)
+    outcomes = trial.verdicts(tried)
+    of_rival = outcomes if rival is tried else trial.verdicts(rival)
+    is_attack, keeps_all = data.is_attack[plan.tested], False
+    if method.may_widen and is_clearly_worse(is_attack, outcomes, of_rival):
+        is_allowed = space.allows(np.isin(np.arange(data.n_features), rival.columns))
+        widest = rival if is_allowed else trial.widened(tried, trial_rows, space)
+        if keeps_all := is_clearly_worse(is_attack, outcomes, of_widest := trial.verdicts(widest)):
+            tried, final, outcomes = widest, widest, of_widest
     if data.time is not None and not run.clock.interrupted:
         rows = _teaching(data, plan.final, repeats)
-        final = trial.refit(rival, rows) if keeps_all else train(method, options.model, rows, run)
+        final = trial.refit(tried, rows) if keeps_all else train(method, options.model, rows, run)
     if run.cut_short:
         notes.warning("the search was cut short; the features are the best found by then")
 
@@ -125,6 +125,7 @@ def fit_prepared(
     )
     recipe = _recipe(options, method, prepared)
     labels = {"benign": options.benign, "unlabelled": options.unlabelled}
+    is_tried = np.isin(np.arange(data.n_features), tried.columns)
     training = {
         "driftsieve": __version__,
         "method": name_of(options.method),
@@ -141,7 +142,7 @@ def fit_prepared(
         "all_features_count": len(rival.columns),
         "all_features": result.all_features.figures(),
         "kept_all": keeps_all,
-        "limited": not method.space(data).allows(np.ones(data.n_features, bool)),
+        "limited": not (is_tried.all() or space.additions(is_tried).any()),
         "curve": result.curve,
         "recipe": recipe.keywords() | {k: as_keys(v) for k, v in labels.items() if v is not None},
     }

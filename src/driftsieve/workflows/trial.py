@@ -12,8 +12,9 @@ from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.io.times import TIME
 from driftsieve.methods.info_gain import information_gain
-from driftsieve.search.metrics import low_alarm_shares
+from driftsieve.search.metrics import alarm_rates, low_alarm_shares
 from driftsieve.search.run import Run
+from driftsieve.search.space import Space
 from driftsieve.selection.base import descending
 from driftsieve.selection.method import Trained
 from driftsieve.workflows.held_out import Plan
@@ -80,15 +81,18 @@ class Trial:
         is_unseen = n_others[copies[tested]] == 0
         return self.evaluation(verdicts, is_unseen) if is_unseen.any() else None
 
-    def rival(self, tried: Trained, rows: Dataset) -> Trained:
-        """The same learner on every feature, or on the most informative of a table too wide."""
+    def widened(self, tried: Trained, rows: Dataset, space: Space | None = None) -> Trained:
+        """The same learner on every feature. Within `space`, or of a table too wide, on those
+        tried and the most informative others."""
         most = max(_FEWEST_RIVALS, _MOST_RIVAL_CELLS // rows.n_rows)
-        if len(tried.columns) >= min(most, rows.n_features):
+        is_tried = np.isin(np.arange(rows.n_features), tried.columns)
+        space = space or Space(rows.n_features, is_tried, np.ones(rows.n_features))
+        space = replace(space, max_size=min(most, space.max_size), required=is_tried)
+        if not space.additions(is_tried).any():
             return tried
-        columns = np.arange(rows.n_features)
-        if rows.n_features > most:
-            columns = np.sort(descending(information_gain(rows, self.run.n_jobs))[:most])
-        return self.refit(Trained(columns, tried.model, tried.learner), rows)
+        if not space.allows(mask := np.ones(rows.n_features, bool)):
+            mask = space.fill(descending(information_gain(rows, self.run.n_jobs)))
+        return self.refit(Trained(np.flatnonzero(mask), tried.model, tried.learner), rows)
 
     def completed(self, detector: Detector, trained: Trained, rows: Dataset) -> Detector:
         """The detector with a model of all `rows`, the held-out ones too.
@@ -106,33 +110,19 @@ class Trial:
         return replace(trained, model=trained.learner.fit(rows, self.run.seed, self.run.n_jobs))
 
 
-def safeguard(is_attack: np.ndarray, own: Verdicts, other: Verdicts) -> tuple[bool, Verdicts]:
-    """Whether `own` is clearly worse than `other`, and the verdicts to report.
-
-    No row may choose the model that it is reported on. So each half of the rows gets the verdicts
-    of the model that the other half would keep.
-    """
-    is_first = np.random.default_rng(0).random(len(is_attack)) < 0.5
-    takes_other = np.zeros(len(is_attack), bool)
-    for half in (is_first, ~is_first):
-        mine, theirs = (Verdicts(*(column[half] for column in each)) for each in (own, other))
-        takes_other[~half] = is_clearly_worse(is_attack[half], mine, theirs, _SURE / np.sqrt(2))
-    reported = (np.where(takes_other, *columns) for columns in zip(other, own, strict=True))
-    return is_clearly_worse(is_attack, own, other), Verdicts(*reported)
-
-
-def is_clearly_worse(
-    is_attack: np.ndarray, own: Verdicts, other: Verdicts, sureness: float = _SURE
-) -> bool:
-    """In ranking, or in detection less false alarms at each one's own threshold."""
-    if is_attack.all() or not is_attack.any():
-        return False
-    ranking = low_alarm_shares(is_attack, other.score) - low_alarm_shares(is_attack, own.score)
+def is_clearly_worse(is_attack: np.ndarray, own: Verdicts, other: Verdicts) -> bool:
+    """In detection less false alarms at each one's own threshold, in quality, or in AUC."""
     alerts = other.alert.astype(float) - own.alert
-    for losses in ([ranking], [alerts[is_attack], -alerts[~is_attack]]):
-        loss = sum(each.mean() for each in losses)
-        # A few rows that happen to agree do not show that there is no noise.
-        noise = np.sqrt(sum((each.var() + 1 / len(each)) / len(each) for each in losses))
-        if loss > max(_MATERIAL, sureness * noise):
-            return True
-    return False
+    tests = [[side for side in (alerts[is_attack], -alerts[~is_attack]) if len(side)]]
+    if len(tests[0]) == 2:
+        tests += [
+            [low_alarm_shares(is_attack, other.score) - low_alarm_shares(is_attack, own.score)],
+            [alarm_rates(is_attack, own.score) - alarm_rates(is_attack, other.score)],
+        ]
+    return any(map(_is_clear, tests))
+
+
+def _is_clear(losses: list[np.ndarray]) -> bool:
+    """For the sum of these means. A few rows that happen to agree do not rule out noise."""
+    noise = np.sqrt(sum((each.var() + 1 / len(each)) / len(each) for each in losses))
+    return bool(sum(each.mean() for each in losses) > max(_MATERIAL, _SURE * noise))

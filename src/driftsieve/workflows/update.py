@@ -25,8 +25,8 @@ from driftsieve.workflows.prepare import Options, prepare_sample, read_sample
 from driftsieve.workflows.trial import is_clearly_worse
 
 _MOST_REPEATS, _OLD_PER_NEW = 10, 4
-# Whoever gives one of these asks for another detector, even if it is worse.
-_FORCING = {"method", "model", "settings", "max_features", "max_cost", "require", "ignore", "only"}
+_ESSENTIAL = ("method", "model", "settings")  # whoever changes one asks for another detector
+_FAR_FEWER = 0.1  # of the old detector's rows; then the new one has to prove itself
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Contest:
     old: Evaluation
     new: Evaluation
     is_lost: bool  # the new one is clearly worse
+    is_won: bool  # the old one is
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     It learns from the rows of `table` alone, so give the old ones too. Keywords are those of
     `fit`; what is not given stays as the detector was fitted. The result's `fit_result` is an
     `UpdateResult`. If held-out rows show the new detector to be clearly worse, the old one is
-    returned, unless a method, model or limit on the features is given.
+    returned, unless the keywords rule it out.
     """
     false_alarm_rate = keywords.pop("false_alarm_rate", detector.false_alarm_rate)
     given, schema = Options(**detector.recipe.with_keywords(keywords)), detector.encoder
@@ -98,14 +99,23 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
         notes.warning("no labelled row is new to the old detector; are the new labels filled in?")
     cut = _middle_after(end, prepared.data)
     new = fit_prepared(prepared, method, options, false_alarm_rate, cut, _repeats(is_new))
-    old, is_forced = detector, not _FORCING.isdisjoint(keywords)
-    if false_alarm_rate is None or benign_rows_needed(false_alarm_rate) <= len(
-        old.calibration.benign_scores
-    ):
+    old, n_scores = detector, len(detector.calibration.benign_scores)
+    if false_alarm_rate is None or benign_rows_needed(false_alarm_rate) <= n_scores:
         old = replace(old, false_alarm_rate=false_alarm_rate)
     contest = _contest(old, matrix, prepared.data, is_new, new.fit_result)
     found = vars(new.fit_result) | {"contest": contest}
-    if contest and contest.is_lost and not is_forced and old.false_alarm_rate == false_alarm_rate:
+    is_starved = prepared.data.n_rows < _FAR_FEWER * old.training.get("rows", 0)
+    is_unfit = (contest and contest.is_lost) or (is_starved and not (contest and contest.is_won))
+    is_present = np.isin(prepared.data.names, list(present.values()))
+    # An old feature that a few rows merely leave constant is no reason to give up the detector.
+    allowed = prepared.roles.candidates(table.columns, options.ignore, options.only)
+    is_still_wanted = (
+        old.false_alarm_rate == false_alarm_rate
+        and all(getattr(old.recipe, each) == getattr(new.recipe, each) for each in _ESSENTIAL)
+        and len(match_names(old.features, allowed)) == len(old.features)
+        and (not is_present.any() or method.space(prepared.data).allows(is_present))
+    )
+    if is_unfit and is_still_wanted:
         result = UpdateResult(**found | {"spared": None}, added=[], removed=[], kept_old=True)
         return replace(old, fit_result=result)
     added = [name for name in new.features if name not in present.values()]
@@ -211,4 +221,5 @@ def _contest(
         Evaluation.of_alerts(is_attack, verdicts.alert, verdicts.score),
         Evaluation.of_alerts(is_attack, new.alert, new.score),
         is_clearly_worse(is_attack, new, verdicts),
+        is_clearly_worse(is_attack, verdicts, new),
     )

@@ -15,7 +15,8 @@ from driftsieve.selection.base import descending
 _KEPT_SHARES = (512, 1 / 2), (64, 2 / 3), (16, 3 / 4), (0, 4 / 5)  # by a step from above each size
 _LEAST_VOICE = 0.1  # of a member in the ranking, since smaller subsets may weigh it more
 _PRESENT_BONUS = 1.5
-_SHARE_OF_MISSES, _LEAST_MARGIN = 0.15, 0.005  # a loss within the larger of these is no loss
+# A loss is none up to this share of the misses, or of the lead over chance, within these bounds.
+_MARGIN, _MARGIN_BOUNDS, _CHANCE_QUALITY = 0.15, (0.005, 0.02), 0.145
 _LEAST_INSURED = 0.9  # the share of the informative features' importance that has to stay
 
 
@@ -50,7 +51,7 @@ class Elimination:
         yield step.mask, step
         is_enough = self._loses_nothing(step) and self._insured(step.mask) >= _LEAST_INSURED
         if len(self._steps) > 1 and not is_enough:
-            if run.clock.remaining and (pruned := self._pruned(run)) is not None:
+            if self._may_go_on(run) and (pruned := self._pruned(run)) is not None:
                 self._steps[-1] = replace(step, masks=np.vstack([step.masks[:-1], pruned]))
                 yield pruned, self._steps[-1]
             return
@@ -68,7 +69,9 @@ class Elimination:
             yield chosen.mask, chosen
 
     def curve(self, chosen: Validated) -> list[dict[str, Any]]:
-        """A point for each size that was tried, from the smallest up."""
+        """A point for each size that was tried, from the smallest up; none short of the limits."""
+        if not self._space.allows(chosen.mask):
+            return []
         steps, names = self._steps[::-1], self._validation.data.names
         smaller = [np.zeros(len(names), bool), *(step.mask for step in steps)]
         order = descending(self._importance)
@@ -93,9 +96,11 @@ class Elimination:
         whole = self._steps[0].quality
         losses = whole - step.quality
         doubt = 1 / self._validation.n_tested_attacks
-        if self._insured(step.mask) < 1:  # else all that has gone is useless by itself as well
+        # Less proof is needed if some features are informative alone, and all of those stay.
+        if self._insured(step.mask) < 1 or not self._insurance.any():
             doubt += standard_error(losses)
-        return losses.mean() + doubt <= max(_LEAST_MARGIN, _SHARE_OF_MISSES * (1 - whole.mean()))
+        margin = _MARGIN * min(1 - whole.mean(), whole.mean() - _CHANCE_QUALITY)
+        return losses.mean() + doubt <= np.clip(margin, *_MARGIN_BOUNDS)
 
     def _insured(self, mask: np.ndarray) -> float:
         """Folds that one feature gets right say nothing of the day when that feature fails."""

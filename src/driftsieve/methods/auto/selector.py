@@ -1,5 +1,6 @@
 """`auto`: the features that hold on rows unlike the training rows."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -38,9 +39,7 @@ class DriftSelector(Selector):
     """
 
     start_from: Any = None
-
-    def may_keep_all(self, data: Dataset) -> bool:
-        return bool(self.space(data).allows(np.ones(data.n_features, bool)))
+    may_widen = True
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
         return self.select(data, run).mask
@@ -66,6 +65,7 @@ class DriftSelector(Selector):
         ranking = descending(gains + is_present)
         widened = replace(space, max_size=max(_POOL, 2 * (self.max_features or 0)), max_cost=np.inf)
         pool = np.flatnonzero(widened.fill(ranking[space.affordable[ranking]]))
+        pool = _without_twins(sample.data, pool, space, is_present)
 
         def whole(mask: np.ndarray) -> np.ndarray:
             return np.isin(np.arange(data.n_features), pool[mask])
@@ -82,7 +82,7 @@ class DriftSelector(Selector):
 
         validation = Validation.of(rows, run.seed)
         start = validation.validate(np.ones(len(pool), bool), run)
-        if not gains.any() and not start.beats_chance:
+        if not gains.any() and validation.shows_noise(start):
             yield replace(choice, mask=nothing_informative(space), learner=start.learner)
             return
         if is_fading.any():
@@ -95,3 +95,14 @@ class DriftSelector(Selector):
         for mask, chosen in elimination.improvements(run):
             curve = elimination.curve(chosen)
             yield replace(choice, mask=whole(mask), learner=chosen.learner, curve=curve)
+
+
+def _without_twins(
+    data: Dataset, pool: np.ndarray, space: Space, is_present: np.ndarray
+) -> np.ndarray:
+    """Of equal columns the required ones stay, or else the cheapest, the present or the first."""
+    first: dict[bytes, int] = {}
+    for feature in pool[np.lexsort((~is_present[pool], space.costs[pool], ~space.required[pool]))]:
+        values = data.matrix.take_columns(slice(feature, feature + 1)).by_column()
+        first.setdefault(hashlib.sha256(values).digest(), feature)
+    return np.union1d(list(first.values()), np.flatnonzero(space.required))

@@ -15,7 +15,7 @@ from driftsieve.parallel import serial_blas
 from driftsieve.search.metrics import alarm_rates, low_alarm_detection
 from driftsieve.search.run import Run
 
-_CHANCE = 0.55  # the AUC that the best of several blends reaches on noise
+_USELESS_AUC = 0.6
 
 
 def standard_error(by_fold: np.ndarray) -> float:
@@ -52,9 +52,8 @@ class Validated:
         return self._blended[1]
 
     @property
-    def beats_chance(self) -> bool:
-        auc = self._blended[2]
-        return auc.mean() - 2 * standard_error(auc) > _CHANCE
+    def auc(self) -> np.ndarray:
+        return self._blended[2]
 
     @property
     def _blended(self) -> np.ndarray:
@@ -80,6 +79,11 @@ class Validation:
     def n_tested_attacks(self) -> int:
         tested = np.unique(np.concatenate([test for _, test in self.folds]))
         return int(self.data.is_attack[tested].sum())
+
+    def shows_noise(self, step: Validated) -> bool:
+        """Even the better folds are near chance, and on rows enough to be sure of that."""
+        error = np.sqrt((1 / np.bincount(self.data.is_attack)).sum() / 12)
+        return np.sort(step.auc)[len(step.auc) // 2 :].mean() + 2 * error < _USELESS_AUC
 
     def validate(self, masks: np.ndarray, run: Run) -> Validated:
         masks = np.broadcast_to(masks, (len(self.folds), self.data.n_features))
