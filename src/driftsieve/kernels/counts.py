@@ -4,6 +4,8 @@ import numpy as np
 
 from driftsieve.kernels.jit import index, kernel
 
+N_MARKS = 32  # a constant, so that the comparisons with one value are a few vector instructions
+
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
     """Int64 [true class, predicted class] from int32 class numbers."""
@@ -26,9 +28,6 @@ def _count_pairs(truth: np.ndarray, predicted: np.ndarray, matrix: np.ndarray) -
         n_both += truth[row] & predicted[row]
     matrix[1, 1], matrix[1, 0], matrix[0, 1] = n_both, n_true - n_both, n_predicted - n_both
     matrix[0, 0] = len(truth) - n_true - n_predicted + n_both
-
-
-N_MARKS = 32  # a constant, so that the comparisons with one value are a few vector instructions
 
 
 @kernel

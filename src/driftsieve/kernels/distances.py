@@ -5,6 +5,7 @@ import numpy as np
 from driftsieve.kernels.jit import kernel
 
 _BLOCK = 256
+_FLOOR = np.float32(-60)  # keeps similarities clear of subnormal numbers, which are slow
 
 
 def nearest(stored: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
@@ -84,9 +85,6 @@ def _nearest_centre(
                     scratch[i] += precision * gap * gap
             for i in range(len(own)):
                 own[i] = min(own[i], scratch[i])
-
-
-_FLOOR = np.float32(-60)  # keeps similarities clear of subnormal numbers, which are slow
 
 
 def similarities(terms: np.ndarray, landmarks: np.ndarray, gamma: float) -> np.ndarray:

@@ -9,6 +9,8 @@ from driftsieve.parallel import thread_map
 
 _BLOCK = 256
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_TILE, _WIDE_TILE = 64, 8  # rows at a time; the processor follows only so many long rows
+_CELLS_PER_TASK = 1 << 20
 
 
 class DistinctRows(NamedTuple):
@@ -161,10 +163,6 @@ def deal_units(
                 roomiest = part
         room[stratum, roomiest] -= sizes[unit]
         parts[unit] = roomiest
-
-
-_TILE, _WIDE_TILE = 64, 8  # rows at a time; the processor follows only so many long rows
-_CELLS_PER_TASK = 1 << 20
 
 
 def to_columns(

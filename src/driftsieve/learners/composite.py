@@ -11,6 +11,8 @@ from driftsieve.models.base import Model
 from driftsieve.models.composite import BlendModel, TwoStageModel
 from driftsieve.parallel import thread_map
 
+_USUAL_CLASS, _MOST_REPEATS = 2000, 50
+
 
 @dataclass(frozen=True)
 class Blend(Learner):
@@ -27,9 +29,6 @@ class Blend(Learner):
             for each in self.members
         ]
         return BlendModel(models, np.array(self.weights), np.array(self.floors))
-
-
-_USUAL_CLASS, _MOST_REPEATS = 2000, 50
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ _TOLERANCE = 1e-4  # on the loss, in nats over all rows
 _SURE = 40  # log-odds beyond which float32 would overflow or turn subnormal, which is slow
 _PILOT_ROWS_PER_TERM = 16  # of each side
 _FEWEST_FOR_PILOT = 8192  # rows
+_BLOCK = 2048
+_FEWEST_TERMS, _MOST_FILLED = 64, 0.12
 
 
 @dataclass(frozen=True)
@@ -130,10 +132,6 @@ def _first_guess(
     rows = np.concatenate([side[::stride] for side, stride in zip(sides, strides, strict=True)])
     stands_for = counts[rows] * np.where(is_target[rows], strides[1], strides[0])
     return fit_logistic(terms.take(rows, axis=1), is_target[rows], stands_for, ridge)
-
-
-_BLOCK = 2048
-_FEWEST_TERMS, _MOST_FILLED = 64, 0.12
 
 
 def skipping_zeros(terms: np.ndarray) -> Any:

@@ -22,6 +22,9 @@ _PILOT_STRIDE = 16
 _NEWTON_TERMS = 1024
 _JITTER = 1e-4  # bounds the weights of landmarks that nearly coincide
 _LEAST_VARIANCE = 1e-3
+_BLOCK = 2048
+_MAX_STEPS = 100
+_TOLERANCE = 1e-6  # on the loss, as a share of it
 
 
 @dataclass(frozen=True)
@@ -127,11 +130,6 @@ def _slope(margins: np.ndarray, is_target: np.ndarray, counts: np.ndarray) -> fl
         is_past = (counts * margins) @ (expit(middle * margins) - targets) > 0
         low, high = (low, middle) if is_past else (middle, high)
     return (low + high) / 2
-
-
-_BLOCK = 2048
-_MAX_STEPS = 100
-_TOLERANCE = 1e-6  # on the loss, as a share of it
 
 
 class SquaredHinge:

@@ -11,6 +11,10 @@ from driftsieve.memory import require_memory
 from driftsieve.models.base import expect, expect_array
 from driftsieve.parallel import thread_map
 
+# Among many categories, one that is seldom seen would be ranked by its own rows' labels.
+_MANY_CATEGORIES, _RARE = 32, 5  # so the rarest are pooled
+_SCARCE, _FOLDS = 100, 5  # and where categories must share codes, other folds place a scarce one
+
 
 @dataclass(frozen=True)
 class Binning:
@@ -87,11 +91,6 @@ def _empty_codes(matrix: Matrix) -> np.ndarray:
     shape = (matrix.n_features, matrix.n_rows)
     require_memory(3 * shape[0] * shape[1], f"a tree model on {shape[0]:,} features")
     return np.empty(shape, np.uint8)
-
-
-# Among many categories, one that is seldom seen would be ranked by its own rows' labels.
-_MANY_CATEGORIES, _RARE = 32, 5  # so the rarest are pooled
-_SCARCE, _FOLDS = 100, 5  # and where categories must share codes, other folds place a scarce one
 
 
 def rank_categories(

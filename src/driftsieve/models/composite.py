@@ -11,6 +11,8 @@ from driftsieve.models.design import Design
 from driftsieve.models.trees import TreeModel
 from driftsieve.parallel import row_blocks, thread_map
 
+FLOOR = 1e-6  # added to every vote, so that a row which no member claims is shared by weight
+
 
 @dataclass(frozen=True)
 class TwoStageModel(Model, kind="two-stage"):
@@ -85,9 +87,6 @@ class OnColumns(Model, kind="on-columns"):
         expect_array(self.columns, np.int64, (None,), "columns")
         expect((self.columns >= 0) & (self.columns < len(n_categories)), "columns")
         self.model.check(n_categories[self.columns], n_classes)
-
-
-FLOOR = 1e-6  # added to every vote, so that a row which no member claims is shared by weight
 
 
 @dataclass(frozen=True)

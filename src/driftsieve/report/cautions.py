@@ -24,9 +24,7 @@ def of_detector(detector: "Detector") -> list[str]:
             "too; `fit` starts afresh."
         )
     elif (contest := getattr(detector.fit_result, "contest", None)) and contest.is_lost:
-        cautions.append(
-            "This is clearly worse than the old one, which your options rule out."
-        )
+        cautions.append("This is clearly worse than the old one, which your options rule out.")
     if not detector.roles.time:
         cautions.append(
             "No time column was named (--time), so this does not show how the detector does on "

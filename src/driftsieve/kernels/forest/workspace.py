@@ -21,6 +21,8 @@ SUMS_STRIDE = 256 + 16
 MAX_DEPTH = 10_000
 _CACHED = 1 << 21  # bytes
 _AHEAD = 24  # rows, which outlast a trip to memory
+_TABLED_COUNTS, _QUANTILES = 16, 1024
+_GOLDEN = np.int64(0x9E3779B97F4A7C15 - (1 << 64))
 
 
 class Rows(NamedTuple):
@@ -112,10 +114,6 @@ def fetch_ahead(rows: Rows, entries: np.ndarray, at: int, offset: int) -> None:
     """A node's rows lie scattered over a long table, where each would be a wait for memory."""
     if len(rows.codes) > _CACHED and at + _AHEAD < len(entries):
         prefetch(rows.codes, place_of(entries[index(at + _AHEAD)], rows) + offset)
-
-
-_TABLED_COUNTS, _QUANTILES = 16, 1024
-_GOLDEN = np.int64(0x9E3779B97F4A7C15 - (1 << 64))
 
 
 @cache

@@ -64,7 +64,7 @@ class Elimination:
             self._steps.append(step)
             if self._loses_nothing(step):
                 chosen, n_failures = step, 0
-            elif self._insured(step.mask) < 1:
+            elif not self._drops_only_noise(step.mask):
                 n_failures += 1
             yield chosen.mask, chosen
 
@@ -95,12 +95,17 @@ class Elimination:
         """It has to be shown: noisy folds, or too few attacks to tell, keep more features."""
         whole = self._steps[0].quality
         losses = whole - step.quality
-        doubt = 1 / self._validation.n_tested_attacks
-        # Less proof is needed if some features are informative alone, and all of those stay.
-        if self._insured(step.mask) < 1 or not self._insurance.any():
-            doubt += standard_error(losses)
+        n_attacks = self._validation.n_tested_attacks
+        doubt = 1 / n_attacks
+        if not self._drops_only_noise(step.mask):
+            # A few folds can agree by chance, but not beyond the noise of counting the misses.
+            doubt += max(standard_error(losses), np.sqrt((1 - whole.mean()) / n_attacks) / 4)
         margin = _MARGIN * min(1 - whole.mean(), whole.mean() - _CHANCE_QUALITY)
         return losses.mean() + doubt <= np.clip(margin, *_MARGIN_BOUNDS)
+
+    def _drops_only_noise(self, mask: np.ndarray) -> bool:
+        """The informative features do most of the work, and all stay. That needs less proof."""
+        return self._insurance.sum() > self._importance.sum() / 2 and self._insured(mask) == 1
 
     def _insured(self, mask: np.ndarray) -> float:
         """Folds that one feature gets right say nothing of the day when that feature fails."""
