@@ -119,6 +119,13 @@ def test_a_change_of_site_is_not_fading(moment):
     assert not fading_features(marked_over_time(lambda age, _: 3 * (age < moment)), 1).any()
 
 
+def test_benign_rows_that_move_towards_the_attacks_are_not_fading():
+    data = marked_over_time(lambda age, _: 3 * (1 - age))
+    assert fading_features(data, 1).all()
+    data.matrix.values[:, 0] += np.linspace(0, 3, data.n_rows)
+    assert not fading_features(data, 1).any()
+
+
 def test_a_mark_of_a_dwindling_class_is_not_fading():
     def classes(age, rng):
         return 1 + (rng.random(len(age)) < 0.1 + 0.85 * age)

@@ -34,6 +34,7 @@ CANDIDATES = np.array(
 # Trees fail more gently than a linear model, and near copies of rows flatter a forest.
 _PRIOR = np.exp(CANDIDATES @ (-4, 2, 2, 0, 0))
 _TEMPERATURE = 0.05  # missing this share more makes a candidate e times less likely
+_FEW_MISSES = 0.02  # added to all, since folds that are nearly perfect say little
 _LEAST_WEIGHT = 0.03  # a member below this is not worth its time
 _MOST_NOVEL = 0.1  # of tested benign rows: twice as many as of those trained on
 
@@ -45,7 +46,7 @@ def candidate_shares(quality: np.ndarray, novel_benign: float) -> np.ndarray:
     Novelty has a part only if it helps, and if the share of tested benign rows that it finds novel
     is small. Otherwise it would break the false-alarm budget as they go on changing.
     """
-    misses, has_novelty = 1 - quality.mean(axis=0) + 1e-3, CANDIDATES[:, -1] > 0
+    misses, has_novelty = 1 - quality.mean(axis=0) + _FEW_MISSES, CANDIDATES[:, -1] > 0
     helps = misses[has_novelty].min() < misses[~has_novelty].min()
     misses[has_novelty != (helps and novel_benign <= _MOST_NOVEL)] = np.inf
     shares = _PRIOR * np.exp((1 - misses / misses.min()) / _TEMPERATURE)

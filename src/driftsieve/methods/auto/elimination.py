@@ -16,8 +16,10 @@ _KEPT_SHARES = (512, 1 / 2), (64, 2 / 3), (16, 3 / 4), (0, 4 / 5)  # by a step f
 _LEAST_VOICE = 0.1  # of a member in the ranking, since smaller subsets may weigh it more
 _PRESENT_BONUS = 1.5
 # A loss is none up to this share of the misses, or of the lead over chance, within these bounds.
-_MARGIN, _MARGIN_BOUNDS, _CHANCE_QUALITY = 0.15, (0.005, 0.02), 0.145
-_LEAST_INSURED = 0.9  # the share of the informative features' importance that has to stay
+_MARGIN, _MARGIN_BOUNDS, _CHANCE_QUALITY = 0.15, (0.005, 0.03), 0.145
+# The share of the informative features' importance that has to stay. Novelty needs more, since it
+# catches new attacks by features that the known ones can do without.
+_INSURED, _INSURED_FOR_NOVELTY = 0.85, 0.93
 
 
 class Elimination:
@@ -38,6 +40,7 @@ class Elimination:
         self._importance = self._voices @ start.importances[-1]
         # Only what tells the classes apart by itself could stand in for another feature.
         self._insurance = self._importance * is_informative
+        self._least_insured = _INSURED_FOR_NOVELTY if start.weights[-1] else _INSURED
 
     def improvements(self, run: Run) -> Iterator[tuple[np.ndarray, Validated]]:
         """Allowed masks, each no worse than the last, with the step that they come from."""
@@ -49,7 +52,7 @@ class Elimination:
             step = self._validation.validate(self._fewer(step), run)
             self._steps.append(step)
         yield step.mask, step
-        is_enough = self._loses_nothing(step) and self._insured(step.mask) >= _LEAST_INSURED
+        is_enough = self._loses_nothing(step) and self._insured(step.mask) >= self._least_insured
         if len(self._steps) > 1 and not is_enough:
             if self._may_go_on(run) and (pruned := self._pruned(run)) is not None:
                 self._steps[-1] = replace(step, masks=np.vstack([step.masks[:-1], pruned]))
@@ -58,7 +61,7 @@ class Elimination:
         chosen, n_failures = step, 0
         while n_failures < 2 and self._may_go_on(run):  # one failure may be the folds' noise
             masks = self._fewer(step)
-            if (masks[-1] == step.mask).all() or self._insured(masks[-1]) < _LEAST_INSURED:
+            if (masks[-1] == step.mask).all() or self._insured(masks[-1]) < self._least_insured:
                 break
             step = self._validation.validate(masks, run)
             self._steps.append(step)
