@@ -15,8 +15,9 @@ from driftsieve.selection.base import descending
 _KEPT_SHARES = (512, 1 / 2), (64, 2 / 3), (16, 3 / 4), (0, 4 / 5)  # by a step from above each size
 _LEAST_VOICE = 0.1  # of a member in the ranking, since smaller subsets may weigh it more
 _PRESENT_BONUS = 1.5
-# A loss is none up to this share of the misses, or of the lead over chance, within these bounds.
-_MARGIN, _MARGIN_BOUNDS, _CHANCE_QUALITY = 0.15, (0.005, 0.03), 0.145
+# A loss counts as none while it is within both these shares, or within the least margin.
+_OF_MISSES, _OF_LEAD_OVER_CHANCE, _LEAST_MARGIN = 0.15, 0.05, 0.005
+_CHANCE_QUALITY = 0.145
 # The share of the informative features' importance that has to stay. Novelty needs more, since it
 # catches new attacks by features that the known ones can do without.
 _INSURED, _INSURED_FOR_NOVELTY = 0.85, 0.93
@@ -103,8 +104,9 @@ class Elimination:
         if not self._drops_only_noise(step.mask):
             # A few folds can agree by chance, but not beyond the noise of counting the misses.
             doubt += max(standard_error(losses), np.sqrt((1 - whole.mean()) / n_attacks) / 4)
-        margin = _MARGIN * min(1 - whole.mean(), whole.mean() - _CHANCE_QUALITY)
-        return losses.mean() + doubt <= np.clip(margin, *_MARGIN_BOUNDS)
+        quality = whole.mean()
+        margin = min(_OF_MISSES * (1 - quality), _OF_LEAD_OVER_CHANCE * (quality - _CHANCE_QUALITY))
+        return losses.mean() + doubt <= max(margin, _LEAST_MARGIN)
 
     def _drops_only_noise(self, mask: np.ndarray) -> bool:
         """The informative features do most of the work, and all stay. That needs less proof."""
