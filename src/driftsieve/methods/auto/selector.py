@@ -104,5 +104,5 @@ def _without_twins(
     first: dict[bytes, int] = {}
     for feature in pool[np.lexsort((~is_present[pool], space.costs[pool], ~space.required[pool]))]:
         values = data.matrix.take_columns(slice(feature, feature + 1)).by_column()
-        first.setdefault(hashlib.sha256(values).digest(), feature)
+        first.setdefault(hashlib.sha256(values.data).digest(), feature)
     return np.union1d(list(first.values()), np.flatnonzero(space.required))
