@@ -17,16 +17,13 @@ class Prediction:
     """A fold's test rows as a model sees them. Only what a metric asks for is computed."""
 
     def __init__(
-        self,
-        probabilities: Callable[[], np.ndarray],
-        predicted: np.ndarray | None = None,
-        scores: Callable[[], np.ndarray] | None = None,
+        self, probabilities: Callable[[], np.ndarray], predicted: np.ndarray | None = None
     ) -> None:
-        """`predicted` and `scores` are short cuts to what the probabilities give."""
-        self._probabilities, self._predicted, self._scores = probabilities, predicted, scores
+        """`predicted` is a short cut to what the probabilities give."""
+        self._probabilities, self._predicted = probabilities, predicted
 
     def scores(self, benign: int) -> np.ndarray:
-        return self._scores() if self._scores else attack_score(self.probabilities, benign)
+        return attack_score(self.probabilities, benign)
 
     @lazy_property
     def probabilities(self) -> np.ndarray:

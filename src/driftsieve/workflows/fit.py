@@ -96,7 +96,8 @@ def fit_prepared(
     if method.may_widen and is_clearly_worse(is_attack, outcomes, of_rival):
         is_allowed = space.allows(np.isin(np.arange(data.n_features), rival.columns))
         widest = rival if is_allowed else trial.widened(tried, trial_rows, space)
-        if keeps_all := is_clearly_worse(is_attack, outcomes, of_widest := trial.verdicts(widest)):
+        of_widest = of_rival if is_allowed else trial.verdicts(widest)
+        if keeps_all := is_clearly_worse(is_attack, outcomes, of_widest):
             tried, final, outcomes = widest, widest, of_widest
     if data.time is not None and not run.clock.interrupted:
         rows = _teaching(data, plan.final, repeats)

@@ -65,9 +65,8 @@ def _losses(data: Dataset, run: Run, fold: Fold) -> np.ndarray:
         right = np.where(some.is_attack, chances[:, 1], chances[:, 0])
         return -float(np.average(np.log(right + 1e-3), weights=some.weights))
 
-    return np.array(thread_map(loss, np.arange(len(values))[:, None].tolist(), run.n_jobs)) - loss(
-        []
-    )
+    each_alone = [[feature] for feature in range(len(values))]
+    return np.array(thread_map(loss, each_alone, run.n_jobs)) - loss([])
 
 
 def _cross_products(data: Dataset) -> np.ndarray:
