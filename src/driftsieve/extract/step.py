@@ -1,0 +1,120 @@
+"""A step of extraction: settings that a model stores, and a run that turns batches into batches.
+
+A run gives the same rows in the same order however its input is cut into batches, and wherever
+its state is saved and restored. So a table, a stream and daily files have equal features.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from importlib import import_module
+from typing import Any, ClassVar
+
+import polars as pl
+
+from driftsieve.data.frames import is_path, to_table
+from driftsieve.errors import no_such
+from driftsieve.io.folders import Sources, list_files
+from driftsieve.io.reading import Request
+from driftsieve.io.source import Source
+from driftsieve.io.table import read_parts
+
+# Each is the class of that name, capitalised, in the module of that name.
+STEPS = ("flows", "windows", "history", "insider", "sandbox")
+
+State = dict[str, pl.DataFrame]
+Wanted = Collection[str] | None  # the columns that will be used; None is all of them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """Fields are the options of the step's command and what it learns in fitting. They have
+    defaults, and the types that a model file holds: JSON's, and `something | None`.
+    """
+
+    kind: ClassVar[str]
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Step":
+        """From the keywords of `fit`, of which it takes its own."""
+        own = {each.name for each in fields(cls)}
+        return cls(**{k: value for k, value in options.items() if k in own and value is not None})
+
+    @property
+    def entity(self) -> str | None:
+        """The column that names the host, user or sample of each row that it gives."""
+        return None
+
+    @property
+    def clock(self) -> str | None:
+        """The column with the time of each row that it gives."""
+        return None
+
+    def has_made(self, columns: Sequence[str]) -> bool:
+        """Whether a table with these columns has been through this step already."""
+        raise NotImplementedError
+
+    def needs(self, wanted: Wanted) -> Wanted:
+        """The columns that it needs from the step before, to give those that are `wanted`."""
+        return None
+
+    def start(self, wanted: Wanted = None) -> "Run":
+        """It may give more columns than are wanted, and ignores names that it does not know."""
+        raise NotImplementedError
+
+    def files(self, paths: Sources) -> list[Source]:
+        """As the first step: the files that it reads, among and below `paths`."""
+        return list_files(paths, ())
+
+    def request(self, file: Source, wanted: Wanted = None) -> Request:
+        """As the first step: how to read one of its files."""
+        return Request()
+
+    def read(
+        self, source: Any, wanted: Wanted = None, mark_malformed: bool = False
+    ) -> Iterator[tuple[pl.DataFrame, Source]]:
+        """As the first step: the arguments of `Run.push`, for a table, files or a stream."""
+        if not is_path(source):
+            yield to_table(source), ""
+            return
+        files = self.files(source)
+        request = replace(self.request(files[0], wanted), mark_malformed=mark_malformed)
+        yield from ((batch, reading.name) for reading, batch in read_parts(files, request))
+
+
+class Run:
+    """A step at work. Where it has no rows to give, it gives a table of height 0."""
+
+    def __init__(self, step: Step) -> None:
+        self.step = step  # a run replaces it with one that holds what it learned, for `fit`
+
+    def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
+        """The rows that are final now. `file` tells one log from another.
+
+        A row that the reader marked in the column `MALFORMED` is passed on by a step that gives
+        a row for a row, and left out by one that sums rows up.
+        """
+        raise NotImplementedError
+
+    def wait(self, seconds: float) -> pl.DataFrame:
+        """All that was logged has been pushed, the last of it `seconds` ago: the rows that this
+        makes final. The logs' own time runs on from their latest record, so no clocks need agree.
+        """
+        return pl.DataFrame()
+
+    def flush(self) -> pl.DataFrame:
+        """The input has ended: all rows that were held back."""
+        return pl.DataFrame()
+
+    def state(self) -> State:
+        """All that it remembers, as tables of bounded size that Parquet can hold."""
+        return {}
+
+    def restore(self, state: State) -> None:
+        """Go on from the `state` of a run with equal settings, before anything is pushed."""
+
+
+def step_class(kind: str) -> type[Step]:
+    if kind not in STEPS:
+        raise no_such("step", kind, STEPS)
+    found: type[Step] = getattr(import_module(f"driftsieve.extract.{kind}"), kind.capitalize())
+    return found
