@@ -14,10 +14,12 @@ from driftsieve.models.composite import BlendModel, OnColumns, TwoStageModel
 from driftsieve.models.design import IS_MISSING, NUMBER, Design
 from driftsieve.models.linear import LinearModel
 from driftsieve.models.novelty import NoveltyModel
+from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 from driftsieve.models.trees import TreeModel
 
 ML = "ai.onnx.ml"
 _ZERO, _COLUMNS = np.float32(0), np.array([1])
+_PROTOTYPES_AT_ONCE = 256  # bounds the memory that a runtime needs for a row
 
 
 class Graph:
@@ -34,11 +36,17 @@ class Graph:
         self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
-    def double(self, tensor: str) -> str:
+    def double(self, tensor: Any) -> str:
         return self.add("Cast", tensor, to=TensorProto.DOUBLE)
 
     def columns(self, tensor: str, places: Any) -> str:
         return self.add("Gather", tensor, np.asarray(places, np.int64), axis=1)
+
+    def least(self, tensor: str, k: int) -> str:
+        """The `k` lowest values of each row."""
+        values = self.add("TopK", tensor, np.array([k]), largest=0)
+        self.nodes[-1].output.append(f"{values}places")
+        return values
 
     def _constant(self, value: Any) -> str:
         name = f"{self._prefix}constant{len(self.constants)}"
@@ -68,6 +76,11 @@ def _probabilities(graph: Graph, model: Model, rows: str) -> str:
             return _softmax(graph, sums, len(model.weights))
         case NoveltyModel():
             return _softmax(graph, _novelty(graph, model, rows), 1)
+        case PrototypeModel():
+            ratios = graph.add("Div", prototype_distances(graph, model, rows), float(model.radius))
+            return _softmax(
+                graph, graph.add("Mul", graph.add("Log", ratios), float(model.slope)), 1
+            )
         case OnColumns():
             return _probabilities(graph, model.model, graph.columns(rows, model.columns))
         case TwoStageModel():
@@ -109,6 +122,40 @@ def _novelty(graph: Graph, model: NoveltyModel, rows: str) -> str:
     distances = add("Add", distances, (precisions * centres**2).sum(axis=1) + model.offsets)
     excess = add("Max", add("Div", add("ReduceMin", distances, axes=[1]), float(model.radius)), 1.0)
     return add("Mul", add("Log", excess), float(model.slope))
+
+
+def prototype_distances(graph: Graph, model: PrototypeModel, rows: str) -> str:
+    """Float64 [rows, 1]."""
+    add, points = graph.add, graph.double(_points(graph, model.embedding, rows))
+    nearest = []
+    for first in range(0, len(model.penalties), _PROTOTYPES_AT_ONCE):
+        own = slice(first, first + _PROTOTYPES_AT_ONCE)
+        prototypes = model.prototypes[:, own]
+        lengths = (prototypes.astype(float) ** 2).sum(axis=0) + model.penalties[own]
+        squares = add("Gemm", points, graph.double(prototypes), lengths, alpha=-2.0)
+        nearest.append(graph.least(squares, min(model.k, len(lengths))))
+    squares = graph.least(add("Concat", *nearest, axis=1), model.k)
+    squares = add("Add", squares, add("ReduceSumSquare", points, axes=[1]))
+    distances = add("Sqrt", add("Add", add("Max", squares, 0.0), RESOLUTION**2))
+    return add("ReduceMean", distances, axes=[1])
+
+
+def _points(graph: Graph, embedding: Embedding, rows: str) -> str:
+    """The interpolation of ranks is a sum of ramps, one from each knot to the next."""
+    add, terms = graph.add, _terms(graph, embedding.design, rows)
+    if not len(embedding.ranked):
+        return terms
+    values = graph.columns(rows, embedding.design.features[embedding.ranked, None])
+    values = graph.double(add("Where", add("IsNaN", values), -LARGEST, values))
+    knots = embedding.knots.astype(float)
+    widths = np.diff(knots)
+    slopes = np.diff(embedding.ranks.astype(float)) / np.where(widths > 0, widths, 1)
+    climbed = add("Min", add("Max", add("Sub", values, knots[:, :-1]), 0.0), widths)
+    ranks = add("ReduceSum", add("Mul", climbed, slopes), np.array([2]), keepdims=0)
+    places = np.full(embedding.n_terms, len(embedding.ranked))  # of the column of zeros
+    places[embedding.ranked] = range(len(embedding.ranked))
+    ranks = add("Pad", add("Cast", ranks, to=TensorProto.FLOAT), np.array([0, 0, 0, 1]))
+    return add("Add", terms, graph.columns(ranks, places))
 
 
 def _terms(graph: Graph, design: Design, rows: str) -> str:

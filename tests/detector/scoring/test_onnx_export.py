@@ -9,6 +9,7 @@ import pytest
 import driftsieve as ds
 from driftsieve.methods.auto.blends import CANDIDATES, blend_learner
 from driftsieve.models.composite import BlendModel, OnColumns
+from driftsieve.models.prototypes import Embedding, PrototypeModel
 
 
 def run_onnx(path, table):
@@ -90,3 +91,13 @@ def test_a_blend_with_every_member_is_exported_and_saved(flows, odd_flows, tmp_p
     assert_same_scores(detector, odd_flows, tmp_path)
     detector.save(tmp_path / "model.sieve")
     assert ds.load(tmp_path / "model.sieve").score(odd_flows).equals(detector.score(odd_flows))
+
+
+@pytest.mark.parametrize("k", [1, 40])
+def test_distances_to_prototypes_are_exported_and_saved(fitted, flows, odd_flows, tmp_path, k):
+    detector = fitted(two_classes=True)
+    rows = detector.encoder.encode(odd_flows[6:300].select(detector.features))
+    detector = replace(detector, model=PrototypeModel.of(Embedding.fit(rows), rows, k))
+    assert_same_scores(detector, odd_flows, tmp_path)
+    detector.save(tmp_path / "model.sieve")
+    assert ds.load(tmp_path / "model.sieve").score(flows).equals(detector.score(flows))
