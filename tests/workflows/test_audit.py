@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -90,7 +92,8 @@ def test_the_command(cli, flows, tmp_path):
 METADATA = """sample_id sha256 sha1 md5 ransomware_family family_label ransomware_type type_label
     detections source timestamp new_timestamp old_timestamp Year first_submission_date
     first_submission_date_converted first_submission_date_year"""
-# File: label, what is left out besides constants and repeats, and what is at least flagged.
+ZEEK = "ts uid id.orig_h id.orig_p id.resp_h detailedlabel"
+# File: label, what is left out besides constants, repeats and machines, and what is flagged.
 PUBLIC = {
     "network/nsl-kdd/KDDTest+.txt.xz": (None, "difficulty", ""),
     "network/unsw-nb15/UNSW_NB15_testing-set.csv.xz": (
@@ -129,14 +132,33 @@ PUBLIC = {
     "malware/mlran/mlran_dataset_metadata.csv.xz": ("sample_type", METADATA, "extension"),
     "malware/elderan/RansomwareData.zip": ("column_2", "column_1 column_3", ""),
     "insider/user_days.csv.xz": (None, "user date", ""),
+    "insider/psychometric.csv.xz": (None, "employee_name user_id", ""),
+    "malware/clamp/ClaMP_Raw-5184.csv.xz": (None, "Machine CreationYear", ""),
+    "network/kdd99/kddcup.data_10_percent.gz": (None, "", ""),
+    "network/cic-ids2017/all-days_sample.csv.xz": (None, "", ""),
+    "network/luflow/2020.07.08.csv.xz": (None, "src_ip dest_ip src_port time_start time_end", ""),
+    "network/nf-v2/NF-UNSW-NB15-V2.csv.xz": ("Attack", "L4_SRC_PORT DNS_QUERY_ID Label", "MIN_TTL"),
+    "network/nf-v2/NF-BOT-IOT-V2.csv.xz": ("Attack", "L4_SRC_PORT Label", ""),
+    "network/argus/mixed-test5.binetflow.xz": (None, "StartTime SrcAddr Sport DstAddr", ""),
+    "network/ait-ads/fox_alerts.csv.xz": ("time_label", "time ip host event_label", ""),
+    "network/ctu-zeek/011-zeek-mixed/conn.log.labeled.xz": (
+        None,
+        f"{ZEEK} local_orig local_resp",
+        "",
+    ),
+    "network/ctu-zeek/008-zeek-mixed/ssl.log.labeled.xz": (None, f"{ZEEK} cert_chain_fuids", ""),
+    "network/ctu-zeek/sme-2023-02-20/dns.log.labeled.xz": (None, f"{ZEEK} trans_id answers", ""),
 }
 
 
 @pytest.mark.parametrize("file", PUBLIC)
-def test_known_leaks_of_public_data(real_data, file):
+def test_public_data_loses_its_leaks_and_no_more(real_data, file):
     label, *lists = PUBLIC[file]
     leaks, doubts = ({name.replace("~", " ") for name in each.split()} for each in lists)
     findings = ds.audit(real_data / file, label=label).findings
-    findings = [each for each in findings if each.kind not in ("constant", "duplicate")]
+    machines = [each.column for each in findings if each.kind == "machine"]
+    assert len(machines) == (31 if "mlran_dated" in file else 0)
+    assert all(re.search(r"S-1-5-21-|(Volume|Wpad)\\{", name) for name in machines)
+    findings = [each for each in findings if each.kind not in ("constant", "duplicate", "machine")]
     assert {each.column for each in findings if each.leaves_out} == leaks
     assert {each.column for each in findings if not each.leaves_out} >= doubts

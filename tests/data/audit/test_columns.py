@@ -23,7 +23,39 @@ def leaks(rng):
     seconds = 1_700_000_000 + rng.integers(0, 10**7, N)
     families = np.where(IS_ATTACK, rng.choice(["zeus", "emotet", "locky"], N), "none")
     mislabelled = IS_ATTACK ^ (rng.random(N) < 0.02)
+    hosts = np.where(rng.random(N) < 0.5, 0xC0A80000, 0x0A000000) + rng.integers(0, 99, N)
+    is_named = IS_ATTACK & (rng.random(N) < 0.7)
+    is_flagged = rng.random(N) < np.where(IS_ATTACK, 0.5, 0.1)
+    captures = np.concatenate([np.arange(size) for size in (N // 2, N // 5, 3 * N // 10)])
+    climbs = [np.sort(rng.choice(10**6, N // 4, replace=False)) for _ in range(4)]
+
+    def drawn(form, n_values=30):
+        return rng.choice([form.format(each) for each in range(n_values)], N)
+
     return {
+        "shuffled counters of three captures": ("id", rng.permutation(captures)),
+        "counters of sampled files": ("id", np.concatenate(climbs)),
+        "short hashes": ("id", rng.choice([rng.bytes(6).hex() for _ in range(50)], N)),
+        "masked ipv4": ("address", drawn("192.168.{}.xxx")),
+        "defanged ipv4": ("address", drawn("10[.]0[.]0[.]{}")),
+        "renumbered networks": ("address", drawn("10{0:03}_{0}")),
+        "cloud host names": ("address", drawn("ip-10-0-0-{}.ec2.internal")),
+        "ipv4 in hexadecimal": ("address", [f"0x{each:08X}" for each in hosts]),
+        "ipv4 as a signed number": ("address", hosts.astype(np.int32)),
+        "ipv4 with bytes swapped": ("address", hosts.astype(np.uint32).byteswap()),
+        "ipv4 inside and outside": (
+            "address",
+            np.where(IS_ATTACK, rng.integers(1 << 24, 1 << 31, N) // 10**7 * 10**7, hosts),
+        ),
+        "sids": ("entity", drawn("S-1-5-21-11-22-33-100{}", 5)),
+        "volumes": ("entity", drawn("Volume{{0000000{}-1111-2222-3333-444455556666}}", 5)),
+        "capture files": ("setting", drawn("day{}.pcap", 5)),
+        "interfaces": ("setting", drawn("eth{}", 2)),
+        "a scanner's verdicts": ("label", np.where(is_flagged, "Suspicious", "Clean")),
+        "a blocker's verdicts": ("label", np.where(is_flagged, "drop", "pass")),
+        "rule names": ("label", np.where(is_flagged, drawn("ET SCAN Probe {}", 5), "-")),
+        "detection names": ("label", np.where(is_flagged, drawn("Trojan.Win32.A{}", 5), "-")),
+        "families of most attacks": ("label", np.where(is_named, families, "none")),
         "counter": ("id", np.arange(N)),
         "counter per file": ("id", np.arange(N) % (N // 2)),
         "shuffled serials": ("id", rng.permutation(3 * N)[:N] + 10_000 * IS_ATTACK),
@@ -76,6 +108,20 @@ def test_honest_features_stay(seed):
         "g": rng.poisson(2 + 3 * IS_ATTACK),
         "h": np.arange(N) % 24,
         "i": [f"Mozilla/5.0 Chrome/{each}.0.0.0" for each in rng.integers(100, 120, N)],
+        "j": rng.integers(0, 500, N),
+        "k": rng.permutation(N) % 365,
+        "l": rng.choice([f"0x{each:08x}" for each in range(64)], N),
+        "m": rng.choice(["0xC000006D", "0xC0000064", "0xC0000234"], N),
+        "o": rng.choice(["allow", "deny"], N),
+        "p": rng.integers(-(2**31), 2**31, N),
+        "q": np.where(IS_ATTACK & (rng.random(N) < 0.2), rng.choice(list("abc"), N), "-"),
+        "distinct_dst_ip": rng.poisson(9, N),
+        "is_new_src_ip": rng.integers(0, 2, N),
+        "bytes_per_flow_id": rng.poisson(9, N),
+        "tcp.seq": rng.geometric(0.3, N) ** 3,
+        "rule_id": rng.integers(0, 300, N),
+        "address_family": rng.choice(["inet", "inet6"], N),
+        "debugger_detected": IS_ATTACK & (rng.random(N) < 0.3),
         "sent_bytes": rng.permutation(N),
         "event_id": rng.choice([4624, 4625, 4634], N),
         "response_time": rng.exponential(size=N),
@@ -108,6 +154,60 @@ def test_a_nearly_perfect_feature_is_flagged_and_kept(n_fillers):
 def test_a_name_is_enough_where_values_cannot_tell(name):
     values = np.random.default_rng(4).integers(0, 5, N)
     assert findings_of({name: values}, n_fillers=400)[name].leaves_out
+
+
+@pytest.mark.parametrize("n_fillers", [0, 400])
+def test_a_name_counts_where_the_values_agree(n_fillers):
+    rng = np.random.default_rng(8)
+    spelled = {
+        "address": "Src_IP dstip saddr IPV4_DST_ADDR ip.src sourceIPAddress client_mac dst_ip_enc",
+        "id": "Flow_ID sessionId tcp.stream_id DNS_QUERY_ID seq SeqNum frame.number No. level_0",
+        "label": "IDS_detection vt_positives av_label snort_alert y_pred edr_verdict AVClass",
+        "setting": "sensor_id in_iface vlan sampling_rate",
+    }
+    kinds = {name: kind for kind, each in spelled.items() for name in each.split()}
+    columns = {name: rng.integers(0, 150, N) for name in kinds}
+    columns["scaled_src_ip"], kinds["scaled_src_ip"] = rng.integers(0, 9, N) / 9, "address"
+    for name in ("attack_cat_Worms", "malware_group"):
+        columns[name], kinds[name] = IS_ATTACK & (rng.random(N) < 0.1), "label"
+    found = findings_of(columns, n_fillers=n_fillers)
+    assert {name: each.kind for name, each in found.items() if each.leaves_out} == kinds
+
+
+@pytest.mark.parametrize(
+    ("header", "is_index"),
+    [
+        *((f"{name},size,n", True) for name in ("column_1", "Unnamed: 0", "_c0", "...1", "X")),
+        ("column_1,column_2,column_3", False),
+        ("X,Y,n", False),
+        ("amount,size,n", False),
+    ],
+)
+def test_the_saved_index_of_a_shuffled_sample(header, is_index):
+    rng = np.random.default_rng(9)
+    values = [rng.integers(0, 10**6, N), rng.random(N), rng.random(N)]
+    found = findings_of(dict(zip(header.split(","), values, strict=True)))
+    assert [each.kind for each in found.values()] == ["id"] * is_index
+
+
+@pytest.mark.parametrize("n_fillers", [0, 400])
+def test_a_flag_of_one_side_is_a_shortcut(n_fillers):
+    is_set = np.random.default_rng(10).random(N) < 0.4
+    flags = {"REG:a": is_set & IS_ATTACK, "REG:b": is_set & ~IS_ATTACK, "REG:c": is_set}
+    found = findings_of(flags, n_fillers=n_fillers)
+    assert {name: (each.kind, each.leaves_out) for name, each in found.items()} == dict.fromkeys(
+        ["REG:a", "REG:b"], ("shortcut", False)
+    )
+
+
+def test_features_that_name_a_machine_go_and_their_neutral_forms_stay():
+    rng, guid = np.random.default_rng(11), "{0a1b2c3d-1111-2222-3333-444455556666}"
+    own = [r"REG:ProfileList\S-1-5-21-11-22-33-500", r"file:c:\$recycle.bin\s-1-5-21-1-2-3-1001"]
+    own += [rf"REG:CPC\Volume\{guid}\Data", rf"\\?\Volume{guid}", rf"Tcpip\Interfaces\{guid}"]
+    common = [r"REG:ProfileList\S-1-5-18", r"REG:S-1-5-32-544", rf"REG:CLSID\{guid}"]
+    columns = {name: rng.integers(0, 2, N) for name in own + common}
+    found = findings_of(columns | {r"REG:ProfileList\<sid>": columns[own[0]]})
+    assert {name: each.kind for name, each in found.items()} == dict.fromkeys(own, "machine")
 
 
 def test_the_history_of_a_leak_is_a_leak():

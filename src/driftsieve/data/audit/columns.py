@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from driftsieve.data.audit import names
-from driftsieve.data.audit.leaks import find_bookkeeping, find_second_label, find_shortcut
+from driftsieve.data.audit.answers import find_second_label
+from driftsieve.data.audit.bookkeeping import find_bookkeeping
 from driftsieve.data.audit.profile import (
     Finding,
     Profile,
@@ -17,6 +18,8 @@ from driftsieve.data.audit.profile import (
     balanced_rows,
     sample_rows,
 )
+from driftsieve.data.audit.shortcuts import find_shortcut, may_be_shortcuts
+from driftsieve.io.machines import machine_identifier
 from driftsieve.io.names import nameless
 
 _SAMPLE_CELLS, _FEWEST_PER_SIDE, _MOST_PER_SIDE = 30_000_000, 1000, 10_000
@@ -32,6 +35,7 @@ class _Glance(NamedTuple):
     is_constant: np.ndarray
     digests: np.ndarray  # equal for equal columns
     may_be_bookkeeping: np.ndarray
+    may_be_shortcut: np.ndarray
     accuracy: np.ndarray  # rough
 
 
@@ -56,13 +60,18 @@ def audit_columns(
     originals: dict[int, str] = {}
     leaks = {label: "label"}  # with the kind of each
     suspects = _suspects(glance)
+    unnamed = names.unnamed_at_start(table.columns)
     for place, (whole, sample) in enumerate(zip(wholes, samples, strict=True)):
         name, finding = whole.name, None
+        if identifier := machine_identifier(name):  # never the original of its neutral form
+            message = f"names one machine by its {identifier}, which no other machine has"
+            findings.append(Finding("machine", name, message, True))
+            continue
         original = originals.setdefault(glance.digests[place], name)
         if (history := names.HISTORY.fullmatch(name)) and history[1] in leaks:
             finding = Finding(leaks[history[1]], name, f"is the history of {history[1]!r}", True)
-        elif place in suspects or _has_telling_name(name):
-            profile = Profile(name, nameless(whole), nameless(sample), is_attack)
+        elif place in suspects or name in unnamed or _has_telling_name(name):
+            profile = Profile(name, nameless(whole), nameless(sample), is_attack, name in unnamed)
             finding = _look_closely(profile, balanced)
         if finding and finding.leaves_out:
             leaks[name] = finding.kind
@@ -85,7 +94,9 @@ def _suspects(glance: _Glance) -> set[int]:
     best = np.argsort(-glance.accuracy, kind="stable")[:_CLOSE_LOOKS]
     # Where thousands of columns look like bookkeeping, the true ones stand at either end.
     odd, half = np.flatnonzero(glance.may_be_bookkeeping), _CLOSE_LOOKS // 2
-    return {*best[glance.accuracy[best] >= _SUSPECT_ACCURACY], *odd[:half], *odd[-half:]}
+    one_sided = np.flatnonzero(glance.may_be_shortcut)[:_CLOSE_LOOKS]
+    strong = best[glance.accuracy[best] >= _SUSPECT_ACCURACY]
+    return {*strong, *odd[:half], *odd[-half:], *one_sided}
 
 
 def _has_telling_name(name: str) -> bool:
@@ -107,7 +118,8 @@ def _look_closely(column: Profile, balanced: np.ndarray) -> Finding | None:
 
 
 def _glance(samples: list[pl.Series], is_attack: np.ndarray) -> _Glance:
-    glance = _Glance(*(np.zeros(len(samples), dtype) for dtype in (bool, np.int64, bool, float)))
+    dtypes = (bool, np.int64, bool, bool, float)
+    glance = _Glance(*(np.zeros(len(samples), dtype) for dtype in dtypes))
     few = balanced_rows(is_attack, _GLANCE_PER_SIDE)
     spread = np.linspace(0, len(is_attack) - 1, 2 * _GLANCE_PER_SIDE).astype(int)
     step = max(1, _BLOCK_CELLS // len(is_attack))
@@ -117,6 +129,7 @@ def _glance(samples: list[pl.Series], is_attack: np.ndarray) -> _Glance:
         glance.is_constant[block], glance.digests[block] = _summarise(values)
         glance.may_be_bookkeeping[block] = _may_be_bookkeeping(values[:, spread])
         if len(few):
+            glance.may_be_shortcut[block] = may_be_shortcuts(values, is_attack)
             glance.accuracy[block] = accuracy_alone(values[:, few], is_attack[few])
     return glance
 

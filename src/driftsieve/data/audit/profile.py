@@ -10,6 +10,7 @@ import polars as pl
 from driftsieve.data.audit import names
 from driftsieve.io.names import nameless
 
+ENOUGH = 20  # fewer different values show no pattern
 _NEIGHBOURS = 4  # on each side
 _FEW_VALUES = 64
 
@@ -72,6 +73,7 @@ class Profile:
     whole: pl.Series
     sample: pl.Series
     is_attack: np.ndarray  # of the sample
+    is_unnamed: bool = False  # at the start of a table whose other columns have names
 
     def finding(self, kind: str, message: str, leaves_out: bool = True) -> Finding:
         return Finding(kind, self.name, message, leaves_out)
@@ -94,6 +96,11 @@ class Profile:
     @cached_property
     def is_measurement(self) -> bool:
         return self.is_extracted or self.is_named(names.MEASUREMENT)
+
+    @cached_property
+    def is_derived(self) -> bool:
+        """Whether the name is that of a figure about its last word, as `distinct_dst_ip` is."""
+        return self.is_named(names.DERIVED)
 
     @cached_property
     def values(self) -> np.ndarray:
