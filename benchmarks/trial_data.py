@@ -23,6 +23,7 @@ class Split:
     train: pl.DataFrame
     test: pl.DataFrame
     roles: dict = field(default_factory=dict)
+    use: tuple = ()  # columns that the peers get, and that the audit would leave out
 
 
 def read(path):
@@ -49,9 +50,10 @@ def hidden_in_turn(rows, fewest=1):
 def ransomware():
     rows = labelled(table("mlran").drop("sample_id", "family"), "label", "goodware")
     year = rows["first_seen"].cast(pl.String).str.head(4).cast(int)
+    features = tuple(rows.drop("first_seen", "label").columns)
     for cut in range(2015, 2023):
         past, later = rows.filter(year < cut), rows.filter(year.is_between(cut, cut + 1))
-        yield Split(str(cut), past, later, {"time": "first_seen"})
+        yield Split(str(cut), past, later, {"time": "first_seen"}, features)
 
 
 def android_years(*years):

@@ -52,6 +52,7 @@ def peer_curves(split, seed, jobs):
 
 def measure(split, seed, given):
     options = {"max_features": given.max_features, "seed": seed, "jobs": given.jobs}
+    options["use"] = () if given.no_use else split.use
     seconds, detector = timed(
         lambda: ds.fit(split.train, label="label", false_alarm_rate=RATE, **split.roles, **options)
     )
@@ -94,6 +95,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--max-features", type=int)
+    parser.add_argument("--no-use", action="store_true", help="leave out MLRan's machine names")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("-o", dest="output", help="a CSV file for the figures of every run")
     given = parser.parse_args()
