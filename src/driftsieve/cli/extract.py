@@ -34,6 +34,9 @@ _LABELS = {
 }
 _WINDOWS = {
     "window": option(str, "LENGTH", "Such as 30s, 5m, 1h or 1d.  [default: 5m]"),
+    "lateness": option(
+        str, "LENGTH", "Wait this long for late flows.  [default: 2m, or the window]"
+    ),
     "label": column("The flows' label, if not called label."),
     "benign": ROLES["benign"],
     "unlabelled": ROLES["unlabelled"],
@@ -54,6 +57,20 @@ _HISTORY = {
     "peer": column("What peers share, such as a role."),
     "ignore": columns("Build no history of this."),
     "use": columns("Is no label or id, despite its looks."),
+}
+# What `fit` takes besides its own options, which the steps share.
+STEPS = {
+    "extract": option(
+        list[str],
+        "STEP",
+        "Take raw logs through flows, windows, history, insider or sandbox, here and whenever the "
+        "model is used. Repeats.",
+    ),
+    **{
+        name: kind
+        for name, kind in (_WINDOWS | _SANDBOX | _INSIDER | _HISTORY).items()
+        if name not in ROLES and name != "jobs"
+    },
 }
 _MOST_RULES = 20
 

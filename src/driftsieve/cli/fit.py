@@ -8,6 +8,7 @@ from typer import Option
 
 from driftsieve.cli.audit import say_left_out
 from driftsieve.cli.console import say, say_json, say_list
+from driftsieve.cli.extract import STEPS
 from driftsieve.cli.figures import say_figures
 from driftsieve.cli.options import (
     ROLES,
@@ -33,7 +34,7 @@ _FITTING = {"false_alarm_rate": FalseAlarmRate} | ROLES | SEARCH
 _MOST_LISTED = 64
 
 
-@shared_options(_FITTING)
+@shared_options(_FITTING | STEPS)
 def fit(
     data: Data, output: Model, report: Report = None, as_json: AsJson = False, **keywords: Any
 ) -> None:
@@ -130,6 +131,7 @@ def _describe(detector: "Detector") -> dict[str, Any]:
         "benign": detector.classes[detector.benign],
         "threshold": detector.threshold,
         "false_alarm_rate": detector.false_alarm_rate,
+        "extract": [step.kind for step in detector.steps],
         **asdict(detector.roles),
     }
 
@@ -143,6 +145,8 @@ def _say_detector(detector: "Detector") -> None:
     if training["rows"] < training["labelled_rows"]:
         rows = f"a sample of {rows} of {training['labelled_rows']:,}, rare classes whole"
     say(f"Model: {training['model']}, from {rows}.")
+    if detector.steps:
+        say(f"Takes raw input, and extracts: {', '.join(step.kind for step in detector.steps)}.")
     if training["searched_rows"]:
         say(f"The search used {training['searched_rows']:,} distinct rows, rare classes whole.")
     say(f"Benign: {listing([benign])}. Attacks: {listing(attacks, 5)}.")

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.data.encoding import Cells, Encoder, Parsed
-from driftsieve.data.frames import is_path, is_stream, to_table
+from driftsieve.data.encoding import Cells, Encoder, Parsed, as_text
+from driftsieve.data.frames import Tables, is_path, is_stream, to_table
+from driftsieve.data.marks import SHORT_PAST, settings_of
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import INPUT_PREFIX, VERDICT_COLUMNS, without_verdicts
 from driftsieve.errors import InputError, listing, notes
@@ -39,29 +40,86 @@ class Batch:
     def is_sound(self) -> np.ndarray:
         return self.errors.is_null().to_numpy()
 
+    @cached_property
+    def short_past(self) -> np.ndarray | None:
+        """Bool [rows], if they have been through `history`."""
+        marks = self.rows.get_column(SHORT_PAST, default=None)
+        if marks is None or marks.dtype == pl.Boolean:
+            return None if marks is None else marks.fill_null(False).to_numpy()
+        return as_text(marks).str.to_lowercase().is_in(["true", "1"]).to_numpy()
 
-def parsed_batches(
-    encoder: Encoder, source: Any, request: Request, most_rows: int = 0
-) -> Iterator[Batch]:
-    """Every row of `source`, with the features and the other columns that `request` names."""
-    losses, first_row, n_read, n_errors, example = _Losses(encoder), 0, 0, 0, None
-    needed = list(dict.fromkeys([*encoder.names, *request.columns]))
-    for table, file in _tables(encoder, source, request, most_rows):
-        table = encoder.with_absent_counts(table)
+
+class Parser:
+    """Parses the tables of one source as they come."""
+
+    def __init__(self, encoder: Encoder, request: Request, source: Any = None) -> None:
+        """`request` names the columns that are wanted beside the features."""
+        self._encoder, self._request, self._source = encoder, request, source
+        self._needed = list(dict.fromkeys([*encoder.names, *request.columns]))
+        # In a table that `score` wrote, a feature that has the name of a verdict has moved aside.
+        self._moved = [INPUT_PREFIX + name for name in VERDICT_COLUMNS if name in encoder.names]
+        self._losses = _Losses(encoder)
+        self._n_rows = self._n_read = self._n_errors = self._n_short = 0
+        self._example: Any = None
+
+    @property
+    def request(self) -> Request:
+        """How to read files."""
+        encoder, request = self._encoder, self._request
+        counts = set(encoder.counts)
+        others = [*self._moved, *VERDICT_COLUMNS] if self._moved else []
+        marks = [*encoder.settings, *([SHORT_PAST] if encoder.has_history else [])]
+        filled = compress(encoder.names, encoder.is_filled)
+        return replace(
+            _by_schema(encoder, request),
+            columns=[*(name for name in encoder.names if name not in counts), *request.columns],
+            optional=[*encoder.counts, *request.optional, *others, *marks],
+            verbatim=[*request.verbatim, *others],
+            filled=[name for name in filled if name not in counts],
+            known=encoder.other_columns,
+        )
+
+    def batches(self, most_rows: int = 0) -> Iterator[Batch]:
+        """Every row of the source."""
+        tables: Iterable[tuple[Reading | None, pl.DataFrame]]
+        if is_path(self._source):
+            request = self.request
+            tables = read_parts(list_files(self._source, request.asked), request)
+        else:
+            tables = ((None, table) for table in whole_rows(self._encoder, self._source))
+        for file, table in tables:
+            for part in table.iter_slices(most_rows) if 0 < most_rows < table.height else [table]:
+                yield self.parse(part, file)
+        n_rows = f"{self._n_rows:,}"
+        if self._n_rows and not self._n_read:
+            raise InputError(f"no row could be scored: {self._example!s}")
+        if self._n_errors:
+            notes.warning("%s of %s rows could not be scored", f"{self._n_errors:,}", n_rows)
+        if self._n_short:
+            notes.warning(
+                "%s of %s rows have too little past, and are marked %r: attacks are missed more "
+                "often there. Give the earlier rows too, if there are any",
+                *(f"{self._n_short:,}", n_rows, SHORT_PAST),
+            )
+
+    def parse(self, table: pl.DataFrame, file: Reading | None = None) -> Batch:
+        encoder, first_row = self._encoder, self._n_rows
+        settings_of(table, encoder.settings, "the model was fitted with")
+        table = encoder.with_absent_counts(without_verdicts(table) if self._moved else table)
         errors = table.get_column(MALFORMED, default=None)
         if errors is None:
             errors = pl.Series(dtype=pl.String).clear(table.height)
         is_told = errors.is_not_null()  # by the reader
-        found = match_names(needed, table.columns)
-        if lacking := [name for name in needed if name not in found]:
+        found = match_names(self._needed, table.columns)
+        if lacking := [name for name in self._needed if name not in found]:
             if not first_row:
-                _require_columns(lacking, encoder, source)
+                _require_columns(lacking, encoder, self._source, table)
             if features := set(lacking).intersection(encoder.names):
                 errors = errors.fill_null(
                     f"lacks columns that are needed: {listing(sorted(features))}"
                 )
             table = table.hstack([errors.clear(table.height).alias(name) for name in lacking])
-        parsed = encoder.parse(table, request.decimal or (file.decimal if file else None))
+        parsed = encoder.parse(table, self._request.decimal or (file.decimal if file else None))
         for feature, (rows, text) in parsed.strays.items():
             name, cells = encoder.names[feature], zip(rows + first_row + 1, text, strict=True)
             said = [
@@ -69,19 +127,23 @@ def parsed_batches(
             ]
             errors = _marked(errors, rows, said)
         is_read = errors.is_null().to_numpy()
-        for rows, cause in losses.find(parsed, is_read, file):
+        for rows, cause in self._losses.find(parsed, is_read, file):
             errors = _marked(errors, rows, cause)
 
         for cause in errors.filter(~is_told).drop_nulls().unique(maintain_order=True)[:_MOST_NOTES]:
-            losses.tell(cause)
-        example = example or errors.drop_nulls().first()
-        yield Batch(first_row, table, parsed.matrix, errors, is_read)
-        first_row, n_read = first_row + table.height, n_read + int(is_read.sum())
-        n_errors += errors.count()
-    if first_row and not n_read:
-        raise InputError(f"no row could be scored: {example!s}")
-    if n_errors:
-        notes.warning("%s of %s rows could not be scored", f"{n_errors:,}", f"{first_row:,}")
+            self._losses.tell(cause)
+        batch = Batch(first_row, table, parsed.matrix, errors, is_read)
+        self._example = self._example or errors.drop_nulls().first()
+        self._n_rows += table.height
+        self._n_read += int(is_read.sum())
+        self._n_errors += errors.count()
+        self._n_short += 0 if batch.short_past is None else int(batch.short_past.sum())
+        return batch
+
+
+def parsed_batches(encoder: Encoder, source: Any, request: Request) -> Iterator[Batch]:
+    """Every row of `source`, with the features and the other columns that `request` names."""
+    return Parser(encoder, request, source).batches()
 
 
 def _by_schema(encoder: Encoder, request: Request) -> Request:
@@ -101,7 +163,7 @@ def whole_rows(
 ) -> Iterator[pl.DataFrame]:
     """The rows that `parsed_batches` gives, with every column and as they are written."""
     if not is_path(source):
-        return iter([to_table(source)])
+        return iter(source if isinstance(source, Tables) else [to_table(source)])
     request = _by_schema(encoder, Request(decimal=decimal, verbatim=["*"]))
     if as_text:
         request = replace(request, text_columns=["*"], number_columns=())
@@ -113,40 +175,15 @@ def columns_of(encoder: Encoder, source: Any) -> list[str]:
     return [name for name in first.columns if name != MALFORMED]
 
 
-def _tables(
-    encoder: Encoder, source: Any, request: Request, most_rows: int
-) -> Iterator[tuple[pl.DataFrame, Reading | None]]:
-    """Each with the file that it is from."""
-    # In a table that `score` wrote, a feature that has the name of a verdict has moved aside.
-    moved = [INPUT_PREFIX + name for name in VERDICT_COLUMNS if name in encoder.names]
-    tables: Iterable[tuple[Reading | None, pl.DataFrame]]
-    if is_path(source):
-        counts, others = set(encoder.counts), [*moved, *VERDICT_COLUMNS] if moved else []
-        filled = compress(encoder.names, encoder.is_filled)
-        asked = replace(
-            _by_schema(encoder, request),
-            columns=[*(name for name in encoder.names if name not in counts), *request.columns],
-            optional=[*encoder.counts, *request.optional, *others],
-            verbatim=[*request.verbatim, *others],
-            filled=[name for name in filled if name not in counts],
-            known=encoder.other_columns,
-        )
-        tables = read_parts(list_files(source, asked.asked), asked)
-    else:
-        tables = [(None, to_table(source))]
-    for file, table in tables:
-        table = without_verdicts(table) if moved else table
-        for part in table.iter_slices(most_rows) if 0 < most_rows < table.height else [table]:
-            yield part, file
-
-
-def _require_columns(lacking: Sequence[str], encoder: Encoder, source: Any) -> None:
+def _require_columns(
+    lacking: Sequence[str], encoder: Encoder, source: Any, first: pl.DataFrame
+) -> None:
     if features := [name for name in lacking if name in encoder.names]:
         raise InputError(f"the data lacks columns that the model needs: {listing(features)}")
     if is_stream(source):
         raise InputError(f"no column {listing(lacking)} in the stream")
     # Only the columns in use were read, so a misspelt name is held against the file's own.
-    expand_columns(lacking, columns_of(encoder, source))
+    expand_columns(lacking, columns_of(encoder, source) if is_path(source) else first.columns)
 
 
 def _marked(errors: pl.Series, rows: np.ndarray, causes: str | list[str]) -> pl.Series:

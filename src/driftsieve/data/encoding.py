@@ -59,6 +59,8 @@ class Encoder:
     with_gaps: list[str] = field(default_factory=list)
     has_empty_rows: bool = False
     other_columns: list[str] | None = None  # None if they are not known
+    settings: dict[str, str] = field(default_factory=dict)  # that the rows were extracted with
+    has_history: bool = False  # then rows say whether their past is short
 
     @classmethod
     def fit(cls, table: pl.DataFrame) -> "Encoder":

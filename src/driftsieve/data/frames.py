@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,20 @@ from driftsieve.io.table import read_table
 from driftsieve.parallel import require_polars
 
 
+class Tables:
+    """Rows that are made batch by batch as they are read, such as those extracted from logs."""
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        raise NotImplementedError
+
+
 def to_table(source: Any, **reading: Any) -> pl.DataFrame:
     """A polars or pandas table, or else what `read_table` takes, with its keywords."""
     require_polars()
     if is_path(source):
         return read_table(source, **reading)
+    if isinstance(source, Tables):
+        return pl.concat(source, how="diagonal_relaxed")
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     table = from_frame(source)

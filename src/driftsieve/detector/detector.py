@@ -68,8 +68,8 @@ class Detector(Judge, Displayed):
 
     def contributions(self, table: Any, *, jobs: int | None = None) -> pl.DataFrame:
         """A column per feature. A row adds up to its score less `baseline_score`, if it has one."""
-        parts = []
-        for batch in parsed_batches(self.encoder, table, Request()):
+        parts, source = [], self.extracted(table, wanted=self.features)
+        for batch in parsed_batches(self.encoder, source, Request()):
             found = contributions(self.model, self.benign, self.baseline, batch.matrix, jobs)
             parts.append(np.where(batch.is_sound[:, None], found.score, np.nan))
         return pl.DataFrame(np.vstack(parts), self.features, orient="row", nan_to_null=True)

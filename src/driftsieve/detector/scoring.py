@@ -10,6 +10,7 @@ import polars.selectors as cs
 
 from driftsieve.data.batches import columns_of
 from driftsieve.data.frames import is_path, is_stream
+from driftsieve.data.marks import SHORT_PAST
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import INPUT_PREFIX
 from driftsieve.detector.reasons import contributions
@@ -30,11 +31,15 @@ def score_batches(
     if any("*" in name for name in keep):
         if is_stream(source):
             raise InputError("--keep takes no * pattern on a stream; name each column")
-        keep = expand_columns(keep, columns_of(judge.encoder, source))
+        keep = expand_columns(keep, columns_of(judge.encoder, judge.extracted(source, options)))
     for batch in judged_batches(judge, source, options, keep=keep):
         rows, verdicts = batch.rows, _verdict_table(judge, batch, explain, options.jobs)
         are_reports = is_path(source) and rows.columns[:2] == ["report", "sha256"]
-        names = expand_columns(["report"] * are_reports + list(keep), rows.columns)
+        keys = ["report"] * are_reports + [*match_names(judge.keys, rows.columns).values()]
+        names = expand_columns([*keys, *keep], rows.columns)
+        names = [
+            name for name in dict.fromkeys(names) if name != SHORT_PAST or name not in verdicts
+        ]
         kept = [rows[name].alias(_kept_name(name, verdicts.columns)) for name in names]
         yield pl.DataFrame([*kept, *verdicts.get_columns()])
 
@@ -58,6 +63,8 @@ def _verdict_table(judge: Judge, batch: Judged, explain: bool, jobs: int | None)
     if explain:
         alerts = np.flatnonzero(batch.verdicts.alert & batch.is_sound)
         frame = frame.hstack(_reasons(judge, batch.rows, batch.matrix, alerts, jobs))
+    if batch.short_past is not None:
+        frame = frame.hstack([pl.Series(SHORT_PAST, batch.short_past)])
     return frame.hstack([batch.errors.alias(ERROR)])
 
 
@@ -99,7 +106,7 @@ def _as_written(cells: pl.Series) -> pl.Series:
 
 def rank_entities(judge: Judge, source: Any, options: Judging, explain: bool) -> pl.DataFrame:
     """Memory follows the number of entities, and not that of rows."""
-    options = replace(options, group=options.group or judge.roles.group)
+    options = replace(options, group=options.group or judge.column_of("group"))
     if options.group is None:
         raise InputError("the model has no group column; name the users or hosts with --group")
     tallies: list[pl.DataFrame] = []  # one, with a line per entity and predicted class

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 import numpy as np
 
 from driftsieve.errors import InputError
+from driftsieve.extract.step import Step, step_class
 from driftsieve.io.archive import read_archive, write_archive
 from driftsieve.models.base import Model, expect
 
@@ -51,7 +52,7 @@ def _flatten(value: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
             "hold no code; fit it with a named model"
         )
     if is_dataclass(value):
-        kind: dict[str, Any] = {"kind": value.kind} if isinstance(value, Model) else {}
+        kind: dict[str, Any] = {"kind": value.kind} if isinstance(value, Model | Step) else {}
         parts = {name: getattr(value, name) for name in _stored_fields(value)}
         return kind | _flatten(parts, place, arrays)
     if isinstance(value, dict):
@@ -73,6 +74,8 @@ def _build(content: Any, kind: Any, arrays: dict[str, np.ndarray]) -> Any:
         if content["kind"] not in Model.kinds:
             raise ValueError(f"this driftsieve knows no model of kind {content['kind']!r}")
         kind = Model.kinds[content["kind"]]
+    if kind is Step:
+        kind = step_class(content["kind"])
     if is_dataclass(kind):
         hints = _type_hints(kind)
         present = [name for name in _stored_fields(kind) if name in content]

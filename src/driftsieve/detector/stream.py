@@ -1,21 +1,27 @@
 """The one loop from a source to judged batches, which every command that uses a model consumes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from driftsieve.data.batches import Batch, parsed_batches
+from driftsieve.data.batches import Batch, Parser
 from driftsieve.data.encoding import Encoder, as_text
-from driftsieve.data.labels import LabelRule
+from driftsieve.data.labels import LabelRule, as_keys
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import Roles
 from driftsieve.detector.calibration import Calibration
 from driftsieve.errors import notes
+from driftsieve.extract.chain import Chain, extracted, with_options
+from driftsieve.extract.common import BENIGN
+from driftsieve.extract.step import State, Step, Wanted
+from driftsieve.io.folders import Sources, list_files
 from driftsieve.io.names import find_column, nameless
-from driftsieve.io.reading import Request
+from driftsieve.io.reading import Reading, Request
+from driftsieve.io.source import Source
 from driftsieve.io.times import TIME, find_date_order, parse_times
 from driftsieve.models.base import Model
 
@@ -32,7 +38,7 @@ class Verdicts(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Judge:
-    """Schema, model and threshold: the part of a detector that verdicts depend on."""
+    """Steps, schema, model and threshold: the part of a detector that verdicts depend on."""
 
     encoder: Encoder
     model: Model
@@ -43,6 +49,7 @@ class Judge:
     roles: Roles
     typical_benign: np.ndarray | None = field(default=None, kw_only=True)  # float32 [features]
     labels: LabelRule = field(default_factory=LabelRule, kw_only=True)
+    steps: list[Step] = field(default_factory=list, kw_only=True)  # from raw logs to its rows
 
     @property
     def features(self) -> list[str]:
@@ -59,8 +66,33 @@ class Judge:
         unknown = np.full(len(self.encoder.names), np.nan, np.float32)
         return unknown if self.typical_benign is None else self.typical_benign
 
+    @property
+    def keys(self) -> list[str]:
+        """The columns that say whose a row is and when, if the steps made it."""
+        return [*filter(None, (self.steps[-1].entity, self.steps[-1].clock))] if self.steps else []
+
+    def column_of(self, role: str) -> str | None:
+        """The label, time or group of fitting, or else that of the last step."""
+        of_step = (
+            {"time": self.steps[-1].clock, "group": self.steps[-1].entity} if self.steps else {}
+        )
+        return getattr(self.roles, role) or of_step.get(role)
+
+    def steps_for(self, options: "Judging") -> list[Step]:
+        labels = {k: as_keys(getattr(options, k, None)) for k in ("benign", "unlabelled")}
+        reading = {"date_order": options.date_order, "decimal": options.decimal}
+        return with_options(self.steps, label=options.label, **labels, **reading)
+
+    def extracted(
+        self, source: Any, options: "Judging | None" = None, wanted: Wanted = None
+    ) -> Any:
+        """A source of the rows that the model takes: `source` itself, unless that is raw."""
+        return extracted(self.steps_for(options or Judging()), source, wanted)
+
     def label_rule(self, benign: Any = None, unlabelled: Any = None) -> LabelRule:
         """How the labels of later rows are read: as in fitting, but for what is given."""
+        if self.steps and as_keys(benign):
+            benign = [*as_keys(benign), BENIGN]  # as a step writes it
         return self.labels.knowing(self.classes, self.benign).given(benign, unlabelled)
 
     def judge(
@@ -106,39 +138,107 @@ class Judged(Batch):
 def judged_batches(
     judge: Judge, source: Any, options: Judging, roles: Sequence[str] = (), keep: Sequence[str] = ()
 ) -> Iterator[Judged]:
-    """`source` is a polars or pandas table, or what `read_table` takes.
+    """`source` is a polars or pandas table, or what `read_table` takes, raw or extracted.
 
     A role's column is needed if `options` names it, and else taken if the rows have the fitted one.
     """
-    if options.false_alarm_rate is not None:
-        judge.calibration.require(options.false_alarm_rate)  # before a stream is waited for
-    encoder, given = judge.encoder, {role: getattr(options, role) for role in roles}
-    names = {role: name or getattr(judge.roles, role) for role, name in given.items()}
-    named, groups = [*filter(None, names.values())], [*filter(None, [names.get("group")])]
-    numbers = () if options.as_text or not keep else {*encoder.names} - {*encoder.vocabularies}
-    carried = [name for name in keep if name not in numbers]
-    request = Request(
-        columns=[*filter(None, given.values()), *keep],
-        optional=named,
-        text_columns=[*groups, *(keep if options.as_text else ())],
-        verbatim=[*named, *carried],
-        date_order=options.date_order,
-        decimal=options.decimal,
-    )
-    clock = Clock(options.date_order, encoder.date_order)
-    # Figures by label take several copies of a batch.
-    most_rows = min(_BATCH_ROWS, 1 + _BATCH_CELLS // len(encoder.names))
-    for batch in parsed_batches(encoder, source, request, most_rows if "label" in roles else 0):
-        found = {role: find_column(n, batch.rows.columns) for role, n in names.items() if n}
-        label, time, group = (batch.rows[n] if (n := found.get(role)) else None for role in ROLES)
-        yield Judged(
-            **vars(batch),
-            verdicts=judge.judge(batch.matrix, options.false_alarm_rate, options.jobs),
+    yield from JudgedStream(judge, options, roles, keep).read(source)
+
+
+class JudgedStream:
+    """Judges a whole source with `read`, or raw batches as a caller pushes them.
+
+    `keep` names columns that the rows must have, and `optional` those to carry if they do.
+    """
+
+    def __init__(
+        self,
+        judge: Judge,
+        options: Judging,
+        roles: Sequence[str] = (),
+        keep: Sequence[str] = (),
+        optional: Sequence[str] = (),
+    ) -> None:
+        if options.false_alarm_rate is not None:
+            judge.calibration.require(options.false_alarm_rate)  # before a stream is waited for
+        encoder, given = judge.encoder, {role: getattr(options, role) for role in roles}
+        self._judge, self._options = judge, options
+        self._names = {role: name or judge.column_of(role) for role, name in given.items()}
+        carried = [name for name in (*optional, *judge.keys) if name not in encoder.names]
+        named = [*filter(None, self._names.values()), *carried]
+        groups = [*filter(None, [self._names.get("group")])]
+        numbers = () if options.as_text or not keep else {*encoder.names} - {*encoder.vocabularies}
+        self._request = Request(
+            columns=[*filter(None, given.values()), *keep],
+            optional=named,
+            text_columns=[*groups, *(keep if options.as_text else ())],
+            verbatim=[*named, *(name for name in keep if name not in numbers)],
+            date_order=options.date_order,
+            decimal=options.decimal,
+        )
+        self._wanted = {*encoder.names, *self._request.asked}
+        self._parser = Parser(encoder, self._request)
+        self._clock = Clock(options.date_order, encoder.date_order)
+
+    def read(self, source: Any) -> Iterator[Judged]:
+        encoder = self._judge.encoder
+        source = self._judge.extracted(source, self._options, self._wanted)
+        # Figures by label take several copies of a batch.
+        most_rows = min(_BATCH_ROWS, 1 + _BATCH_CELLS // len(encoder.names))
+        parser = Parser(encoder, self._request, source)
+        yield from map(self._judged, parser.batches(most_rows if "label" in self._names else 0))
+        self._clock.finish()
+
+    @cached_property
+    def _chain(self) -> Chain:
+        return Chain(self._judge.steps_for(self._options), self._wanted)
+
+    def files(self, paths: Sources) -> list[Source]:
+        """The files to read, among and below `paths`."""
+        if self._judge.steps:
+            return self._chain.files(paths)
+        return list_files(paths, self._parser.request.asked)
+
+    def request(self, file: Source) -> Request:
+        """How to read one of them."""
+        if self._judge.steps:
+            return replace(self._chain.request(file), mark_malformed=True)
+        return self._parser.request
+
+    def push(self, table: pl.DataFrame, file: Reading | None = None) -> list[Judged]:
+        """The rows that are final now."""
+        if self._judge.steps:
+            return self._of(self._chain.push(table, file.name if file else ""))
+        return self._of(table, file)
+
+    def wait(self, seconds: float) -> list[Judged]:
+        """All that was logged has been pushed, the last of it `seconds` ago."""
+        return self._of(self._chain.wait(seconds))
+
+    def flush(self) -> list[Judged]:
+        return self._of(self._chain.flush())
+
+    def state(self) -> State:
+        """It also fits a model that has the same steps and other features."""
+        return self._chain.state()
+
+    def restore(self, state: State) -> None:
+        self._chain.restore(state)
+
+    def _of(self, rows: pl.DataFrame, file: Reading | None = None) -> list[Judged]:
+        return [self._judged(self._parser.parse(rows, file))] if rows.height else []
+
+    def _judged(self, batch: Batch) -> Judged:
+        rows, options = batch.rows, self._options
+        found = {role: find_column(n, rows.columns) for role, n in self._names.items() if n}
+        label, time, group = (rows[n] if (n := found.get(role)) else None for role in ROLES)
+        return Judged(
+            **{each.name: getattr(batch, each.name) for each in fields(batch)},
+            verdicts=self._judge.judge(batch.matrix, options.false_alarm_rate, options.jobs),
             labels=label,
-            times=None if time is None else clock.read(time),
+            times=None if time is None else self._clock.read(time),
             entities=None if group is None else _entities(group),
         )
-    clock.finish()
 
 
 def _entities(column: pl.Series) -> pl.Series:

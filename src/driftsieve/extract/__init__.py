@@ -1,15 +1,13 @@
-"""Feature tables built from raw logs and reports."""
+"""Feature tables built from raw logs and reports.
 
-from driftsieve.extract.history import extract_history
-from driftsieve.extract.insider import extract_insider
-from driftsieve.extract.labels import extract_labels
-from driftsieve.extract.sandbox import extract_sandbox
-from driftsieve.extract.windows import extract_windows
+`extract_NAME` is imported from the module NAME on first use, so that a model loads only its steps.
+"""
 
-__all__ = [
-    "extract_history",
-    "extract_insider",
-    "extract_labels",
-    "extract_sandbox",
-    "extract_windows",
-]
+from importlib import import_module
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    if not name.startswith("extract_"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{name.removeprefix('extract_')}"), name)

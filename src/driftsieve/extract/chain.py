@@ -1,13 +1,50 @@
-"""Steps in a row, run as one."""
+"""Steps in a row: planned from the options of `fit`, and run on a live log or a whole source."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
-from driftsieve.extract.step import State, Step, Wanted
-from driftsieve.io.folders import Sources
+from driftsieve.data.frames import Tables, is_path, is_stream, to_table
+from driftsieve.errors import InputError, notes
+from driftsieve.extract.step import Run, State, Step, Wanted, stacked, step_class
+from driftsieve.io.folders import Sources, are_reports, list_files
 from driftsieve.io.reading import Request
 from driftsieve.io.source import Source
+from driftsieve.io.table import read_parts
+
+# The keywords of `fit` that are for one step alone.
+STEP_OPTIONS = {
+    **dict.fromkeys(("window", "lateness"), "windows"),
+    **dict.fromkeys(("config", "answers"), "insider"),
+    **dict.fromkeys(("manifest", "presence", "tokens", "first"), "sandbox"),
+    "peer": "history",
+}
+_MAY_FOLLOW = {"windows": ("flows",), "history": ("flows", "windows", "insider")}
+
+
+def plan_steps(kinds: str | Sequence[str], options: Mapping[str, Any]) -> list[Step]:
+    """`windows` is given the `flows` step that it builds on."""
+    kinds = [kinds] if isinstance(kinds, str) else list(kinds)
+    for option, kind in STEP_OPTIONS.items():
+        if options.get(option) is not None and kind not in kinds:
+            raise InputError(f"--{option} is for --extract {kind}")
+    steps: list[Step] = []
+    for kind in ["flows", *kinds] if kinds[:1] == ["windows"] else kinds:
+        step = step_class(kind).of(options)
+        if steps and steps[-1].kind not in _MAY_FOLLOW.get(kind, ()):
+            raise InputError(f"--extract {kind} cannot come after {steps[-1].kind}")
+        steps.append(step.after(steps[-1] if steps else None))
+    return steps
+
+
+def with_options(steps: Sequence[Step], **options: Any) -> list[Step]:
+    """For input that is labelled or spelled otherwise than in fitting."""
+    given = {name: value for name, value in options.items() if value}
+    return [replace(step, **{k: v for k, v in given.items() if hasattr(step, k)}) for step in steps]
 
 
 class Chain:
@@ -62,6 +99,75 @@ class Chain:
                 run.restore(own)
 
 
-def stacked(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    filled = [part for part in parts if part.height]
-    return pl.concat(filled, how="diagonal_relaxed") if filled else pl.DataFrame()
+class Extraction(Tables):
+    """The rows that the steps make of a source. Those that it has been through are left out."""
+
+    def __init__(
+        self, steps: Sequence[Step], source: Any, wanted: Wanted = None, lenient: bool = False
+    ) -> None:
+        """If `lenient`, a line that cannot be read is marked or left out, and ends nothing."""
+        self.steps = list(steps)  # afterwards, with what they have learned
+        self._source = source if is_path(source) else to_table(source)
+        self._wanted, self._lenient = wanted, lenient
+        self._first = _count_done(steps, self._source)
+
+    @property
+    def is_needed(self) -> bool:
+        return self._first < len(self.steps)
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        is_empty = True
+        for rows in self._through(len(self.steps) - 1, self._wanted):
+            is_empty = False
+            yield rows
+        if is_empty:
+            raise InputError(f"--extract {self.steps[-1].kind} finds no rows in the data")
+
+    def _through(self, place: int, wanted: Wanted) -> Iterator[pl.DataFrame]:
+        step, source = self.steps[place], self._source
+        step = step.for_source(source, wanted) if place == self._first else step
+
+        def batches() -> Iterator[tuple[pl.DataFrame, Source]]:
+            if place == self._first:
+                return step.read(source, wanted, self._lenient)
+            return ((rows, "") for rows in self._through(place - 1, step.needs(wanted)))
+
+        run = step.start(wanted)
+        parts = Run.through(run, batches) if is_stream(source) else run.through(batches)
+        yield from (rows for rows in parts if rows.height)
+        self.steps[place] = run.step
+
+
+def extracted(
+    steps: Sequence[Step], source: Any, wanted: Wanted = None, lenient: bool = True
+) -> Any:
+    """`source` itself if it has been through all the steps, and else an `Extraction`."""
+    if not steps or isinstance(source, Tables):
+        return source
+    extraction = Extraction(steps, source, wanted, lenient)
+    return extraction if extraction.is_needed else source
+
+
+def _count_done(steps: Sequence[Step], source: Any) -> int:
+    """A stream cannot be looked into beforehand, so it has to be raw."""
+    if is_stream(source):
+        return 0
+    columns = _first_columns(source) if is_path(source) else source.columns
+    return max((at + 1 for at, step in enumerate(steps) if step.has_made(columns)), default=0)
+
+
+def _first_columns(paths: Sources) -> list[str]:
+    """None where that is no table. What is wrong with it will be said when it is read."""
+
+    def mute(record: logging.LogRecord) -> bool:
+        return False
+
+    notes.addFilter(mute)
+    try:
+        with suppress(InputError):
+            if not are_reports(files := list_files(paths, ())):
+                request = Request(text_columns=["*"], mark_malformed=True)
+                return next(read_parts(files[:1], request))[1].columns
+        return []
+    finally:
+        notes.removeFilter(mute)

@@ -4,7 +4,9 @@ A row's features depend on its own values and on rows with a strictly earlier ti
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -12,18 +14,39 @@ import numpy as np
 import polars as pl
 
 from driftsieve.data.audit.names import words_of
-from driftsieve.data.frames import to_table
+from driftsieve.data.frames import is_path, is_stream, to_table
+from driftsieve.data.marks import SETTING, SHORT_PAST, is_mark
 from driftsieve.errors import InputError, listing, notes
-from driftsieve.extract.common import Summary, cell_keys
-from driftsieve.io.names import expand_columns, nameless, require_column
-from driftsieve.io.times import parse_times
-from driftsieve.kernels.history import FEATURES, Steps, departures, own_history
+from driftsieve.extract.common import Summary, text
+from driftsieve.extract.step import Input, Run, State, Step, Wanted, stacked
+from driftsieve.io.cells import read_numbers
+from driftsieve.io.names import (
+    MALFORMED,
+    expand_columns,
+    match_names,
+    nameless,
+    require_column,
+)
+from driftsieve.io.reading import Request
+from driftsieve.io.source import Source
+from driftsieve.io.table import read_whole
+from driftsieve.io.times import find_date_order, parse_times
+from driftsieve.kernels.history import (
+    FEATURES,
+    SETTLING_STEPS,
+    Runs,
+    compare_with_past,
+    find_steps,
+    memory_width,
+)
 from driftsieve.parallel import thread_map
 
 _LABEL_WORDS = frozenset(
     "label labels class target y scenario truth verdict attack malicious malware benign insider"  # noqa: SIM905
     " threat anomaly anomalous fraud compromised incident bad evil redteam family".split()
 )
+_SINCE_PREVIOUS = "history:days_since_previous"
+_MOST_SERIES, _MOST_BYTES = 200_000, 1 << 30  # of the memories of a stream
 
 
 def extract_history(
@@ -45,42 +68,268 @@ def extract_history(
     """
     names = [name for name in (group, peer) if name]
     table = to_table(data, date_order=date_order, verbatim=names, keep_ids=True)
-    roles = [require_column(name, table.columns) for name in (group, time, peer, label) if name]
-    measures = _measures(table, roles, ignore, use)
-    if label is None:
-        notes.info("if one of these is the label, name it with --label: %s", listing(measures, 30))
-    times = nameless(parse_times(table[roles[1]], date_order=date_order)).dt.epoch("us")
-    own = _steps(table[roles[0]], times)
-    peers = _steps(table[roles[2]], times) if peer else None
-    if n_unplaced := table.height - len(own.rows):
-        notes.warning("%s rows lack a group or a time, so have no past", f"{n_unplaced:,}")
-
-    def history_of(name: str) -> list[pl.Series]:
-        values = nameless(table[name]).cast(pl.Float64).to_numpy()
-        values = np.where(np.isfinite(values), values, np.nan)
-        features = dict(zip(FEATURES, own_history(values, own), strict=True))
-        features |= {"peer_z": departures(values, peers)} if peers else {}
-        return [_column(f"{name}:{feature}", each) for feature, each in features.items()]
-
-    added = [_column("history:days_since_previous", _days_since_previous(times, own))]
-    added += chain.from_iterable(thread_map(history_of, measures, None))
-    if taken := [column.name for column in added if column.name in table.columns]:
-        raise InputError(f"the table already has history columns: {listing(taken, 3)}")
+    expand_columns([*ignore, *use], table.columns)  # refuses a misspelt name
+    run = History(
+        group=group,
+        time=time,
+        label=label and require_column(label, table.columns),
+        peer=peer,
+        ignore=list(ignore),
+        use=list(use),
+        date_order=date_order,
+    ).start()
+    (rows,) = run.through(lambda: [(table, "")])
     if summary is not None:
-        summary |= {"measures": measures, "added": [column.name for column in added]}
-    return table.hstack(added)
+        summary |= {"measures": run.step.measures, "added": rows.columns[table.width :]}
+    return rows
 
 
-def _measures(
-    table: pl.DataFrame, roles: list[str], ignore: Sequence[str], use: Sequence[str]
-) -> list[str]:
+@dataclass(frozen=True, kw_only=True)
+class History(Step):
+    kind = "history"
+
+    group: str = ""
+    time: str = ""
+    label: str | None = None
+    peer: str | None = None
+    ignore: list[str] = field(default_factory=list)
+    use: list[str] = field(default_factory=list)
+    date_order: str | None = None
+    decimal: str | None = None
+    measures: list[str] | None = None  # the columns that get a history, chosen in fitting
+
+    @property
+    def entity(self) -> str:
+        return self.group
+
+    @property
+    def clock(self) -> str:
+        return self.time
+
+    def after(self, previous: Step | None) -> "History":
+        group, time = self.group, self.time
+        if previous:
+            group, time = group or previous.entity or "", previous.clock or time
+        if not group or not time:
+            raise InputError("history needs --group for the user or host, and --time")
+        return replace(self, group=group, time=time)
+
+    def fitting(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        return keywords | {"group": self.group, "time": self.time}
+
+    def has_made(self, columns: Sequence[str]) -> bool:
+        endings = tuple(f":{feature}" for feature in (*FEATURES, "peer_z"))
+        own = {f"{name}{ending}" for name in self.measures or () for ending in endings}
+        return _SINCE_PREVIOUS in columns or not own.isdisjoint(columns)
+
+    def needs(self, wanted: Wanted) -> Wanted:
+        if wanted is None or self.measures is None:
+            return None
+        measures = [name for name in self.measures if self.features_of(name, wanted)]
+        return {*wanted, *measures, self.group, self.time, *filter(None, [self.peer])}
+
+    def features_of(self, measure: str, wanted: Wanted) -> list[str]:
+        features = [*FEATURES, *(["peer_z"] if self.peer else [])]
+        return [each for each in features if wanted is None or f"{measure}:{each}" in wanted]
+
+    def start(self, wanted: Wanted = None) -> "_HistoryRun":
+        return _HistoryRun(self, wanted)
+
+    def request(self, file: Source, wanted: Wanted = None) -> Request:
+        return Request(
+            optional=sorted(self.needs(wanted) or ()),
+            number_columns=[name for name in self.measures or () if name not in self.use],
+            verbatim=[name for name in (self.group, self.peer) if name],
+            keep_ids=True,
+            decimal=self.decimal,
+        )
+
+    def read(
+        self, source: Any, wanted: Wanted = None, mark_malformed: bool = False
+    ) -> Iterator[tuple[pl.DataFrame, Source]]:
+        if self.measures is None and is_path(source) and not is_stream(source):
+            # The measures are chosen by type, and only the whole of a column shows that.
+            return iter([(read_whole(source, self.request(""))[0], "")])
+        return super().read(source, wanted, mark_malformed)
+
+
+class _HistoryRun(Run):
+    step: History
+
+    def __init__(self, step: History, wanted: Wanted) -> None:
+        super().__init__(step)
+        self._wanted, self._has_told = wanted, False
+        self._own, self._peers = _Series(), _Series()
+        if step.measures is not None:
+            self._plan(step.measures)
+
+    def _plan(self, measures: list[str]) -> None:
+        self.step = replace(self.step, measures=measures)
+        self._features = {name: self.step.features_of(name, self._wanted) for name in measures}
+        for name, features in self._features.items():
+            if own := set(features) - {"peer_z"}:
+                self._own.memories[name] = np.zeros((0, memory_width(own)))
+            if "peer_z" in features:
+                self._peers.memories[name] = np.zeros((0, memory_width(["z"])))
+
+    def through(self, batches: Input) -> Iterator[pl.DataFrame]:
+        """A table may be in any order, and needs no memories afterwards."""
+        if (table := stacked(batch for batch, _ in batches())).width:
+            yield self._with_history(table, is_whole=True)
+
+    def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
+        parts = []
+        while batch.height:
+            n_rows = self._own.make_room(self._names(batch, self.step.group))
+            if self._peers.memories:
+                n_rows = self._peers.make_room(self._names(batch[:n_rows], self.step.peer or ""))
+            parts.append(self._with_history(batch[:n_rows], is_whole=False))
+            batch = batch[n_rows:]
+        return stacked(parts)
+
+    def _names(self, batch: pl.DataFrame, column: str) -> pl.Series:
+        cells = nameless(batch[require_column(column, batch.columns)])
+        if cells.dtype.is_float():  # whole numbers become floats in a batch that has a gap
+            cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return cells.to_frame("name").select(text("name")).to_series()
+
+    def _with_history(self, table: pl.DataFrame, is_whole: bool) -> pl.DataFrame:
+        if self.step.measures is None:
+            self._plan(_measures(table, self.step))
+        times = self._times(table)
+        own, gaps, places = self._own.follow(self._names(table, self.step.group), times, is_whole)
+        if self._peers.memories:
+            peers = self._peers.follow(self._names(table, self.step.peer or ""), times, is_whole)[0]
+        if is_whole and (n_unplaced := table.height - len(own.rows)):
+            notes.warning("%s rows lack a group or a time, so have no past", f"{n_unplaced:,}")
+        if not self._has_told and self._own.n_late + self._peers.n_late:
+            notes.warning("rows are not in order of time: a late one counts as of the latest time")
+            self._has_told = True
+        measures = [name for name, features in self._features.items() if features]
+        spelled = match_names(measures, table.columns)
+        if missing := [name for name in measures if name not in spelled]:
+            raise InputError(f"the data lacks columns that the model needs: {listing(missing)}")
+
+        def history_of(name: str) -> list[pl.Series]:
+            values, found = _numbers(table[spelled[name]], self.step.decimal), {}
+            if name in self._own.memories:
+                features = compare_with_past(values, own, self._own.memories[name])
+                found = dict(zip(FEATURES, features, strict=False))
+            if name in self._peers.memories:
+                found["peer_z"] = compare_with_past(values, peers, self._peers.memories[name])[1]
+            return [_column(f"{name}:{each}", found[each]) for each in self._features[name]]
+
+        added = [_column(_SINCE_PREVIOUS, gaps)]
+        added += chain.from_iterable(thread_map(history_of, measures, None if is_whole else 1))
+        added.append(pl.Series(SHORT_PAST, places < SETTLING_STEPS))
+        if self.step.peer:
+            added.append(pl.repeat(self.step.peer, len(table), eager=True).alias(f"{SETTING}peer"))
+        if taken := set(table.columns).intersection(column.name for column in added):
+            raise InputError(f"the table already has history columns: {listing(sorted(taken), 3)}")
+        return table.hstack(added)
+
+    def _times(self, table: pl.DataFrame) -> pl.Series:
+        column = table[require_column(self.step.time, table.columns)]
+        order = self.step.date_order or find_date_order(column)
+        self.step = replace(self.step, date_order=order)
+        times = parse_times(column, date_order=order, strict=self._wanted is None)
+        return nameless(times).dt.epoch("us")
+
+    def state(self) -> State:
+        return {"own": self._own.table(), "peers": self._peers.table()}
+
+    def restore(self, state: State) -> None:
+        self._own.restore(state["own"])
+        self._peers.restore(state["peers"])
+
+
+class _Series:
+    """The memories of all users, hosts or groups of peers, each in a slot of its own."""
+
+    def __init__(self) -> None:
+        self.memories: dict[str, np.ndarray] = {}  # by measure
+        self.n_late = 0
+        self._slots: dict[str, int] = {}
+        self._clocks = np.zeros((0, 3), np.int64)
+
+    def make_room(self, names: pl.Series) -> int:
+        """How many of these rows fit. If none does, the half with the shortest past is forgotten,
+        which under a scan is its addresses."""
+        width = sum(memory.shape[1] for memory in self.memories.values())
+        room = max(2, min(_MOST_SERIES, _MOST_BYTES // (8 * width + 1))) - len(self._slots)
+        if len(names) <= room:
+            return len(names)
+        is_new = names.is_first_distinct() & ~names.is_in(list(self._slots)).fill_null(True)
+        if len(firsts := is_new.arg_true()) <= room:
+            return len(names)
+        if n_rows := int(firsts[max(room, 0)]):
+            return n_rows
+        n_steps, latest, _ = self._clocks[: len(self._slots)].T
+        kept = np.sort(np.lexsort((latest, n_steps))[len(latest) // 2 :])
+        known = list(self._slots)
+        self._slots = {known[old]: slot for slot, old in enumerate(kept)}
+        self._clocks = self._clocks[kept]
+        self.memories = {name: memory[kept] for name, memory in self.memories.items()}
+        return self.make_room(names)
+
+    def follow(
+        self, names: pl.Series, times: pl.Series, is_whole: bool
+    ) -> tuple[Runs, np.ndarray, np.ndarray]:
+        """The rows by series, and for each the days since the step before and the steps so far."""
+        rows = pl.DataFrame({"key": names.hash().set(names.is_null(), None), "time": times})
+        rows = rows.with_row_index().drop_nulls()
+        rows = rows.sort(["key", "time"] if is_whole else "key", maintain_order=True)
+        order, keys = rows["index"].to_numpy().astype(np.int64), rows["key"].to_numpy()
+        starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]][: len(keys)])
+        slots = np.full(len(starts), -1) if is_whole else self._find_slots(names, order[starts])
+        runs = Runs(order, np.r_[starts, len(order)], slots, np.empty(len(order), bool))
+        gaps, places = np.full(len(times), np.nan, np.float32), np.zeros(len(times), np.int64)
+        micros = times.fill_null(0).to_numpy(writable=True)
+        self.n_late += find_steps(micros, runs, self._clocks, gaps, places)
+        return runs, gaps, places
+
+    def _find_slots(self, names: pl.Series, firsts: np.ndarray) -> np.ndarray:
+        """New names take slots in the order of their first rows, whatever the batches."""
+        order, slots = np.argsort(firsts), np.empty(len(firsts), np.int64)
+        known = self._slots
+        slots[order] = [known.setdefault(name, len(known)) for name in names.gather(firsts[order])]
+        if (n_more := len(known) - len(self._clocks)) > 0:
+            more = ((0, max(n_more, len(known) // 4)), (0, 0))
+            self._clocks = np.pad(self._clocks, more)
+            self.memories = {name: np.pad(memory, more) for name, memory in self.memories.items()}
+        return slots
+
+    def table(self) -> pl.DataFrame:
+        arrays = {"clock": self._clocks} | {f"of {k}": each for k, each in self.memories.items()}
+        used = {name: each[: len(self._slots)].copy() for name, each in arrays.items()}
+        return pl.DataFrame({"name": pl.Series(list(self._slots), dtype=pl.String)} | used)
+
+    def restore(self, table: pl.DataFrame) -> None:
+        """What is wanted now but was not remembered starts afresh, so every past is short."""
+        if table.is_empty():
+            return
+        self._slots = {name: slot for slot, name in enumerate(table["name"])}
+        self._clocks = np.array(table["clock"].to_numpy(), np.int64).reshape(len(table), 3)
+        for name, memory in self.memories.items():
+            saved, width = table.get_column(f"of {name}", default=None), memory.shape[1]
+            if saved is not None and (found := saved.to_numpy()).shape[1] >= width:
+                self.memories[name] = np.array(found[:, :width], np.float64, order="C")
+            else:
+                self.memories[name] = np.zeros((len(table), width))
+                self._clocks[:, 0] = self._clocks[:, 0].clip(max=1)
+
+
+def _measures(table: pl.DataFrame, step: History) -> list[str]:
     """Chosen by name and type alone, so that later rows cannot change the choice."""
-    left_out = {*roles, *expand_columns(ignore, table.columns)}
-    wanted = expand_columns(use, table.columns)
+    roles = [require_column(name, table.columns) for name in (step.group, step.time)]
+    others = [*filter(None, (step.peer, step.label)), *step.ignore]
+    left_out = {*roles, MALFORMED, *_matching(others, table.columns)}
+    wanted = _matching(step.use, table.columns)
     numeric = [
         name
         for name, dtype in table.schema.items()
         if name not in left_out
+        and not is_mark(name)
         and (
             dtype.is_numeric()
             or dtype in (pl.Boolean, pl.Null)
@@ -93,29 +342,29 @@ def _measures(
     measures = [name for name in numeric if name not in suspects]
     if not measures:
         raise InputError("there is no numeric column to build a history of")
+    if step.label is None and not suspects:
+        notes.info("if one of these is the label, name it with --label: %s", listing(measures, 30))
     return measures
+
+
+def _matching(patterns: Sequence[str], columns: Sequence[str]) -> set[str]:
+    """In `fit`, a name may be that of a column which history has yet to add."""
+    found: set[str] = set()
+    for pattern in patterns:
+        with suppress(InputError):
+            found.update(expand_columns([pattern], columns))
+    return found
 
 
 def _is_named_like_label(name: str) -> bool:
     return not _LABEL_WORDS.isdisjoint(re.findall("[a-z]+", words_of(name)))
 
 
-def _steps(entities: pl.Series, times: pl.Series) -> Steps:
-    rows = pl.DataFrame({"entity": cell_keys(entities), "time": times}).with_row_index()
-    rows = rows.drop_nulls().sort("entity", "time", maintain_order=True)
-    order, entity, time = (column.to_numpy().astype(np.int64) for column in rows)
-    is_first = np.diff(entity, prepend=entity[:1] - 1) != 0
-    starts = np.flatnonzero(is_first | (np.diff(time, prepend=0) != 0))
-    numbers = np.arange(len(starts))
-    places = numbers - np.maximum.accumulate(numbers * is_first[starts])
-    return Steps(order, np.r_[starts, len(order)], places)
-
-
-def _days_since_previous(times: pl.Series, steps: Steps) -> np.ndarray:
-    gaps = np.diff(times.gather(steps.rows[steps.starts[:-1]]).to_numpy(), prepend=0) / 86_400e6
-    days = np.full(len(times), np.nan, np.float32)
-    days[steps.rows] = np.where(steps.places > 0, gaps, np.nan).repeat(np.diff(steps.starts))
-    return days
+def _numbers(column: pl.Series, decimal: str | None) -> np.ndarray:
+    cells = nameless(column)
+    cells = read_numbers(cells, decimal)[0] if cells.dtype == pl.String else cells
+    values = cells.cast(pl.Float64).to_numpy()
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def _column(name: str, values: np.ndarray) -> pl.Series:

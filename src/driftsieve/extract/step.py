@@ -4,7 +4,7 @@ A run gives the same rows in the same order however its input is cut into batche
 its state is saved and restored. So a table, a stream and daily files have equal features.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from importlib import import_module
 from typing import Any, ClassVar
@@ -23,6 +23,7 @@ STEPS = ("flows", "windows", "history", "insider", "sandbox")
 
 State = dict[str, pl.DataFrame]
 Wanted = Collection[str] | None  # the columns that will be used; None is all of them
+Input = Callable[[], Iterable[tuple[pl.DataFrame, Source]]]  # reads from the start at each call
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,30 @@ class Step:
     def clock(self) -> str | None:
         """The column with the time of each row that it gives."""
         return None
+
+    @property
+    def period(self) -> int | None:
+        """The seconds that each of its rows sums up, if it sums rows up."""
+        return None
+
+    @property
+    def delay(self) -> int | None:
+        """The seconds after a period's end for which it waits for late records."""
+        return None
+
+    def after(self, previous: "Step | None") -> "Step":
+        """With what follows from its place in a chain. It refuses a place that it cannot take."""
+        return self
+
+    def fitting(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """The keywords of `fit` for the rows that it gives, from those for the rows before."""
+        if keywords.get("time") and self.clock:
+            return keywords | {"time": self.clock}
+        return keywords
+
+    def for_source(self, source: Any, wanted: Wanted) -> "Step":
+        """As the first step: with what it has to find out from the whole input beforehand."""
+        return self
 
     def has_made(self, columns: Sequence[str]) -> bool:
         """Whether a table with these columns has been through this step already."""
@@ -105,12 +130,24 @@ class Run:
         """The input has ended: all rows that were held back."""
         return pl.DataFrame()
 
+    def through(self, batches: Input) -> Iterator[pl.DataFrame]:
+        """All rows, for input that is complete. A step may put that in order first."""
+        for batch, file in batches():
+            if batch.height:
+                yield self.push(batch, file)
+        yield self.flush()
+
     def state(self) -> State:
         """All that it remembers, as tables of bounded size that Parquet can hold."""
         return {}
 
     def restore(self, state: State) -> None:
         """Go on from the `state` of a run with equal settings, before anything is pushed."""
+
+
+def stacked(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    filled = [part for part in parts if part.height]
+    return pl.concat(filled, how="diagonal_relaxed") if filled else pl.DataFrame()
 
 
 def step_class(kind: str) -> type[Step]:

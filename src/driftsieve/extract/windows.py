@@ -24,7 +24,7 @@ from driftsieve.extract.common import (
 )
 from driftsieve.io.names import require_column
 from driftsieve.io.times import parse_times
-from driftsieve.kernels.history import gap_moments
+from driftsieve.kernels.rhythm import gap_moments
 from driftsieve.kernels.rows import number_keys
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}

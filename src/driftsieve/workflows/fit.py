@@ -1,6 +1,7 @@
 """The main job: from a labelled table to a detector, with figures from rows that chose nothing."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,7 +19,9 @@ from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
-from driftsieve.errors import notes
+from driftsieve.errors import InputError, notes
+from driftsieve.extract.chain import STEP_OPTIONS, Extraction, plan_steps
+from driftsieve.extract.step import Step
 from driftsieve.models.base import Model
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
@@ -52,16 +55,50 @@ class FitResult:
     calibrated: Model  # the model that set the threshold, and has not learned from them
 
 
-def fit(table: Any, *, false_alarm_rate: float | None = None, **keywords: Any) -> Detector:
+def fit(
+    table: Any,
+    *,
+    false_alarm_rate: float | None = None,
+    extract: str | Sequence[str] = (),
+    **keywords: Any,
+) -> Detector:
     """Choose features and train a detector on a polars or pandas table, or on files.
 
     Keywords are the command's options, as listed in `workflows.options.Options`. With
     `false_alarm_rate`, the threshold is set so that this share of benign rows alerts. The
     detector's `fit_result` holds the figures from held-out rows.
+
+    `extract` names steps that make the table from raw logs, as in `["flows", "windows"]`. The
+    detector stores them, and then takes raw logs too.
     """
-    options = Options(**keywords)
+    if steps := plan_steps(extract or (), _step_options(keywords)):
+        return _fit_on_logs(steps, table, false_alarm_rate, keywords)
+    options = Options(**{k: value for k, value in keywords.items() if k not in STEP_OPTIONS})
     prepared = prepare(table, options)
     return fit_prepared(prepared, make_method(options, prepared), options, false_alarm_rate)
+
+
+def _step_options(keywords: dict[str, Any]) -> dict[str, Any]:
+    """In the types that a step stores."""
+    given = Options(**{k: value for k, value in keywords.items() if k not in STEP_OPTIONS})
+    names = {name: list(map(str, getattr(given, name))) for name in ("ignore", "use")}
+    labels = {name: as_keys(getattr(given, name)) for name in ("benign", "unlabelled")}
+    return keywords | names | labels
+
+
+def _fit_on_logs(
+    steps: list[Step], source: Any, false_alarm_rate: float | None, keywords: dict[str, Any]
+) -> Detector:
+    keywords = {k: value for k, value in keywords.items() if k not in STEP_OPTIONS}
+    for step in steps:
+        keywords = step.fitting(keywords)
+    rows = Extraction(steps, source)
+    if not rows.is_needed:
+        raise InputError(
+            "the table is extracted already: give the raw logs, or leave out --extract"
+        )
+    detector = fit(rows, false_alarm_rate=false_alarm_rate, **keywords)
+    return replace(detector, steps=rows.steps)
 
 
 def fit_prepared(

@@ -10,8 +10,9 @@ import polars as pl
 from driftsieve.data.audit import Finding, audit_columns
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder, sandbox_counts
-from driftsieve.data.frames import is_path, to_table
+from driftsieve.data.frames import Tables, is_path, to_table
 from driftsieve.data.labels import UNLABELLED, LabelRule, Labels, require_benign
+from driftsieve.data.marks import SHORT_PAST, is_mark, settings_of
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import (
     Roles,
@@ -146,6 +147,8 @@ def _learn_schema(
         decimal=options.decimal,
         date_order=options.date_order or (roles.time and find_date_order(table[roles.time])),
         other_columns=others if table.width <= _MOST_COLUMNS_KNOWN else None,
+        settings=settings_of(table, {}, "its first rows"),
+        has_history=SHORT_PAST in table.columns,
     )
 
 
@@ -164,6 +167,12 @@ def read_sample(
         groups = [options.group] if options.group else []
         request = Request(text_columns=text_columns, verbatim=groups, **options.reading)
         table, decimal = read_whole(source, request, sift)
+    elif isinstance(source, Tables):
+        parts, first_row = [], 0
+        for batch in source:
+            parts.append(sift(batch, first_row))
+            first_row += batch.height
+        table, decimal = pl.concat(parts, how="diagonal_relaxed"), options.decimal
     else:
         table, decimal = sift(to_table(source)), options.decimal
     table = sampler.finish(table)
@@ -228,7 +237,7 @@ def choose_features(
     """The columns that pass the audit or that the user insists on, its findings, and those of
     the findings that cost a column its place.
     """
-    columns = table.columns
+    columns = [name for name in table.columns if not is_mark(name)]
     insisted = set(expand_columns([*options.use, *getattr(options, "require", ())], columns))
     candidates = roles.candidates(columns, options.ignore, options.only)
     findings = audit_columns(table, candidates, is_attack, roles.label)
