@@ -3,13 +3,16 @@
 import gzip
 import io
 import tempfile
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from unittest import mock
 
+import pandas as pd
 import polars as pl
 import polars.selectors as cs
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from hypothesis import given
@@ -60,6 +63,13 @@ def test_arff_keeps_a_quoted_percent_sign_and_follows_its_date_pattern(read):
     assert (table["src bytes"], table["note"]) == (["2024-01-02 13:05:00"], ["5 % {1}"])
 
 
+@pytest.mark.parametrize("rows", ["NA,1\n ?,2\nnull ,3\n", "{1 1}\n{0 ? ,1 2}\n'null' 3\n"])
+def test_arff_keeps_declared_values_that_look_missing(read, rows):
+    header = "@relation r\n@attribute region {NA,null,'?'}\n@attribute n real\n@data\n"
+    assert read(header + rows)["region"] == ["NA", None, "null"]
+    assert read(header + "'?',1\n?,2\n")["region"] == ["?", None]
+
+
 def test_svmlight_may_start_with_a_cost_or_a_gap(read):
     assert read("1 cost:2.0 1:1\n0 cost:1 1:2\n") == {"label": [1, 0], "f1": [1, 2]}
     assert read("1 1:nan 2:3\n")["f2"] == [3]
@@ -70,6 +80,44 @@ def test_a_folder_of_parquet_keeps_its_partitions(write, tmp_path):
         pl.DataFrame({"n": [7]}).write_parquet(write("", f"{folder}/part.parquet"))
     write("PAR1", "_metadata")
     assert read_table(tmp_path).rows() == [(7, 1, "a/b"), (7, 2, None)]
+
+
+def through_arrow(**columns):
+    with tempfile.TemporaryDirectory() as folder:
+        pq.write_table(pa.table(columns), path := Path(folder, "table.parquet"))
+        return read_table(path).to_dict(as_series=False)
+
+
+def test_parquet_types_that_polars_does_not_write():
+    assert through_arrow(
+        text=[b"tcp"],
+        pairs=pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64())),
+        document=pa.array(['{"a":1}'], pa.json_()),
+        time=pa.array([3600], pa.timestamp("s", "+05:30")),
+        lasted=[timedelta(minutes=1)],
+    ) == {
+        "text": ["tcp"],
+        "pairs": ['{"a":1}'],
+        "document": ['{"a":1}'],
+        "time": [datetime(1970, 1, 1, 1, tzinfo=UTC)],
+        "lasted": [60],
+    }
+
+
+@given(st.integers(30, 76), st.integers(0, 76), st.integers(-(10**28) + 1, 10**28 - 1))
+def test_parquet_decimals_of_any_width(precision, scale, digits):
+    scale = min(scale, precision)
+    number, kind = Decimal(digits).scaleb(-scale), pa.decimal256(precision, scale)
+    cells = pa.array([number, None], kind)
+    table = through_arrow(price=cells, item=pa.StructArray.from_arrays([cells], ["cost"]))
+    assert table["price"] == table["item.cost"] == [pytest.approx(float(number), abs=0), None]
+
+
+@pytest.mark.parametrize("frequency", ["Y", "Q", "M", "D", "h", "min", "s"])
+def test_a_period_in_parquet_is_its_start(tmp_path, frequency):
+    periods = pd.PeriodIndex(["2020-05-03 10:07", "1960-12-31"], freq=frequency)
+    pd.DataFrame({"when": periods}).to_parquet(tmp_path / "table.parquet")
+    assert read_table(tmp_path / "table.parquet")["when"].to_list() == list(periods.start_time)
 
 
 def test_a_duration_in_a_sheet_is_seconds(tmp_path):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from driftsieve.io.blocks import Block, Blocks
+from driftsieve.io.cells import MISSING
 from driftsieve.io.names import distinct_names, nameless
 from driftsieve.io.reading import Reading
 from driftsieve.io.rows import Dialect, RowParser
@@ -29,6 +30,7 @@ class _Attribute(NamedTuple):
     dtype: type[pl.DataType]
     omitted: bytes  # the value that a sparse row leaves out
     clock: str = ""  # a date's format for strptime, if it needs one
+    has_odd_values: bool = False  # it declares a value, such as NA, that elsewhere means missing
 
 
 def is_arff(head: bytes) -> bool:
@@ -43,11 +45,19 @@ def read_arff(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
     omitted = [attribute.omitted for attribute in attributes]
     pairs = zip(names, attributes, strict=True)
     clocks = {name: attribute.clock for name, attribute in pairs if attribute.clock}
+    odd = [name for name, each in zip(names, attributes, strict=True) if each.has_odd_values]
+    parser.already_clean.update(odd)
     for block in blocks:
         is_csv = b"," in block.data and not any(mark in block.data for mark in b"'\"{%\t")
+        is_csv &= not odd
         for frame in map(parser.parse, [block] if is_csv else _as_csv(block, omitted, reading)):
             dates = [_in_iso(frame[name], clock) for name, clock in clocks.items() if name in frame]
-            yield frame.with_columns(dates) if dates else frame
+            values = [_unpadded(frame[name]) for name in odd if name in frame]
+            yield frame.with_columns(*dates, *values) if dates or values else frame
+
+
+def _unpadded(text: pl.Series) -> pl.Series:
+    return nameless(text).str.strip_chars().replace("", None).alias(text.name)
 
 
 def _in_iso(text: pl.Series, clock: str) -> pl.Series:
@@ -75,7 +85,9 @@ def _attribute(text: bytes, line: int, reading: Reading) -> _Attribute:
         raise reading.error("expected @attribute with a name and a type", line)
     name, kind = _unquoted(declared[1]).decode(), declared[2]
     if kind.startswith(b"{"):
-        return _Attribute(name, pl.String, _values(kind[1:].rpartition(b"}")[0])[0])
+        values = _values(kind[1:].rpartition(b"}")[0])
+        has_odd_values = any(value.strip().decode() in MISSING for value in values if value)
+        return _Attribute(name, pl.String, values[0], has_odd_values=has_odd_values)
     if kind.lower().startswith((b"numeric", b"real", b"integer")):
         return _Attribute(name, pl.Float64, b"0")
     if kind.lower().startswith(b"date"):
@@ -133,5 +145,7 @@ def _sparse_values(text: bytes, omitted: list[bytes]) -> list[bytes]:
 
 def _unquoted(value: bytes) -> bytes:
     if len(value) < 2 or value[0] not in b"'\"" or value[0] != value[-1]:
-        return value
+        return value.strip()
+    if value[1:-1] == b"?":  # only a bare one is missing; the space hides it from the parser
+        return b"? "
     return re.sub(rb"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), value[1:-1])

@@ -1,21 +1,26 @@
 """Parquet."""
 
+import binascii
 import io
 import re
 from collections.abc import Iterator
+from typing import BinaryIO
 from urllib.parse import unquote
 
 import polars as pl
 import polars.selectors as cs
+from polars.exceptions import PanicException, PolarsError
 
 from driftsieve.io.cells import Typer
 from driftsieve.io.names import distinct_names, nameless
 from driftsieve.io.nested import flat_columns, flat_names, is_simple, simple
+from driftsieve.io.parquet_footer import as_decimals, readable
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import check_expansion, read_document
 
 _BATCH_CELLS, _BATCH_ROWS = 16_000_000, 2000  # whichever is more
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_PERIODS = {"Y": "y", "A": "y", "Q": "q", "M": "mo", "D": "d", "h": "h", "min": "m", "s": "s"}
 
 
 def is_parquet(head: bytes) -> bool:
@@ -26,8 +31,10 @@ def read_parquet(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataF
     if reading.live or not file.seekable():  # the index of a Parquet file is at its end
         file = io.BytesIO(read_document(file, reading.name))  # type: ignore[assignment]
     try:
-        yield from _batches(_with_partitions(pl.scan_parquet(file), reading.name), file, reading)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        content, scales = readable(file)
+        table = _with_partitions(pl.scan_parquet(content), reading.name)
+        yield from _batches(table, content, scales, reading)
+    except (PolarsError, PanicException, OSError, binascii.Error) as error:
         cause = str(error).splitlines()[0]
         raise reading.error(f"unsupported or damaged Parquet file: {cause}") from error
 
@@ -42,7 +49,7 @@ def _with_partitions(table: pl.LazyFrame, path: str) -> pl.LazyFrame:
 
 
 def _batches(
-    table: pl.LazyFrame, file: io.BufferedReader, reading: Reading
+    table: pl.LazyFrame, file: BinaryIO, scales: dict[str, int], reading: Reading
 ) -> Iterator[pl.DataFrame]:
     schema = table.collect_schema()
     reading.check_size(len(schema))
@@ -65,13 +72,26 @@ def _batches(
         if not all(map(is_simple, frame.dtypes)):
             check_expansion(reading.name, _size(frame), n_packed)
             columns = zip(names, flat_columns(frame), strict=True)
-            frame = pl.DataFrame([simple(column).alias(name) for name, column in columns])
+            frame = pl.DataFrame([_simple(column, scales).alias(name) for name, column in columns])
             frame = frame.cast({pl.Null: pl.Float64})
         frame.columns = names
         frame = frame[wanted] if len(wanted) < len(names) else frame
         if texts := reading.request.texts(wanted):
             frame = frame.with_columns(frame[name].cast(pl.String) for name in texts)
         yield frame.with_columns(Typer(reading).cleaned(frame.select(cs.string())))
+
+
+def _simple(column: pl.Series, scales: dict[str, int]) -> pl.Series:
+    dtype = column.dtype
+    if isinstance(dtype, pl.Binary):
+        scale = scales.get(column.name, scales.get(column.name.rpartition(".")[2]))
+        return simple(column) if scale is None else as_decimals(column, scale)
+    if isinstance(dtype, pl.BaseExtension) and dtype.ext_name() == "pandas.period":
+        frequency = re.search(r'"(\w+)(-DEC)?"}', dtype.ext_metadata() or "")
+        if unit := frequency and _PERIODS.get(frequency[1]):  # so many of them since 1970
+            steps = nameless(column).ext.storage().cast(pl.String) + unit
+            return pl.select(pl.datetime(1970, 1, 1).dt.offset_by(steps)).to_series()
+    return simple(column)
 
 
 def _size(frame: pl.DataFrame) -> int:
