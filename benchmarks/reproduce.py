@@ -105,6 +105,8 @@ def fesa():
     year = table["first_seen"].cast(pl.String).str.head(4).cast(int).to_numpy()
     windows = [(2016, 2017), (2018, 2018), (2019, 2019)]
     folds = [((year >= 2013) & (year < a), (year >= a) & (year <= b)) for a, b in windows]
+    # The paper has no audit, so the flags that name a machine stay. Repeats do not.
+    distinct = {flag.to_numpy().tobytes(): flag.name for flag in table[:, :3:-1]}
     by_forest = {"model": "forest", "n_trees": 10}
     paper = {
         "fesa": ("32", "93.2 / 7.4, 100 / 3.4, 93.5 / 3.4"),
@@ -127,6 +129,7 @@ def fesa():
         folds=folds,
         time="first_seen",
         ignore=["sample_id", "family"],
+        use=list(distinct.values()),
         model="forest",
         metric="detection_rate",
         baseline="fesa",

@@ -37,8 +37,9 @@ def is_attack(rows):
 
 
 def peer_curves(split, seed, jobs):
-    """Text is coded as integers. Ids and addresses, which `fit` leaves out, are left out here."""
-    unfit = ["label", "uid", "id.orig_h", "id.orig_p", "id.resp_h", *split.roles.values()]
+    """Text is coded as integers. Zeek's ids, addresses and settings are left out, as in `fit`."""
+    unfit = ["label", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "local_orig", "local_resp"]
+    unfit += split.roles.values()
     both = pl.concat([split.train, split.test], how="vertical_relaxed").drop(unfit, strict=False)
     numbers = as_numbers(both, np.float32)
     for name, make in PEERS.items():

@@ -133,7 +133,7 @@ PUBLIC = {
     "malware/elderan/RansomwareData.zip": ("column_2", "column_1 column_3", ""),
     "insider/user_days.csv.xz": (None, "user date", ""),
     "insider/psychometric.csv.xz": (None, "employee_name user_id", ""),
-    "malware/clamp/ClaMP_Raw-5184.csv.xz": (None, "Machine CreationYear", ""),
+    "malware/clamp/ClaMP_Raw-5184.csv.xz": (None, "CreationYear", ""),
     "network/kdd99/kddcup.data_10_percent.gz": (None, "", ""),
     "network/cic-ids2017/all-days_sample.csv.xz": (None, "", ""),
     "network/luflow/2020.07.08.csv.xz": (None, "src_ip dest_ip src_port time_start time_end", ""),

@@ -97,7 +97,8 @@ def _is_setting(column: Profile) -> bool:
 def _is_entity(column: Profile) -> bool:
     """By its name, or because the table holds the rows of each of many values together."""
     if column.is_named(names.ENTITY):
-        return column.is_text or (column.is_whole and len(column.distinct) > 2)
+        is_processor = column.name.lower() == "machine"  # as a number, a field of PE headers
+        return column.is_text or (column.is_whole and len(column.distinct) > 2 and not is_processor)
     if column.is_text and column.mostly_matches(_MACHINE):
         return True
     if not column.is_text or column.is_measurement or len(column.distinct) < ENOUGH:
