@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from datetime import time
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
+from zlib import crc32
 from zoneinfo import available_timezones
 
 import msgspec
@@ -87,8 +88,21 @@ class Config(msgspec.Struct, forbid_unknown_fields=True):
     def working_day(self) -> tuple[time, time]:
         return time.fromisoformat(self.work_hours[0]), time.fromisoformat(self.work_hours[1])
 
+    @property
+    def summary(self) -> str:
+        """Equal for settings under which the same events give the same counts."""
+        sites = crc32(msgspec.json.encode(self.sites, order="sorted"))
+        parts = ["-".join(self.work_hours), self.time_zone, self.sites and f"sites {sites:x}"]
+        return " ".join(map(str, filter(None, parts)))
+
     def layout(self, log: str) -> Layout:
         return self.logs.get(log, Layout())
+
+
+def stored_config(content: dict[str, Any]) -> Config:
+    config = msgspec.convert(content, Config)
+    _check(config)
+    return config
 
 
 def read_config(path: Source) -> Config:
@@ -133,9 +147,13 @@ def find_files(paths: Sequence[Path], config: Config) -> dict[str, list[Path]]:
     files = defaultdict(list)
     for kind, file in found.values():
         files[kind].append(file)
-    if not files.keys() & LOG_FIELDS.keys():
-        raise InputError(f"there is no activity log, {listing(LOG_FIELDS)}, in {listing(paths)}")
     return dict(files)
+
+
+def log_of(file: Path, config: Config) -> str | None:
+    """Which log one of the files that `find_files` gives belongs to."""
+    folders = (folder.name.lower() for folder in file.parents)
+    return _kind(file, config) or next((name for name in folders if name in _FOLDERS), None)
 
 
 def _classified(path: Path, config: Config) -> Iterator[tuple[str, Path]]:

@@ -6,6 +6,7 @@ import polars as pl
 
 from driftsieve.extract.common import text
 from driftsieve.extract.insider.config import ACTIVITIES, Config
+from driftsieve.extract.insider.events import ALWAYS
 
 _FILE_KINDS = {
     "document": "doc docx pdf txt rtf odt ppt pptx xls xlsx csv",
@@ -97,24 +98,31 @@ def _any_of(hosts: Collection[str]) -> str:
     return "|".join(r"[\w.-]*".join(map(pl.escape_regex, host.split("*"))) for host in hosts)
 
 
-def pc_counts(logons: pl.DataFrame) -> pl.DataFrame:
+def pc_counts(logons: pl.DataFrame, past: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Per `user` and `date`: the PCs used, those not their own, and those that are a colleague's.
 
     `logons` has the number of `logons` for each `user`, `date` and `pc`. A user's own PC is the
     one they have used on the most days up to that date; on a tie the earlier one keeps its place.
+    `past` has the `days` of each `user` and `pc` before that, own PCs first, and is given back
+    up to date.
     """
-    days = pl.col("pc").cum_count().over("user", "pc")
+    new = logons.sort("date", "logons", "pc", descending=[False, True, False])
+    # Of the past, only each user's own PC and those that are used again can matter here.
+    is_own = pl.col("user").is_first_distinct()
+    again = past.filter(~is_own).join(new, on=["user", "pc"], how="semi")
+    earlier = pl.concat([past.filter(is_own), again]).with_columns(date=ALWAYS)
     takes_lead = pl.col("days") > pl.col("days").cum_max().shift(fill_value=0)
     leader = pl.when(takes_lead).then("pc").forward_fill().over("user")
     used = (
-        logons.sort("date", "logons", "pc", descending=[False, True, False])
-        .with_columns(days=days)
+        pl.concat([earlier, new.with_columns(days=1)], how="diagonal_relaxed")
+        .with_columns(pl.col("days").cum_sum().over("user", "pc"))
         .with_columns(own=leader)
         .with_columns(pl.col("own").last().over("user", "date"))
     )
     is_other = pl.col("pc") != pl.col("own")
-    return (
-        used.join_asof(_owner_counts(used), on="date", by="pc", check_sortedness=False)
+    counts = (
+        used.filter(pl.col("date") != ALWAYS)
+        .join_asof(_owner_counts(used), on="date", by="pc", check_sortedness=False)
         .group_by("user", "date")
         .agg(
             distinct_pcs=pl.len(),
@@ -122,6 +130,10 @@ def pc_counts(logons: pl.DataFrame) -> pl.DataFrame:
             other_users_pcs=(is_other & (pl.col("owners") > 0)).sum(),
         )
     )
+    latest = used.with_columns(pl.col("own").last().over("user"))
+    latest = latest.unique(["user", "pc"], keep="last").sort(is_other, "user", "pc")
+    unused = past.join(latest, on=["user", "pc"], how="anti", maintain_order="left")
+    return counts, pl.concat([latest.select(past.columns), unused])
 
 
 def _owner_counts(used: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 
@@ -20,7 +21,7 @@ from driftsieve.extract.insider.config import (
     Config,
     Layout,
 )
-from driftsieve.io.names import match_names
+from driftsieve.io.names import MALFORMED, match_names
 from driftsieve.io.reading import Request
 from driftsieve.io.source import open_bytes
 from driftsieve.io.table import read_request
@@ -36,7 +37,8 @@ _SYNONYMS = {
     **{"sent": "send", "received": "receive"},
 }
 _DATED = re.compile(r"((?:19|20)\d\d)[-_]?(0[1-9]|1[0-2])(?:[-_]?([0-2]\d|3[01]))?(?!\d)")
-_ALWAYS = date(1, 1, 1)
+ALWAYS = date(1, 1, 1)
+Item = TypeVar("Item")
 
 
 class Clock:
@@ -48,6 +50,11 @@ class Clock:
     def date_order(self, dates: pl.Series) -> str | None:
         """The logs are searched for it only once some dates need it."""
         return self._config.date_order or (self._shown_order if _need_order(dates) else None)
+
+    @property
+    def known_order(self) -> str | None:
+        """The order that was given, or that the dates so far have needed."""
+        return self._config.date_order or vars(self).get("_shown_order")
 
     @cached_property
     def _shown_order(self) -> str | None:
@@ -73,11 +80,13 @@ class Clock:
         zone = self._config.time_zone
         return times.dt.convert_time_zone(zone).dt.replace_time_zone(None) if zone else times
 
-    def times(self, dates: pl.Series, path: Path) -> pl.Series:
+    def times(self, dates: pl.Series, path: Path, is_strict: bool) -> pl.Series:
         order = self.date_order(dates)
         times = _cert_times(dates) if order == "mdy" else None
         try:
-            times = parse_times(self.written(dates), date_order=order) if times is None else times
+            if times is None:
+                is_strict = is_strict or (order is None and _need_order(dates))
+                times = parse_times(self.written(dates), date_order=order, strict=is_strict)
         except InputError as error:
             raise InputError(f"{path}: {with_config_hint(error)}") from error
         return self.local(times)
@@ -124,49 +133,75 @@ def pick_fields(
     return pl.DataFrame([table[found[n]].alias(f) for f, n in spelled.items() if n in found])
 
 
-def read_fields(path: Path, log: str, layout: Layout) -> Iterator[pl.DataFrame]:
-    """Batches of a log's fields. Only `size` is read as a number."""
-    required, optional = ("date", "user", *LOG_FIELDS[log][0]), LOG_FIELDS[log][1]
-    names = {field: layout.columns.get(field, field) for field in (*required, *optional)}
+def _fields(log: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those that it must have, and those that it may."""
+    return ("date", "user", *LOG_FIELDS[log][0]), LOG_FIELDS[log][1]
+
+
+def log_request(log: str, layout: Layout) -> Request:
+    """Only `size` is read as a number."""
+    names = {field: layout.columns.get(field, field) for field in sum(_fields(log), ())}
     as_text = [name for field, name in names.items() if field != "size"]
-    request = Request(list(names.values()), text_columns=as_text, verbatim=[names["user"]])
-    for batch in read_request(path, request):
-        yield pick_fields(batch, required, optional, layout, path)
+    return Request(list(names.values()), text_columns=as_text, verbatim=[names["user"]])
 
 
-def read_events(path: Path, log: str, layout: Layout, clock: Clock) -> Iterator[pl.DataFrame]:
-    """Batches with `time`, `user` and the log's other fields; `activity` is in our words."""
-    words = _SYNONYMS | {theirs.lower(): ours.lower() for theirs, ours in layout.activities.items()}
-    activities: Counter[str] = Counter()
-    n_skipped = 0
-    for batch in _read_ahead(read_fields(path, log, layout)):
+def read_fields(path: Path, log: str, layout: Layout) -> Iterator[pl.DataFrame]:
+    for batch in read_request(path, log_request(log, layout)):
+        yield pick_fields(batch, *_fields(log), layout, path)
+
+
+class EventFile:
+    """Turns the batches of one file into events, and tells what it could not count."""
+
+    def __init__(self, path: Path, log: str, layout: Layout, clock: Clock) -> None:
+        self._path, self._log, self._layout, self._clock = path, log, layout, clock
+        self._activities: Counter[str] = Counter()
+        self._n_skipped = 0
+
+    def events(self, batch: pl.DataFrame, is_strict: bool) -> pl.DataFrame:
+        """With `time`, `user` and the log's other fields; `activity` is in our words.
+
+        Unless `is_strict`, an event with an unreadable date is left out, and such a size is none.
+        """
+        if MALFORMED in batch.columns:
+            batch = batch.filter(pl.col(MALFORMED).is_null())
+        if batch.is_empty():
+            return batch
+        batch = pick_fields(batch, *_fields(self._log), self._layout, self._path)
         if "size" in batch and batch["size"].dtype == pl.String:
-            raise InputError(f"{path}: the size column holds text")
-        events = batch.with_columns(time=clock.times(batch["date"], path)).drop("date")
-        events = events.drop_nulls(["time", "user"])
+            if is_strict:
+                raise InputError(f"{self._path}: the size column holds text")
+            batch = batch.with_columns(pl.col("size").cast(pl.Float64, strict=False))
+        times = self._clock.times(batch["date"], self._path, is_strict)
+        events = batch.with_columns(time=times).drop("date").drop_nulls(["time", "user"])
         if "activity" in events:
-            events = events.with_columns(name_key("activity").replace(words).fill_null(""))
-            activities.update(dict(events["activity"].value_counts().iter_rows()))
-        n_skipped += len(batch) - len(events)
-        yield events
-    if n_skipped:
-        notes.warning("%s: left out %s rows without a date or a user", path, f"{n_skipped:,}")
-    _name_unknown(activities, log, path)
+            own = {theirs.lower(): ours.lower() for theirs, ours in self._layout.activities.items()}
+            words = name_key("activity").replace(_SYNONYMS | own).fill_null("")
+            events = events.with_columns(words)
+            self._activities.update(dict(events["activity"].value_counts().iter_rows()))
+        self._n_skipped += len(batch) - len(events)
+        return events
+
+    def tell(self, is_whole: bool) -> None:
+        if self._n_skipped:
+            count = f"{self._n_skipped:,}"
+            notes.warning("%s: left out %s rows without a date or a user", self._path, count)
+        _name_unknown(self._activities, self._log, self._path, is_whole)
 
 
-def _name_unknown(activities: Counter[str], log: str, path: Path) -> None:
+def _name_unknown(activities: Counter[str], log: str, path: Path, is_whole: bool) -> None:
     """Any file or web event adds to a total, but another log must have some that we know."""
     known, has_total = ACTIVITIES[log], log in ("file", "http")
     unknown = sorted(a for a in activities if not (a.endswith(known) if has_total else a in known))
     remedy = f"map them to {listing(known)} under `activities` in --config"
-    if unknown and len(unknown) == len(activities) and not has_total:
+    if is_whole and unknown and len(unknown) == len(activities) and not has_total:
         raise InputError(f"{path}: the activities are {listing(unknown)}; {remedy}")
     if n_events := sum(activities[each] for each in unknown):
         found = f"{n_events:,} events have the unknown activities {listing(unknown)}"
         notes.warning("%s: %s; to count them, %s", path, found, remedy)
 
 
-def _read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def read_ahead(batches: Iterator[Item]) -> Iterator[Item]:
     """Reads the next batch while this one is counted, since much of reading uses one core."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)
@@ -175,25 +210,27 @@ def _read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
             yield batch
 
 
-def read_directory(paths: Sequence[Path], layout: Layout) -> pl.DataFrame:
-    """Every snapshot's rows, with the `date` from which they were known, oldest first."""
-    snapshots = []
-    for path in paths:
-        table = ControlTable(path)
-        rows = pick_fields(table.cells, ["user_id"], ["email", *DIRECTORY_FIELDS], layout, path)
-        rows = rows.with_columns(date=_known_from(path), user=name_key("user_id"))
-        entry = pl.struct("user", *(field for field in DIRECTORY_FIELDS if field in rows))
-        is_again = pl.col("user").is_not_null() & ~pl.col("user").is_first_distinct()
-        differs = rows.select(is_again & entry.is_first_distinct()).to_series()
-        table.refuse(differs, "has another entry above", rows["user_id"])
-        snapshots.append(rows)
-    return pl.concat(snapshots, how="diagonal_relaxed").sort("date", maintain_order=True)
+def read_directory(path: Path, layout: Layout) -> pl.DataFrame:
+    """The cells of one snapshot, which must not give a user two entries."""
+    table = ControlTable(path)
+    rows = directory_entries(table.cells, path, layout)
+    entry = pl.struct("user", *(field for field in DIRECTORY_FIELDS if field in rows))
+    is_again = pl.col("user").is_not_null() & ~pl.col("user").is_first_distinct()
+    differs = rows.select(is_again & entry.is_first_distinct()).to_series()
+    table.refuse(differs, "has another entry above", rows["user_id"])
+    return table.cells
+
+
+def directory_entries(cells: pl.DataFrame, path: Path, layout: Layout) -> pl.DataFrame:
+    """With the `date` from which they were known."""
+    rows = pick_fields(cells, ["user_id"], ["email", *DIRECTORY_FIELDS], layout, path)
+    return rows.with_columns(date=_known_from(path), user=name_key("user_id"))
 
 
 def _known_from(path: Path) -> date:
     dated = _DATED.search(path.name)
     if dated is None:
-        return _ALWAYS
+        return ALWAYS
     month = date(int(dated[1]), int(dated[2]), 1)
     if dated[3]:
         return month + timedelta(days=int(dated[3]))
@@ -207,15 +244,6 @@ def with_roles(days: pl.DataFrame, directory: pl.DataFrame) -> pl.DataFrame:
     only once its date has passed, and a user keeps their last known entry for good.
     """
     fields = [field for field in DIRECTORY_FIELDS if field in directory.columns]
-    undated = directory.filter(date=_ALWAYS)
-    if len(undated) and len(days.join(undated, on="user", how="anti")):
-        notes.warning(
-            "an undated directory lacks some users, which may give away who left later:"
-            " it is not used. Name it after its month, as in 2024-01.csv"
-        )
-        directory = directory.filter(pl.col("date") != _ALWAYS)
-    if directory.is_empty():
-        return days
     if n_early := (days["date"] < directory["date"][0]).sum():
         notes.warning("%s days have no role: no directory is older than they", f"{n_early:,}")
     known = directory.select("user", "date", *fields)
