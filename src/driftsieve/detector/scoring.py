@@ -62,13 +62,13 @@ def _verdict_table(judge: Judge, batch: Judged, explain: bool, jobs: int | None)
         frame = frame.select(pl.when(batch.errors.is_null()).then(pl.all()))
     if explain:
         alerts = np.flatnonzero(batch.verdicts.alert & batch.is_sound)
-        frame = frame.hstack(_reasons(judge, batch.rows, batch.matrix, alerts, jobs))
+        frame = frame.hstack(reason_columns(judge, batch.rows, batch.matrix, alerts, jobs))
     if batch.short_past is not None:
         frame = frame.hstack([pl.Series(SHORT_PAST, batch.short_past)])
     return frame.hstack([batch.errors.alias(ERROR)])
 
 
-def _reasons(
+def reason_columns(
     judge: Judge, rows: pl.DataFrame, matrix: Matrix, alerts: np.ndarray, jobs: int | None
 ) -> list[pl.Series]:
     """For each place: the feature, its cell as text, and its contribution. Null on other rows."""

@@ -237,11 +237,11 @@ class JudgedStream:
             verdicts=self._judge.judge(batch.matrix, options.false_alarm_rate, options.jobs),
             labels=label,
             times=None if time is None else self._clock.read(time),
-            entities=None if group is None else _entities(group),
+            entities=None if group is None else entity_names(group),
         )
 
 
-def _entities(column: pl.Series) -> pl.Series:
+def entity_names(column: pl.Series) -> pl.Series:
     """A user called `NA` is a user, and `7.0` is 7, as pandas writes it beside a gap."""
     if column.dtype == pl.String:
         text = nameless(column).str.strip_chars()
