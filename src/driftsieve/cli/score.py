@@ -17,6 +17,7 @@ from driftsieve.cli.options import (
     columns,
     flag,
     is_delimited,
+    option,
     shared_options,
     written,
 )
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 _OPTIONS = {
-    "table": written("A .csv, .jsonl or .parquet file.  [default: CSV on standard output]"),
+    "table": written("A .csv, .jsonl or .parquet file.  [default: standard output]"),
+    "format": option(str, "csv|jsonl", "What goes to standard output.  [default: csv]"),
     "keep": columns("Carry this column through."),
     "explain": flag("--explain", "Add the three features that raised each alert most."),
     "alerts_only": flag("--alerts-only", "Leave out what is judged benign."),
@@ -62,6 +64,7 @@ def score(
     if roles and not rank:
         raise InputError("--time is for --rank; --keep carries a column of times through")
     output = None if output == "-" else output
+    streamed = _streamed_format(keywords.pop("format", None), output, as_json)
     detector = load(model_file)
 
     totals = {"rows": 0, "alerts": 0, "unscored": 0}
@@ -73,7 +76,8 @@ def score(
         found = ranked.filter(is_suspect) if alerts_only else ranked
     else:
         explain = keywords.pop("explain", False)
-        options = Judging(**keywords, as_text=is_delimited(output) if output else not as_json)
+        as_text = is_delimited(output) if output else streamed == "csv" and not as_json
+        options = Judging(**keywords, as_text=as_text)
         batches = _counted(score_batches(detector, data, options, keep, explain), totals)
         found = map(without_quiet_rows, batches) if alerts_only else batches
 
@@ -86,7 +90,7 @@ def score(
         result = {"entities" if rank else "verdicts": rows}
     else:
         with writing_out():
-            write_table(found, None)
+            write_table(found, None, streamed)
     if as_json:
         rate = keywords.get("false_alarm_rate", detector.false_alarm_rate)
         say_json(totals | {"threshold": detector.calibration.threshold(rate)} | result)
@@ -96,6 +100,16 @@ def score(
         say(f"{n_rows:,} rows: {n_alerts:,} alerts{unscored}. Saved {output}")
     if 0 < totals["rows"] == totals["unscored"]:
         raise InputError("no row could be scored")
+
+
+def _streamed_format(given: str | None, output: str | None, as_json: bool) -> str:
+    if given not in (None, "csv", "jsonl"):
+        raise InputError(f"--format is csv or jsonl, not {given!r}")
+    if given and output and not output.lower().endswith(f".{given}"):
+        raise InputError(f"{output}: a file's ending picks its format; name it .{given}")
+    if given and as_json and not output:
+        raise InputError("--json and --format both say what goes to standard output; give one")
+    return given or "csv"
 
 
 def _counted(batches: Iterable["pl.DataFrame"], totals: dict[str, int]) -> Iterator["pl.DataFrame"]:

@@ -24,16 +24,19 @@ _FORMULA = r"^'*(\s*[=@+\-＝＠＋－]|[\t\r])"  # noqa: RUF001
 _HARMLESS = r"^'*[+-](\d+\.?\d*([eE][+-]?\d+)?)?$"
 # Unicode's control characters but for tab and line feed, and its overrides of text direction.
 _CONTROL = r"[\p{Cc}\u202a-\u202e\u2066-\u2069&&[^\t\n]]"
-_SLICE_CELLS = 500_000
+_SLICE_CELLS, _HELD_BYTES = 500_000, 32 << 20
 # The reader passes over a spreadsheet's lines of totals and units, so rows like them are quoted.
 TOTAL = r"(?:(?:grand )?total|sum)s?:?"
 UNIT = re.compile(r"-|\(\D+\)|\[\D+\]")
 
 
-def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Source | None) -> None:
+def write_table(
+    frames: pl.DataFrame | Iterable[pl.DataFrame], path: Source | None, streamed: str = "csv"
+) -> None:
     """Write a table, or its batches one at a time, whole or not at all.
 
-    The ending of `path` picks the format. None writes CSV to standard output, batch by batch.
+    The ending of `path` picks the format. None writes to standard output, batch by batch, in the
+    format `streamed`.
     """
     check_output(path)
     if isinstance(frames, pl.DataFrame):
@@ -41,7 +44,7 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Source | No
     batches = _alike(frames)
     if path is None or path == STDIN:
         sys.stdout.flush()
-        _write_delimited(batches, sys.stdout.buffer, separator=",")
+        _WRITERS[f".{streamed}"](batches, sys.stdout.buffer)
         return
     with atomic_write(path) as file:
         _WRITERS[Path(path).suffix.lower()](batches, file)
@@ -126,6 +129,7 @@ def _needs_quotes(batch: pl.DataFrame, is_first: bool) -> bool:
 def _write_json_lines(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     for batch in batches:
         _write_slices(batch, pl.DataFrame.write_ndjson, file)
+        file.flush()
 
 
 def _write_slices(batch: pl.DataFrame, write: Callable[..., object], file: BinaryIO) -> None:
@@ -145,7 +149,7 @@ def _write_parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
                 # polars would take a name like `^a$` for a pattern.
                 names = {str(place): name for place, name in enumerate(batch.columns)}
                 batch = batch.rename({name: place for place, name in names.items()})
-                if held.height * held.width > _SLICE_CELLS:
+                if held.height * held.width > _SLICE_CELLS or held.estimated_size() > _HELD_BYTES:
                     held.write_ipc(part := Path(folder, str(len(parts))))
                     parts.append(pl.scan_ipc(part, glob=False))
                     held = held.clear()

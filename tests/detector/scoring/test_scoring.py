@@ -185,6 +185,22 @@ def test_a_stream_is_answered_row_by_row_until_the_pipe_closes(model_file):
     assert "numba" in said and " sklearn" not in said and " xgboost" not in said
 
 
+def test_json_lines_are_streamed_with_their_types(model_file):
+    command = [sys.executable, "-m", "driftsieve", "score", model_file, "-", "--format", "jsonl"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*command, "--keep", "user"], text=True, bufsize=1, **pipes) as process:
+        process.stdin.write(HEADER + LOUD)
+        verdict = json.loads(process.stdout.readline())  # before the input has ended
+    assert (verdict["alert"], verdict["predicted"], verdict["error"]) == (True, "flood", None)
+    assert verdict["user"] == LOUD.split(",")[0]
+
+
+@pytest.mark.parametrize("more", [["xml"], ["jsonl", "--json"], ["jsonl", "-o", "out.csv"]])
+def test_a_format_that_cannot_be_given_is_refused(cli, model_file, more):
+    ran = cli("score", model_file, "rows.csv", "--format", *more)
+    assert ran.status == 2 and "format" in ran.err
+
+
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
 def test_escapes_do_not_reach_a_terminal(score, monkeypatch):
     screen, terminal = os.openpty()
