@@ -88,6 +88,14 @@ def _parse(
     return times
 
 
+def duration_seconds(length: str | int, name: str) -> int:
+    """Seconds, or a number with s, m, h or d. `name` is the option that it was given for."""
+    parts = re.fullmatch(r"0*([1-9]\d{0,5}) ?([smhd]?)", str(length).strip())
+    if parts is None:
+        raise InputError(f"--{name} is a length such as 30s, 5m, 1h or 1d, not {length!r}")
+    return int(parts[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}[parts[2]]
+
+
 def find_date_order(series: pl.Series) -> str | None:
     """The order that dates like 31/01/2024 prove, unless some prove the other."""
     if series.dtype != pl.String:
