@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 
-from driftsieve.io.zeek import CONN_COLUMNS
+from driftsieve.io.layouts import layouts
 
 
 def write_logs(folder, n_rows):
-    fields = {name: kind for name, kind in CONN_COLUMNS.items() if name != "ip_proto"}
+    conn = layouts()["zeek"]
+    fields = dict(zip(conn.header[:-1], conn.types[:-1], strict=True))  # all but ip_proto
     random = np.random.default_rng(0)
 
     def words(*choices):

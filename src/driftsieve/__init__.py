@@ -35,6 +35,7 @@ _HOMES = {
     "drift": "analysis.drift",
     "evaluate": "analysis.evaluation",
     "export_onnx": "detector.onnx_export",
+    "extract_flows": "extract",
     "extract_history": "extract",
     "extract_insider": "extract",
     "extract_labels": "extract",

@@ -29,6 +29,11 @@ Output = Annotated[
 ]
 
 _DATES = {"date_order": READING["date_order"]}
+_BYTES = {"bytes_at": option(str, "LAYER", "Count bytes at ip or ethernet.  [default: as logged]")}
+_FLOWS = {
+    "no_joins": flag("--no-joins", "Leave out what DNS, TLS, HTTP and earlier flows add."),
+    "keep": columns("Pass this on as the sensor wrote it."),
+}
 _LABELS = {
     "otherwise": option(str, "CLASS", "The label of flows that no rule matches.  [default: benign]")
 }
@@ -68,11 +73,25 @@ STEPS = {
     ),
     **{
         name: kind
-        for name, kind in (_WINDOWS | _SANDBOX | _INSIDER | _HISTORY).items()
+        for name, kind in (_BYTES | _WINDOWS | _SANDBOX | _INSIDER | _HISTORY).items()
         if name not in ROLES and name != "jobs"
     },
 }
+_COUNTED = {
+    "sensors": ("sensor", "records"),
+    "joined": ("joined", "records"),
+    "events": ("log", "events"),
+    "classes": ("class", "rows"),
+}
 _MOST_RULES = 20
+
+
+@app.command(cls=PlainHelp)
+@shared_options(_FLOWS | _BYTES | _DATES)
+def flows(paths: Paths, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
+    """Make one table of flows from any sensor's logs."""
+    joins = not keywords.pop("no_joins", False)
+    _run("flows", paths, table, as_json, joins=joins, **keywords)
 
 
 @app.command(cls=PlainHelp)
@@ -150,8 +169,8 @@ def _say_summary(summary: dict[str, Any]) -> None:
     if rules := summary.get("rules"):
         rows = [(rule["rule"], rule["class"], f"{rule['matches']:,}") for rule in rules]
         say_table(("rule", "class", "matches"), rows, _MOST_RULES)
-    for key, header in (("events", ("log", "events")), ("classes", ("class", "rows"))):
-        if key in summary:
+    for key, header in _COUNTED.items():
+        if summary.get(key):
             say_table(header, [(name, f"{count:,}") for name, count in summary[key].items()])
     if answers := summary.get("answers"):
         say(

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from driftsieve.errors import InputError, listing
+from driftsieve.io.layouts import fields_of, spellings_of
 from driftsieve.io.names import find_column, nameless
 from driftsieve.io.source import is_side_file
 
@@ -15,23 +16,7 @@ UNKNOWN = "unknown"
 
 # A dictionary that an extractor fills with what it matched and left out: the output of `--json`.
 Summary = dict[str, Any]
-# Letter case and spaces do not count, so `sourceip` stands for "Source IP".
-_SPELLINGS = {
-    "time": "ts flow.start timestamp stime starttime firstseen start time",
-    "source": "id.orig_h src_ip sourceip srcip srcaddr sa src source",
-    "destination": "id.resp_h dest_ip dst_ip destinationip dstip dstaddr da dst destination",
-    "port": "id.resp_p dest_port dst_port destinationport dstport dsport dport dp port",
-    "bytes_sent": "orig_ip_bytes orig_bytes flow.bytes_toserver totallengthoffwdpackets"
-    " totallengthoffwdpacket totlenfwdpkts sbytes srcbytes ibyt src_bytes bytes_sent bytes",
-    "bytes_received": "resp_ip_bytes resp_bytes flow.bytes_toclient totallengthofbwdpackets"
-    " totallengthofbwdpacket totlenbwdpkts dbytes obyt dst_bytes bytes_received",
-    "packets_sent": "orig_pkts flow.pkts_toserver totalfwdpackets totalfwdpacket totfwdpkts spkts"
-    " ipkt packets_sent packets",
-    "packets_received": "resp_pkts flow.pkts_toclient totalbackwardpackets totalbwdpackets"
-    " totbwdpkts dpkts opkt packets_received",
-    "state": "conn_state",
-}
-ADDRESS_COLUMNS = [*_SPELLINGS["source"].split(), *_SPELLINGS["destination"].split()]
+ADDRESS_COLUMNS = ["src", "dst", "source", "destination", "src_ip", "dest_ip", "dst_ip"]
 
 
 def files_under(path: Path) -> list[Path]:
@@ -66,12 +51,15 @@ def class_counts(labels: pl.Series) -> dict[str, int]:
 
 
 def find_fields(columns: Sequence[str], required: Sequence[str]) -> dict[str, str]:
-    """The column of each field that is there."""
-    found = {field: first_column(names.split(), columns) for field, names in _SPELLINGS.items()}
+    """The column of each field of a flow that is there. `port` is the destination's."""
+    found = fields_of(columns)
+    if "destination_port" in found:
+        found["port"] = found["destination_port"]
     for field in required:
-        if found[field] is None:
+        if field not in found:
+            names = spellings_of("destination_port" if field == "port" else field)
             raise InputError(
                 f"the flows have no {field} column: it may be called"
-                f" {listing(_SPELLINGS[field].split(), 12)}, but there are {listing(columns, 20)}"
+                f" {listing(names, 12)}, but there are {listing(columns, 20)}"
             )
-    return {field: column for field, column in found.items() if column}
+    return found

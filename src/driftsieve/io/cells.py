@@ -24,6 +24,7 @@ _BLANKS = [*map(str.lower, MISSING), *MISSING_NUMBER]
 _BOOLEANS = {"true": "1", "t": "1", "false": "0", "f": "0"}
 _ID = r"^\s*(0\d+|\d{19,})\s*$"
 _FRACTION = r"^-?(0|[1-9][0-9]{0,9})(\.[0-9]+)?$"
+_SCALED, _SCALE_ZEROS = r"^\s*(\d+)\.(\d) {}\s*$", {"M": 5, "G": 8, "T": 11}
 _STRAY_SHARE = 0.05
 _ENOUGH_CELLS = 100  # fewer say too little about a column to overrule or bind other batches
 
@@ -74,6 +75,14 @@ def written_numbers(text: pl.Series, mark: str) -> pl.Series:
     return plain_numbers(text)
 
 
+def _unscaled(text: pl.Series) -> pl.Series:
+    """nfdump, and so CIDDS, writes 2100000 as `2.1 M`."""
+    if text.str.contains(_SCALED.format("[MGT]")).any():
+        for unit, n_zeros in _SCALE_ZEROS.items():
+            text = text.str.replace(_SCALED.format(unit), "${1}${2}" + "0" * n_zeros)
+    return text
+
+
 def cleaned_text(texts: Iterable[pl.Series], may_be_padded: bool = True) -> list[pl.Series]:
     """Those text columns that change if they lose surrounding spaces and spellings of missing."""
     if not (columns := list(texts)):
@@ -103,7 +112,7 @@ def read_numbers(text: pl.Series, decimal: str | None) -> tuple[pl.Series, pl.Se
         numbers = plain_numbers(text)
         if numbers.null_count() == text.null_count():
             return numbers, pl.zeros(len(text), pl.Boolean, eager=True)
-    text = text.str.strip_chars().str.to_lowercase()
+    text = _unscaled(text).str.strip_chars().str.to_lowercase()
     is_blank = text.is_in(_BLANKS).fill_null(True)
     text = text.set(is_blank, None).replace(_BOOLEANS)
     mark = decimal_mark(text) or decimal
@@ -246,7 +255,7 @@ class Typer:
         is_certain = plain.dtype.is_integer() or (self.has_point and plain.is_not_nan().any())
         if is_certain and 0 < plain.count() == column.count():
             return plain
-        text = column.str.strip_chars()
+        text = _unscaled(column).str.strip_chars()
         lowered = text.str.to_lowercase()
         spelled_nan = lowered == "nan"
         blank = (text.is_in(MISSING) | lowered.is_in(MISSING_NUMBER)).fill_null(True)

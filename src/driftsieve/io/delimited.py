@@ -10,7 +10,8 @@ import polars as pl
 
 from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.cells import MISSING, MISSING_NUMBER, decimal_mark
-from driftsieve.io.layouts import KDD, is_cic, known_layout, mended_cic
+from driftsieve.io.layouts import Layout, headerless_layout, layout_of, layouts
+from driftsieve.io.layouts.quirks import mended
 from driftsieve.io.names import fold
 from driftsieve.io.reading import Reading
 from driftsieve.io.rows import Dialect, RowParser
@@ -39,7 +40,6 @@ class Head(NamedTuple):
     body: Block  # the rest of the block, from the first row of data
     rows: list[Row]  # a sample of the data
     has_header: bool
-    layout: str | None = None
 
 
 def read_delimited(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
@@ -49,21 +49,18 @@ def read_delimited(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
         if head is None:
             continue
         blocks.hand_back(head.body)
-        frames = _parser(head, reading).frames(blocks)
-        if head.layout == KDD:
-            frames = map(_without_full_stop, frames)
-        elif is_cic(head.names):
-            frames = mended_cic(frames, reading)
-        yield from frames
+        layout = layout_of(head.names)
+        frames = _parser(head, layout, reading).frames(blocks)
+        yield from mended(frames, layout, reading) if layout and layout.quirks else frames
 
 
-def _parser(head: Head, reading: Reading) -> RowParser:
+def _parser(head: Head, layout: Layout | None, reading: Reading) -> RowParser:
     dialect = replace(head.dialect, escape=(b"'", unguarded))
     cells = set().union(*(row.cells for row in head.rows))
-    is_zeek = dialect.separator == b"\t" and head.names[:2] == ["ts", "uid"]  # less its # lines
-    if is_zeek and "" not in cells:
-        dialect = replace(dialect, missing=("-", "(empty)"))
-    parser = RowParser(head.names, dialect, reading, headers_recur=head.has_header)
+    # A CSV file, or one with empty cells, was saved by another program than the sensor.
+    if layout and dialect.separator != b"," and "" not in cells:
+        dialect = replace(dialect, missing=tuple(layout.unset))
+    parser = RowParser(head.names, dialect, reading, headers_recur=head.has_header, layout=layout)
     marked = [cell for cell in cells if "." in cell or "," in cell]
     if marked and not parser.typer.decimal:
         parser.typer.decimal = decimal_mark(pl.Series(marked))
@@ -72,16 +69,9 @@ def _parser(head: Head, reading: Reading) -> RowParser:
     return parser
 
 
-def _without_full_stop(frame: pl.DataFrame) -> pl.DataFrame:
-    """KDD Cup 99 writes `smurf.` where NSL-KDD writes `smurf`."""
-    if frame.schema.get("label") != pl.String:
-        return frame
-    return frame.with_columns(pl.col("label").str.strip_suffix("."))
-
-
 def _find_head(block: Block, reading: Reading) -> Head | None:
     """The table that starts in this block, or None if the block is blank."""
-    dialect, rows = _split(block)
+    dialect, rows = _split(_without_footer(block))
     if not rows:
         return None
     reading.check_size(max(len(row.cells) for row in rows))
@@ -107,11 +97,19 @@ def _find_head(block: Block, reading: Reading) -> Head | None:
     rows = rows[start:]
     if width > 1 and not any(row.cells[-1] for row in rows):  # a separator ends each line
         width -= 1
-    layout = known_layout([row.cells[:width] for row in rows if len(row.cells) >= width])
-    title, names = layout or (None, [""] * width)
+    layout = headerless_layout([row.cells[:width] for row in rows if len(row.cells) >= width])
+    names = layout.header[:width] if layout else [""] * width
     if not layout:
         reading.note(f"no header found, so the columns are named column_1 to column_{width}")
-    return Head(dialect, names, block.after(first.offset), rows, False, title)
+    return Head(dialect, names, block.after(first.offset), rows, False)
+
+
+def _without_footer(block: Block) -> Block:
+    """In a short file, the lines that a sensor adds below its table would outvote the rows."""
+    for footer in filter(None, (layout.footer for layout in layouts().values())):
+        if found := re.search(rb"\n(?:%s)" % footer.encode(), block.data[:_SAMPLE_BYTES]):
+            return Block(block.data[: found.start() + 1], block.line)
+    return block
 
 
 def _split(block: Block) -> tuple[Dialect, list[Row]]:
@@ -176,7 +174,7 @@ def _is_header(cells: list[str], below: list[list[str]], reading: Reading) -> bo
     numbers = _numbers(cells)
     if not numbers:
         return True
-    if known_layout([cells]):
+    if headerless_layout([cells]):
         return False
     for place, cell in enumerate(cells):
         is_word = cell not in MISSING and cell.lower() not in MISSING_NUMBER

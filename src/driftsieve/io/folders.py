@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from driftsieve.errors import InputError, listing, notes
-from driftsieve.io.jsonl import is_suricata, is_zeek_json
+from driftsieve.io.jsonl import ZEEK_PATH, is_suricata, is_zeek_json
 from driftsieve.io.sandbox import is_report, report_files
 from driftsieve.io.source import STDIN, Source, is_side_file, open_bytes
 from driftsieve.io.zeek import is_zeek
@@ -15,9 +15,9 @@ from driftsieve.parallel import require_polars
 Sources = Source | Iterable[Source]
 
 _HEAD_BYTES = 1 << 16
-_TABLE_NAME = re.compile(
+TABLE_NAME = re.compile(
     r"^[^.]*$|\.(csv|tsv|tab|psv|txt|data?|log|labeled|jsonl?|ndjson|parquet|pq|arff|xlsx"
-    r"|svm|svmlight|libsvm|gz|bz2|xz|zst|zip)($|[.-]\d)",
+    r"|binetflow|svm|svmlight|libsvm|gz|bz2|xz|zst|zip)($|[.-]\d)",
     re.IGNORECASE,
 )
 _JSON_NAME = re.compile(r"\.json(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
@@ -41,6 +41,28 @@ def list_files(sources: Sources, columns: Sequence[str]) -> list[Source]:
     if not files:
         raise InputError("no data was given")
     return files
+
+
+def list_logs(sources: Sources, logs: Collection[str]) -> list[Source]:
+    """As `list_files`, but of the logs that a sensor wrote to files of their own, just these."""
+    require_polars()
+    files: list[Source] = []
+    for source in as_list(sources):
+        if not _is_folder(source):
+            files += [source] if own_log(source) in (None, *logs) else []
+            continue
+        tables = _tables(_files_in(Path(source)))
+        sensors = [file for file in tables if kind_of_log(file, _head(file))]
+        files += [file for file in sensors or tables if own_log(file) in (None, *logs)]
+    return files
+
+
+def own_log(file: Source, head: bytes | None = None) -> str | None:
+    """The Zeek log that a file holds and is named for. Any other file may hold several."""
+    name = Path(file).name
+    kind = kind_of_log(Path(file), head or _head(file))
+    is_named = kind not in (None, "eve") and re.search(rf"(^|_){re.escape(str(kind))}\b", name)
+    return kind if is_named else None
 
 
 def are_reports(files: Sequence[Source]) -> bool:
@@ -70,15 +92,22 @@ def _head(file: Source) -> bytes:
     return b""
 
 
-def _tables_in(folder: Path, columns: Sequence[str]) -> list[Path]:
+def _files_in(folder: Path) -> list[Path]:
     files = [file for file in folder.rglob("*") if not is_side_file(file.relative_to(folder))]
-    files = sorted(filter(can_reread, files), key=_natural_order)
+    return sorted(filter(can_reread, files), key=natural_order)
+
+
+def _tables(files: list[Path]) -> list[Path]:
+    return [file for file in files if TABLE_NAME.search(file.name) and file.stat().st_size]
+
+
+def _tables_in(folder: Path, columns: Sequence[str]) -> list[Path]:
+    files = _files_in(folder)
     chosen = [file for file in files if _JSON_NAME.search(file.name)]
     if are_reports(chosen):
         chosen = report_files(chosen)
     else:
-        tables = [file for file in files if _TABLE_NAME.search(file.name) and file.stat().st_size]
-        chosen = _one_kind_of_log(folder, tables, columns)
+        chosen = _one_kind_of_log(folder, _tables(files), columns)
     if not chosen:
         raise InputError(f"{folder}: the folder holds no tables")
     if skipped := sorted(set(files).difference(chosen)):
@@ -86,7 +115,7 @@ def _tables_in(folder: Path, columns: Sequence[str]) -> list[Path]:
     return chosen
 
 
-def _natural_order(file: Path) -> str:
+def natural_order(file: Path) -> str:
     """day2 comes before day10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.as_posix())
 
@@ -97,7 +126,7 @@ def _one_kind_of_log(folder: Path, files: list[Path], columns: Sequence[str]) ->
     fit: dict[str, int] = {}
     for file in files:
         head = _head(file)
-        if kind := _kind_of_log(file, head):
+        if kind := kind_of_log(file, head):
             logs.setdefault(kind, []).append(file)
             fit[kind] = max(fit.get(kind, 0), sum(name.encode() in head for name in columns))
     if not logs:
@@ -109,11 +138,11 @@ def _one_kind_of_log(folder: Path, files: list[Path], columns: Sequence[str]) ->
     return logs[(flows or best)[0]]
 
 
-def _kind_of_log(file: Path, head: bytes) -> str | None:
+def kind_of_log(file: Path, head: bytes) -> str | None:
     if is_suricata(head):
         return "eve"
     if not is_zeek(head) and not is_zeek_json(head):
         return None
-    if path := re.search(rb'(?m)^#path\W+(\w+)|"_path": ?"(\w+)"', head):
-        return (path[1] or path[2]).decode()
+    if paths := re.findall(rb"(?m)^#path\W+(\w+)", head) or ZEEK_PATH.findall(head):
+        return "conn" if b"conn" in paths else str(paths[0].decode())
     return "conn" if b"conn_state" in head else file.name.partition(".")[0]

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,20 +13,15 @@ import polars as pl
 from driftsieve.errors import InputError, listing
 from driftsieve.io.blocks import Block, Blocks, count, counts_per_line
 from driftsieve.io.cells import Typer, plain_numbers
+from driftsieve.io.layouts import Layout, layout_of, layouts
 from driftsieve.io.limits import MAX_JSON_DEPTH
 from driftsieve.io.names import distinct_names, fold, match_names, nameless
-from driftsieve.io.nested import flat_columns, flat_names, simple
+from driftsieve.io.nested import flat_columns, flat_names, pruned, simple
 from driftsieve.io.reading import Reading
-from driftsieve.io.zeek import CONN_COLUMNS
 from driftsieve.memory import require_memory
 
 _SURICATA = re.compile(rb'"event_type": ?"(\w+)"')
-_ZEEK_PATH = re.compile(rb'"_path": ?"(\w+)"')
-_OFTEN_UNSET = re.compile(  # in the flows of Zeek, and then in those of Suricata
-    r"(service|duration|(orig|resp)_bytes|local_(orig|resp)|history|tunnel_parents)$"
-    r"|app_proto|tcp\.|(response_)?icmp_|(src|dest)_port$|vlan$"
-)
-_CONN_ONLY = set(list(CONN_COLUMNS)[list(CONN_COLUMNS).index("orig_bytes") :])
+ZEEK_PATH = re.compile(rb'"_(?:path|stream)": ?"(\w+)"')
 _FEW_COLUMNS = 3  # so few may all be unset in a sound record
 _KEY = re.compile(rb'"([^"]*+)" ?:')
 _UNPARSED = (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError)
@@ -57,7 +53,7 @@ def is_suricata(head: bytes) -> bool:
 def is_zeek_json(head: bytes) -> bool:
     """Log extensions such as `_path` may come before `ts`, and not every log has a `uid`."""
     start = re.match(rb'\s*\{("_\w+": ?("[^"]*"|[\d.]+), ?)*"ts":.*', head[:1000])
-    return bool(start and re.search(rb'"(uid|id\.orig_h|_path)":', start[0]))
+    return bool(start and re.search(rb'"(uid|id[._]orig_h|_path|_stream)":', start[0]))
 
 
 def read_json_lines(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
@@ -92,25 +88,20 @@ class _Table:
     def __init__(self, reading: Reading, is_sensor_log: bool) -> None:
         self._reading, self._is_sensor_log = reading, is_sensor_log
         self._typer = Typer(reading)
-        self._kind: tuple[re.Pattern[bytes], bytes] | None = None
+        self._layout: Layout | None = layouts()["zeek"] if is_sensor_log else None
+        self._kind: tuple[re.Pattern[bytes], set[bytes]] | None = None
+        self._logs = {log.encode() for log in reading.request.logs}
         self._absent = dict.fromkeys(reading.request.columns)
         # A file in which no record has a key is refused, but a stream has no end to wait for.
         self._awaited = set(reading.request.filled if reading.live else ())
         self._has_records, self._may_be_padded = False, True
-        self._awaits_conn = reading.live and not _CONN_ONLY.isdisjoint(reading.request.columns)
+        self._has_flow_events = False
         reading.omits_columns = True
 
     def parse(self, block: Block) -> pl.DataFrame:
         self._block = block
         self._may_be_padded = b" " in block.data or b"\\" in block.data or not block.data.isascii()
-        if is_suricata(block.data):
-            self._kind, self._is_sensor_log = (_SURICATA, b"flow"), True
-        elif (
-            self._is_sensor_log
-            and _ZEEK_PATH.search(block.data, 0, 1 << 16)
-            and (self._awaits_conn or re.search(rb'"_path": ?"conn"', block.data))
-        ):
-            self._kind = _ZEEK_PATH, b"conn"
+        self._recognise(block.data)
         columns = None if self._kind else _parse_at_once(block, self._reading)
         if columns:
             return self.frame(columns, range(block.line, block.line + block.n_lines))
@@ -122,6 +113,31 @@ class _Table:
         records = _parse_one_by_one(lines, self._reading)
         return self.frame(_record_columns(list(records.values()), self._reading), list(records))
 
+    def _recognise(self, data: bytes) -> None:
+        """The sensor, and which of its kinds of record are rows."""
+        asked = self._reading.request.columns
+        if is_suricata(data):
+            self._layout, self._is_sensor_log = layouts()["suricata"], True
+            # netflow events repeat flow events, one direction each, so they count only alone.
+            self._has_flow_events |= self._layout.recognises(asked) or _has_event(data, b"flow")
+            has_netflow = not self._has_flow_events and _has_event(data, b"netflow")
+            flows = b"netflow" if has_netflow else b"flow"
+            self._kind = _SURICATA, {flows, *self._logs - {b"netflow"}}
+        elif (self._is_sensor_log or self._logs) and ZEEK_PATH.search(data, 0, 1 << 16):
+            awaits_conn = self._reading.live and layouts()["zeek"].recognises(asked)
+            if self._logs or awaits_conn or re.search(rb'"_(path|stream)": ?"conn"', data):
+                self._kind = ZEEK_PATH, self._logs or {b"conn"}
+        elif self._layout is None:
+            with suppress(ValueError, RecursionError):
+                first = _flat_record(json.loads(data[: data.index(b"\n")]))
+                self._layout = layout_of(list(first))
+
+    def _always_there(self, names: Iterable[str]) -> list[str]:
+        """Less those that the sensor leaves out when they are unset."""
+        names = list(names)
+        omitted = self._layout.find(self._layout.omitted, names) if self._layout else []
+        return [name for name in names if name not in omitted]
+
     def _chosen_lines(self, block: Block) -> dict[int, bytes]:
         """The lines by number, less blank ones and a sensor's other kinds of event."""
         lines = dict(enumerate(block.data.split(b"\n"), block.line))
@@ -130,16 +146,19 @@ class _Table:
             self._reading.note("blank lines skipped", block.n_lines - len(lines))
         if not self._kind:
             return lines
-        pattern, kind = self._kind
+        pattern, kinds = self._kind
         others = [
             line
             for line, text in lines.items()
-            if (found := pattern.findall(text)) and kind not in found and text.rstrip()[-1:] == b"}"
+            if (found := pattern.findall(text))
+            and kinds.isdisjoint(found)
+            and text.rstrip()[-1:] == b"}"
         ]
         for line in others:
             del lines[line]
         if others:
-            self._reading.note(f"events other than {kind.decode()} skipped", len(others))
+            kept = "flows and what is joined to them" if self._logs else min(kinds).decode()
+            self._reading.note(f"events other than {kept} skipped", len(others))
         return lines
 
     def frame(self, columns: list[_Values], lines: Sequence[int]) -> pl.DataFrame:
@@ -148,7 +167,8 @@ class _Table:
         by_name = dict(zip(names, columns, strict=True))
         # Zeek leaves unset fields out, which upsets their order.
         if "conn_state" in by_name or (request.asked and self._is_sensor_log):
-            by_name = {name: by_name[name] for name in [*CONN_COLUMNS, *names] if name in by_name}
+            usual = layouts()["zeek"].header
+            by_name = {name: by_name[name] for name in [*usual, *names] if name in by_name}
         wanted = set(request.wanted(names))
         self._typer.declare_text(request.texts(names))
         typed = [self._typed(n, values, lines) for n, values in by_name.items() if n in wanted]
@@ -190,7 +210,7 @@ class _Table:
     def _mark_other_keys(self, columns: dict[str, pl.Series], lines: Sequence[int]) -> None:
         """A record may leave out a key that has no value, but not have another in its place."""
         request = self._reading.request
-        filled = [n for n in request.filled if not (self._is_sensor_log and _OFTEN_UNSET.match(n))]
+        filled = self._always_there(request.filled)
         spelled = match_names(filled, columns)
         gaps = {n: columns[c].is_null().to_numpy() for n, c in spelled.items()}
         n_before = {n: np.argmin(np.r_[gaps[n], False]) for n in self._awaited.intersection(gaps)}
@@ -222,11 +242,15 @@ class _Table:
         """Sensors leave out what is unset, and a stream's next record may bring any key."""
         if not self._has_records:
             return
-        lacking = [n for n in self._absent if not (self._is_sensor_log and _OFTEN_UNSET.match(n))]
+        lacking = self._always_there(self._absent)
         if lacking and not self._reading.live:
             raise self._reading.error(f"lacks columns that are needed: {listing(lacking)}")
         for name in self._absent:
             self._reading.note(f"no record so far has {name!r}, so it is read as missing")
+
+
+def _has_event(data: bytes, kind: bytes) -> bool:
+    return bool(re.search(rb'"event_type": ?"%s"' % kind, data))
 
 
 def _parse_at_once(block: Block, reading: Reading) -> list[_Values] | None:
@@ -237,14 +261,17 @@ def _parse_at_once(block: Block, reading: Reading) -> list[_Values] | None:
     if counts_per_line(data, b"{", b"[").max() >= MAX_JSON_DEPTH:  # polars recurses unchecked
         return None
     # Finding the keys of every line takes longer than parsing, so the first lines get a try.
-    for n_sampled in (_SAMPLE_LINES, None):
+    choose = reading.request.choose
+    for n_sampled in (None,) if choose else (_SAMPLE_LINES, None):
         with suppress(*_UNPARSED, InputError):
             schema = dict(pl.scan_ndjson(data, infer_schema_length=n_sampled).collect_schema())
             names = {key: flat_names(key, dtype) for key, dtype in schema.items()}
             reading.check_size(sum(map(len, names.values())), block.n_lines)
             if has_asked := asked and asked <= set().union(*names.values()):
                 schema = {key: schema[key] for key in schema if asked.intersection(names[key])}
-            if any(map(_has_nested_lists, schema.values())):
+            if choose:
+                schema = pruned(schema, set(reading.request.wanted([*chain(*names.values())])))
+            elif any(map(_has_nested_lists, schema.values())):
                 return None
             frame = pl.read_ndjson(data, schema=schema)
             if frame.height != block.n_lines:

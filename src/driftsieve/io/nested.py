@@ -1,7 +1,8 @@
 """Typed columns of any shape, as Parquet and JSON have them, made flat and simple."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from typing import Any
 
 import polars as pl
 
@@ -31,6 +32,18 @@ def flat_names(name: str, dtype: object) -> list[str]:
     if not isinstance(dtype, pl.Struct):
         return [name]
     return [flat for f in dtype.fields for flat in flat_names(f"{name}.{f.name}", f.dtype)]
+
+
+def pruned(schema: Mapping[str, Any], kept: Collection[str], prefix: str = "") -> dict[str, Any]:
+    """The part of a schema that holds the columns whose flat names are `kept`."""
+    parts = {}
+    for key, dtype in schema.items():
+        if not isinstance(dtype, pl.Struct):
+            if prefix + key in kept:
+                parts[key] = dtype
+        elif inner := pruned(dtype.to_schema(), kept, f"{prefix}{key}."):
+            parts[key] = pl.Struct(inner)
+    return parts
 
 
 def simple(column: pl.Series) -> pl.Series:

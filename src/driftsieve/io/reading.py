@@ -1,7 +1,7 @@
 """What the caller asked of a read, and what there is to tell about one file."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -37,6 +37,9 @@ class Request:
     # From a schema, to tell a renamed key from one that is left out since it has no value.
     filled: Sequence[str] = ()  # the needed columns that every training row had
     known: Sequence[str] | None = None  # training's other columns
+    # For a step that reads any sensor: the logs to take from a mixed file, and their columns.
+    logs: Sequence[str] = ()
+    choose: Callable[[Sequence[str]], Sequence[str]] | None = None
 
     def __post_init__(self) -> None:
         check_date_order(self.date_order)
@@ -49,7 +52,7 @@ class Request:
 
     def wanted(self, names: Sequence[str]) -> list[str]:
         """The names to read. If none was asked for, all, so that the caller can list them."""
-        found = set(match_names(self.asked, names).values())
+        found = set(self.choose(names) if self.choose else match_names(self.asked, names).values())
         return [name for name in names if name in found] or list(names)
 
     def texts(self, names: Sequence[str]) -> set[str]:

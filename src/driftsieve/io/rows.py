@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -16,6 +17,7 @@ import polars.selectors as cs
 
 from driftsieve.io.blocks import PACKED_STARTS, Block, Blocks, counts_per_line
 from driftsieve.io.cells import Typer
+from driftsieve.io.layouts import Layout
 from driftsieve.io.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from driftsieve.io.names import distinct_names, match_names, nameless
 from driftsieve.io.reading import Reading, Request
@@ -144,12 +146,17 @@ class RowParser:
         reading: Reading,
         types: Mapping[str, type[pl.DataType]] | None = None,
         headers_recur: bool = False,
+        layout: Layout | None = None,
     ) -> None:
         reading.check_size(len(header))
         names = distinct_names(header)
         self._names, self._dialect, self._reading = names, dialect, reading
         self._twins = _needed_twins(header, names, reading.request)
+        self._footer = re.compile(layout.footer.encode()) if layout and layout.footer else None
+        self._no_flow = layout.marks_of_no_flow(names) if layout else {}
         wanted = {*reading.request.wanted(names), *self._twins}
+        self._unasked = [name for name in self._no_flow if name not in wanted]
+        wanted.update(self._unasked)
         self._wanted = [name for name in names if name in wanted]
         self._header = [name.lower().encode() for name in header] if headers_recur else []
         self._header_cells = set(self._header)
@@ -240,8 +247,13 @@ class RowParser:
 
     def _check(self, block: Block, more_is_waiting: bool) -> _Checked:
         width, rows, lines = len(self._names), [], []
-        rest, at_new_header = None, False
+        rest, at_new_header, footer_end = None, False, 0
         for line, offset, cells in self._dialect.records(block, width):
+            if self._footer and (footer := self._footer.match(block.data, offset)):
+                self._reading.note("summaries below the table skipped", 1)
+                footer_end = footer.end()
+            if offset < footer_end:
+                continue
             if cells is None:
                 # The next block may close the quote. It gets one chance, or a stream would stall.
                 near_end = len(block.data) - offset < MAX_LINE_BYTES // 16
@@ -299,6 +311,8 @@ class RowParser:
         return self._typed(frame, checked.lines, checked.data)
 
     def _typed(self, frame: pl.DataFrame, lines: Sequence[int], data: bytes) -> pl.DataFrame:
+        if self._no_flow:
+            frame, lines = self._only_flows(frame, lines)
         for twin, name in self._twins.items():
             if not frame[name].equals(frame.drop_in_place(twin)):
                 raise self._reading.error(f"two columns that differ are named {name!r}; rename one")
@@ -320,6 +334,17 @@ class RowParser:
         if self._dialect.escape and self._dialect.escape[0] in data:
             frame = frame.with_columns(self._dialect.escape[1](cs.string().as_expr()))
         return self._reading.with_marks(frame, lines)
+
+    def _only_flows(
+        self, frame: pl.DataFrame, lines: Sequence[int]
+    ) -> tuple[pl.DataFrame, Sequence[int]]:
+        """Less the records in which a sensor reports on itself."""
+        for name, marks in self._no_flow.items():
+            is_flow = ~frame[name].cast(pl.String).str.strip_chars().is_in(marks).fill_null(False)
+            if not is_flow.all():
+                self._reading.note("records that hold no flow skipped", int((~is_flow).sum()))
+                frame, lines = frame.filter(is_flow), list(compress(lines, is_flow))
+        return frame.drop(self._unasked), lines
 
     def _polars_can_parse(self, cells: pl.Series, column: pl.Series) -> bool:
         return (

@@ -17,7 +17,7 @@ from driftsieve.io.combine import (
 )
 from driftsieve.io.folders import Sources, are_reports, can_reread, list_files
 from driftsieve.io.formats import read_frames
-from driftsieve.io.layouts import note_swapped_partition
+from driftsieve.io.layouts.quirks import note_swapped_partition
 from driftsieve.io.names import MALFORMED, nameless
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.sandbox import report_batches
@@ -115,7 +115,9 @@ def read_request(sources: Sources, request: Request) -> Iterator[pl.DataFrame]:
     return (frame for _, frame in read_parts(list_files(sources, request.asked), request))
 
 
-def read_parts(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:
+def read_parts(
+    paths: list[Source], request: Request, may_be_empty: bool = False
+) -> Iterator[tuple[Reading, pl.DataFrame]]:
     """The batches, each with what is known of its file."""
     if are_reports(paths):
         yield from report_batches(paths, request)
@@ -135,7 +137,7 @@ def read_parts(paths: list[Source], request: Request) -> Iterator[tuple[Reading,
         reading.finish()
         if not n_rows:
             rowless.append(reading.name)
-    if len(rowless) == len(paths):
+    if len(rowless) == len(paths) and not may_be_empty:
         raise InputError(f"{rowless[0]}: is empty: it has no rows of data")
     if rowless:
         notes.warning("no rows of data in %s", listing(rowless))

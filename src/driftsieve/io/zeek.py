@@ -8,6 +8,7 @@ import polars as pl
 import polars.selectors as cs
 
 from driftsieve.io.blocks import Block, Blocks
+from driftsieve.io.layouts import layouts
 from driftsieve.io.names import distinct_names
 from driftsieve.io.reading import Reading
 from driftsieve.io.rows import Dialect, RowParser
@@ -24,15 +25,8 @@ _HEADER_LINE = re.compile(
 )
 _LABEL_GAP = b"   "  # IoT-23 joins its label columns to the last one with three spaces
 
-# `tail` starts below the header, so conn.log's standard columns are known here.
+# `tail` starts below the header, so conn.log's standard columns are assumed.
 _CONN_ROW = re.compile(rb"\d+\.\d+\tC\w+\t([\w.:]+\t\d+\t){2}(tcp|udp|icmp|unknown_transport)\t")
-_CONN_FIELDS = """
-    ts:time uid:string id.orig_h:addr id.orig_p:port id.resp_h:addr id.resp_p:port proto:enum
-    service:string duration:interval orig_bytes:count resp_bytes:count conn_state:string
-    local_orig:bool local_resp:bool missed_bytes:count history:string orig_pkts:count
-    orig_ip_bytes:count resp_pkts:count resp_ip_bytes:count tunnel_parents:set ip_proto:count
-"""
-CONN_COLUMNS = dict(field.split(":") for field in _CONN_FIELDS.split())
 
 
 def is_zeek(head: bytes) -> bool:
@@ -77,10 +71,11 @@ def _parts(block: Block) -> Iterator[Block]:
 
 def _conn_header(rows: Block, reading: Reading) -> dict[str, bytes]:
     width = rows.data[: rows.data.index(b"\n")].count(b"\t") + 1
-    if not _CONN_ROW.match(rows.data) or width not in (len(CONN_COLUMNS) - 1, len(CONN_COLUMNS)):
+    conn = layouts()["zeek"]
+    if not _CONN_ROW.match(rows.data) or width not in (len(conn.header) - 1, len(conn.header)):
         raise reading.error("Zeek rows come before any #fields line; use tail -n +1", rows.line)
     reading.note("no #fields line, so conn.log's standard columns are assumed")
-    names, types = list(CONN_COLUMNS)[:width], list(CONN_COLUMNS.values())[:width]
+    names, types = conn.header[:width], conn.types[:width]
     return {"fields": "\t".join(names).encode(), "types": "\t".join(types).encode()}
 
 

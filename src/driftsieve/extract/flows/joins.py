@@ -1,0 +1,144 @@
+"""Keeps DNS, TLS and HTTP records until their flow is logged, and joins them to it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import polars as pl
+
+from driftsieve.extract.chain import stacked
+from driftsieve.extract.flows.features import MEASURES, OF_CERTIFICATES, SUMMED, dtype_of
+from driftsieve.extract.flows.records import Fields
+from driftsieve.extract.step import State
+
+# What a flow brings along until it is joined.
+ID, SERVICE, PLACE = "__id__", "__service__", "__place__"
+_KEY, _DUE = "__key__", "__due__"
+
+_SERVICES = {"dns": "dns", "tls": "ssl|tls", "http": "http"}
+_GRACE_SECONDS = 10
+_MOST_RECORDS = 2_000_000  # of each kind
+_MOST_CERTIFICATES = _MOST_HELD = 200_000
+
+
+def kinds_for(features: Sequence[str]) -> list[str]:
+    """The kinds of record that these features come from."""
+    kinds = [kind for kind in _SERVICES if any(name.startswith(kind) for name in features)]
+    return kinds + ["certificates"] * any(name in OF_CERTIFICATES for name in features)
+
+
+class Joins:
+    """Sensors log a flow after its other records. If a flow names a service of which no record has
+    come, it and those behind it wait until a flow starts well after its end.
+    """
+
+    def __init__(self, features: Sequence[str]) -> None:
+        self._features, self.kinds = list(features), kinds_for(features)
+        self._records = {kind: pl.DataFrame() for kind in self.kinds}
+        self._newcomers: dict[str, pl.DataFrame] = {}  # those of the present batch
+        self._held = pl.DataFrame()
+        self.n_joined: Counter[str] = Counter()
+
+    def add(self, fields: Fields, places: pl.Series) -> None:
+        kind = fields.layout.holds
+        measures = MEASURES[kind](fields)
+        columns = {n: measures[n].cast(dtype_of(n)) for n in self._features if n in measures}
+        if "certificate" in measures and "certificates" in self.kinds:
+            columns["certificate"] = measures["certificate"]
+        ids = columns["certificate"] if kind == "certificates" else fields.text("id")
+        records = pl.DataFrame({ID: ids, _KEY: ids.hash(), PLACE: places, **columns}).drop_nulls(ID)
+        self._newcomers[kind] = stacked([self._newcomers.get(kind, pl.DataFrame()), records])
+
+    def push(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """After `add` has had the other records of the same batch."""
+        if flows.height:
+            flows = flows.with_columns(flows[ID].hash().alias(_KEY))
+            self._held = stacked([self._held, flows.with_columns(self._due(flows))])
+        for kind, records in self._newcomers.items():
+            known = stacked([self._records[kind], records.drop(PLACE, strict=False)])
+            if kind == "certificates" and known.height:
+                known = known.unique(_KEY, keep="last", maintain_order=True)
+            self._records[kind] = known
+        self._newcomers.clear()
+        final = self.release(None)
+        for kind, records in self._records.items():
+            most = _MOST_CERTIFICATES if kind == "certificates" else _MOST_RECORDS
+            self._records[kind] = records.tail(most)
+        return final
+
+    def _due(self, flows: pl.DataFrame) -> pl.Expr:
+        """In seconds, how long each flow waits. Null if it has its records."""
+        waits = pl.repeat(False, flows.height, eager=True)
+        for kind in _SERVICES.keys() & set(self.kinds):
+            lacks = flows[SERVICE].str.contains(_SERVICES[kind]).fill_null(False)
+            if lacks.any() and (earlier := self._records[kind]).height:
+                lacks &= ~flows[_KEY].is_in(earlier[_KEY].implode())
+            if lacks.any() and (new := self._newcomers.get(kind, pl.DataFrame())).height:
+                new = new.unique(_KEY, keep="first")
+                places = flows[_KEY].replace_strict(new[_KEY], new[PLACE], default=None)
+                lacks &= ~(places < flows[PLACE]).fill_null(False)
+            waits |= lacks
+        return pl.when(waits).then(_end() + _GRACE_SECONDS).alias(_DUE)
+
+    def release(self, seconds: float | None) -> pl.DataFrame:
+        """The flows that wait no longer, if nothing has been logged for `seconds`."""
+        if not self._held.height:
+            return pl.DataFrame()
+        now = _start().cum_max(reverse=True) if seconds is None else _end().max() + seconds
+        waiting = self._held.select((pl.col(_DUE) >= now).arg_true()).to_series()
+        n_final = max(waiting[0], self._held.height - _MOST_HELD) if len(waiting) else None
+        final = self._held[:n_final]
+        self._held = self._held[final.height :]
+        return self._joined(final) if final.height else pl.DataFrame()
+
+    def _joined(self, flows: pl.DataFrame) -> pl.DataFrame:
+        found = {name: pl.lit(None, dtype_of(name)) for name in self._features}
+        for kind in _SERVICES.keys() & set(self.kinds):
+            if not (records := self._records[kind]).height:
+                continue
+            first = flows.select(_KEY).with_row_index(PLACE).unique(_KEY, keep="first")
+            records = records.join(first, on=_KEY, how="left", maintain_order="left")
+            is_own = records[PLACE].is_not_null()
+            self._records[kind] = records.filter(~is_own).drop(PLACE)
+            own = self._with_certificates(records.filter(is_own))
+            self.n_joined[kind] += own.height
+            names = [name for name in self._features if name in own]
+            summed = own.group_by(PLACE).agg(
+                pl.sum(name) if name in SUMMED else pl.max(name) for name in names
+            )
+            rows = pl.repeat(None, flows.height, dtype=pl.UInt32, eager=True)
+            rows.scatter(summed[PLACE], pl.int_range(summed.height, dtype=pl.UInt32, eager=True))
+            found |= {name: pl.lit(summed[name].gather(rows)) for name in names}
+        return flows.drop(_KEY, _DUE).with_columns(**found)
+
+    def _with_certificates(self, records: pl.DataFrame) -> pl.DataFrame:
+        certificates = self._records.get("certificates", pl.DataFrame())
+        if "certificate" not in records or not certificates.height:
+            return records
+        both = records.join(certificates, on="certificate", how="left", suffix=":")
+        names = [name for name in OF_CERTIFICATES if name in records]
+        return both.with_columns(pl.coalesce(f"{name}:", name).alias(name) for name in names)
+
+    def n_left(self) -> dict[str, int]:
+        """The records of each kind that have found no flow."""
+        return {kind: each.height for kind, each in self._records.items() if kind in _SERVICES}
+
+    def state(self) -> State:
+        tables = {"joining": self._held, **self._records}
+        return {name: table.drop(_KEY) for name, table in tables.items() if table.height}
+
+    def restore(self, state: State) -> None:
+        """Keys are made anew, since another version of polars may hash differently."""
+        for name in state.keys() & {"joining", *self.kinds}:
+            table = state[name].with_columns(pl.col(ID).hash().alias(_KEY))
+            if name == "joining":
+                self._held = table
+            else:
+                self._records[name] = table
+
+
+def _start() -> pl.Expr:
+    return pl.col("time").dt.epoch("us") / 1e6
+
+
+def _end() -> pl.Expr:
+    return _start() + pl.col("duration").fill_null(0)

@@ -1,0 +1,202 @@
+"""A batch of any sensor's records, sorted by kind and given the same names and units."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import polars as pl
+
+from driftsieve.errors import InputError
+from driftsieve.io.cells import read_numbers
+from driftsieve.io.layouts import Layout, fields_of, layout_of, layouts
+from driftsieve.io.names import MALFORMED, nameless
+from driftsieve.io.times import NUMERIC_DATE, TIME, parse_times
+
+VOLUMES = ("bytes_sent", "bytes_received", "packets_sent", "packets_received")
+ENDS = ("source", "source_port", "destination", "destination_port")
+COLUMNS = ("time", *ENDS, "protocol", "duration", *VOLUMES)
+
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_HEADER_BYTES = {"ip": 0, "ethernet": 14}
+# IANA's numbers, and the names on which sensors differ. Zeek has one name for both ICMPs.
+_PROTOCOLS = {
+    **{"0": "hopopt", "1": "icmp", "2": "igmp", "4": "ipip", "6": "tcp", "17": "udp", "41": "ipv6"},
+    **{"47": "gre", "50": "esp", "51": "ah", "58": "icmp", "89": "ospf", "103": "pim"},
+    **{"112": "vrrp", "132": "sctp", "ipv6-icmp": "icmp", "icmp6": "icmp", "icmpv6": "icmp"},
+    **dict.fromkeys(("rtp", "rtcp", "udt"), "udp"),  # Argus names what UDP carries
+}
+_WITH_PORTS = ("tcp", "udp", "sctp")
+NOT_IP = ("man", "arp", "rarp", "llc", "lldp", "stp", "ipx/spx")
+
+
+class Records(NamedTuple):
+    layout: Layout
+    rows: pl.DataFrame
+    places: pl.Series  # of the rows in their batch
+
+
+def sensor_columns(columns: Sequence[str]) -> list[str]:
+    """Those that the layouts of such a table have a use for."""
+    found = [layout for layout in layouts().values() if layout.recognises(columns)]
+    if found and all(layout.holds == "other" for layout in found):
+        return list(columns)
+    used = [*fields_of(columns).values()]
+    for layout in found:
+        marks = [name for names in layout.recognise for name in names]
+        used += [*layout.locate(columns).values(), *layout.find(marks + layout.log_column, columns)]
+    return used
+
+
+def by_layout(batch: pl.DataFrame) -> Iterator[Records]:
+    """The records of each log in the batch. Lines that could not be read count as flows."""
+    places = pl.int_range(batch.height, eager=True)
+    first = layout_of(batch.columns) or layouts()["plain"]
+    if not first.log_column:
+        yield Records(first, batch, places)
+        return
+    logs = [each for each in layouts().values() if each.log and each.log_column == first.log_column]
+    named = first.find(first.log_column, batch.columns)
+    is_bad = batch[MALFORMED].is_not_null() if MALFORMED in batch else places < 0
+    is_free = places >= 0
+    for layout in logs:
+        if named:
+            is_own = (batch[named[0]].cast(pl.String) == layout.log).fill_null(False) & ~is_bad
+        else:
+            is_own = _has_marks(batch, layout) & ~is_bad
+        if layout.holds == "flows" and (layout.recognises(batch.columns) or named):
+            is_own |= is_bad
+        is_own &= is_free
+        if is_own.any():
+            yield Records(layout, batch.filter(is_own), places.filter(is_own))
+            is_free &= ~is_own
+
+
+def _has_marks(batch: pl.DataFrame, layout: Layout) -> pl.Series:
+    """Which rows have one of the sets of fields by which the layout is recognised."""
+    found = ([layout.find([name], batch.columns) for name in names] for names in layout.recognise)
+    sets = [[batch[each[0]].is_not_null() for each in names] for names in found if all(names)]
+    if not sets:
+        return pl.repeat(layout.recognises(batch.columns), batch.height, eager=True)
+    return pl.select(pl.any_horizontal(map(pl.all_horizontal, sets))).to_series()
+
+
+class Fields:
+    """The fields of some records, typed. One that they lack is a column of nulls."""
+
+    def __init__(self, records: Records, date_order: str | None = None) -> None:
+        self.layout, self._rows, self._date_order = records.layout, records.rows, date_order
+        names = self._rows.columns
+        is_flow = self.layout.holds == "flows"
+        self.columns = fields_of(names, self.layout) if is_flow else self.layout.locate(names)
+
+    def __contains__(self, field: str) -> bool:
+        return field in self.columns
+
+    def cells(self, field: str) -> pl.Series:
+        if field not in self.columns:
+            return pl.repeat(None, self._rows.height, eager=True).alias(field)
+        return self._rows[self.columns[field]].alias(field)
+
+    def text(self, field: str) -> pl.Series:
+        return self.cells(field).cast(pl.String)
+
+    def numbers(self, field: str) -> pl.Series:
+        cells = self.cells(field)
+        if cells.dtype == pl.String:
+            numbers, is_word = read_numbers(cells, None)
+            if is_word.any():
+                word = cells.filter(is_word)[0]
+                raise InputError(f"column {self.columns[field]!r}: {word!r} is not a number")
+            cells = numbers.alias(field)
+        if cells.dtype.is_integer():
+            return cells
+        cells = cells.cast(pl.Float64)
+        return cells.set(~cells.is_finite().fill_null(True), None)
+
+    def counts(self, field: str) -> pl.Series:
+        return self.numbers(field).round().cast(pl.Int64, strict=False)
+
+    def times(self, field: str) -> pl.Series:
+        """Null where a cell is no time, but dates whose order is in doubt are refused."""
+        cells = self.cells(field).alias(self.columns.get(field, field))
+        may_be_doubt = cells.dtype == pl.String and not self._date_order
+        strict = may_be_doubt and bool(nameless(cells).str.contains(NUMERIC_DATE).any())
+        return parse_times(cells, date_order=self._date_order, strict=strict).alias(field)
+
+    def seconds(self) -> pl.Series:
+        """The flows' durations."""
+        if "duration" not in self and "end" in self:
+            span = self.times("end") - self.times("time")
+            return (span.dt.total_microseconds() / 1e6).alias("duration")
+        seconds = self.numbers("duration").cast(pl.Float64) / _PER_SECOND[self.layout.duration_unit]
+        is_zero_omitted = set(self.layout.spellings("duration")) & set(self.layout.omitted)
+        return seconds.fill_null(0) if is_zero_omitted else seconds
+
+
+def flow_table(fields: Fields, layer: str | None) -> pl.DataFrame:
+    """The `COLUMNS`, with bytes counted at `layer` if the sensor's can be converted to it."""
+    protocol = _protocols(fields.text("protocol"))
+    if "protocol_number" in fields:
+        numbered = _protocols(fields.text("protocol_number"))
+        is_unknown = (protocol == "unknown_transport") & numbered.is_not_null()
+        protocol = numbered.zip_with(is_unknown.fill_null(False), protocol).alias("protocol")
+    # For other protocols each sensor puts something else there, such as ICMP's type and code.
+    has_no_ports = ~protocol.is_in(_WITH_PORTS).fill_null(True)
+    table = {"time": fields.times("time").cast(TIME)}
+    for end in ("source", "destination"):
+        addresses = fields.text(end).fill_null(fields.text(f"{end}_v6")).str.strip_chars()
+        table[end] = addresses.set((addresses == "").fill_null(False), None)
+        table[f"{end}_port"] = ports(fields.cells(f"{end}_port")).set(has_no_ports, None)
+    table |= {"protocol": protocol, "duration": fields.seconds()}
+    table |= {name: fields.counts(name) for name in VOLUMES}
+    for unit in ("bytes", "packets"):
+        if f"{unit}_total" in fields and f"{unit}_received" not in fields:
+            table[f"{unit}_received"] = fields.counts(f"{unit}_total") - table[f"{unit}_sent"]
+    own = fields.layout.bytes
+    if own != layer and own in _HEADER_BYTES and layer in _HEADER_BYTES:
+        for way in ("sent", "received"):
+            headers = table[f"packets_{way}"] * (_HEADER_BYTES[layer] - _HEADER_BYTES[own])
+            table[f"bytes_{way}"] = table[f"bytes_{way}"] + headers.fill_null(0)
+    return pl.DataFrame(table)
+
+
+def stated_failure(fields: Fields) -> pl.Series:
+    """Whether each flow was never set up, where the sensor says so."""
+    if "state" in fields and fields.layout.failed_states:
+        return fields.text("state").is_in(fields.layout.failed_states).alias("failed")
+    cells = fields.cells("failed")
+    return (read_numbers(cells, None)[0] if cells.dtype == pl.String else cells).cast(pl.Boolean)
+
+
+def counted_failure() -> pl.Expr:
+    """No reply came, or TCP sent one packet, where a handshake takes two."""
+    is_refused = (pl.col("protocol") == "tcp") & (pl.col("packets_sent") == 1)
+    is_unanswered = pl.coalesce("packets_received", "bytes_received") == 0
+    return pl.when(is_unanswered.is_not_null()).then(is_unanswered | is_refused.fill_null(False))
+
+
+def _protocols(cells: pl.Series) -> pl.Series:
+    spellings = cells.unique().drop_nulls()
+    names = spellings.str.strip_chars().str.to_lowercase().str.replace(r"^0*(\d+)(\.0)?$", "$1")
+    names = names.replace(_PROTOCOLS)
+    return cells if names.equals(spellings) else cells.replace(spellings, names)
+
+
+def ports(cells: pl.Series) -> pl.Series:
+    """As numbers. Argus writes some in hexadecimal and, unless told not to, by their service."""
+    if cells.dtype != pl.String:
+        return cells.cast(pl.Int64, strict=False)
+    numbers = cells.cast(pl.Int64, strict=False)
+    odd = cells.filter(numbers.is_null()).drop_nulls().unique()
+    known = pl.Series([_port(cell.strip()) for cell in odd], dtype=pl.Int64)
+    return numbers.fill_null(cells.replace_strict(odd, known, default=None, return_dtype=pl.Int64))
+
+
+def _port(cell: str) -> int | None:
+    with suppress(ValueError):
+        number = int(cell.removesuffix(".0"), 16 if cell.lower().startswith("0x") else 10)
+        return number if 0 <= number < 2**16 else None
+    with suppress(OSError, ValueError):
+        return socket.getservbyname(cell)
+    return None
