@@ -290,4 +290,4 @@ class FlowsRun(Run):
 def _as_made(rows: pl.DataFrame, name: str) -> pl.Expr:
     """A joined column of a table that `extract flows` wrote."""
     dtype = pl.Float64 if name == RARITY else dtype_of(name)
-    return (pl.col(name) if name in rows else pl.lit(None)).cast(dtype, strict=False).alias(name)
+    return pl.lit(rows.get_column(name, default=None)).cast(dtype, strict=False).alias(name)
