@@ -61,6 +61,7 @@ class Encoder:
     other_columns: list[str] | None = None  # None if they are not known
     settings: dict[str, str] = field(default_factory=dict)  # that the rows were extracted with
     has_history: bool = False  # then rows say whether their past is short
+    knows_times: bool = False  # whether `times` is complete; format 1 did not record it
 
     @classmethod
     def fit(cls, table: pl.DataFrame) -> "Encoder":
@@ -78,7 +79,7 @@ class Encoder:
         numbers = pl.DataFrame(precise)
         found = find_offsets(numbers) if numbers.height else {}
         offsets = {precise[place].name: offset for place, offset in found.items()}
-        return cls(table.columns, vocabularies, offsets, times, closed=closed)
+        return cls(table.columns, vocabularies, offsets, times, closed=closed, knows_times=True)
 
     def with_gaps_of(self, matrix: Matrix) -> "Encoder":
         """The same, knowing what these training rows lack."""
@@ -180,9 +181,13 @@ class Encoder:
     def _as_numbers(
         self, name: str, column: pl.Series, decimal: str | None
     ) -> tuple[pl.Series, Cells | None]:
-        if _is_number(column.dtype):
+        is_time = isinstance(column.dtype, pl.Date | pl.Datetime)
+        if column.dtype.is_nested() or (is_time and self.knows_times and name not in self.times):
+            text = column.cast(pl.String) if is_time else "[" + as_text(column) + "]"
+            numbers, is_stray = pl.Series(dtype=pl.Float64).clear(len(text)), column.is_not_null()
+        elif _is_number(column.dtype):
             return _as_floats(column), None
-        if name in self.times:
+        elif name in self.times:
             text = as_text(column)
             numbers = _as_floats(parse_times(text, date_order=self.date_order, strict=False))
             is_stray = numbers.is_null() & (text != MISSING_CATEGORY)

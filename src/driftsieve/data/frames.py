@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from datetime import date, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,15 @@ def to_series(column: Any, name: str) -> pl.Series:
     if values.dtype.kind != "O":
         return pl.Series(name, values)
     cells = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in values]
-    series = pl.Series(name, cells, strict=False)
-    if series.dtype == pl.Object:  # such as pandas' periods and intervals
-        return pl.Series(name, [None if cell is None else str(cell) for cell in cells])
-    return series
+    if not _are_mixed(cells):
+        series = pl.Series(name, cells, strict=False)
+        if series.dtype != pl.Object:  # such as pandas' periods and intervals
+            return series
+    return pl.Series(name, [None if cell is None else str(cell) for cell in cells])
+
+
+def _are_mixed(cells: list[Any]) -> bool:
+    """polars would make a time among numbers a number, and drop numbers among dicts."""
+    kinds = ((date, np.datetime64), (timedelta, np.timedelta64), time, dict)
+    types = set(map(type, cells)) - {type(None)}
+    return len({tuple(issubclass(each, kind) for kind in kinds) for each in types}) > 1

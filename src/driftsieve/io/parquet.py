@@ -72,7 +72,10 @@ def _batches(
         if not all(map(is_simple, frame.dtypes)):
             check_expansion(reading.name, _size(frame), n_packed)
             columns = zip(names, flat_columns(frame), strict=True)
-            frame = pl.DataFrame([_simple(column, scales).alias(name) for name, column in columns])
+            is_number = reading.request.is_number
+            frame = pl.DataFrame(
+                [_simple(column, scales, is_number(name)).alias(name) for name, column in columns]
+            )
             frame = frame.cast({pl.Null: pl.Float64})
         frame.columns = names
         frame = frame[wanted] if len(wanted) < len(names) else frame
@@ -81,8 +84,10 @@ def _batches(
         yield frame.with_columns(Typer(reading).cleaned(frame.select(cs.string())))
 
 
-def _simple(column: pl.Series, scales: dict[str, int]) -> pl.Series:
+def _simple(column: pl.Series, scales: dict[str, int], is_number: bool) -> pl.Series:
     dtype = column.dtype
+    if is_number and dtype.is_nested():  # joined by a comma, two numbers would pass for one
+        return "[" + simple(nameless(column)) + "]"
     if isinstance(dtype, pl.Binary):
         scale = scales.get(column.name, scales.get(column.name.rpartition(".")[2]))
         return simple(column) if scale is None else as_decimals(column, scale)

@@ -1,0 +1,40 @@
+"""Cells that could pass for a number that they are not."""
+
+from datetime import date, datetime, timedelta
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import driftsieve as ds
+
+
+@cache
+def detector():
+    """Alerts on sizes of about a thousand, and not on those of about one."""
+    rng = np.random.default_rng(0)
+    is_attack = rng.random(400) < 0.4
+    size = np.where(is_attack, 1000, 1) * (1 + rng.random(400))
+    rate = pl.Series(rng.random(400) + is_attack).scatter(range(0, 400, 3), None)
+    table = pl.DataFrame({"size": size, "rate": rate, "label": is_attack.astype(int)})
+    return ds.fit(table, method="all", model="forest")
+
+
+@pytest.mark.parametrize(
+    "cell", [datetime(2024, 1, 1), date(2024, 1, 1), timedelta(days=1), [1, 5], {"a": 1}]
+)
+def test_an_odd_cell_among_a_frames_numbers_costs_its_row_the_verdict(cell):
+    verdicts = detector().score(pd.DataFrame({"size": [1.5, cell, 1500], "rate": 0.5}))
+    assert verdicts["alert"].to_list() == [False, None, True]
+    assert "in column 'size' is not a number" in verdicts["error"][1]
+
+
+@pytest.mark.parametrize("cell", [datetime(2024, 1, 1), date(2024, 1, 1), [1, 5], [1500]])
+def test_a_column_of_times_or_lists_is_no_column_of_numbers(cell, tmp_path):
+    table = pl.DataFrame({"size": [cell, cell], "rate": 0.5})
+    table.write_parquet(tmp_path / "rows.parquet")
+    for source in (table, tmp_path / "rows.parquet"):
+        with pytest.raises(ds.InputError, match="in column 'size' is not a number"):
+            detector().score(source)
