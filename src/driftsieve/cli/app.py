@@ -13,6 +13,7 @@ import typer
 
 from driftsieve import __version__
 from driftsieve.cli import (
+    adapt,
     audit,
     compare,
     demo,
@@ -46,6 +47,7 @@ for command in (
     score.score,
     evaluate.evaluate,
     drift.drift,
+    adapt.adapt,
     fit.update,
     fit.info,
     score.export,

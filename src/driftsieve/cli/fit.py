@@ -22,7 +22,7 @@ from driftsieve.cli.options import (
     shared_options,
 )
 from driftsieve.errors import listing
-from driftsieve.report import cautions
+from driftsieve.report import adaptation, cautions
 
 if TYPE_CHECKING:
     from driftsieve.detector.detector import Detector
@@ -151,8 +151,12 @@ def _say_detector(detector: "Detector") -> None:
         say(f"The search used {training['searched_rows']:,} distinct rows, rare classes whole.")
     say(f"Benign: {listing([benign])}. Attacks: {listing(attacks, 5)}.")
     aim = "attack more likely than benign" if rate is None else f"{100 * rate:g}% false alarms"
-    say(f"Alerts above a score of {detector.threshold:.4g} ({aim}).")
-    say()
+    if detector.adaptation:
+        say_list(adaptation.summary(detector)[0], adaptation.summary(detector)[1:])
+        say("Before adapting, where it was trained:")
+    else:
+        say(f"Alerts above a score of {detector.threshold:.4g} ({aim}).")
+        say()
     _say_held_out(training)
     say_list("Take care:", cautions.of_detector(detector))
 

@@ -17,6 +17,9 @@ BENIGN_WORDS = ("normal", "benign", "goodware")
 BENIGN_NAMES = (*BENIGN_WORDS, "0", "false")
 UNLABELLED_NAMES = ("", "unknown", "background", "unlabelled", "unlabeled")
 _PLACEHOLDERS = ("needmanuallabel", "flow=*background*")  # of CICFlowMeter and of CTU-13
+# What analysts type for an alert that is no attack, and for one that they have not decided.
+_DISMISSALS = ("false_positive", "false_alarm", "fp", "dismiss", "dismissed", "ok", "no", "clean")
+_UNDECIDED = ("?", "unsure", "not_sure", "maybe", "open", "pending", "todo", "tbd")
 UNLABELLED = -1
 MAX_CLASSES = 1000
 
@@ -60,6 +63,14 @@ class LabelRule:
         attacks = as_keys(list(classes))
         keys = dict.fromkeys([attacks.pop(benign), *self.benign, *BENIGN_NAMES])
         return replace(self, benign=[key for key in keys if key not in attacks])
+
+    def for_verdicts(self) -> "LabelRule":
+        """Also with the words that analysts type, which would each be a class of attack."""
+        benign, undecided = (
+            [word.replace("_", space) for word in words for space in " _-"]
+            for words in (_DISMISSALS, _UNDECIDED)
+        )
+        return LabelRule([*self.benign, *benign], [*self.unlabelled, *undecided])
 
     def is_unlabelled(self, value: Any) -> bool:
         key = class_key(value)

@@ -13,12 +13,20 @@ OWN_DECISION = 0.5  # attack more likely than benign
 _MARGIN = 1e-4  # in log-odds
 _TIED = 1e-6  # quiet scores this close, as a share, differ only by rounding
 SLACK, _CONFIDENCE = 1.5, 0.95  # the promise: within 1.5x of the rate, 19 times in 20
+# Unlabelled rows hold some attacks, which score highest. So more of them may alert than the rate
+# says, as long as the promise would hold without any.
+_UNLABELLED_EXCESS = 1.3
+_FEWEST_COUNTED = 5  # where fewer rows lie above a threshold, it is estimated from the tail
+_FEWEST_FOR_TAIL, _LEAST_EXPECTED = 1000, 0.05  # rows in all, and rows expected to alert
+_TAIL_SHARE, _TAIL_ROWS = 0.02, (50, 500)
 
 
 @dataclass(frozen=True)
 class Calibration:
     benign_scores: np.ndarray  # float64, rising
     attack_scores: np.ndarray
+    is_presumed: bool = False  # the benign rows are a site's own, which nobody has labelled
+    spent: float = 0.0  # the share of the budget that goes to rows which alert at any threshold
 
     @classmethod
     def of(cls, scores: np.ndarray, is_attack: np.ndarray) -> "Calibration":
@@ -30,15 +38,31 @@ class Calibration:
             return OWN_DECISION
         if not len(self.benign_scores):
             return 1.0
-        n_above = _alarms_allowed(len(self.benign_scores), false_alarm_rate)
+        rate, excess = false_alarm_rate, _UNLABELLED_EXCESS if self.is_presumed else 1
+        n_above = int(_alarms_allowed(len(self.benign_scores), rate, excess) * (1 - self.spent))
         highest_quiet = float(self.benign_scores[-1 - n_above])
+        if self.is_estimate(rate):
+            estimate = _tail_quantile(self.benign_scores, rate * (1 - self.spent))
+            highest_quiet = max(highest_quiet, estimate)
         # A hair above it, so that another runtime's rounding cannot make its ties alert.
         return highest_quiet + _MARGIN * highest_quiet * (1 - highest_quiet)
+
+    def is_estimate(self, false_alarm_rate: float | None) -> bool:
+        """Whether the threshold comes from the tail's shape, since too few rows lie above it."""
+        n_rows = len(self.benign_scores)
+        has_tail = self.is_presumed and n_rows >= _FEWEST_FOR_TAIL
+        return has_tail and (false_alarm_rate or 1) * n_rows < _FEWEST_COUNTED
 
     def require(self, false_alarm_rate: float) -> None:
         """Refuse a rate that these rows cannot promise."""
         n_rows, need = len(self.benign_scores), benign_rows_needed(false_alarm_rate)
-        if n_rows < need:
+        if self.is_presumed:
+            if n_rows < (need := site_rows_needed(false_alarm_rate)):
+                raise InputError(
+                    f"a false-alarm rate of {false_alarm_rate:g} takes {need:,} rows of the site, "
+                    f"and this model has {n_rows:,}; adapt it with that rate"
+                )
+        elif n_rows < need:
             raise InputError(
                 f"a false-alarm rate of {false_alarm_rate:g} takes {need:,} held-out benign rows "
                 f"to promise, and this model has {n_rows:,}; fit it again with that rate"
@@ -58,6 +82,7 @@ class Calibration:
         for scores in (self.benign_scores, self.attack_scores):
             expect_array(scores, np.float64, (None,), "calibration scores")
             expect(np.diff(scores) >= 0, "calibration scores")
+        expect(0 <= self.spent < 1, "calibration")
 
 
 def benign_rows_needed(false_alarm_rate: float) -> int:
@@ -70,14 +95,40 @@ def benign_rows_needed(false_alarm_rate: float) -> int:
     return math.ceil(math.log(1 - _CONFIDENCE) / math.log1p(-SLACK * false_alarm_rate))
 
 
-def _alarms_allowed(n_rows: int, rate: float) -> int:
+def site_rows_needed(false_alarm_rate: float) -> int:
+    """The fewest of a site's rows from which that rate can be counted or estimated."""
+    for_counting = benign_rows_needed(false_alarm_rate)
+    return min(for_counting, max(_FEWEST_FOR_TAIL, math.ceil(_LEAST_EXPECTED / false_alarm_rate)))
+
+
+def _tail_quantile(scores: np.ndarray, rate: float) -> float:
+    """The score that this share of rows would exceed, from rising `scores`.
+
+    The highest log-odds are fitted by a generalised Pareto distribution, with the probability-
+    weighted moments of Hosking and Wallis (doi:10.1080/00401706.1987.10488243).
+    """
+    n_tail = int(np.clip(_TAIL_SHARE * len(scores), *_TAIL_ROWS))
+    highest = np.clip(scores[-1 - n_tail :], _TIED, 1 - _TIED)
+    odds = np.log(highest / (1 - highest))
+    excesses = odds[1:] - odds[0]
+    if not (mean := excesses.mean()):
+        return float(highest[0])
+    weighted = (excesses * np.linspace(1, 0, n_tail)).mean()
+    # A few rows cannot show that the tail ends, and a heavy one would be an attack's.
+    shape = float(np.clip(2 - mean / max(mean - 2 * weighted, _TIED), -0.25, 0.1)) or _TIED
+    rarity = n_tail / len(scores) / rate
+    quantile = odds[0] + mean * (1 - shape) * (rarity**shape - 1) / shape
+    return min(1 / (1 + math.exp(-quantile)), 1 - _TIED)
+
+
+def _alarms_allowed(n_rows: int, rate: float, excess: float = 1) -> int:
     """How many of the benign rows may lie above the threshold.
 
     With k above it, the rate on new rows averages (k + 1) / (n + 1), and passes a limit p with the
-    chance that Binomial(n, p) is at most k. Both are bounded.
+    chance that Binomial(n, p) is at most k. Both are bounded, the first by `excess` times the rate.
     """
     limit = SLACK * rate
-    counts = np.arange(1, max(1, int(rate * (n_rows + 1) + 1e-9)))
+    counts = np.arange(1, max(1, int(excess * rate * (n_rows + 1) + 1e-9)))
     log_ratios = np.log((n_rows - counts + 1) / counts * limit / (1 - limit))
     chances = np.exp(n_rows * math.log1p(-limit) + np.r_[0, np.cumsum(log_ratios)])
     return max(0, int(np.searchsorted(np.cumsum(chances), 1 - _CONFIDENCE, side="right")) - 1)

@@ -10,6 +10,7 @@ import polars as pl
 
 from driftsieve.data.batches import parsed_batches
 from driftsieve.data.matrix import Matrix
+from driftsieve.detector.examples import Examples, Site
 from driftsieve.detector.reasons import contributions
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
@@ -34,6 +35,13 @@ class Detector(Judge, Displayed):
     reference: Reference | None = None  # what `drift` compares new rows with
     recipe: Recipe = field(default_factory=Recipe)
     fit_result: Any = field(default=None, metadata={"stored": False})
+    examples: Examples | None = None  # of the training rows, for `adapt`
+    site: Site | None = None
+
+    @property
+    def adaptation(self) -> dict[str, Any] | None:
+        """What the last `adapt` found and silenced, as its `--json` prints it."""
+        return self.training.get("adaptation")
 
     @property
     def baseline_score(self) -> float:
@@ -90,8 +98,8 @@ class Detector(Judge, Displayed):
         baseline, sizes = np.nan_to_num(self.baseline, posinf=np.inf), self.encoder.n_categories
         expect_array(baseline, np.float32, sizes.shape, "typical row")
         expect((sizes == 0) | (baseline >= 0) & (baseline < sizes), "typical row")
-        if self.reference:
-            self.reference.check(self.encoder.n_categories)
+        for part in filter(None, (self.reference, self.examples, self.site)):
+            part.check(self.encoder.n_categories)
         expect(
             self.false_alarm_rate is None or 0 < self.false_alarm_rate <= 0.5, "false-alarm rate"
         )

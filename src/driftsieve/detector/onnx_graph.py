@@ -8,6 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 from driftsieve.data.matrix import LARGEST
 from driftsieve.errors import InputError
 from driftsieve.kernels.traversal import decode
+from driftsieve.models.adapted import FITTED_FLOORS, TREE_FLOORS, AdaptedModel
 from driftsieve.models.base import Model
 from driftsieve.models.binning import Binning
 from driftsieve.models.composite import BlendModel, OnColumns, TwoStageModel
@@ -58,8 +59,41 @@ def attack_score(graph: Graph, model: Model, rows: str, benign: int, n_classes: 
     """Float64 [rows]."""
     if isinstance(model, TwoStageModel):  # which attack it is does not matter here
         return attack_score(graph, model.detect, rows, 0, 2)
+    if isinstance(model, AdaptedModel):
+        return _adapted_score(graph, model, rows, n_classes)
     attacks = graph.columns(_probabilities(graph, model, rows), np.delete(range(n_classes), benign))
     return graph.add("Min", graph.add("ReduceSum", attacks, _COLUMNS, keepdims=0), 1.0)
+
+
+def _adapted_score(graph: Graph, model: AdaptedModel, rows: str, n_classes: int) -> str:
+    add, parts = graph.add, []
+
+    def log_odds(scores: str, floors: tuple[float, float]) -> str:
+        return add(
+            "Log", add("Div", add("Add", scores, floors[0]), add("Sub", 1 + floors[1], scores))
+        )
+
+    def distances(stored: PrototypeModel) -> str:
+        return add("Squeeze", prototype_distances(graph, stored, rows), _COLUMNS)
+
+    if model.trust:
+        known = np.where(model.fitted_categories, model.fitted_categories, np.nan)
+        is_new = add("GreaterOrEqual", rows, known.astype(np.float32))
+        as_fitted = add("Where", is_new, np.float32(np.nan), rows)
+        scores = attack_score(graph, model.fitted, as_fitted, model.benign, n_classes)
+        parts.append(add("Mul", log_odds(scores, FITTED_FLOORS), float(model.trust)))
+    if model.trees:
+        parts.append(log_odds(attack_score(graph, model.trees, rows, 0, 2), TREE_FLOORS))
+    if normal := model.normal:
+        excess = add("Log", add("Max", add("Div", distances(normal), float(normal.radius)), 1.0))
+        steps = add("Log", add("Add", add("Mul", excess, float(normal.slope)), 1.0))
+        parts.append(add("Mul", steps, model.unusual_weight / np.log(2)))
+    scores = add("Div", 1.0, add("Add", add("Exp", add("Neg", add("Sum", *parts))), 1.0))
+    for verdicts, score in ((model.dismissed, 0.0), (model.confirmed, 1.0)):
+        if verdicts:
+            is_near = add("LessOrEqual", distances(verdicts), float(verdicts.radius))
+            scores = add("Where", is_near, score, scores)
+    return scores
 
 
 def _probabilities(graph: Graph, model: Model, rows: str) -> str:

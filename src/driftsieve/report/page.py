@@ -15,7 +15,7 @@ from driftsieve.detector.detector import Detector
 from driftsieve.display import Displayed
 from driftsieve.errors import InputError
 from driftsieve.io.atomic import atomic_write
-from driftsieve.report import cautions, charts, views, words
+from driftsieve.report import adaptation, cautions, charts, views, words
 
 _LIBRARIES = ("numpy", "scipy", "numba", "polars", "scikit-learn")
 
@@ -60,6 +60,7 @@ def _environment() -> Environment:
     style = environment.get_template("style.css").render()
     versions = {"driftsieve": __version__, "Python": platform.python_version()}
     environment.globals |= {
+        "adaptation": adaptation,
         "cautions": cautions,
         "charts": charts,
         "views": views,

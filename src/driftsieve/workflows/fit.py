@@ -16,6 +16,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import as_keys
 from driftsieve.data.splits import require_rows, time_cuts
 from driftsieve.detector.detector import Detector, Verdicts
+from driftsieve.detector.examples import Examples
 from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
@@ -199,6 +200,7 @@ def fit_prepared(
         training=training,
         reference=Reference.of(selected, prepared.plain_rows, judge, run.seed),
         typical_benign=typical_benign(selected, detector.model),
+        examples=Examples.of(selected, run.seed),
         fit_result=result,
     )
 

@@ -1,0 +1,52 @@
+"""What `adapt` did, in the same words on a page and in a terminal."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from driftsieve.detector.detector import Detector
+
+
+def summary(detector: "Detector") -> list[str]:
+    found, rate = detector.training["adaptation"], detector.false_alarm_rate or 0
+    rows = f"{found['rows']:,} of the site's rows"
+    if found["sampled_rows"] < 0.9 * found["rows"]:
+        rows += f" (a sample of {found['sampled_rows']:,})"
+    aim = f"{'an estimated ' * found['estimated']}{100 * rate:g}% false alarms"
+    lines = [
+        f"Adapted to {rows}: {100 * found['alert_rate']:.3g}% of them alert, where "
+        f"{100 * found['alert_rate_before']:.3g}% did.",
+        f"Alerts above a score of {detector.threshold:.4g} ({aim}).",
+    ]
+    if found["dismissed"] or found["confirmed"]:
+        lines.append(
+            f"Verdicts: {found['dismissed']:,} dismissed, {found['confirmed']:,} confirmed."
+        )
+    return lines
+
+
+def cautions(detector: "Detector") -> list[str]:
+    found, lines = detector.training["adaptation"], []
+    if found["estimated"]:
+        lines.append(
+            "These rows are too few to count so low a rate. The threshold is an estimate from the "
+            "tail of their scores, and the true rate may be several times higher or lower."
+        )
+    if found["unscored"]:
+        lines.append(
+            f"Rows that could not be scored were left out: {found['unscored']:,}. `score` gives "
+            "each one's error."
+        )
+    if not found["confirmed"]:
+        lines.append(
+            "Without labels, detection here is unknown. `drift -o FILE` picks rows to label; give "
+            "that file to `adapt --verdicts`."
+        )
+    return lines
+
+
+def group(found: Mapping[str, Any]) -> str:
+    """The values that made its central row alert, and whose its rows are."""
+    values = {name: found["example"][name] for name in found["reasons"]}
+    text = ", ".join(f"{k} {'empty' if v in (None, '') else v}" for k, v in values.items())
+    return text + (f"; most of {', '.join(found['entities'])}" if found["entities"] else "")

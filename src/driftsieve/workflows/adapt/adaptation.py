@@ -1,0 +1,261 @@
+"""`adapt`: which rows and verdicts count, and the detector that comes of them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.encoding import Encoder
+from driftsieve.data.labels import UNLABELLED
+from driftsieve.data.matrix import Matrix, hash_rows
+from driftsieve.detector.calibration import site_rows_needed
+from driftsieve.detector.detector import Detector
+from driftsieve.detector.examples import Examples, Site
+from driftsieve.detector.reasons import typical_benign
+from driftsieve.detector.reference import Reference
+from driftsieve.detector.stream import Judging, Verdicts
+from driftsieve.errors import InputError
+from driftsieve.models.adapted import AdaptedModel
+from driftsieve.workflows.adapt.groups import review_groups
+from driftsieve.workflows.adapt.learning import Learned, Lesson
+from driftsieve.workflows.adapt.matching import sample
+from driftsieve.workflows.adapt.reading import (
+    ATTACK,
+    BENIGN,
+    MOST_VERDICTS,
+    Reader,
+    Rows,
+    with_new_categories,
+)
+
+_USUAL_RATE, _FEWEST_ROWS = 0.01, 200
+# The sample: enough rows that some dozens lie above the threshold, as far as memory allows.
+_SAMPLE_ROWS, _ROWS_ABOVE, _SAMPLE_CELLS = (50_000, 2_000_000), 30, 64_000_000
+_KEPT_ROWS, _KEPT_CELLS = (5000, 50_000), 2_000_000
+_MANY_LABELS = 2000  # more distinct rows than this are a labelled table, and not single verdicts
+
+
+def adapt(
+    detector: Detector,
+    table: Any = None,
+    *,
+    verdicts: Any = None,
+    undo: Any = None,
+    false_alarm_rate: float | None = None,
+    benign: Any = None,
+    unlabelled: Any = None,
+    seed: int = 0,
+    **keywords: Any,
+) -> Detector:
+    """The detector for one site: it knows what is normal there, and keeps its budget there.
+
+    `table` holds the site's rows, which are presumed mostly benign. Those that have a label, and
+    the labelled rows of `verdicts`, are analysts' verdicts. They hold in later runs too, until
+    their rows are given as `undo`. An adapted detector needs no `table` to take more verdicts.
+    The result's `adaptation` says what changed. Other keywords: `label`, `group`, `date_order`,
+    `decimal` and `jobs`.
+
+    >>> import driftsieve as ds
+    >>> rows = ds.make_drifting(4000)
+    >>> site = rows.tail(2000).filter(label="benign").drop("label")
+    >>> adapted = ds.adapt(ds.fit(rows.head(2000), method="all"), site, false_alarm_rate=0.02)
+    >>> adapted.score(site)["alert"].mean() < 0.03
+    True
+    """
+    rate = (
+        detector.false_alarm_rate or _USUAL_RATE if false_alarm_rate is None else false_alarm_rate
+    )
+    n_needed, judging = max(_FEWEST_ROWS, site_rows_needed(rate)), Judging(**keywords)
+    rule = detector.label_rule(benign, unlabelled).for_verdicts()
+    reader = Reader(detector, judging, rule, np.random.default_rng(seed))
+    n_drawn = min(
+        np.clip(_ROWS_ABOVE / rate, *_SAMPLE_ROWS), _SAMPLE_CELLS / len(detector.features)
+    )
+    parts = [reader.read(table, max(int(n_drawn), n_needed))]
+    n_read = reader.n_rows
+    if verdicts is not None:
+        parts.append(reader.read(verdicts, 0))
+        if not len(parts[-1]):
+            raise InputError(
+                f"the verdicts have no label in column {judging.label or detector.roles.label!r}; "
+                "fill it in, or name another with --label"
+            )
+    encoder, new = with_new_categories(detector.encoder, Rows.joined(parts))
+    earlier = _verdicts_left(detector, undo, reader)
+    is_fresh = _stand_for_site(new, n_needed, detector.site is None)
+    if not is_fresh:
+        has_news = (new["side"] != UNLABELLED).any() or undo is not None or table is None
+        if not (detector.site and has_news):
+            raise _too_few(int((new["is_drawn"] & (new["side"] != ATTACK)).sum()), n_needed, rate)
+        new = new.take(new["side"] != UNLABELLED)
+        new = replace(new, facts=new.facts.with_columns(is_drawn=False))
+        new = Rows.joined([Rows.of(detector.site.rows, UNLABELLED, is_drawn=True), new])
+        n_read = detector.site.rows.shape[1]
+
+    known = _merged(earlier, new, _on_site(detector, encoder))
+    start = _as_fitted(detector)
+    fitted = detector.site.fitted if detector.site else detector.calibration
+    rows, n_jobs = _with_verdicts(new, known), judging.jobs
+    learned = Lesson(
+        start, fitted, detector.examples, known, rows, encoder.n_categories, rate, seed, n_jobs
+    ).learn()
+    if (n_left := len(learned.calibration.benign_scores)) < site_rows_needed(rate):
+        raise _too_few(n_left, n_needed, rate)
+
+    own = rows.take(rows["is_drawn"] & (rows["side"] != ATTACK))
+    n_kept = int(np.clip(_KEPT_CELLS // len(encoder.names), *_KEPT_ROWS))
+    adapted = replace(
+        detector,
+        encoder=encoder,
+        model=learned.model,
+        calibration=learned.calibration,
+        false_alarm_rate=rate,
+        site=Site(sample(own.values, n_kept), known, fitted),
+        fit_result=None,
+    )
+    adapted = _with_site_as_usual(adapted, rows.take(rows["is_drawn"] & ~learned.is_known), seed)
+    summary = _summary(detector, adapted, rows, learned, n_read, n_jobs) | {
+        "unscored": reader.n_unscored,
+        "attack_labels": sorted(reader.attack_labels),
+    }
+    return replace(adapted, training=detector.training | {"adaptation": summary})
+
+
+def _too_few(n_rows: int, n_needed: int, rate: float) -> InputError:
+    return InputError(
+        f"{n_rows:,} of the site's rows may be benign, which is too few: a false-alarm rate of "
+        f"{rate:g} takes {n_needed:,}, and some thousands are better"
+    )
+
+
+def _stand_for_site(rows: Rows, n_needed: int, is_first: bool) -> bool:
+    """Verdicts are mostly on odd rows, so a few of them do not replace the site's last rows."""
+    sides = rows["side"][rows["is_drawn"]]
+    n_unlabelled, n_benign = (sides == UNLABELLED).sum(), (sides == BENIGN).sum()
+    if is_first or n_benign > _MANY_LABELS:
+        n_unlabelled += n_benign
+    return bool(n_unlabelled >= n_needed)
+
+
+def _as_fitted(detector: Detector) -> AdaptedModel:
+    """Every run starts from the fitted model, so that mistakes do not pile up."""
+    model = detector.model
+    if isinstance(model, AdaptedModel):
+        return AdaptedModel(model.fitted, model.fitted_categories, model.benign, 1.0)
+    return AdaptedModel(model, detector.encoder.n_categories, detector.benign, 1.0)
+
+
+def _hashes(values: np.ndarray) -> np.ndarray:
+    return hash_rows(Matrix(values.T, np.zeros(len(values), np.int64)))
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    return values.take(np.sort(np.unique(_hashes(values), return_index=True)[1]), axis=1)
+
+
+def _verdicts_left(detector: Detector, undo: Any, reader: Reader) -> Examples:
+    """The earlier verdicts, less any that speaks for a row of `undo`."""
+    verdicts = detector.site.verdicts if detector.site else Examples.none(len(detector.features))
+    if undo is None:
+        return verdicts
+    matrix = replace(reader, attack_labels=set()).read(undo, MOST_VERDICTS).matrix(detector.encoder)
+    left, model = [], detector.model
+    for values, side in zip(vars(verdicts).values(), ("confirmed", "dismissed"), strict=True):
+        if (copies := getattr(model, side, None)) and matrix.n_rows:
+            undone = copies.of(copies.embedding, matrix)
+            distances = undone.distances(Matrix(values.T, matrix.n_categories))
+            values = np.ascontiguousarray(values[:, distances > copies.radius])
+        left.append(values)
+    if [each.shape for each in left] == [each.shape for each in vars(verdicts).values()]:
+        raise InputError("nothing to undo: the detector holds no verdict on any of those rows")
+    return Examples(*left)
+
+
+def _on_site(detector: Detector, encoder: Encoder) -> Callable[[np.ndarray], Verdicts]:
+    """The detector's verdicts on [features, rows] of an `encoder` that has more categories."""
+    narrowing = AdaptedModel(detector.model, detector.encoder.n_categories, detector.benign, 1.0)
+    return lambda values: detector.judge(
+        narrowing.as_fitted(Matrix(values.T, encoder.n_categories))
+    )
+
+
+def _merged(earlier: Examples, rows: Rows, judge: Callable[[np.ndarray], Verdicts]) -> Examples:
+    """A labelled table is learned from, and the rows that `judge` gets most wrong are verdicts."""
+    sides = []
+    for values, side in ((earlier.attacks, ATTACK), (earlier.benign, BENIGN)):
+        new = _distinct(rows.take(rows["side"] == side).values)
+        if new.shape[1] > _MANY_LABELS:
+            rising = np.argsort(judge(new).score * (1 if side == ATTACK else -1), kind="stable")
+            new = new[:, np.sort(rising[:_MANY_LABELS])]
+        sides.append(_distinct(np.hstack([values, new])))
+    attacks, benign = sides
+    is_overruled = np.isin(_hashes(benign), _hashes(attacks))
+    return Examples(attacks, np.ascontiguousarray(benign[:, ~is_overruled]))
+
+
+def _with_verdicts(rows: Rows, verdicts: Examples) -> Rows:
+    """The rows, with every verdict among them once.
+
+    A verdict is mostly on one of the site's rows, given again. That row takes the verdict, so that
+    it still counts towards the threshold, and is not judged by a verdict on itself.
+    """
+    sides, hashes = rows["side"].copy(), _hashes(rows.values)
+    is_kept, open_rows = np.ones(len(rows), bool), np.flatnonzero(sides == UNLABELLED)
+    open_hashes, firsts = np.unique(hashes[open_rows], return_index=True)
+    others = []
+    for values, side in ((verdicts.benign, BENIGN), (verdicts.attacks, ATTACK)):
+        own = _hashes(values)
+        is_labelled = (sides != UNLABELLED) & np.isin(hashes, own)
+        is_kept &= ~(is_labelled & np.isin(hashes, open_hashes))
+        sides[is_labelled] = side
+        sides[open_rows[firsts[np.isin(open_hashes, own)]]] = side
+        others.append(Rows.of(values[:, ~np.isin(own, hashes)], side, is_drawn=False))
+    rows = replace(rows, facts=rows.facts.with_columns(side=pl.Series(sides)))
+    return Rows.joined([rows.take(is_kept), *others])
+
+
+def _with_site_as_usual(detector: Detector, rows: Rows, seed: int) -> Detector:
+    """From now on `drift` compares with the site's rows, and reasons start from one of them."""
+    rows = rows.take(sample(np.flatnonzero(rows["side"] != ATTACK)[None], _KEPT_ROWS[1])[0])
+    labels = np.full(len(rows), detector.benign, np.int32)
+    classes, names = np.array(detector.classes), np.array(detector.features, object)
+    data = Dataset(rows.matrix(detector.encoder), labels, classes, detector.benign, names)
+    reference = Reference.of(data, np.arange(len(rows)), partial(detector.judge), seed)
+    if old := detector.reference:  # these describe the labelled rows, for `evaluate` and `update`
+        reference = replace(reference, rows=old.rows, span=old.span)
+    return replace(
+        detector, reference=reference, typical_benign=typical_benign(data, detector.model)
+    )
+
+
+def _summary(
+    old: Detector, new: Detector, rows: Rows, learned: Learned, n_read: int, n_jobs: int | None
+) -> dict[str, Any]:
+    assert new.site and learned.model.normal
+    is_known, rows = learned.is_known[rows["is_drawn"]], rows.take(rows["is_drawn"])
+    # The old detector, taking the new categories for unseen ones.
+    wrapped = AdaptedModel(old.model, old.encoder.n_categories, old.benign, 1.0)
+    matrix, scale = rows.matrix(new.encoder), max(n_read / len(rows), 1)
+    before = _on_site(old, new.encoder)(rows.values).alert
+    after = new.judge(matrix, jobs=n_jobs).alert
+    groups = partial(review_groups, embedding=learned.model.normal.embedding, n_jobs=n_jobs)
+    return {
+        "rows": n_read,
+        "sampled_rows": len(rows),
+        "dismissed": new.site.verdicts.benign.shape[1],
+        "confirmed": new.site.verdicts.attacks.shape[1],
+        "trust": learned.model.trust,
+        "estimated": new.calibration.is_estimate(new.false_alarm_rate),
+        "alert_rate_before": float(before.mean()),
+        "alert_rate": float(after.mean()),
+        "silenced": groups(
+            replace(old, encoder=new.encoder, model=wrapped),
+            rows=rows.take(before & ~after),
+            scale=scale,
+        ),
+        "known_attacks": groups(new, rows=rows.take(is_known & after), scale=scale),
+    }

@@ -1,0 +1,72 @@
+"""Rows as a few groups of similar ones, for a person to review."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftsieve.data.encoding import Encoder
+from driftsieve.detector.reasons import contributions
+from driftsieve.detector.stream import Judge
+from driftsieve.learners.novelty import k_means
+from driftsieve.models.prototypes import Embedding, PrototypeModel
+from driftsieve.parallel import serial_blas
+from driftsieve.workflows.adapt.matching import sample
+from driftsieve.workflows.adapt.reading import Rows
+
+_MOST_GROUPS, _MOST_CLUSTERED, _N_REASONS, _N_ENTITIES = 12, 2000, 3, 3
+
+
+@serial_blas
+def review_groups(
+    judge: Judge, embedding: Embedding, rows: Rows, scale: float, n_jobs: int | None
+) -> list[dict[str, Any]]:
+    """Largest first, of rows that `judge` alerts on. Each row stands for `scale` of the input.
+
+    A group is shown by its most central row, with what `judge` says of that row.
+    """
+    if not len(rows):
+        return []
+    some = rows.take(sample(np.arange(len(rows))[None], _MOST_CLUSTERED)[0])
+    points = np.ascontiguousarray(embedding.points(some.matrix(judge.encoder)).T)
+    clusters = k_means(points, min(_MOST_GROUPS, len(some)), np.random.default_rng(0))
+    members = [np.flatnonzero(clusters == each) for each in np.unique(clusters)]
+    spreads = [((points[own] - np.median(points[own], axis=0)) ** 2).sum(axis=1) for own in members]
+    central = some.take(
+        np.array([own[each.argmin()] for own, each in zip(members, spreads, strict=True)])
+    )
+
+    matrix = central.matrix(judge.encoder)
+    _, places = PrototypeModel.of(embedding, matrix).nearest(rows.matrix(judge.encoder), n_jobs)
+    predicted = judge.model.assess(matrix, judge.benign, -1, n_jobs)[1]
+    found = contributions(judge.model, judge.benign, judge.baseline, matrix, n_jobs)
+    reasons, counts, groups = found.strongest(_N_REASONS), np.bincount(places), []
+    for at in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist():
+        entities = rows.facts["entity"].filter(pl.Series(places == at)).drop_nulls().value_counts()
+        cells = _cells(judge.encoder, central.values[:, at])
+        groups.append(
+            {
+                "rows": round(counts[at] * scale),
+                "predicted": judge.classes[predicted[at]],
+                "reasons": [judge.features[each] for each in reasons[at] if each >= 0],
+                "entities": entities.sort("count", "entity", descending=[True, False])["entity"]
+                .head(_N_ENTITIES)
+                .to_list(),
+                "row": central.facts["row"][at],
+                "example": cells,
+            }
+        )
+    return groups
+
+
+def _cells(encoder: Encoder, row: np.ndarray) -> dict[str, Any]:
+    cells: dict[str, Any] = dict.fromkeys(encoder.names)
+    for name, value in zip(encoder.names, row, strict=True):
+        if np.isnan(value):
+            continue
+        if name in encoder.vocabularies:
+            cells[name] = encoder.vocabularies[name][int(value)]
+        else:
+            number = float(str(value)) + encoder.offsets.get(name, 0)  # as few digits as float32
+            cells[name] = int(number) if number.is_integer() else number
+    return cells

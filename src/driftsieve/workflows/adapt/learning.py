@@ -1,0 +1,216 @@
+"""From a site's rows and verdicts to a model and its threshold. `docs/adapt.md` has the method."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.labels import UNLABELLED
+from driftsieve.data.matrix import Matrix
+from driftsieve.detector.calibration import Calibration
+from driftsieve.detector.examples import Examples
+from driftsieve.errors import InputError
+from driftsieve.learners.boosted import Boosted
+from driftsieve.models.adapted import FITTED_FLOORS, TREE_FLOORS, AdaptedModel, is_near, log_odds
+from driftsieve.models.base import Model, softmax
+from driftsieve.models.prototypes import Embedding, PrototypeModel
+from driftsieve.parallel import thread_map
+from driftsieve.workflows.adapt.matching import Matches, Ruler, nearest, sample
+from driftsieve.workflows.adapt.reading import ATTACK, BENIGN, Rows
+
+_TREES = Boosted(n_rounds=50, learning_rate=0.2, feature_share=0.4)
+_MOST_LEARNED, _MOST_LEARNED_CELLS, _FEWEST_LEARNED = 20_000, 2_000_000, 2000
+_N_FOLDS, _N_STRETCHES = 3, 60
+_VERDICT_WEIGHT = 20  # the most that a row with a verdict counts for
+# A row is normal if it has this share of the site nearby, which a few attacks cannot give it.
+_N_PROTOTYPES, _NEIGHBOUR_SHARE, _RANK_WEIGHT = 1000, 0.02, 2.5
+_TRIMMED = 0.05
+_UNUSUAL_WEIGHTS = (3.0, 1.0)  # with no trust in the fitted model, and with full trust
+# The share of the site's rows above the fitted model's threshold for 1% false alarms.
+_TRUSTED_ALERTS, _DISTRUSTED_ALERTS = 0.03, 0.1
+_SUSPECT = 0.01  # of the rows: the fitted model's highest are not learned as normal
+_MOST_MATCHING = 0.1
+_ALIKE = 0.5  # of a row's distance to the normal rows: a verdict that near also speaks for it
+
+
+@dataclass(frozen=True)
+class Learned:
+    model: AdaptedModel
+    calibration: Calibration
+    is_known: np.ndarray  # bool [rows]: unlabelled, and taken for an attack
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """All that one run learns from."""
+
+    start: AdaptedModel  # the fitted model, with nothing of any site
+    fitted: Calibration
+    examples: Examples | None  # of the training rows; files of the first release have none
+    verdicts: Examples
+    rows: Rows  # the site's, and those of `verdicts`
+    n_categories: np.ndarray
+    rate: float
+    seed: int
+    n_jobs: int | None
+
+    def learn(self) -> Learned:
+        rows, n_jobs, matrix = self.rows, self.n_jobs, self._matrix(self.rows.values)
+        sides, is_open = rows["side"], rows["side"] == UNLABELLED
+        fitted_scores = self._fitted_scores(matrix)
+        kept = self.examples or Examples.none(matrix.n_features)
+        usual = np.hstack([kept.attacks, kept.benign]) if self.examples else sample(rows.values)
+        ruler = Ruler.fit(np.hstack([usual, sample(rows.values, 1000)]), self.n_categories, n_jobs)
+        dismissed = ruler.near_copies(self.verdicts.benign, usual)
+        confirmed = ruler.near_copies(self.verdicts.attacks, usual)
+        is_confirmed = is_open & is_near(confirmed, matrix, n_jobs)
+        is_dismissed = is_open & is_near(dismissed, matrix, n_jobs) & ~is_confirmed
+
+        matches = self._matches(ruler, fitted_scores, is_open & ~is_dismissed)
+        is_site = rows["is_drawn"] & (sides != ATTACK) & ~is_confirmed & ~matches.close
+        self._require_benign_rows(matches.loose & ~is_confirmed, is_site)
+        learned = self._learned_rows(is_site)
+        normal = self._normal(matrix.take_rows(learned))
+        distances = normal.distances(matrix, n_jobs)
+        is_alike = self._like_confirmed(normal.embedding, distances) & is_open & ~is_dismissed
+        is_known = matches.close | is_confirmed | is_alike
+        is_site &= ~is_known
+        self._require_benign_rows(is_known[:0], is_site)
+
+        trust = self._trust(fitted_scores[is_site])
+        model = replace(
+            self.start,
+            trust=trust,
+            normal=_scaled(normal, distances[is_site], self.rate),
+            unusual_weight=float(np.interp(trust, (0, 1), _UNUSUAL_WEIGHTS)),
+            dismissed=dismissed,
+            confirmed=confirmed,
+        )
+        is_suspect = fitted_scores > np.quantile(fitted_scores[is_site], 1 - _SUSPECT)
+        is_taught = np.isin(np.arange(len(rows)), learned) & ~is_known & ~is_suspect
+        is_taught[self._learned_rows(is_known, 0.1)] = True
+        is_taught[self._learned_rows(~is_open)] = True
+        trees, tree_odds = self._trees(kept, is_taught, is_known | (sides == ATTACK))
+
+        examples = self._matrix(kept.attacks)
+        odds = model.unusualness(np.r_[distances, normal.distances(examples, n_jobs)]) + tree_odds
+        odds += trust * log_odds(np.r_[fitted_scores, self._fitted_scores(examples)], FITTED_FLOORS)
+        scores, of_examples = np.split(softmax(odds[:, None])[:, 1], [len(rows)])
+        scores[is_dismissed] = 0  # a row with a verdict keeps the score it would have without it
+        # Some of the rows that are taken for attacks are none, and count as false alarms.
+        spent = min((is_known & rows["is_drawn"]).sum() / is_site.sum() / self.rate, 1) / 2
+        calibration = Calibration(
+            np.sort(scores[is_site]),
+            np.sort(np.r_[of_examples, scores[sides == ATTACK]]),
+            is_presumed=bool(is_open[is_site].any()),
+            spent=float(spent),
+        )
+        return Learned(replace(model, trees=trees), calibration, is_known)
+
+    def _matrix(self, values: np.ndarray) -> Matrix:
+        return Matrix(values.T, self.n_categories)
+
+    def _fitted_scores(self, matrix: Matrix) -> np.ndarray:
+        start = self.start
+        if not matrix.n_rows:
+            return np.empty(0)
+        return start.fitted.scores(start.as_fitted(matrix), start.benign, self.n_jobs)
+
+    def _matches(self, ruler: Ruler, scores: np.ndarray, is_open: np.ndarray) -> Matches:
+        """Among the unlabelled rows that the fitted model alerts on."""
+        is_alert = is_open & (scores > self._usual_threshold())
+        close, loose = np.zeros((2, len(scores)), bool)
+        if self.examples is None:  # then a score as high as most attacks' has to do
+            close = loose = is_alert & (scores >= np.quantile(self.fitted.attack_scores, 0.25))
+        elif self.examples.attacks.shape[1]:
+            values, few = self.rows.values[:, is_alert], 2 * max(self.rate, _SUSPECT) * len(scores)
+            close[is_alert], loose[is_alert] = ruler.matches(self.examples, values, few)
+        return Matches(close, loose)
+
+    def _usual_threshold(self) -> float:
+        scores = self.fitted.benign_scores
+        return self.fitted.threshold(_SUSPECT if len(scores) * _SUSPECT >= 2 else None)
+
+    def _require_benign_rows(self, is_matching: np.ndarray, is_site: np.ndarray) -> None:
+        is_drawn = self.rows["is_drawn"]
+        share = is_matching[is_drawn].mean() if len(is_matching) else 0
+        if share > _MOST_MATCHING or not is_site.any():
+            raise InputError(
+                f"{share or 1:.0%} of the rows are like attacks that the detector knows, so they "
+                "cannot be presumed benign. Adapt on a stretch without those attacks, or give "
+                "verdicts on the rows that `drift` picks"
+            )
+
+    def _learned_rows(self, is_chosen: np.ndarray, share: float = 1) -> np.ndarray:
+        most = np.clip(
+            _MOST_LEARNED_CELLS // len(self.n_categories), _FEWEST_LEARNED, _MOST_LEARNED
+        )
+        rows = np.random.default_rng(self.seed).permutation(np.flatnonzero(is_chosen))
+        return np.sort(rows[: int(share * most)])
+
+    def _normal(self, matrix: Matrix) -> PrototypeModel:
+        """Its prototypes are rows drawn by lot, less the most unusual."""
+        embedding = Embedding.fit(matrix, _RANK_WEIGHT)
+        drawn = np.random.default_rng(self.seed).permutation(matrix.n_rows)[:_N_PROTOTYPES]
+        rows, k = matrix.take_rows(drawn), max(5, round(_NEIGHBOUR_SHARE * len(drawn)))
+        distances = PrototypeModel.of(embedding, rows, k).distances(rows, self.n_jobs)
+        usual = np.flatnonzero(distances <= np.quantile(distances, 1 - _TRIMMED))
+        return PrototypeModel.of(embedding, rows.take_rows(usual), k)
+
+    def _like_confirmed(self, embedding: Embedding, distances: np.ndarray) -> np.ndarray:
+        """Bool [rows]: far nearer to a confirmed attack than to the normal and dismissed rows."""
+        matrix, verdicts = self._matrix(self.rows.values), self.verdicts
+        to_attack = nearest(embedding, matrix, self._matrix(verdicts.attacks), self.n_jobs)
+        near = np.flatnonzero(is_alike := to_attack < _ALIKE * distances)
+        rows, dismissed = matrix.take_rows(near), self._matrix(verdicts.benign)
+        is_alike[near] = to_attack[near] < 0.7 * nearest(embedding, rows, dismissed, self.n_jobs)
+        return is_alike
+
+    def _trust(self, fitted_scores: np.ndarray) -> float:
+        """A model that alerts on much of the site has learned the wrong things for it."""
+        if self.examples is None:  # nothing else knows the attacks
+            return 1.0
+        share = max((fitted_scores > self._usual_threshold()).mean(), _TRUSTED_ALERTS)
+        limits = np.log([_TRUSTED_ALERTS, _DISTRUSTED_ALERTS])
+        return float(np.interp(np.log(share), limits, (1, 0)))
+
+    def _trees(
+        self, examples: Examples, is_taught: np.ndarray, is_attack: np.ndarray
+    ) -> tuple[Model | None, np.ndarray]:
+        """Known attacks against the site's rows. Also their log-odds for each row and then each
+        attack among the examples, from trees that did not learn from it."""
+        n_rows, n_attacks, n_benign = len(self.rows), *(e.shape[1] for e in vars(examples).values())
+        if not (n_attacks or is_attack.any()):
+            return None, np.zeros(n_rows)
+        has_verdict = self.rows["side"] != UNLABELLED
+        weight = np.clip(is_taught.sum() / max(2 * has_verdict.sum(), 1), 1, _VERDICT_WEIGHT)
+        data = Dataset(
+            self._matrix(np.hstack([self.rows.values, examples.attacks, examples.benign])),
+            np.r_[is_attack, [ATTACK] * n_attacks, [BENIGN] * n_benign].astype(np.int32),
+            classes=np.arange(2),
+            benign=BENIGN,
+            names=np.arange(len(self.n_categories)),
+            weights=np.r_[np.where(has_verdict, weight, 1), np.ones(n_attacks + n_benign)],
+        )
+        # Neighbours in a log are alike, so a fold is made of whole stretches. The last fold is
+        # what no trees learn from.
+        folds = np.r_[np.arange(n_rows) * _N_STRETCHES // n_rows, np.arange(n_attacks + n_benign)]
+        is_taught = np.r_[is_taught, np.ones(n_attacks + n_benign, bool)]
+        folds = np.where(is_taught, folds % _N_FOLDS, _N_FOLDS)
+        scores = np.empty(n_rows + n_attacks)
+
+        def fit(fold: int) -> Model:
+            taught = np.flatnonzero(is_taught & (folds != fold))
+            trees = _TREES.fit(data.take_rows(taught), self.seed)
+            if len(tested := np.flatnonzero(folds[: len(scores)] == fold)):
+                scores[tested] = trees.scores(data.matrix.take_rows(tested), BENIGN)
+            return trees
+
+        trees = thread_map(fit, range(_N_FOLDS + 1), self.n_jobs)[-1]
+        return trees, log_odds(scores, TREE_FLOORS)
+
+
+def _scaled(normal: PrototypeModel, distances: np.ndarray, rate: float) -> PrototypeModel:
+    """Ordinary rows lie within its radius, and the slope puts the site's top 1% a unit beyond."""
+    radius, far = np.quantile(distances, [np.clip(1 - 10 * rate, 0.4, 0.9), 0.99])
+    return replace(normal, radius=float(radius), slope=1 / max(float(np.log(far / radius)), 0.05))

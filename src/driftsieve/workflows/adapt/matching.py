@@ -1,0 +1,90 @@
+"""Which rows are like known attacks, or like rows with a verdict. The rules are ours."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from driftsieve.data.matrix import Matrix, number_copies
+from driftsieve.detector.examples import Examples
+from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
+
+_TYPICAL = 0.9  # this share of the known attacks would match the others
+_LEAST_RADIUS, _LEAST_RATIO = 1.5 * RESOLUTION, 0.25
+_LOOSE_RATIO = 0.5
+_FLOOD_MARGIN = 1.5  # on the number of attacks that the matches suggest were missed
+_LEAST_COPY_RADIUS, _COPY_SHARE = 0.125, 0.5  # of the usual distance to the nearest other row
+_MOST_MEASURED = 500
+
+
+class Matches(NamedTuple):
+    """Bool [rows]."""
+
+    close: np.ndarray  # as near to a known attack as those are to each other
+    loose: np.ndarray  # or at least much nearer to one than to any benign training row
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """Distances on the scale of the training rows, so that they mean the same in every run."""
+
+    embedding: Embedding
+    n_categories: np.ndarray
+    n_jobs: int | None
+
+    @classmethod
+    def fit(cls, values: np.ndarray, n_categories: np.ndarray, n_jobs: int | None) -> "Ruler":
+        return cls(Embedding.fit(Matrix(values.T, n_categories), 0), n_categories, n_jobs)
+
+    def stored(self, values: np.ndarray, k: int = 1) -> PrototypeModel:
+        return PrototypeModel.of(self.embedding, Matrix(values.T, self.n_categories), k)
+
+    def distances(self, values: np.ndarray, to: np.ndarray) -> np.ndarray:
+        """Both are [features, rows]."""
+        matrix = Matrix(values.T, self.n_categories)
+        return nearest(self.embedding, matrix, Matrix(to.T, self.n_categories), self.n_jobs)
+
+    def spacing(self, values: np.ndarray) -> np.ndarray:
+        """For `sample(values)`, which are distinct: the distance to the nearest of the others."""
+        matrix = Matrix(sample(values).T, self.n_categories)
+        return 2 * self.stored(values, k=2).distances(matrix, self.n_jobs) - RESOLUTION
+
+    def near_copies(self, verdicts: np.ndarray, usual: np.ndarray) -> PrototypeModel | None:
+        """Its radius takes in rows that are much closer to a verdict's than `usual` rows are to
+        one another."""
+        if not verdicts.shape[1]:
+            return None
+        radius = max(_LEAST_COPY_RADIUS, _COPY_SHARE * float(np.median(self.spacing(usual))))
+        return replace(self.stored(verdicts), radius=radius)
+
+    def matches(self, examples: Examples, values: np.ndarray, few: float) -> Matches:
+        """Where more than `few` rows match, the next closest count too: a tenth of a flood of
+        attacks would escape the match, and fill the budget."""
+        attacks, benign = examples.attacks, examples.benign
+        spacing = self.spacing(attacks)
+        own_ratios = spacing / self.distances(sample(attacks), benign)
+        radius = max(_LEAST_RADIUS, np.quantile(spacing, _TYPICAL))
+        most_ratio = np.clip(np.quantile(own_ratios, _TYPICAL), _LEAST_RATIO, 1)
+        distances = self.distances(values, attacks)
+        ratios = distances / self.distances(values, benign)
+        close = (distances <= radius) & (ratios < most_ratio)
+
+        recall = max(((spacing <= radius) & (own_ratios < most_ratio)).mean(), 0.5)
+        n_missed = int(max(close.sum() - few, 0) * (1 / min(recall, _TYPICAL) - 1) * _FLOOD_MARGIN)
+        others = np.flatnonzero(~close & (ratios < max(most_ratio, _LOOSE_RATIO) ** 0.5))
+        close[others[np.argsort(ratios[others], kind="stable")[:n_missed]]] = True
+        return Matches(close, close | (ratios < _LOOSE_RATIO))
+
+
+def nearest(embedding: Embedding, rows: Matrix, to: Matrix, n_jobs: int | None) -> np.ndarray:
+    """Each row's distance to the nearest row of `to`; infinite if there is none."""
+    if not (rows.n_rows and to.n_rows):
+        return np.full(rows.n_rows, np.inf)
+    copies = number_copies(rows)
+    distinct = rows.take_rows(np.unique(copies, return_index=True)[1])
+    return PrototypeModel.of(embedding, to).distances(distinct, n_jobs)[copies]
+
+
+def sample(values: np.ndarray, most: int = _MOST_MEASURED) -> np.ndarray:
+    """Evenly spaced rows of [features, rows]."""
+    return np.ascontiguousarray(values[:, :: 1 + (values.shape[1] - 1) // most or 1])

@@ -1,0 +1,153 @@
+"""A site's rows and analysts' verdicts, read into a sample of bounded size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftsieve.data.encoding import MAX_VOCABULARY, Encoder, as_text, category_keys
+from driftsieve.data.labels import UNLABELLED, LabelRule
+from driftsieve.data.matrix import Matrix
+from driftsieve.detector.detector import Detector
+from driftsieve.detector.stream import Judged, Judging, judged_batches
+from driftsieve.io.names import match_names
+from driftsieve.models.base import Model
+
+BENIGN, ATTACK = 0, 1  # beside UNLABELLED
+MOST_VERDICTS = 50_000  # of each side in one run; of more, a sample counts
+_FEWEST_FOR_CATEGORY = 5  # rows of the site, unless one of them has a verdict
+
+
+@dataclass(frozen=True)
+class Rows:
+    values: np.ndarray  # float32 [features, rows]
+    # A line per row: its `side`, its `row` number in the input and its `entity`, if known; whether
+    # it `is_drawn` into the random sample; and, under each text feature's place, its new value.
+    facts: pl.DataFrame
+
+    @classmethod
+    def of(cls, values: np.ndarray, side: int, is_drawn: bool) -> "Rows":
+        """Rows that are not from the input."""
+        n_rows = values.shape[1]
+        facts = {"side": np.full(n_rows, side, np.int8), "is_drawn": np.full(n_rows, is_drawn)}
+        unknown = {"row": pl.lit(None, pl.Int64), "entity": pl.lit(None, pl.String)}
+        return cls(values, pl.DataFrame(facts).with_columns(**unknown))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        facts = pl.concat([part.facts for part in parts], how="diagonal_relaxed")
+        return cls(np.hstack([part.values for part in parts]), facts)
+
+    def __len__(self) -> int:
+        return self.facts.height
+
+    def __getitem__(self, fact: str) -> np.ndarray:
+        return self.facts[fact].to_numpy()
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Rows(self.values.take(rows, axis=1), self.facts[rows])
+
+    def matrix(self, encoder: Encoder) -> Matrix:
+        return Matrix(self.values.T, encoder.n_categories)
+
+
+class _Silent(Model):
+    def assess(
+        self, matrix: Matrix, benign: int, threshold: float, n_jobs: int | None = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros(matrix.n_rows), np.empty(0, int)
+
+
+@dataclass
+class Reader:
+    """Counts what it reads, over all sources."""
+
+    detector: Detector
+    judging: Judging
+    rule: LabelRule
+    rng: np.random.Generator
+    n_unscored: int = 0
+    n_rows: int = 0
+    attack_labels: set[str] = field(default_factory=set)
+
+    def read(self, source: Any, n_drawn: int) -> Rows:
+        """In their order: `n_drawn` rows drawn by lot, and all that have a verdict."""
+        parts = [Rows.of(np.empty((len(self.detector.features), 0), np.float32), BENIGN, False)]
+        if source is None:
+            return parts[0]
+        # Only the sample needs scores, so the rows are read by a detector that gives none.
+        silent = replace(self.detector, model=_Silent())
+        limit = 1.0
+        for batch in judged_batches(silent, source, self.judging, ["label", "group"]):
+            sides, lots = self._sides(batch), self.rng.random(batch.matrix.n_rows)
+            self.n_rows += int(batch.is_sound.sum())
+            self.n_unscored += batch.errors.count()
+            is_kept = batch.is_sound & ((lots <= limit) | (sides != UNLABELLED))
+            parts.append(self._rows(batch, np.flatnonzero(is_kept), sides, lots))
+            if sum(map(len, parts[1:])) > n_drawn + MOST_VERDICTS:
+                sample, limit = _thinned(Rows.joined(parts), n_drawn)
+                parts = [sample]
+        return _thinned(Rows.joined(parts), n_drawn)[0] if len(parts) > 1 else parts[0]
+
+    def _sides(self, batch: Judged) -> np.ndarray:
+        if batch.labels is None:
+            return np.full(batch.matrix.n_rows, UNLABELLED, np.int8)
+        labels = self.rule.read(batch.labels)
+        names = [name for at, name in enumerate(labels.classes) if at != labels.benign]
+        self.attack_labels.update(map(str, names))
+        sides = np.where(labels.codes == labels.benign, BENIGN, ATTACK)
+        return np.where(labels.codes == UNLABELLED, UNLABELLED, sides).astype(np.int8)
+
+    def _rows(self, batch: Judged, rows: np.ndarray, sides: np.ndarray, lots: np.ndarray) -> Rows:
+        encoder, values = self.detector.encoder, batch.matrix.take_rows(rows).by_column()
+        facts = {"side": sides[rows], "lot": lots[rows], "row": batch.first_row + rows + 1}
+        columns = {"entity": batch.entities[rows]} if batch.entities is not None else {}
+        spelled = match_names(list(encoder.vocabularies), batch.rows.columns)
+        for feature in np.flatnonzero(encoder.n_categories):
+            is_new = pl.Series(np.isnan(values[feature]))
+            if is_new.any():
+                text = as_text(batch.rows[spelled[encoder.names[feature]]][rows])
+                columns[str(feature)] = text.set(~is_new, None)
+        return Rows(values, pl.DataFrame(facts | columns))
+
+
+def _thinned(rows: Rows, n_drawn: int) -> tuple[Rows, float]:
+    """Also the highest lot that can still be drawn."""
+
+    def last_lot(lots: np.ndarray, count: int) -> float:
+        return (
+            1.0 if len(lots) <= count else float(np.partition(lots, count)[:count].max(initial=0))
+        )
+
+    lots, sides = rows["lot"], rows["side"]
+    limit = last_lot(lots, n_drawn)
+    is_kept = lots <= limit
+    rows = replace(rows, facts=rows.facts.with_columns(is_drawn=pl.Series(is_kept.copy())))
+    for side in (BENIGN, ATTACK):
+        is_kept |= (sides == side) & (lots <= last_lot(lots[sides == side], MOST_VERDICTS))
+    return rows.take(is_kept), limit
+
+
+def with_new_categories(encoder: Encoder, rows: Rows) -> tuple[Encoder, Rows]:
+    """Text values that training lacked would all look alike, be they the site's or an attack's."""
+    vocabularies, values = dict(encoder.vocabularies), rows.values.copy()
+    for feature in np.flatnonzero(encoder.n_categories):
+        if str(feature) not in rows.facts.columns:
+            continue
+        name, places = encoder.names[feature], rows.facts[str(feature)].is_not_null().arg_true()
+        cells = rows.facts[places].select("side", word=str(feature))
+        words = (
+            cells.group_by(key=category_keys(cells["word"], has_case=False))
+            .agg(pl.min("word"), pl.len(), has_verdict=(pl.col("side") != UNLABELLED).any())
+            .filter(
+                pl.col("key") != "", pl.col("has_verdict") | (pl.col("len") >= _FEWEST_FOR_CATEGORY)
+            )
+            .sort("has_verdict", "len", "word", descending=[True, True, False])["word"]
+        )
+        vocabularies[name] = [*vocabularies[name], *words][:MAX_VOCABULARY]
+        alone = Encoder(["word"], {"word": vocabularies[name]})
+        values[feature, places] = alone.parse(cells.select("word")).matrix.values[:, 0]
+    return replace(encoder, vocabularies=vocabularies), replace(rows, values=values)
