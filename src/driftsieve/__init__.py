@@ -30,6 +30,7 @@ _HOMES = {
     "StrategySelector": "estimators.selectors",
     "SubsetScorer": "search.scorer",
     "WrapperSelector": "estimators.selectors",
+    "adapt": "workflows.adapt.adaptation",
     "audit": "workflows.audit",
     "compare": "workflows.compare.comparison",
     "drift": "analysis.drift",
