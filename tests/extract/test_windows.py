@@ -31,6 +31,11 @@ def test_a_window_worked_by_hand():
         "gap_variation": pytest.approx(75**0.5 / 25),
         "top_destination_share": 0.8,
         "steadiest_gap_variation": 0,
+        "beacon_score": pytest.approx(3 / 5),
+        "beacons": 0,
+        "destination_rarity": pytest.approx(0.4),
+        "setting:window": 300,
+        "setting:lateness": 120,
         "label": "benign",
     }
     assert (second["flows"], second["gap_mean"], second["gap_variation"]) == (1, None, None)
@@ -89,7 +94,7 @@ def test_command_never_replaces_its_input(cli, put):
         ("zeek/conn.json.log", 576),
         ("suricata/eve.json.xz", 3512),
         ("cic-ids2017/friday-85col_head.csv", 299),
-        ("unsw-nb15/UNSW-NB15_raw_sample.csv.xz", 3400),
+        ("unsw-nb15/UNSW-NB15_raw_sample.csv.xz", 3382),  # the rest are not of IP
     ],
 )
 def test_every_sensor_gives_every_feature(real_data, name, n_flows):
@@ -155,7 +160,7 @@ def test_current_cicflowmeter_and_nfdump_give_totals(put, header, totals):
 def test_a_one_way_record_with_a_reply_has_not_failed(put):
     ends = ["a,b,5000,80", "b,a,80,5000", "a,b,5001,81"]
     path = put("flows.csv", "ts,sa,da,sp,dp,ipkt,opkt", *(f"{START},{each},3,0" for each in ends))
-    assert extract_windows(path)["failed_share"].to_list() == [0.5, 0]
+    assert extract_windows(path)["failed_share"].to_list() == [0.5]
 
 
 def test_labels_are_read_as_fit_reads_them():

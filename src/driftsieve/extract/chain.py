@@ -10,6 +10,7 @@ import polars as pl
 
 from driftsieve.data.frames import Tables, is_path, is_stream, to_table
 from driftsieve.errors import InputError, notes
+from driftsieve.extract.common import Summary
 from driftsieve.extract.step import Run, State, Step, Wanted, stacked, step_class
 from driftsieve.io.folders import Sources, are_reports, list_files
 from driftsieve.io.reading import Request
@@ -107,6 +108,7 @@ class Extraction(Tables):
     ) -> None:
         """If `lenient`, a line that cannot be read is marked or left out, and ends nothing."""
         self.steps = list(steps)  # afterwards, with what they have learned
+        self.summary: Summary = {}
         self._source = source if is_path(source) else to_table(source)
         self._wanted, self._lenient = wanted, lenient
         self._first = _count_done(steps, self._source)
@@ -136,6 +138,7 @@ class Extraction(Tables):
         parts = Run.through(run, batches) if is_stream(source) else run.through(batches)
         yield from (rows for rows in parts if rows.height)
         self.steps[place] = run.step
+        self.summary |= run.summary()
 
 
 def extracted(
@@ -153,7 +156,9 @@ def _count_done(steps: Sequence[Step], source: Any) -> int:
     if is_stream(source):
         return 0
     columns = _first_columns(source) if is_path(source) else source.columns
-    return max((at + 1 for at, step in enumerate(steps) if step.has_made(columns)), default=0)
+    n_done = max((at + 1 for at, step in enumerate(steps) if step.has_made(columns)), default=0)
+    # `flows` takes its own table, and gives the next step the types that a file has lost.
+    return 0 if 0 < n_done < len(steps) and steps[n_done - 1].kind == "flows" else n_done
 
 
 def _first_columns(paths: Sources) -> list[str]:

@@ -13,6 +13,7 @@ import polars as pl
 
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.errors import no_such
+from driftsieve.extract.common import Summary
 from driftsieve.io.folders import Sources, list_files
 from driftsieve.io.reading import Request
 from driftsieve.io.source import Source
@@ -136,6 +137,10 @@ class Run:
             if batch.height:
                 yield self.push(batch, file)
         yield self.flush()
+
+    def summary(self) -> Summary:
+        """What it has matched and left out, for `extract --json`."""
+        return {}
 
     def state(self) -> State:
         """All that it remembers, as tables of bounded size that Parquet can hold."""

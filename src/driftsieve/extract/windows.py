@@ -1,45 +1,51 @@
-"""Flows summed up per host and window of time, since one flow says little."""
+"""Flows summed up per host and window of time, since one flow says little.
 
-import re
-from collections.abc import Sequence
+A sensor logs a flow when it has ended, so a window stays open until a flow starts `lateness` after
+its end. A flow counts in the window in which it started, or, if that has closed by the time the
+flow ends or is read, in the oldest one that is still open.
+"""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from driftsieve.data.encoding import as_text
-from driftsieve.data.frames import to_table
-from driftsieve.data.labels import LabelRule, require_benign
+from driftsieve.data.labels import MAX_CLASSES, LabelRule, as_keys, class_key, require_benign
+from driftsieve.data.marks import SETTING
 from driftsieve.errors import InputError, listing, notes
-from driftsieve.extract.common import (
-    ADDRESS_COLUMNS,
-    BENIGN,
-    UNKNOWN,
-    Summary,
-    cell_keys,
-    class_counts,
-    find_fields,
-    first_column,
-    text,
+from driftsieve.extract.chain import Extraction, plan_steps
+from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts
+from driftsieve.extract.step import Input, Run, State, Step, Wanted, stacked
+from driftsieve.extract.window_features import (
+    FEATURES,
+    ON_REQUEST,
+    OWN_NAMES,
+    Beacons,
+    fields_for,
+    sum_up,
 )
-from driftsieve.io.names import require_column
-from driftsieve.io.times import parse_times
-from driftsieve.kernels.rhythm import gap_moments
-from driftsieve.kernels.rows import number_keys
+from driftsieve.io.cells import MISSING_NUMBER
+from driftsieve.io.names import MALFORMED, find_column
+from driftsieve.io.source import Source
+from driftsieve.io.times import TIME, duration_seconds
 
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
-_VOLUMES = ("bytes_sent", "bytes_received", "packets_sent", "packets_received")
-_ENDS = ("source", "destination", "port")
-_NFDUMP_ENDS = ("sa", "sp", "da", "dp")
-# Zeek's states for a connection that was never set up.
-_FAILED_STATES = ("S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR")
-_FEWEST_GAPS = 3  # fewer are often equal by chance
+_LATENESS = 120  # Zeek logs a UDP flow after 60 idle seconds
+_MICRO, _NEVER, _LONGEST_FLOW = 10**6, -(1 << 62), 366 * 86_400
+# No sensor logs a flow this long after its end. Such flows one after another show that the clock
+# was set back, or that another capture has begun.
+_LONGEST_DELAY, _NEW_CAPTURE_FLOWS, _DISORDER_SHARE = 15 * 60 * _MICRO, 100, 0.25
+_MOST_OPEN_FLOWS, _FLOOD_SHARE, _PIECE_FLOWS = 1_000_000, 0.01, 1 << 18
 
 
 def extract_windows(
     data: Any,
     *,
     window: str | int = "5m",
+    lateness: str | int | None = None,
     label: str | None = None,
     benign: Sequence[str] = (),
     unlabelled: Sequence[str] = (),
@@ -48,139 +54,286 @@ def extract_windows(
 ) -> pl.DataFrame:
     """A row for each source address and window, in time order, labelled if the flows are.
 
-    `window` is seconds, or a number with s, m, h or d. A window takes its commonest attack class;
-    without one it is `unknown` if any flow is unlabelled, and otherwise `benign`.
+    `window` and `lateness` are seconds, or a number with s, m, h or d. A window takes its commonest
+    attack class; without one it is `unknown` if any flow is unlabelled, and otherwise `benign`.
     """
-    every = f"{_window_seconds(window)}s"
-    table = to_table(data, date_order=date_order, text_columns=ADDRESS_COLUMNS)
-    columns = find_fields(table.columns, ["time", "source", "destination"])
-    label = (
-        require_column(label, table.columns) if label else first_column(["label"], table.columns)
+    options = {"window": window, "lateness": lateness, "label": label, "date_order": date_order}
+    labels = {"benign": as_keys(benign), "unlabelled": as_keys(unlabelled)}
+    extraction = Extraction(plan_steps("windows", options | labels), data)
+    if not extraction.is_needed:
+        raise InputError("the table holds windows already")
+    windows = stacked(extraction)
+    unlogged = [each.name for each in windows if not each.count() and "gap_" not in each.name]
+    windows = windows.drop(
+        unlogged, *([] if windows["distinct_ports"].max() else ["distinct_ports"])
     )
-    flows = table.select(
-        *(_volume(table[columns[name]]).alias(name) for name in _VOLUMES if name in columns),
-        *(cell_keys(table[columns[name]]).alias(name) for name in _ENDS if name in columns),
-        *_has_failed(columns, table.columns),
-        *([_classes(table[label], benign, unlabelled)] if label else []),
-        host=pl.col(columns["source"]),
-        time=parse_times(table[columns["time"]], date_order=date_order),
-    ).drop_nulls(["source", "time"])
-    if flows.is_empty():
-        raise InputError("no flow has both a time and a source address")
-    if n_skipped := len(table) - len(flows):
-        notes.warning("left out %s flows without a time or a source address", f"{n_skipped:,}")
-
-    windows = _sum_up(flows if flows["time"].is_sorted() else flows.sort("time"), every)
+    windows = windows.rename({label: "label"}) if label else windows
     if summary is not None:
-        summary |= {"flows": len(flows), "skipped": n_skipped}
-        summary |= {"classes": class_counts(windows["label"])} if label else {}
-    # The windows are in order already, and one number sorts many times faster than time and text.
-    host = pl.col("host").cast(pl.Enum(windows["host"].unique().sort())).to_physical()
-    return windows.sort(pl.col("window").rle_id().cast(pl.Int64) * 2**32 + host)
+        summary |= {"flows": windows["flows"].sum(), "skipped": extraction.summary["skipped"]}
+        summary |= {"classes": class_counts(windows["label"])} if "label" in windows else {}
+    return windows
 
 
-def _sum_up(flows: pl.DataFrame, every: str) -> pl.DataFrame:
-    """From flows in order of time. Groups are numbered, which is much faster than grouping text."""
-    starts, times = flows["time"].dt.truncate(every), flows["time"].dt.epoch("us").to_numpy()
-    groups, firsts = _subdivide(starts.rle_id().to_numpy(), flows["source"])
-    pairs, pair_firsts = _subdivide(groups, flows["destination"])
-    sizes = np.bincount(groups)
+@dataclass(frozen=True, kw_only=True)
+class Windows(Step):
+    kind = "windows"
 
-    def total(cells: pl.Series, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return np.bincount(groups[rows], cells.fill_null(0).to_numpy()[rows])
+    window: int = 300  # seconds
+    lateness: int = _LATENESS
+    label: str | None = None
+    benign: list[str] = field(default_factory=list)
+    unlabelled: list[str] = field(default_factory=list)
+    is_fitted: bool = False  # later flows need no labels, and no benign ones
 
-    def distinct(field: str, rows: np.ndarray) -> np.ndarray:
-        return total(flows[field].is_not_null(), rows).astype(np.uint32)
+    entity, clock = "host", "window"
 
-    hosts = flows["host"].gather(firsts).to_frame().select(text("host")).to_series()
-    features: dict[str, Any] = {"window": starts[firsts], "host": hosts}
-    features["flows"] = sizes.astype(np.uint32)
-    for name in filter(flows.columns.__contains__, _VOLUMES):
-        features[name] = pl.Series(total(flows[name])).cast(flows[name].dtype, strict=False)
-    features["distinct_destinations"] = distinct("destination", pair_firsts)
-    if "port" in flows:
-        features["distinct_ports"] = distinct("port", _subdivide(groups, flows["port"])[1])
-    if "failed" in flows:
-        n_known = total(flows["failed"].is_not_null())
-        features["failed_share"] = total(flows["failed"]) / np.where(n_known, n_known, np.nan)
-    features["gap_mean"], features["gap_variation"] = _rhythm(groups, times)
-    # A beacon hides among a host's other traffic, but not among its flows to one address.
-    busiest, steadiest = np.zeros(len(sizes), np.int64), np.full(len(sizes), np.nan)
-    np.maximum.at(busiest, groups[pair_firsts], np.bincount(pairs))
-    np.fmin.at(steadiest, groups[pair_firsts], _rhythm(pairs, times)[1])
-    features |= {"top_destination_share": busiest / sizes, "steadiest_gap_variation": steadiest}
-    if "label" in flows:
-        features["label"] = _labels(groups, flows["label"])
-    return pl.DataFrame(
-        [pl.Series(name, each, nan_to_null=True) for name, each in features.items()]
-    )
+    def __post_init__(self) -> None:
+        if not (0 < self.window < 1e11 and 0 <= self.lateness < 1e11):
+            raise InputError("inconsistent length of windows")
 
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Step:
+        window, lateness = options.get("window"), options.get("lateness")
+        window = cls.window if window is None else duration_seconds(window, "window")
+        if lateness is None:
+            lateness = min(window, _LATENESS)
+        else:
+            lateness = 0 if str(lateness) in ("0", "0s") else duration_seconds(lateness, "lateness")
+        return super().of({**options, "window": window, "lateness": lateness})
 
-def _subdivide(groups: np.ndarray, cells: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's pair of group and cell key, numbered by first appearance, and the first rows."""
-    keys = groups.astype(np.uint64) + cells.fill_null(0).to_numpy()
-    pairs = number_keys(keys)
-    return pairs, np.flatnonzero(np.diff(np.maximum.accumulate(pairs), prepend=-1))
+    @property
+    def period(self) -> int:
+        return self.window
 
+    @property
+    def delay(self) -> int:
+        return self.lateness
 
-def _rhythm(groups: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The gaps' mean in seconds, and their variation: 0 for clockwork, about 1 at random."""
-    mean, deviation = gap_moments(groups, times)
-    is_telling = (np.bincount(groups) > _FEWEST_GAPS) & (mean > 0)
-    return mean / 1e6, deviation / np.where(is_telling, mean, np.nan)
+    def fitting(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        groups = {"group": self.entity} if keywords.get("group") else {}
+        return super().fitting(keywords) | groups | {"benign": None, "unlabelled": None}
 
+    def has_made(self, columns: Sequence[str]) -> bool:
+        return not {f"{SETTING}window", *OWN_NAMES}.isdisjoint(columns) or {"host", "flows"} <= {
+            *columns
+        }
 
-def _window_seconds(window: str | int) -> int:
-    parts = re.fullmatch(r"0*([1-9]\d{0,5}) ?([smhd]?)", str(window).strip())
-    if parts is None:
-        raise InputError(f"--window is a length such as 30s, 5m, 1h or 1d, not {window!r}")
-    return int(parts[1]) * _SECONDS[parts[2]]
+    def needs(self, wanted: Wanted) -> Wanted:
+        if wanted is None:
+            return None
+        label = {self.label or "label"}.intersection(wanted)
+        return {"time", "duration", *fields_for(wanted), *label}
+
+    def start(self, wanted: Wanted = None) -> "_WindowsRun":
+        return _WindowsRun(self, wanted)
 
 
-def _volume(values: pl.Series) -> pl.Series:
-    if values.dtype.is_integer():
-        return values.cast(pl.Int64, strict=False)
-    numbers = values.cast(pl.Float64, strict=False)
-    if len(words := values.filter(numbers.is_null()).drop_nulls()):
-        raise InputError(f"column {values.name!r}: {words[0]!r} is not a number")
-    return numbers.fill_nan(None)
+class _WindowsRun(Run):
+    """Holds the flows of the open windows, in the order read. Times are in microseconds, and
+    windows are numbered from 1970."""
 
+    step: Windows
 
-def _has_failed(columns: dict[str, str], names: Sequence[str]) -> list[pl.Expr]:
-    """Nothing, if the flows have no field that tells."""
-    if "state" in columns:
-        return [text(columns["state"]).is_in(_FAILED_STATES).alias("failed")]
-    if "packets_received" not in columns:
-        return []
-    failed = pl.col(columns["packets_received"]).cast(pl.Float64).fill_nan(None) == 0
-    if set(names).issuperset(_NFDUMP_ENDS):  # it gives the reply a record of its own
-        there, back = (
-            pl.concat_str(map(text, ends), separator=" ")
-            for ends in (_NFDUMP_ENDS, _NFDUMP_ENDS[2:] + _NFDUMP_ENDS[:2])
+    def __init__(self, step: Windows, wanted: Wanted) -> None:
+        super().__init__(step)
+        self._wanted, self._label = wanted, step.label or "label"
+        asked = FEATURES if wanted is None else wanted
+        self._features = [name for name in (*FEATURES, *ON_REQUEST) if name in asked]
+        self._length, self._lateness = step.window * _MICRO, step.lateness * _MICRO
+        self._classes = _Classes(step) if wanted is None or self._label in wanted else None
+        self._beacons = Beacons()
+        self._held: list[pl.DataFrame] = []
+        self._clock = self._first_open = _NEVER
+        self._n_behind = 0  # of the latest flows, one after another
+        self._n_flows = self._n_all_behind = self._n_captures = self._n_overflows = 0
+
+    def through(self, batches: Input) -> Iterator[pl.DataFrame]:
+        """A table that is not in a log's order, such as one sorted by host, is put in order."""
+        parts = []
+        for batch, _ in batches():
+            for piece in self._slim(batch).iter_slices(_PIECE_FLOWS):
+                parts += [] if self._n_captures else self._take(piece, stops_at_jump=True)
+            if self._n_captures:
+                break
+        if self._n_captures or self._n_all_behind > _DISORDER_SHARE * self._n_flows:
+            again = _WindowsRun(self.step, self._wanted)
+            flows = stacked(again._slim(batch) for batch, _ in batches())
+            parts = [*again._take(flows.sort("time", maintain_order=True)), again.flush()]
+            self.step = again.step
+        else:
+            parts.append(self.flush())
+        return iter(parts)
+
+    def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
+        return stacked(self._take(self._slim(batch)))
+
+    def _slim(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """Only what the features need, with `time` and `end` as numbers."""
+        if MALFORMED in flows.columns:
+            flows = flows.filter(pl.col(MALFORMED).is_null())
+        for name in ("time", "source"):
+            if flows.height and not flows[name].count():
+                raise InputError(f"the flows have no {name} column, which windows need")
+        starts = flows["time"].dt.epoch("us")
+        lasting = flows["duration"].fill_nan(None).fill_null(0).clip(0, _LONGEST_FLOW) * _MICRO
+        columns = [starts, (starts + lasting.cast(pl.Int64)).alias("end"), flows["source"]]
+        others = map(flows.get_column, fields_for(self._features)[1:])
+        columns += [column for column in others if column.count()]
+        if self._classes and (label := find_column(self._label, flows.columns)):
+            columns.append(self._classes.read(flows[label]))
+        return pl.DataFrame(columns).drop_nulls(["time", "source"])
+
+    def _take(self, flows: pl.DataFrame, stops_at_jump: bool = False) -> list[pl.DataFrame]:
+        parts = []
+        while flows.height and not (stops_at_jump and self._n_captures):
+            room = _MOST_OPEN_FLOWS - sum(map(len, self._held))
+            flows = flows[self._hold(flows[: min(room, _PIECE_FLOWS)]) :]
+            parts.append(self._close((self._clock - self._lateness) // self._length))
+            if self._n_behind == _NEW_CAPTURE_FLOWS:
+                held = stacked(self._held)
+                self._held = [held[:-_NEW_CAPTURE_FLOWS]]
+                flows = stacked([held[-_NEW_CAPTURE_FLOWS:].drop("window"), flows])
+                parts.append(self._close(-_NEVER))
+                self._clock, self._first_open, self._n_behind = _NEVER, _NEVER, 0
+                self._n_captures += 1
+            elif sum(map(len, self._held)) >= _MOST_OPEN_FLOWS:
+                parts.append(self._overflow())
+        return parts
+
+    def _hold(self, flows: pl.DataFrame) -> int:
+        """Give flows their windows, up to any that show a new capture. Returns how many."""
+        starts, ends = flows["time"].to_numpy(), flows["end"].to_numpy()
+        clocks = np.maximum(np.maximum.accumulate(starts), self._clock)
+        is_behind, n_taken, n_behind = ends < clocks - _LONGEST_DELAY, len(flows), 0
+        if is_behind.any():
+            places = np.arange(len(flows))
+            runs = places - np.maximum.accumulate(np.where(is_behind, -1 - self._n_behind, places))
+            n_taken = int(np.r_[np.flatnonzero(runs == _NEW_CAPTURE_FLOWS) + 1, n_taken][0])
+            n_behind = int(runs[n_taken - 1])
+        due = np.maximum(starts, np.maximum(ends, clocks) - self._lateness)
+        windows = np.maximum(due // self._length, self._first_open)
+        self._held.append(flows.hstack([pl.Series("window", windows)])[:n_taken])
+        self._clock, self._n_behind = int(clocks[n_taken - 1]), n_behind
+        self._n_flows += n_taken
+        self._n_all_behind += int(is_behind[:n_taken].sum())
+        return n_taken
+
+    def wait(self, seconds: float) -> pl.DataFrame:
+        if self._clock == _NEVER:
+            return pl.DataFrame()
+        now = self._clock + int(min(seconds, _LONGEST_FLOW) * _MICRO)
+        # A live log's latest flow started a little before it was logged.
+        if 0 < (lag := time.time_ns() // 1000 - now) <= self._lateness:
+            now += lag
+        rows = self._close((now - self._lateness) // self._length)
+        self._n_behind = 0 if rows.height else self._n_behind
+        return rows
+
+    def flush(self) -> pl.DataFrame:
+        if not self.step.is_fitted:
+            if self._classes:
+                self._classes.check()
+            self.step = replace(self.step, is_fitted=True)
+        self._n_behind, reached = 0, self._clock // self._length + 1
+        rows = self._close(-_NEVER)
+        self._first_open = min(self._first_open, reached)  # a long flow's window may lie ahead
+        return rows
+
+    def _close(self, end: int) -> pl.DataFrame:
+        """The rows of the windows before `end`."""
+        if not any((part["window"] < end).any() for part in self._held):
+            self._held = [stacked(self._held).rechunk()] if len(self._held) > 16 else self._held
+            return pl.DataFrame()
+        held = stacked(self._held)
+        flows = self._release(held, held["window"] < end)
+        self._first_open = max(self._first_open, int(flows["window"].to_numpy().max()) + 1)
+        return self._rows(flows)
+
+    def _overflow(self) -> pl.DataFrame:
+        """Make room by giving some hosts' rows early: those of floods, and then the smallest, as
+        of a spoofed scan. Such a host's further flows give a further row."""
+        if not self._n_overflows:
+            notes.warning(
+                "the open windows hold %s flows, so some hosts get several rows per window; a "
+                "shorter --window holds fewer",
+                f"{_MOST_OPEN_FLOWS:,}",
+            )
+        self._n_overflows, self._n_behind = self._n_overflows + 1, 0
+        held, size = stacked(self._held), pl.col("len")
+        hosts = held.group_by("source", maintain_order=True).len()
+        is_flood = size > _FLOOD_SHARE * _MOST_OPEN_FLOWS
+        hosts = hosts.sort(pl.when(is_flood).then(0).otherwise(size), maintain_order=True)
+        leaving = hosts.filter(size.cum_sum() - size < _MOST_OPEN_FLOWS // 2)["source"]
+        return self._rows(self._release(held, held["source"].is_in(leaving.implode())))
+
+    def _release(self, held: pl.DataFrame, is_leaving: pl.Series) -> pl.DataFrame:
+        self._held = [held.filter(~is_leaving)]
+        return held.filter(is_leaving)
+
+    def _rows(self, flows: pl.DataFrame) -> pl.DataFrame:
+        rows = sum_up(flows, self._features, self._beacons)
+        settings = {"window": self.step.window, "lateness": self.step.lateness}
+        return rows.select(
+            (pl.col("window") * self._length).cast(TIME),
+            pl.exclude("window", "label"),
+            *(pl.lit(seconds, pl.Int64).alias(SETTING + k) for k, seconds in settings.items()),
+            *([pl.col("label").alias(self._label)] if "label" in rows else []),
         )
-        failed &= ~back.is_in(there.implode())
-    return [failed.alias("failed")]
+
+    def state(self) -> State:
+        clock = {"clock": self._clock, "first_open": self._first_open, "behind": self._n_behind}
+        state = {"clock": pl.DataFrame([clock]), "beacons": self._beacons.table()}
+        return state | ({"flows": held} if (held := stacked(self._held)).height else {})
+
+    def restore(self, state: State) -> None:
+        self._clock, self._first_open, self._n_behind = state["clock"].row(0)
+        self._held = [state["flows"]] if "flows" in state else []
+        self._beacons.restore(state["beacons"])
 
 
-def _classes(column: pl.Series, benign: Sequence[str], unlabelled: Sequence[str]) -> pl.Series:
-    """Each flow's own attack class, or else BENIGN or UNKNOWN."""
-    rule = LabelRule().given(benign, unlabelled)
-    labels = rule.read(column)
-    require_benign(labels, benign)
-    if doubt := rule.doubt(labels.classes):
-        raise InputError(f"column {column.name!r} {doubt}")
-    if labels.benign is None and len(labels.classes) > 1:
-        raise InputError(
-            f"column {column.name!r} has no benign flow; name its benign class with --benign:"
-            f" there are {listing(labels.classes)}"
-        )
-    attacks = enumerate(as_text(pl.Series(labels.classes)))
-    names = [BENIGN if place == labels.benign else name for place, name in attacks]
-    return pl.Series("label", [*names, UNKNOWN]).gather(labels.codes)  # no label is -1
+class _Classes:
+    """Reads labels batch by batch. An attack class keeps its first spelling."""
 
+    def __init__(self, step: Windows) -> None:
+        self._step, self._rule = step, LabelRule().given(step.benign, step.unlabelled)
+        self._title: str | None = None
+        self._classes: dict[str, str] = {}  # by cell
+        self._spellings: dict[str, str] = {}  # by key
 
-def _labels(groups: np.ndarray, classes: pl.Series) -> pl.Series:
-    label = pl.col("label")
-    precedence = [label == BENIGN, label == UNKNOWN, -pl.col("len").cast(pl.Int64), label]
-    counted = classes.to_frame().group_by(pl.Series("group", groups), label).len()
-    return counted.sort("group", *precedence).filter(pl.col("group").is_first_distinct())["label"]
+    def read(self, column: pl.Series) -> pl.Series:
+        """Each flow's own attack class, or else BENIGN or UNKNOWN."""
+        self._title, distinct = column.name, column.unique(maintain_order=True)
+        if len(distinct) + len(self._classes) > 2 * MAX_CLASSES:
+            self._rule.read(pl.concat([as_text(distinct), self._cells()]).alias(column.name))
+        classes = pl.Series([*map(self._class_of, as_text(distinct))], dtype=pl.String)
+        if len(distinct) < 2:
+            return classes.alias("label").new_from_index(0, len(column))
+        return column.replace_strict(distinct, classes).alias("label")
+
+    def _class_of(self, cell: str) -> str:
+        if cell not in self._classes:
+            if self._rule.is_benign(cell):
+                self._classes[cell] = BENIGN
+            elif self._rule.is_unlabelled(cell) or class_key(cell) in MISSING_NUMBER:
+                self._classes[cell] = UNKNOWN
+            else:
+                self._classes[cell] = self._spellings.setdefault(class_key(cell), cell)
+        return self._classes[cell]
+
+    def _cells(self) -> pl.Series:
+        return pl.Series(self._title or "", list(self._classes), pl.String)
+
+    def check(self) -> None:
+        if self._title is None:
+            if self._step.label:
+                raise InputError(f"the flows have no column {self._step.label!r}")
+            return
+        labels = self._rule.read(self._cells())
+        require_benign(labels, self._step.benign)
+        if doubt := self._rule.doubt(labels.classes):
+            raise InputError(f"column {self._title!r} {doubt}")
+        if labels.benign is None and len(labels.classes) > 1:
+            raise InputError(
+                f"column {self._title!r} has no benign flow; name its benign class with --benign:"
+                f" there are {listing(labels.classes)}"
+            )

@@ -66,7 +66,7 @@ def extract_insider(
     run = step.start()
     days = stacked(run.through(lambda: step.read(paths)))
     if summary is not None:
-        summary |= run.summary
+        summary |= run.summary()
     return days
 
 
@@ -147,7 +147,7 @@ class _InsiderRun(Run):
 
     def __init__(self, step: Insider, wanted: Wanted) -> None:
         super().__init__(step)
-        self.summary: Summary = {"events": {}}
+        self._summary: Summary = {"events": {}}
         self._wanted, self._config, files = wanted, stored_config(step.config), step.found or {}
         self._clock = Clock(files, self._config)
         is_labelled = "answers" in files and self._wants("scenario")
@@ -178,7 +178,7 @@ class _InsiderRun(Run):
         return pl.DataFrame()
 
     def _count(self, log: str, events: pl.DataFrame) -> None:
-        self.summary["events"][log] = self.summary["events"].get(log, 0) + len(events)
+        self._summary["events"][log] = self._summary["events"].get(log, 0) + len(events)
         if events.is_empty():
             return
         own, fields = pl.col("time").dt.date(), events.columns
@@ -284,14 +284,17 @@ class _InsiderRun(Run):
 
     def _labelled(self, days: pl.DataFrame, answers: Answers) -> pl.DataFrame:
         try:
-            days = answers.label(days, self.summary)
+            days = answers.label(days, self._summary)
         except InputError as error:
             if self._wanted is None:
                 raise
             notes.warning("the days have no labels, since %s", error)
             return days
-        self.summary["classes"] = class_counts(days["scenario"])
+        self._summary["classes"] = class_counts(days["scenario"])
         return days
+
+    def summary(self) -> Summary:
+        return self._summary
 
     def state(self) -> State:
         clock = {"latest": self._latest, "has_waited": self._has_waited, "open": self._first_open}
