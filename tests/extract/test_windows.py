@@ -35,7 +35,7 @@ def test_a_window_worked_by_hand():
         "beacons": 0,
         "destination_rarity": pytest.approx(0.4),
         "setting:window": 300,
-        "setting:lateness": 120,
+        "setting:lateness": 300,
         "label": "benign",
     }
     assert (second["flows"], second["gap_mean"], second["gap_variation"]) == (1, None, None)

@@ -33,11 +33,11 @@ from driftsieve.io.names import MALFORMED, find_column
 from driftsieve.io.source import Source
 from driftsieve.io.times import TIME, duration_seconds
 
-_LATENESS = 120  # Zeek logs a UDP flow after 60 idle seconds
+_LATENESS = 300  # Zeek logs a TCP flow that was never closed after so many idle seconds
 _MICRO, _NEVER, _LONGEST_FLOW = 10**6, -(1 << 62), 366 * 86_400
 # No sensor logs a flow this long after its end. Such flows one after another show that the clock
 # was set back, or that another capture has begun.
-_LONGEST_DELAY, _NEW_CAPTURE_FLOWS, _DISORDER_SHARE = 15 * 60 * _MICRO, 100, 0.25
+_LONGEST_DELAY, _NEW_CAPTURE_FLOWS, _DISORDER_SHARE = 11 * 60 * _MICRO, 100, 0.25
 _MOST_OPEN_FLOWS, _FLOOD_SHARE, _PIECE_FLOWS = 1_000_000, 0.01, 1 << 18
 
 
