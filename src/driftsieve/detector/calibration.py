@@ -78,6 +78,13 @@ class Calibration:
         credibility[~alert] = (n_worse + 1) / (len(benign) + 1)
         return credibility
 
+    def credibility_of(self, score: float, alert: bool) -> float:
+        """The same for one verdict."""
+        side = self.attack_scores if alert else self.benign_scores
+        if alert:
+            return (int(side.searchsorted(score, "right")) + 1) / (len(side) + 1)
+        return (len(side) - int(side.searchsorted(score * (1 - _TIED))) + 1) / (len(side) + 1)
+
     def check(self) -> None:
         for scores in (self.benign_scores, self.attack_scores):
             expect_array(scores, np.float64, (None,), "calibration scores")

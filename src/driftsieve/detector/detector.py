@@ -1,7 +1,7 @@
 """What `fit` makes: all that scoring needs, and its file."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -67,6 +67,21 @@ class Detector(Judge, Displayed):
         batches = score_batches(self, table, Judging(**keywords), keep, explain)
         shown = map(without_quiet_rows, batches) if alerts_only else batches
         return pl.concat(list(shown), how="vertical_relaxed")
+
+    def score_one(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """The verdict of `score` on one record, in microseconds. Threads may share the detector.
+
+        >>> import driftsieve as ds
+        >>> table = ds.make_drifting(500)
+        >>> detector = ds.fit(table, method="info-gain", model="linear", time="seen")
+        >>> list(detector.score_one(table.row(0, named=True)))
+        ['score', 'alert', 'predicted', 'credibility', 'error']
+        """
+        if (judge := vars(self).get("_record_judge")) is None:
+            from driftsieve.detector.single import RecordJudge
+
+            judge = vars(self)["_record_judge"] = RecordJudge(self)
+        return judge(record)
 
     def rank(self, table: Any, *, explain: bool = False, **keywords: Any) -> pl.DataFrame:
         """A row per user or host, highest `peak_score` first. `group` and `time` default to the

@@ -33,7 +33,7 @@ def score_batches(
             raise InputError("--keep takes no * pattern on a stream; name each column")
         keep = expand_columns(keep, columns_of(judge.encoder, judge.extracted(source, options)))
     for batch in judged_batches(judge, source, options, keep=keep):
-        rows, verdicts = batch.rows, _verdict_table(judge, batch, explain, options.jobs)
+        rows, verdicts = batch.rows, verdict_table(judge, batch, explain, options.jobs)
         are_reports = is_path(source) and rows.columns[:2] == ["report", "sha256"]
         keys = ["report"] * are_reports + [*match_names(judge.keys, rows.columns).values()]
         names = expand_columns([*keys, *keep], rows.columns)
@@ -55,7 +55,7 @@ def _kept_name(name: str, ours: Sequence[str]) -> str:
     return INPUT_PREFIX + name if is_taken else name
 
 
-def _verdict_table(judge: Judge, batch: Judged, explain: bool, jobs: int | None) -> pl.DataFrame:
+def verdict_table(judge: Judge, batch: Judged, explain: bool, jobs: int | None) -> pl.DataFrame:
     predicted = pl.Series(judge.classes).gather(batch.verdicts.predicted)
     frame = pl.DataFrame(batch.verdicts._asdict() | {"predicted": predicted})
     if batch.errors.count():
@@ -115,7 +115,7 @@ def rank_entities(judge: Judge, source: Any, options: Judging, explain: bool) ->
         if not tallies:
             name, is_timed = batch.entities.name, batch.times is not None
         numbers = pl.int_range(batch.rows.height, eager=True) + batch.first_row + 1
-        lines = _verdict_table(judge, batch, explain, options.jobs).select(
+        lines = verdict_table(judge, batch, explain, options.jobs).select(
             "predicted",
             _REASONS,
             entity=batch.entities,
