@@ -138,7 +138,7 @@ PUBLIC = {
     "network/cic-ids2017/all-days_sample.csv.xz": (None, "", ""),
     "network/luflow/2020.07.08.csv.xz": (None, "src_ip dest_ip src_port time_start time_end", ""),
     "network/nf-v2/NF-UNSW-NB15-V2.csv.xz": ("Attack", "L4_SRC_PORT DNS_QUERY_ID Label", "MIN_TTL"),
-    "network/nf-v2/NF-BOT-IOT-V2.csv.xz": ("Attack", "L4_SRC_PORT Label", ""),
+    "network/nf-v2/NF-BOT-IOT-V2.csv.xz": ("Attack", "L4_SRC_PORT DNS_QUERY_ID Label", ""),
     "network/argus/mixed-test5.binetflow.xz": (None, "StartTime SrcAddr Sport DstAddr", ""),
     "network/ait-ads/fox_alerts.csv.xz": ("time_label", "time ip host event_label", ""),
     "network/ctu-zeek/011-zeek-mixed/conn.log.labeled.xz": (

@@ -212,6 +212,21 @@ def test_features_that_name_a_machine_go_and_their_neutral_forms_stay():
     assert {name: each.kind for name, each in found.items()} == dict.fromkeys(own, "machine")
 
 
+@pytest.mark.parametrize(
+    ("kept", "left_out"),
+    [
+        ("flow.pkts_toserver flow.age", "flow.action alert.rev metadata.flowints.a pcap_cnt"),
+        ("conn_state missed_bytes", "local_orig local_resp _node"),
+        ("ibyt dp", "sa da sp in exid"),
+        ("action in count", "flow.action local_orig"),  # too few columns to tell the sensor
+    ],
+)
+def test_a_layout_tells_what_neither_values_nor_usual_names_do(kept, left_out):
+    rng = np.random.default_rng(12)
+    found = findings_of({name: rng.integers(0, 5, N) for name in f"{kept} {left_out}".split()})
+    assert [name for name, each in found.items() if each.leaves_out] == left_out.split()
+
+
 def test_the_history_of_a_leak_is_a_leak():
     rng = np.random.default_rng(7)
     honest = {"file:read": rng.poisson(3, N), "n": rng.poisson(3, N), "n:mean": rng.random(N)}

@@ -18,6 +18,7 @@ from driftsieve.data.audit.profile import (
     balanced_rows,
     sample_rows,
 )
+from driftsieve.data.audit.sensors import find_by_layout
 from driftsieve.data.audit.shortcuts import find_shortcut, may_be_shortcuts
 from driftsieve.io.machines import machine_identifier
 from driftsieve.io.names import nameless
@@ -60,7 +61,7 @@ def audit_columns(
     originals: dict[int, str] = {}
     leaks = {label: "label"}  # with the kind of each
     suspects = _suspects(glance)
-    unnamed = names.unnamed_at_start(table.columns)
+    unnamed, known = names.unnamed_at_start(table.columns), find_by_layout(table.columns)
     for place, (whole, sample) in enumerate(zip(wholes, samples, strict=True)):
         name, finding = whole.name, None
         if identifier := machine_identifier(name):  # never the original of its neutral form
@@ -73,6 +74,8 @@ def audit_columns(
         elif place in suspects or name in unnamed or _has_telling_name(name):
             profile = Profile(name, nameless(whole), nameless(sample), is_attack, name in unnamed)
             finding = _look_closely(profile, balanced)
+        if name in known and not (finding and finding.leaves_out) and not glance.is_constant[place]:
+            finding = known[name]
         if finding and finding.leaves_out:
             leaks[name] = finding.kind
         elif glance.is_constant[place]:

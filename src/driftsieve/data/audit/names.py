@@ -1,4 +1,7 @@
-"""What a column's name suggests. Patterns match its words, lowered and joined by `_`."""
+"""What a column's name suggests, in any table. A sensor's own names are in its layout.
+
+Patterns match a name's words, lowered and joined by `_`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -55,8 +58,8 @@ VERDICT = _whole(
     | {_DETECTOR}_(?:\w+_)?(?:alerts?|detect(?:ed|ions?)|flag(?:ged)?|hits?|label|match(?:es)?
         | positives|prob(?:a|ability)?|result|score|severity|signature)
     | positives | difficulty(?:_level|_score)? | detections | malscore
-    | malstatus | info_score | metadata_flow(?:bits|ints)\w*
-    | alert_(?:action|category|gid|rev|severity|signature|signature_id|metadata\w*)"""
+    | malstatus | info_score
+    | alert_(?:action|category|severity|signature|signature_id)"""
 )
 TIME = _whole(
     r"""ts | time | [sl]time | year | (?:\w+_)?(?:timestamp|datetime|date)
@@ -79,7 +82,7 @@ ENDPOINT = _last(
 SETTING = _whole(
     r"""(?:sensor|exporter|collector|observer|capture|pcap|dataset)(?:_?(?:id|name|file))?
     | (?:in_|out_|input_|output_|ingress_|egress_)?(?:iface|interface)(?:_id|_name|_index)?
-    | (?:\w+_)?vlan(?:_id)? | sampling_(?:rate|interval) | snaplen | local_(?:orig|resp)"""
+    | (?:\w+_)?vlan(?:_id)? | sampling_(?:rate|interval) | snaplen"""
 )
 
 # These count only where the values agree.
