@@ -15,6 +15,7 @@ from driftsieve.data.marks import SHORT_PAST, settings_of
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import INPUT_PREFIX, VERDICT_COLUMNS, without_verdicts
 from driftsieve.errors import InputError, listing, notes
+from driftsieve.io.cells import DecimalMarks
 from driftsieve.io.folders import list_files
 from driftsieve.io.names import MALFORMED, expand_columns, match_names
 from driftsieve.io.reading import Reading, Request
@@ -59,6 +60,7 @@ class Parser:
         # In a table that `score` wrote, a feature that has the name of a verdict has moved aside.
         self._moved = [INPUT_PREFIX + name for name in VERDICT_COLUMNS if name in encoder.names]
         self._losses = _Losses(encoder)
+        self._marks: dict[Reading | None, DecimalMarks] = {}  # of the current file
         self._n_rows = self._n_read = self._n_errors = self._n_short = 0
         self._example: Any = None
 
@@ -88,7 +90,9 @@ class Parser:
         else:
             tables = ((None, table) for table in whole_rows(self._encoder, self._source))
         for file, table in tables:
-            for part in table.iter_slices(most_rows) if 0 < most_rows < table.height else [table]:
+            if is_long := 0 < most_rows < table.height:
+                self._encoder.learn_marks(table, self._marks_of(file))
+            for part in table.iter_slices(most_rows) if is_long else [table]:
                 yield self.parse(part, file)
         n_rows = f"{self._n_rows:,}"
         if self._n_rows and not self._n_read:
@@ -101,6 +105,11 @@ class Parser:
                 "often there. Give the earlier rows too, if there are any",
                 *(f"{self._n_short:,}", n_rows, SHORT_PAST),
             )
+
+    def _marks_of(self, file: Reading | None) -> DecimalMarks:
+        if file not in self._marks:
+            self._marks = {file: DecimalMarks()}
+        return self._marks[file]
 
     def parse(self, table: pl.DataFrame, file: Reading | None = None) -> Batch:
         encoder, first_row = self._encoder, self._n_rows
@@ -119,7 +128,8 @@ class Parser:
                     f"lacks columns that are needed: {listing(sorted(features))}"
                 )
             table = table.hstack([errors.clear(table.height).alias(name) for name in lacking])
-        parsed = encoder.parse(table, self._request.decimal or (file.decimal if file else None))
+        decimal = self._request.decimal or (file.decimal if file else None)
+        parsed = encoder.parse(table, decimal, self._marks_of(file))
         for feature, (rows, text) in parsed.strays.items():
             name, cells = encoder.names[feature], zip(rows + first_row + 1, text, strict=True)
             said = [

@@ -11,7 +11,7 @@ import polars.selectors as cs
 
 from driftsieve.data.matrix import LARGEST, Matrix
 from driftsieve.errors import InputError, listing
-from driftsieve.io.cells import MISSING, read_numbers
+from driftsieve.io.cells import MISSING, DecimalMarks, read_numbers
 from driftsieve.io.names import match_names, nameless
 from driftsieve.io.nested import simple
 from driftsieve.io.sandbox import PRESENCE_SUFFIX, is_report_feature
@@ -150,8 +150,10 @@ class Encoder:
         return matrix
 
     @np.errstate(over="ignore")
-    def parse(self, table: pl.DataFrame, decimal: str | None = None) -> Parsed:
-        """`decimal` replaces the fitted mark."""
+    def parse(
+        self, table: pl.DataFrame, decimal: str | None = None, marks: DecimalMarks | None = None
+    ) -> Parsed:
+        """`decimal` replaces the fitted mark, and `marks` holds what other rows have proved."""
         found = match_names(self.names, table.columns)
         if missing := [name for name in self.names if name not in found]:
             raise InputError(f"the data lacks columns that the model needs: {listing(missing)}")
@@ -167,7 +169,7 @@ class Encoder:
                     unseen[place] = cells
                 continue
             if type(column.dtype) not in _PLAIN_NUMBERS:
-                column, cells = self._as_numbers(name, nameless(column), decimal)
+                column, cells = self._as_numbers(name, nameless(column), decimal, marks)
                 if cells:
                     strays[place] = cells
             if name in self.offsets:
@@ -178,8 +180,14 @@ class Encoder:
         values += np.float32(0)
         return Parsed(Matrix(values, self.n_categories), strays, unseen)
 
+    def learn_marks(self, table: pl.DataFrame, marks: DecimalMarks) -> None:
+        """From the numeric features that this table holds as text."""
+        for name, column in match_names(self.names, table.select(cs.string()).columns).items():
+            if name not in self.vocabularies:
+                marks.learn(name, table[column])
+
     def _as_numbers(
-        self, name: str, column: pl.Series, decimal: str | None
+        self, name: str, column: pl.Series, decimal: str | None, marks: DecimalMarks | None
     ) -> tuple[pl.Series, Cells | None]:
         is_time = isinstance(column.dtype, pl.Date | pl.Datetime)
         if column.dtype.is_nested() or (is_time and self.knows_times and name not in self.times):
@@ -193,7 +201,8 @@ class Encoder:
             is_stray = numbers.is_null() & (text != MISSING_CATEGORY)
         else:
             text = _untidied_text(column)
-            numbers, is_stray = read_numbers(text, decimal or self.decimal)
+            proved = marks.learn(name, text) if marks else None
+            numbers, is_stray = read_numbers(text, decimal or self.decimal, proved)
         rows = is_stray.arg_true()
         return numbers, Cells(rows.to_numpy(), text.gather(rows)) if len(rows) else None
 

@@ -3,7 +3,7 @@
 Numbers are read as people write them: decimal commas, grouped thousands, percentages, hexadecimal.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 
@@ -35,13 +35,28 @@ def _only_groups(mark: str) -> str:
 
 def decimal_mark(text: pl.Series) -> str | None:
     """The decimal mark that most cells prove, if any does: 1,5 proves one and 1,500 does not."""
+    return DecimalMarks().learn("", text)
+
+
+class DecimalMarks:
+    """The mark of each column by all its cells so far, so that no later batch decides alone."""
+
+    def __init__(self) -> None:
+        self._votes: dict[str, Counter[str]] = defaultdict(Counter)
+
+    def learn(self, name: str, text: pl.Series) -> str | None:
+        votes = self._votes[name]
+        votes.update(_proofs(nameless(text).str.strip_chars()))
+        return max(votes, key=votes.__getitem__) if votes.total() else None
+
+
+def _proofs(text: pl.Series) -> dict[str, int]:
     cell, proofs = pl.first(), []
     for mark, other in _OTHER_MARK.items():
         fraction = rf"^[+-]?\d*[{mark}]\d+(?:[eE][+-]?\d+)? ?%?$"
         proofs.append(cell.str.contains(f"{fraction}|{_GROUPED.format(other, mark)}").alias(mark))
     telling = text.to_frame("").filter(~cell.str.contains(f"{_IPV4}|{_only_groups('.,')}"))
-    votes = telling.select(proof.sum() for proof in proofs).row(0, named=True)
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+    return telling.select(proof.sum() for proof in proofs).row(0, named=True)
 
 
 def doubtful_cells(text: pl.Series, marks: str) -> pl.Series:
@@ -103,19 +118,22 @@ def clean_text(column: pl.Series, may_be_padded: bool = True) -> pl.Series:
     return next(iter(cleaned_text([text], may_be_padded)), text)
 
 
-def read_numbers(text: pl.Series, decimal: str | None) -> tuple[pl.Series, pl.Series]:
+def read_numbers(
+    text: pl.Series, decimal: str | None, proved: str | None = None
+) -> tuple[pl.Series, pl.Series]:
     """Text where numbers are due, and which cells are neither a number nor missing.
 
     A cell like 1,234 takes the mark that its column proves, or else `decimal`, or is no number.
+    Give `proved` if more of the column is known than `text`.
     """
-    if decimal != ",":
+    if (proved or decimal) != ",":
         numbers = plain_numbers(text)
         if numbers.null_count() == text.null_count():
             return numbers, pl.zeros(len(text), pl.Boolean, eager=True)
     text = _unscaled(text).str.strip_chars().str.to_lowercase()
     is_blank = text.is_in(_BLANKS).fill_null(True)
     text = text.set(is_blank, None).replace(_BOOLEANS)
-    mark = decimal_mark(text) or decimal
+    mark = proved or decimal_mark(text) or decimal
     numbers = written_numbers(text, mark or ".")
     if numbers.null_count() > text.null_count():  # cells that prove the other mark
         numbers = numbers.cast(pl.Float64).fill_null(
@@ -164,7 +182,7 @@ class Typer:
         self._typed: dict[str, pl.DataType] = {}
         self._declared: set[str] = set()
         self._first_strays: dict[str, str] = {}
-        self._marks: dict[str, str | None] = {}
+        self._marks = DecimalMarks()
         self.decimal = reading.request.decimal
         self.doubtful_marks = ","
 
@@ -243,8 +261,8 @@ class Typer:
 
     def _as_numbers(self, name: str, text: pl.Series, lines: Sequence[int]) -> pl.Series:
         """A column that the request says is numbers, whatever this batch of it holds."""
-        mark = self._marks[name] = decimal_mark(text) or self._marks.get(name) or self.decimal
-        numbers, is_stray = read_numbers(text, mark)
+        mark = self._marks.learn(name, text) or self.decimal
+        numbers, is_stray = read_numbers(text, None, mark)
         for row in [] if mark else doubtful_cells(text, self.doubtful_marks).arg_true():
             self._reading.malformed(lines[row], _doubt(text[row], name))
         self._report_strays(name, text, is_stray.arg_true(), lines, numbers.dtype)

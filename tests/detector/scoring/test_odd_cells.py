@@ -9,6 +9,9 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
+from driftsieve.data.batches import Parser
+from driftsieve.io import blocks, parquet
+from driftsieve.io.reading import Request
 
 
 @cache
@@ -38,3 +41,23 @@ def test_a_column_of_times_or_lists_is_no_column_of_numbers(cell, tmp_path):
     for source in (table, tmp_path / "rows.parquet"):
         with pytest.raises(ds.InputError, match="in column 'size' is not a number"):
             detector().score(source)
+
+
+@pytest.mark.parametrize("most_rows", [0, 1, 7])
+@pytest.mark.parametrize("decimal", [None, "."])
+def test_a_frames_column_has_one_decimal_mark_however_it_is_sliced(most_rows, decimal):
+    table = pl.DataFrame({"size": ["1,234"] * 10 + ["1,5"] + ["1,234"] * 10, "rate": 0.5})
+    batches = Parser(detector().encoder, Request(decimal=decimal), table).batches(most_rows)
+    sizes = np.concatenate([batch.matrix.values[:, 0] for batch in batches])
+    assert sizes == pytest.approx([1.234] * 10 + [1.5] + [1.234] * 10)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_one_stray_cell_does_not_turn_the_mark_of_a_later_batch(ending, tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(parquet, "_BATCH_CELLS", 0)
+    monkeypatch.setattr(parquet, "_BATCH_ROWS", 20)
+    sizes = ["1,234.5"] * 5 + ["1,234"] * 100 + ["1,5"] + ["1,234"] * 100
+    table, path = pl.DataFrame({"size": sizes, "rate": 0.5}), tmp_path / f"rows.{ending}"
+    getattr(table, f"write_{ending}")(path)
+    assert detector().score(path)["alert"].to_list() == [size != "1,5" for size in sizes]
