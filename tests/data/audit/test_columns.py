@@ -196,6 +196,7 @@ def test_the_saved_index_of_a_shuffled_sample(header, is_index):
 def test_a_flag_of_one_side_is_a_shortcut(n_fillers):
     is_set = np.random.default_rng(10).random(N) < 0.4
     flags = {"REG:a": is_set & IS_ATTACK, "REG:b": is_set & ~IS_ATTACK, "REG:c": is_set}
+    flags["API:CryptEncrypt"] = ~is_set & IS_ATTACK
     found = findings_of(flags, n_fillers=n_fillers)
     assert {name: (each.kind, each.leaves_out) for name, each in found.items()} == dict.fromkeys(
         ["REG:a", "REG:b"], ("shortcut", False)

@@ -64,9 +64,8 @@ def audit_columns(
     unnamed, known = names.unnamed_at_start(table.columns), find_by_layout(table.columns)
     for place, (whole, sample) in enumerate(zip(wholes, samples, strict=True)):
         name, finding = whole.name, None
-        if identifier := machine_identifier(name):  # never the original of its neutral form
-            message = f"names one machine by its {identifier}, which no other machine has"
-            findings.append(Finding("machine", name, message, True))
+        if machine := find_machine(name):  # never the original of its neutral form
+            findings.append(machine)
             continue
         original = originals.setdefault(glance.digests[place], name)
         if (history := names.HISTORY.fullmatch(name)) and history[1] in leaks:
@@ -85,6 +84,14 @@ def audit_columns(
         if finding:
             findings.append(finding)
     return findings
+
+
+def find_machine(name: str) -> Finding | None:
+    """It needs only the name, so it serves sparse tables too."""
+    if identifier := machine_identifier(name):
+        message = f"names one machine by its {identifier}, which no other machine has"
+        return Finding("machine", name, message, True)
+    return None
 
 
 def _is_flat(column: pl.Series) -> bool:

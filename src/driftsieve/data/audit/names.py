@@ -123,4 +123,5 @@ DERIVED = re.compile(
 )
 # `api:NtOpenFile` and `logons:z`, as feature extractors name their counts.
 EXTRACTED = re.compile(r"\w:\S")
+CALL = re.compile("(?i)(api|pair):")  # a system call, or two in a row
 HISTORY = re.compile(rf"(.+):(?:peer_z|{'|'.join(FEATURES)})")
