@@ -11,7 +11,7 @@ from driftsieve.data.arrays import to_dataset
 from driftsieve.learners.bayes import NaiveBayes
 from driftsieve.learners.linear import Linear
 from driftsieve.learners.registry import LEARNERS, make_learner
-from driftsieve.methods.auto.blends import CANDIDATES, blend_learner
+from driftsieve.methods.auto.blends import blend_learner
 from driftsieve.models.base import attack_score
 from driftsieve.synthetic import make_drifting
 
@@ -54,7 +54,7 @@ def test_linear_is_ridge_logistic_regression(n_features):
     assert model.probabilities(data.matrix) == pytest.approx(expected, abs=0.01)
 
 
-@pytest.mark.parametrize("learner", [*LEARNERS, blend_learner(CANDIDATES[-1])])
+@pytest.mark.parametrize("learner", [*LEARNERS, blend_learner(np.array([0.5, 0.2, 0.2, 0.1, 2]))])
 def test_every_model_takes_gaps_infinities_text_and_a_class_of_one_row(learner):
     table = make_drifting(1200, attacks=("worm", "bot"), drift=False, n_noise=2)
     table = table.with_columns(table["noise_1"].scatter([1, 2], [np.inf, -np.inf]))

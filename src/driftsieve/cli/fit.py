@@ -131,6 +131,7 @@ def _describe(detector: "Detector") -> dict[str, Any]:
         "benign": detector.classes[detector.benign],
         "threshold": detector.threshold,
         "false_alarm_rate": detector.false_alarm_rate,
+        "monotone_features": detector.monotone_features,
         "extract": [step.kind for step in detector.steps],
         **asdict(detector.roles),
     }
@@ -145,6 +146,11 @@ def _say_detector(detector: "Detector") -> None:
     if training["rows"] < training["labelled_rows"]:
         rows = f"a sample of {rows} of {training['labelled_rows']:,}, rare classes whole"
     say(f"Model: {training['model']}, from {rows}.")
+    if n_monotone := len(detector.monotone_features):
+        which = (
+            "any feature" if n_monotone == len(detector.features) else f"{n_monotone:,} features"
+        )
+        say(f"Adding to {which} never lowers a score (--attacker-adds).")
     if detector.steps:
         say(f"Takes raw input, and extracts: {', '.join(step.kind for step in detector.steps)}.")
     if training["searched_rows"]:

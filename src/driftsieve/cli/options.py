@@ -92,6 +92,7 @@ SEARCH = {
     "model": option(str, "NAME", "auto, forest, linear, boosted, naive-bayes, svm or linear-svm."),
     "max_features": option(int, "K", "The most features to keep."),
     "require": columns("Always kept."),
+    "attacker_adds": columns("An attacker can raise it, so that must never lower a score."),
     "costs": option(str, "FILE", "A table of feature and cost. Others cost 1."),
     "max_cost": option(float, "C", "The most that the features may cost together."),
     "budget": option(float, "SECONDS", "Stop searching then, and keep the best so far."),

@@ -19,6 +19,8 @@ class Dataset:
     time: np.ndarray | None = None  # int64 [rows]
     groups: np.ndarray | None = None  # int32 [rows]
     weights: np.ndarray | None = None  # float64 [rows], for the learners that take them
+    # Bool [features]: those that an attacker can raise. The attack score must not fall with them.
+    raisable: np.ndarray | None = None
 
     @property
     def n_rows(self) -> int:
@@ -60,6 +62,8 @@ class Dataset:
         digest = hashlib.sha256(repr((self.names.tolist(), self.benign)).encode())
         for part in (*parts, self.matrix.n_categories, self.y, self.time, self.groups):
             digest.update(b"-" if part is None else np.ascontiguousarray(part).data)
+        if self.raisable is not None:
+            digest.update(self.raisable.tobytes())
         return digest.hexdigest()
 
     def take_rows(self, rows: np.ndarray) -> "Dataset":
@@ -73,7 +77,19 @@ class Dataset:
         )
 
     def take_columns(self, columns: np.ndarray) -> "Dataset":
-        return replace(self, matrix=self.matrix.take_columns(columns), names=self.names[columns])
+        return replace(
+            self,
+            matrix=self.matrix.take_columns(columns),
+            names=self.names[columns],
+            raisable=None if self.raisable is None else self.raisable[columns],
+        )
+
+    def directions(self) -> np.ndarray:
+        """Int8 [features]: 1 if the second of two classes may only become likelier as the feature
+        rises, -1 if the first may, and else 0."""
+        if self.raisable is None or self.n_classes != 2:
+            return np.zeros(self.n_features, np.int8)
+        return self.raisable * np.int8(1 - 2 * self.benign)
 
     def weighed(self) -> "Dataset":
         """Recent rows weigh more, and copies by their root: a hundred are not a hundred witnesses.

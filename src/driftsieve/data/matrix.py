@@ -54,6 +54,16 @@ class Matrix:
     def is_category(self) -> np.ndarray:
         return self.n_categories > 0
 
+    @lazy_property
+    def is_flag(self) -> np.ndarray:
+        """Bool [features]: the numbers that are 0 or 1 in every row."""
+        if self.is_sparse:
+            n_others = np.diff(np.r_[0, np.cumsum(self.values.data != 1)][self.values.indptr])
+            return (n_others == 0) & ~self.is_category
+        blocks = (self.take_columns(block).values for block in self.column_blocks())
+        is_binary = [((each == 0) | (each == 1)).all(axis=0) for each in blocks]
+        return np.concatenate(is_binary) & ~self.is_category
+
     def take_rows(self, rows: np.ndarray | slice) -> "Matrix":
         if self.is_sparse:
             return Matrix(self.values[rows], self.n_categories)

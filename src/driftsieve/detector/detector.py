@@ -37,6 +37,7 @@ class Detector(Judge, Displayed):
     fit_result: Any = field(default=None, metadata={"stored": False})
     examples: Examples | None = None  # of the training rows, for `adapt`
     site: Site | None = None
+    monotone_features: list[str] = field(default_factory=list)  # raising them never lowers a score
 
     @property
     def adaptation(self) -> dict[str, Any] | None:

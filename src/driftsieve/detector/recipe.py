@@ -27,6 +27,7 @@ class Recipe:
     use: list[str] | None = None
     only: list[str] | None = None
     require: list[str] | None = None
+    attacker_adds: list[str] | None = None
     date_order: str | None = None
     decimal: str | None = None
     costs: dict[str, float] | None = None  # the prices themselves, since their file may be gone
@@ -35,8 +36,8 @@ class Recipe:
     def of(cls, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> "Recipe":
         """The keywords that differ from their defaults, in JSON's types."""
         plain = {each.name: _plain(given[each.name]) for each in fields(cls)}
-        for name in ("ignore", "use", "only", "require"):  # pandas may name a column by a number
-            plain[name] = list(map(str, given[name]))
+        for name in ("ignore", "use", "only", "require", "attacker_adds"):
+            plain[name] = list(map(str, given[name]))  # pandas may name a column by a number
         return cls(**{k: value for k, value in plain.items() if value != _plain(defaults[k])})
 
     def keywords(self) -> dict[str, Any]:
@@ -61,6 +62,7 @@ class Recipe:
             self,
             ignore=[each for each in self.ignore or () if _matches(each, columns)],
             use=[each for each in self.use or () if _matches(each, columns)],
+            attacker_adds=[each for each in self.attacker_adds or () if _matches(each, columns)],
             costs=self.costs and {k: v for k, v in self.costs.items() if find_column(k, columns)},
         )
 

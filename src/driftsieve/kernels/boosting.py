@@ -3,6 +3,9 @@
 Two things keep it quick. A row that the model already gets right is left out at random, and counts
 for more when it stays in. And a row lists only the cells that differ from their column's usual
 code, whose sums follow from the total.
+
+Monotone constraints are XGBoost's too: a split's steps have to be in order, and their midpoint then
+bounds every step below it.
 """
 
 from typing import NamedTuple
@@ -19,6 +22,7 @@ _RIDGE = 1.0
 _MAX_STEP = np.float32(4)  # a rare class's first Newton steps would overshoot
 _GOLDEN = 0x9E3779B9
 _LOW = 0xFFFFFFFF
+_Limits = tuple[np.float32, np.float32, np.float32]  # the ridge, the lowest and the highest step
 
 
 class ListedRows(NamedTuple):
@@ -55,6 +59,7 @@ class Settings(NamedTuple):
     n_tries: int  # features tried per split
     min_leaf_weight: float  # the least sum of curvatures on either side of a split
     curvature: float  # of the loss, as a multiple of p (1 - p)
+    directions: np.ndarray  # int8 [features]: 1 or -1 where steps may only rise or fall with it
 
 
 class _Scratch(NamedTuple):
@@ -65,6 +70,7 @@ class _Scratch(NamedTuple):
     spare: np.ndarray
     histograms: np.ndarray  # int64 [depth + 1, bins]: one for each pending node
     pending: np.ndarray  # a stack of nodes: id, depth, sample range, total
+    bounds: np.ndarray  # float32 [nodes, 2]: the lowest and highest step
     features: np.ndarray
     running: np.ndarray
 
@@ -91,6 +97,7 @@ def grow_tree(
         np.empty(len(chances) + 1, np.int32),
         np.empty((settings.depth + 1, rows.bin_starts[-1]), np.int64),
         np.empty((settings.depth + 1, 5), np.int64),
+        np.empty((len(nodes), 2), np.float32),
         np.arange(len(rows.codes)),
         np.empty(256, np.int64),
     )
@@ -162,17 +169,24 @@ def _count(rows: ListedRows, start: int, stop: int, histogram: np.ndarray, work:
 
 
 @step
-def _newton(word: int, ridge: np.float32) -> tuple[np.float32, np.float32]:
+def _newton(word: int, limits: _Limits) -> tuple[np.float32, np.float32]:
     """The best step for these sums, and twice the loss that it removes."""
+    ridge, low, high = limits
     error, bend = np.float32(np.int32(word >> 32)), np.float32(np.int32(word)) + ridge
     move = error / bend
-    move = _MAX_STEP if move > _MAX_STEP else -_MAX_STEP if move < -_MAX_STEP else move
+    move = high if move > high else low if move < low else move
     return move, move * (error + error - bend * move)
 
 
 @step
 def _best_cut(
-    bins: np.ndarray, usual: int, total: int, ridge: np.float32, least: int, running: np.ndarray
+    bins: np.ndarray,
+    usual: int,
+    direction: np.float32,
+    total: int,
+    limits: _Limits,
+    least: int,
+    running: np.ndarray,
 ) -> tuple[int, int, int]:
     """A number that sorts as the gain, the cut, and the sums to its left."""
     unusual = 0
@@ -181,14 +195,15 @@ def _best_cut(
         running[code] = unusual
     if (unusual & _LOW) < least:
         return 0, 0, 0
-    best, before = np.int32(0), _newton(total, ridge)[1]
+    best, before = np.int32(0), _newton(total, limits)[1]
     # A float's bits sort as it does, and the maximum of whole numbers vectorises.
     for code in range(len(bins) - 1):
         left = running[code] + (total - unusual if code >= usual else 0)
-        gain = _newton(left, ridge)[1] + _newton(total - left, ridge)[1] - before
+        below, above = _newton(left, limits), _newton(total - left, limits)
+        gain, is_in_order = below[1] + above[1] - before, direction * (above[0] - below[0]) >= 0
         key = np.int32(np.float32(gain).view(np.int32) & ~255 | (255 - code))
         is_heavy = ((left & _LOW) >= least) & (((total - left) & _LOW) >= least)
-        best = max(best, key if is_heavy else np.int32(0))
+        best = max(best, key if is_heavy & is_in_order else np.int32(0))
     cut = last = 255 - int(best & 255)
     if best < 256:
         return 0, 0, 0
@@ -222,11 +237,13 @@ def _grow_tree(
         total += work.words[index(sample[at])]
     _count(rows, 0, size, work.histograms[0], work)
     _push(pending[0], 0, 0, 0, size, total)
-    n_nodes, n_leaves, top = 1, 0, 0
+    n_nodes, n_leaves, top, bounds = 1, 0, 0, work.bounds
+    bounds[0, 0], bounds[0, 1] = -_MAX_STEP, _MAX_STEP
     while top >= 0:
         entry, histogram = pending[top], work.histograms[top]
         node, depth, start, stop, total = entry[0], entry[1], entry[2], entry[3], entry[4]
         best = feature = cut = left = 0
+        limits = ridge, bounds[node, 0], bounds[node, 1]
         can_split = depth < settings.depth and (total & _LOW) >= 2 * least
         for at in range(settings.n_tries if can_split else 0):
             seed = seed * 6364136223846793005 + 1
@@ -234,17 +251,25 @@ def _grow_tree(
             tried = features[other]
             features[other], features[at] = features[at], tried
             bins = histogram[rows.bin_starts[tried] : rows.bin_starts[tried + 1]]
-            found = _best_cut(bins, rows.usual[tried], total, ridge, least, work.running)
+            direction = np.float32(settings.directions[tried])
+            found = _best_cut(
+                bins, rows.usual[tried], direction, total, limits, least, work.running
+            )
             if found[0] > best:
                 feature, (best, cut, left) = tried, found
         if not best:
-            nodes[node], steps[n_leaves] = encode_leaf(n_leaves), _newton(total, ridge)[0]
+            nodes[node], steps[n_leaves] = encode_leaf(n_leaves), _newton(total, limits)[0]
             n_leaves += 1
             top -= 1
             continue
 
         nodes[node], is_last = encode_split(n_nodes, feature, cut), depth + 1 == settings.depth
         gains[feature] += np.int32(best << 8).view(np.float32) / one
+        between = (_newton(left, limits)[0] + _newton(total - left, limits)[0]) / np.float32(2)
+        for side in range(2):
+            away = settings.directions[feature] * (2 * side - 1)
+            bounds[n_nodes + side, 0] = between if away > 0 else limits[1]
+            bounds[n_nodes + side, 1] = between if away < 0 else limits[2]
         codes, middle, n_right = rows.codes[feature], start, 0
         for at in range(start, start if is_last else stop):
             row = sample[index(middle)] = work.spare[index(n_right)] = sample[index(at)]

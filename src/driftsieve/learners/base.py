@@ -41,6 +41,12 @@ class Prediction:
 class Learner:
     """Settings only, so that one learner serves many threads and its repr identifies it."""
 
+    @property
+    def is_monotone(self) -> bool:
+        """Whether, with two classes, the attack score never falls as a `Dataset.raisable` feature
+        rises. A missing number then counts as the lowest."""
+        return False
+
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> Model:
         raise NotImplementedError
 

@@ -1,6 +1,6 @@
 """Gradient-boosted trees, with XGBoost's objective (doi:10.1145/2939672.2939785)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -29,6 +29,7 @@ class Boosted(Learner):
     learning_rate: float = 0.15
     feature_share: float | None = 0.5  # tried at each split; None tries the root of their number
     min_leaf_weight: float = 0.5
+    is_monotone = True
 
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> TreeModel:
         return self.fit_with_importances(data, seed, n_jobs)[0]
@@ -38,12 +39,15 @@ class Boosted(Learner):
     ) -> tuple[TreeModel, np.ndarray]:
         """The total gain of each feature's splits."""
         binning, codes = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
+        directions = data.directions()
+        binning = replace(binning, missing_codes=binning.missing_codes * (directions == 0))
         rows, is_binary = _distinct_rows(codes, data), data.n_classes == 2
         log_priors = np.log(np.bincount(data.y, data.weights, data.n_classes) + 0.5)
         start = log_priors[1:] - log_priors[0] if is_binary else log_priors - log_priors.mean()
         margins = np.tile(start.astype(np.float32)[:, None], len(rows.labels))
         n_tries = max(1, int((self.feature_share or data.n_features**-0.5) * data.n_features))
-        settings = Settings(self.depth, n_tries, self.min_leaf_weight, 1.0 if is_binary else 2.0)
+        curvature = 1.0 if is_binary else 2.0
+        settings = Settings(self.depth, n_tries, self.min_leaf_weight, curvature, directions)
         gains = np.zeros((len(start), data.n_features))
 
         def grow(chances: np.ndarray, seeds: np.ndarray, output: int) -> tuple[np.ndarray, ...]:

@@ -1,6 +1,6 @@
 """Logistic regression with a ridge penalty."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ from scipy.linalg import cholesky
 from scipy.linalg.lapack import dpotrs
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.kernels.linear import add_products, list_filled
+from driftsieve.data.matrix import LARGEST, Matrix
+from driftsieve.kernels.linear import NUMBER, add_products, list_filled
 from driftsieve.learners.base import Learner
 from driftsieve.models.design import Design
 from driftsieve.models.linear import LinearModel
@@ -29,6 +30,7 @@ class Linear(Learner):
     """Several classes are each fitted against the rest."""
 
     ridge: float = 1.0
+    is_monotone = True
 
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> LinearModel:
         return self.fit_with_importances(data, seed, n_jobs)[0]
@@ -38,17 +40,32 @@ class Linear(Learner):
         self, data: Dataset, seed: int, n_jobs: int | None = 1
     ) -> tuple[LinearModel, np.ndarray]:
         """The sum of the squared weights of each feature's terms, as in SVM-RFE."""
-        design = Design.fit(data.matrix)
+        design, directions = _with_directions(Design.fit(data.matrix), data)
         rows, counts = distinct_rows(data)
         if len(rows) < data.n_rows:
             data = data.take_rows(rows)
         terms, y = design.terms(data.matrix, with_ones=True), data.y
         targets = [1] if data.n_classes == 2 else range(data.n_classes)
-        fitted = np.array(
-            thread_map(lambda k: fit_logistic(terms, y == k, counts, self.ridge), targets, n_jobs)
-        )
+
+        def fit(target: int) -> np.ndarray:
+            return fit_logistic(terms, y == target, counts, self.ridge, directions)
+
+        fitted = np.array(thread_map(fit, targets, n_jobs))
         model = LinearModel(design, fitted[:, 1:].copy(), fitted[:, 0].copy())
         return model, np.bincount(design.features, (model.weights**2).sum(axis=0))
+
+
+def _with_directions(design: Design, data: Dataset) -> tuple[Design, np.ndarray | None]:
+    """The sign that each weight must have, from the intercept on, if any must.
+
+    A raisable feature that is missing gets its lowest value, and being missing may only lower the
+    score further. So filling it in cannot lower the score either.
+    """
+    if not (directions := data.directions()[design.features]).any():
+        return design, None
+    lowest = design.terms(Matrix.of_numbers(np.full((1, data.n_features), -LARGEST)))[:, 0]
+    design = replace(design, fills=np.where(directions, lowest, design.fills))
+    return design, np.r_[0, np.where(design.meanings == NUMBER, directions, -directions)]
 
 
 def distinct_rows(data: Dataset, apart: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -69,8 +86,12 @@ def fit_logistic(
     is_target: np.ndarray,
     counts: np.ndarray,
     ridge: float,
+    directions: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Weights for float32 `terms` [terms, rows], of which the first is the intercept's ones."""
+    """Weights for float32 `terms` [terms, rows], of which the first is the intercept's ones.
+
+    Where `directions` [terms] is 1 a weight is at least 0, and where it is -1 at most 0.
+    """
     penalties, counts = ridge_penalties(len(terms), ridge), counts.astype(np.float32)
     signs = 1 - 2 * is_target.astype(np.float32)
     product = skipping_zeros(terms)
@@ -84,14 +105,9 @@ def fit_logistic(
         gradient = product @ (signs * errors * counts) + penalties * weights
         return losses.sum(dtype=np.float64) + penalties @ weights**2 / 2, gradient, errors
 
-    weights = _first_guess(terms, is_target, counts, ridge)
-    if len(terms) > _NEWTON_TERMS:
-        from scipy.optimize import minimize
-
-        options = {"maxiter": 200, "ftol": 1e-6, "maxcor": 20}
-        return minimize(
-            lambda w: evaluate(w)[:2], weights, jac=True, method="L-BFGS-B", options=options
-        ).x
+    weights = _first_guess(terms, is_target, counts, ridge, directions)
+    if len(terms) > _NEWTON_TERMS or directions is not None:
+        return _by_lbfgs(lambda weights: evaluate(weights)[:2], weights, directions)
 
     loss, gradient, errors = evaluate(weights)
     lengths = np.einsum("tr,tr->r", terms, terms)
@@ -119,8 +135,21 @@ def fit_logistic(
     return weights
 
 
+def _by_lbfgs(evaluate: Any, start: np.ndarray, directions: np.ndarray | None) -> np.ndarray:
+    from scipy.optimize import Bounds, minimize
+
+    options, bounds = {"maxiter": 200, "ftol": 1e-6, "maxcor": 20}, None
+    if directions is not None:
+        bounds = Bounds(np.where(directions > 0, 0, -np.inf), np.where(directions < 0, 0, np.inf))
+    return minimize(evaluate, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+
+
 def _first_guess(
-    terms: np.ndarray, is_target: np.ndarray, counts: np.ndarray, ridge: float
+    terms: np.ndarray,
+    is_target: np.ndarray,
+    counts: np.ndarray,
+    ridge: float,
+    directions: np.ndarray | None,
 ) -> np.ndarray:
     """The fit to a sample of each side, if the rows are many; else the intercept alone."""
     size = max(_PILOT_ROWS_PER_TERM * len(terms), len(counts) // 32)
@@ -131,7 +160,7 @@ def _first_guess(
     strides = [1 + len(side) // size for side in sides]
     rows = np.concatenate([side[::stride] for side, stride in zip(sides, strides, strict=True)])
     stands_for = counts[rows] * np.where(is_target[rows], strides[1], strides[0])
-    return fit_logistic(terms.take(rows, axis=1), is_target[rows], stands_for, ridge)
+    return fit_logistic(terms.take(rows, axis=1), is_target[rows], stands_for, ridge, directions)
 
 
 def skipping_zeros(terms: np.ndarray) -> Any:

@@ -7,7 +7,7 @@ from driftsieve.errors import InputError, no_such
 from driftsieve.learners.base import Learner
 from driftsieve.learners.bayes import NaiveBayes
 from driftsieve.learners.boosted import Boosted
-from driftsieve.learners.composite import Blend, TwoStage
+from driftsieve.learners.composite import Blend, TwoStage, unwrapped
 from driftsieve.learners.external import External
 from driftsieve.learners.forest import Forest
 from driftsieve.learners.linear import Linear
@@ -42,8 +42,8 @@ def make_learner(model: Any, n_trees: int = 100) -> Learner:
 def learner_name(learner: Learner) -> str:
     """Its name among the models, or else its settings."""
     named = {name: make(100) for name, make in LEARNERS.items()}
-    if isinstance(learner, TwoStage) and isinstance(learner.detect, Blend):
-        return "+".join({type(each).__name__.lower(): 0 for each in learner.detect.members})
+    if isinstance(learner, TwoStage) and isinstance(blend := unwrapped(learner.detect), Blend):
+        return "+".join({type(unwrapped(each)).__name__.lower(): 0 for each in blend.members})
     if learner == BAYES_IN_STAGES:
         return "naive-bayes"
     return next((name for name in named if named[name] == learner), repr(learner))

@@ -135,14 +135,23 @@ def low_alarm_detection(y: np.ndarray, benign_class: int, scores: np.ndarray) ->
     is_attack = y != benign_class
     if is_attack.all() or not is_attack.any():
         return nan
-    weights = 1 / np.sqrt(np.bincount(y[is_attack])[y[is_attack]])
-    return float(np.average(low_alarm_shares(is_attack, scores), weights=weights))
+    return quality_of(alarm_rates(is_attack, scores), y[is_attack], np.count_nonzero(~is_attack))
+
+
+def quality_of(rates: np.ndarray, classes: np.ndarray, n_benign: int) -> float:
+    """`low_alarm_detection`, from the attacks' `alarm_rates` and classes."""
+    weights = 1 / np.sqrt(np.bincount(classes)[classes])
+    return float(np.average(_caught_shares(rates, n_benign), weights=weights))
 
 
 def low_alarm_shares(is_attack: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """For each attack, the share of those false-alarm rates at which it is caught."""
-    lowest = max(_LOWEST_RATE, 0.5 / (np.count_nonzero(~is_attack) + 1))
-    return np.log(np.maximum(alarm_rates(is_attack, scores), lowest)) / np.log(lowest)
+    return _caught_shares(alarm_rates(is_attack, scores), np.count_nonzero(~is_attack))
+
+
+def _caught_shares(rates: np.ndarray, n_benign: int) -> np.ndarray:
+    lowest = max(_LOWEST_RATE, 0.5 / (n_benign + 1))
+    return np.log(np.maximum(rates, lowest)) / np.log(lowest)
 
 
 def alarm_rates(is_attack: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -202,6 +202,7 @@ def fit_prepared(
         typical_benign=typical_benign(selected, detector.model),
         examples=Examples.of(selected, run.seed),
         fit_result=result,
+        monotone_features=[] if selected.raisable is None else [*selected.names[selected.raisable]],
     )
 
 

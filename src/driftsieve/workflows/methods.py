@@ -28,7 +28,8 @@ from driftsieve.methods.svm_rfe import SVMRFESelector
 from driftsieve.methods.wrapper import SEARCHES, WrapperSelector
 from driftsieve.search.run import Run
 from driftsieve.search.space import prices
-from driftsieve.selection.method import Method, Trained
+from driftsieve.selection.base import Selector
+from driftsieve.selection.method import Method, Trained, name_of
 from driftsieve.workflows.prepare import Options, Prepared
 
 METHODS: dict[str, Callable[[], Method]] = {
@@ -76,7 +77,22 @@ def make_method(options: Options, prepared: Prepared) -> Method:
         if "model" in known and isinstance(options.method, str):
             given["model"] = options.model
     settings = _known_settings(options.settings or {}, known)
+    if options.attacker_adds:
+        _require_monotone(method, options)
     return method.with_params(**{k: v for k, v in given.items() if v is not None} | settings)
+
+
+def _require_monotone(method: Method, options: Options) -> None:
+    promise = "cannot promise that adding to a column never lowers the score (--attacker-adds)"
+    if not isinstance(method, Selector):
+        raise InputError(
+            f"the method {name_of(options.method)} builds a model of its own, which {promise}; "
+            "use one that only selects columns, such as auto"
+        )
+    if not (is_auto(options.model) or make_learner(options.model).is_monotone):
+        raise InputError(
+            f"the model {name_of(options.model)} {promise}; use auto, linear or boosted"
+        )
 
 
 def train(method: Method, model: Any, data: Dataset, run: Run) -> Trained:

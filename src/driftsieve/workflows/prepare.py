@@ -14,6 +14,7 @@ from driftsieve.data.frames import Tables, is_path, to_table
 from driftsieve.data.labels import UNLABELLED, LabelRule, Labels, require_benign
 from driftsieve.data.marks import SHORT_PAST, is_mark, settings_of
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.raisable import raisable_features
 from driftsieve.data.roles import (
     Roles,
     group_numbers,
@@ -54,7 +55,7 @@ class TableOptions:
     max_rows: int = 1_000_000  # a longer table is sampled
 
     def __post_init__(self) -> None:
-        for name in ("ignore", "use", "only", "require"):
+        for name in ("ignore", "use", "only", "require", "attacker_adds"):
             value = getattr(self, name, ())
             if value is None or isinstance(value, str):
                 setattr(self, name, () if value is None else [value])
@@ -73,6 +74,7 @@ class Options(TableOptions):
     model: Any = "auto"  # a name or a scikit-learn classifier
     max_features: int | None = None
     require: Sequence[str] = ()
+    attacker_adds: Sequence[str] = ()  # raising these never lowers a score
     costs: Any = None  # a file, or a dict from column or pattern to price
     max_cost: float | None = None
     budget: float | None = None
@@ -129,11 +131,17 @@ def prepare_sample(
         np.array(encoder.names, dtype=object),
         None if roles.time is None else time_numbers(table[roles.time], options.date_order),
         None if roles.group is None else group_numbers(table[roles.group]),
+        raisable=_raisable(options, encoder, table.columns),
     )
     counts = sampler.n_labelled, sampler.n_unlabelled, sampler.plain_rows
     return Prepared(
         data, table, encoder, roles, sampler.rule, table.columns, findings, left_out, *counts
     )
+
+
+def _raisable(options: TableOptions, encoder: Encoder, columns: list[str]) -> np.ndarray | None:
+    patterns = getattr(options, "attacker_adds", ())
+    return raisable_features(patterns, encoder, columns) if patterns else None
 
 
 def _learn_schema(
@@ -208,7 +216,9 @@ def _prepare_sparse(
         matrix.take_rows(rows), labels.codes, np.array(labels.classes, object), benign, all_names
     ).take_columns(np.flatnonzero(pl.Series(names).is_in(candidates)))
     counts = len(rows), len(label) - len(rows), np.arange(len(rows))
-    return Prepared(data, table, Encoder(candidates, {}), roles, rule, names, [], [], *counts)
+    encoder = Encoder(candidates, {})
+    data = replace(data, raisable=_raisable(options, encoder, names))
+    return Prepared(data, table, encoder, roles, rule, names, [], [], *counts)
 
 
 def _classes(

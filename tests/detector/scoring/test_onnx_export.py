@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
-from driftsieve.methods.auto.blends import CANDIDATES, blend_learner
+from driftsieve.methods.auto.blends import blend_learner
 from driftsieve.models.composite import BlendModel, OnColumns
 from driftsieve.models.prototypes import Embedding, PrototypeModel
 
@@ -86,7 +86,9 @@ def test_scores_match_on_nsl_kdd(real_data, tmp_path, model):
 
 
 def test_a_blend_with_every_member_is_exported_and_saved(flows, odd_flows, tmp_path):
-    detector = ds.fit(flows, method="all", model=blend_learner(CANDIDATES[-1]), ignore="user")
+    detector = ds.fit(
+        flows, method="all", model=blend_learner(np.array([0.5, 0.2, 0.2, 0.1, 2])), ignore="user"
+    )
     assert detector.model.detect.models[-1].kind == "novelty"
     assert_same_scores(detector, odd_flows, tmp_path)
     detector.save(tmp_path / "model.sieve")

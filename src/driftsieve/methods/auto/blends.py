@@ -4,57 +4,78 @@ from itertools import product
 
 import numpy as np
 
+from driftsieve.data.dataset import Dataset
 from driftsieve.learners.base import Learner
 from driftsieve.learners.boosted import Boosted
-from driftsieve.learners.composite import Blend, TwoStage
+from driftsieve.learners.composite import Blend, TwoStage, Unraisable
 from driftsieve.learners.forest import Forest
 from driftsieve.learners.linear import Linear
 from driftsieve.learners.novelty import Novelty
+from driftsieve.learners.padding import Padded, is_of_flags
 
 # The first boosted trees try few features per split, and so spread their trust over redundant
 # ones. The second try many, and so find a rare class's few marks.
-MEMBERS = (Linear(), Boosted(200, 8, 0.15, None, 0.1), Boosted(), Forest(200), Novelty())
+MEMBERS = (
+    Linear(),
+    Boosted(200, 8, 0.15, None, 0.1),
+    Boosted(),
+    Unraisable(Forest(200)),
+    Unraisable(Novelty()),
+)
 QUICK_MEMBERS = (
     Linear(),
     Boosted(70, 8, 0.4, None, 0.1),
     Boosted(50, learning_rate=0.4),
-    Forest(48),
-    Novelty(),
+    Unraisable(Forest(48)),
+    Unraisable(Novelty()),
 )
 # How sure each may be. On rows unlike any it has seen, a linear model is sure and often wrong.
 FLOORS = np.array([1 / 200, 1e-4, 1e-4, 1 / 200, 1 / 200])
 
-# [candidates, members]. All but novelty add up to 1, and every kind of tree always has a part.
-CANDIDATES = np.array(
-    [
-        (linear, *np.array([boosted / 2, boosted / 2, 1 - boosted]) * (1 - linear), novelty)
-        for linear, boosted, novelty in product((0, 0.1, 0.25, 0.5), (0.3, 0.7), (0, 0.5, 1, 2))
-    ]
-)
 # Trees fail more gently than a linear model, and near copies of rows flatter a forest.
-_PRIOR = np.exp(CANDIDATES @ (-4, 2, 2, 0, 0))
+_LOG_PRIOR = (-4, 2, 2, 0, 0)
 _TEMPERATURE = 0.05  # missing this share more makes a candidate e times less likely
 _FEW_MISSES = 0.02  # added to all, since folds that are nearly perfect say little
 _LEAST_WEIGHT = 0.03  # a member below this is not worth its time
 _MOST_NOVEL = 0.1  # of tested benign rows: twice as many as of those trained on
 
 
-def candidate_shares(quality: np.ndarray, novel_benign: float) -> np.ndarray:
+def candidates_for(data: Dataset) -> np.ndarray:
+    """Weights [candidates, members]. All but novelty add up to 1.
+
+    A linear model may have more on flags, which cannot stray beyond their training range. Every
+    kind of tree has a part, except that the forest may see too few features under `raisable`.
+    """
+    linears = [0, 0.1, 0.25, 0.5] + [0.75] * is_of_flags(data.matrix)
+    boosteds, novelties = [0.3, 0.7], [0, 0.5, 1, 2]
+    if data.raisable is not None:
+        boosteds, novelties = ([1], [0]) if data.raisable.all() else ([*boosteds, 1], novelties)
+    return np.array(
+        [
+            (linear, *np.array([boosted / 2, boosted / 2, 1 - boosted]) * (1 - linear), novelty)
+            for linear, boosted, novelty in product(linears, boosteds, novelties)
+        ]
+    )
+
+
+def candidate_shares(
+    candidates: np.ndarray, quality: np.ndarray, novel_benign: float
+) -> np.ndarray:
     """How far each candidate is believed, from its quality [folds, candidates].
 
     A few folds cannot single out the best, so candidates that miss about as little share alike.
     Novelty has a part only if it helps, and if the share of tested benign rows that it finds novel
     is small. Otherwise it would break the false-alarm budget as they go on changing.
     """
-    misses, has_novelty = 1 - quality.mean(axis=0) + _FEW_MISSES, CANDIDATES[:, -1] > 0
-    helps = misses[has_novelty].min() < misses[~has_novelty].min()
+    misses, has_novelty = 1 - quality.mean(axis=0) + _FEW_MISSES, candidates[:, -1] > 0
+    helps = misses[has_novelty].min(initial=np.inf) < misses[~has_novelty].min()
     misses[has_novelty != (helps and novel_benign <= _MOST_NOVEL)] = np.inf
-    shares = _PRIOR * np.exp((1 - misses / misses.min()) / _TEMPERATURE)
+    shares = np.exp(candidates @ _LOG_PRIOR) * np.exp((1 - misses / misses.min()) / _TEMPERATURE)
     return shares / shares.sum()
 
 
-def member_weights(shares: np.ndarray) -> np.ndarray:
-    weights = shares @ CANDIDATES
+def member_weights(candidates: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    weights = shares @ candidates
     weights[weights < _LEAST_WEIGHT] = 0
     weights[:-1] /= weights[:-1].sum()
     return weights.round(2)
@@ -64,4 +85,4 @@ def blend_learner(weights: np.ndarray) -> Learner:
     """A second forest, which knows only attacks, names the class."""
     members = tuple(member for member, weight in zip(MEMBERS, weights, strict=True) if weight)
     kept, floors = (tuple(each[weights > 0].tolist()) for each in (weights, FLOORS))
-    return TwoStage(Blend(members, kept, floors), Forest())
+    return TwoStage(Padded(Blend(members, kept, floors)), Forest())

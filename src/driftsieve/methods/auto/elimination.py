@@ -92,8 +92,9 @@ class Elimination:
             for step, before in zip(steps, smaller, strict=False)
         ]
 
-    def _may_go_on(self, run: Run) -> bool:
-        return len(self._steps) < (run.max_evaluations or np.inf) and bool(run.clock.remaining)
+    def _may_go_on(self, run: Run, n_more: int = 1) -> bool:
+        is_within = len(self._steps) + n_more <= (run.max_evaluations or np.inf)
+        return is_within and bool(run.clock.remaining)
 
     def _loses_nothing(self, step: Validated) -> bool:
         """It has to be shown: noisy folds, or too few attacks to tell, keep more features."""
@@ -149,7 +150,8 @@ class Elimination:
             return None
         start = next((mask for mask in starts if mask.sum() <= max(3 * size, 32)), starts[-1])
         # Under a limit on cost, neither merit per cost nor plain merit is always the better guide.
-        favours = [self._favour, self._favour / space.prices][: 1 + (space.max_cost < np.inf)]
+        tries_both = space.max_cost < np.inf and self._may_go_on(run, 2)
+        favours = [self._favour, self._favour / space.prices][: 1 + tries_both]
         masks = [prune(validation, start, space, favour, run) for favour in favours]
         if len(masks) == 1:
             return masks[0]

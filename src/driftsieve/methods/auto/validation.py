@@ -11,8 +11,9 @@ from driftsieve.learners.base import Learner
 from driftsieve.learners.composite import balanced_sides
 from driftsieve.methods.auto import blends
 from driftsieve.methods.auto.folds import Sample, shifted_folds
+from driftsieve.models.composite import blended_logs
 from driftsieve.parallel import serial_blas
-from driftsieve.search.metrics import alarm_rates, low_alarm_detection
+from driftsieve.search.metrics import alarm_rates, quality_of
 from driftsieve.search.run import Run
 
 _USELESS_AUC = 0.6
@@ -28,6 +29,7 @@ class Validated:
 
     masks: np.ndarray  # bool [folds + 1, features]; the last is chosen on all rows
     importances: np.ndarray  # [folds + 1, members, features]: shares
+    candidates: np.ndarray  # [candidate blends, members]: weights
     figures: np.ndarray  # [3, folds, candidate blends]: quality, detection at 1%, and AUC
     novel_benign: float  # the share of tested benign rows that lie outside the benign clusters
 
@@ -37,7 +39,7 @@ class Validated:
 
     @property
     def weights(self) -> np.ndarray:
-        return blends.member_weights(self._shares)
+        return blends.member_weights(self.candidates, self._shares)
 
     @property
     def learner(self) -> Learner:
@@ -61,19 +63,20 @@ class Validated:
 
     @property
     def _shares(self) -> np.ndarray:
-        return blends.candidate_shares(self.figures[0], self.novel_benign)
+        return blends.candidate_shares(self.candidates, self.figures[0], self.novel_benign)
 
 
 @dataclass(frozen=True)
 class Validation:
     data: Dataset
     folds: list[Fold]  # the last trains on all rows, and tests none
+    candidates: np.ndarray
     seed: int
 
     @classmethod
     def of(cls, data: Dataset, seed: int) -> "Validation":
         whole = Fold(np.arange(data.n_rows), np.arange(0))
-        return cls(data, [*shifted_folds(data, seed), whole], seed)
+        return cls(data, [*shifted_folds(data, seed), whole], blends.candidates_for(data), seed)
 
     @property
     def n_tested_attacks(self) -> int:
@@ -94,7 +97,7 @@ class Validation:
             importances[fold][:, columns] = result["importances"]
         figures = np.array([result["figures"] for result in results[:-1]]).transpose(2, 0, 1)
         novel_benign = np.mean([result["novel_benign"] for result in results[:-1]])
-        return Validated(masks, importances, figures, float(novel_benign))
+        return Validated(masks, importances, self.candidates, figures, float(novel_benign))
 
     def _measure(self, task: tuple[int, np.ndarray]) -> dict[str, Any]:
         """One fold's part of a `Validated`, in the types that a checkpoint can hold."""
@@ -106,13 +109,13 @@ class Validation:
             return {"importances": shares.tolist()}
 
         tested, figures = subset.take_rows(test), []
-        chances = np.array([model.probabilities(tested.matrix).T for model, _ in fits])
-        logs = np.log(chances + blends.FLOORS[:, None, None])
-        for scores in np.einsum("cm,mr->cr", blends.CANDIDATES, logs[:, 1] - logs[:, 0]):
-            rates = alarm_rates(tested.is_attack, scores)
-            quality = low_alarm_detection(tested.y, tested.benign, scores)
+        chances = [model.probabilities(tested.matrix) for model, _ in fits]
+        classes = tested.y[tested.is_attack]
+        for logs in blended_logs(chances, self.candidates, blends.FLOORS):
+            rates = alarm_rates(tested.is_attack, logs[:, 1] - logs[:, 0])
+            quality = quality_of(rates, classes, tested.n_rows - len(classes))
             figures.append([quality, float(np.mean(rates <= 0.01)), float(1 - rates.mean())])
-        novel_benign = float(np.mean(chances[-1, 1, ~tested.is_attack] > 0.5))
+        novel_benign = float(np.mean(chances[-1][~tested.is_attack, 1] > 0.5))
         return {"importances": shares.tolist(), "figures": figures, "novel_benign": novel_benign}
 
 
