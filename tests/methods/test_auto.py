@@ -6,6 +6,7 @@ import pytest
 
 import driftsieve as ds
 from driftsieve.data.arrays import to_dataset
+from driftsieve.learners.composite import unwrapped
 from driftsieve.methods.auto.fading import fading_features
 from driftsieve.methods.auto.validation import choose_learner
 from driftsieve.search.run import Run
@@ -135,10 +136,10 @@ def test_a_mark_of_a_dwindling_class_is_not_fading():
 
 
 def members(X, y, **roles):
-    learner = choose_learner(to_dataset(X, y, **roles)[0], Run()).detect
+    learner = choose_learner(to_dataset(X, y, **roles)[0], Run()).detect.learner
     weights = Counter()
     for member, weight in zip(learner.members, learner.weights, strict=True):
-        weights[type(member).__name__] += weight
+        weights[type(unwrapped(member)).__name__] += weight
     return weights
 
 
