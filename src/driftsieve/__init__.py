@@ -42,14 +42,18 @@ _HOMES = {
     "extract_labels": "extract",
     "extract_sandbox": "extract",
     "extract_windows": "extract",
+    "find_incidents": "detector.policy.triage",
     "fit": "workflows.fit",
+    "label_incidents": "live.verdicts",
     "load": "detector.detector",
     "make_drifting": "synthetic",
     "mutual_information": "methods.mutual_information",
+    "read_incidents": "live.verdicts",
     "read_table": "io.table",
     "run_search": "search.loop",
     "select": "workflows.select",
     "update": "workflows.update",
+    "watch": "live.watcher",
     "write_report": "report.page",
 }
 __all__ = list(_HOMES)

@@ -22,6 +22,7 @@ from driftsieve.cli import (
     extract,
     fit,
     score,
+    watch,
 )
 from driftsieve.cli.console import NoteHandler
 from driftsieve.cli.options import PlainHelp
@@ -45,6 +46,8 @@ for command in (
     compare.compare,
     audit.audit,
     score.score,
+    watch.watch,
+    watch.incidents,
     evaluate.evaluate,
     drift.drift,
     adapt.adapt,

@@ -52,7 +52,7 @@ class Chain:
     """Has the methods of a `Run`, and computes no more than the `wanted` columns need."""
 
     def __init__(self, steps: Sequence[Step], wanted: Wanted = None) -> None:
-        self._wanted = [wanted]
+        self._wanted = [wanted] if steps else []
         for step in steps[:0:-1]:
             self._wanted.insert(0, step.needs(self._wanted[0]))
         self._runs = [step.start(own) for step, own in zip(steps, self._wanted, strict=True)]

@@ -1,29 +1,15 @@
 """Labels for flows, from rules that say which addresses were in which incident, and when."""
 
-import ipaddress
-import re
-import socket
-from datetime import datetime, time, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
-from driftsieve.data.control import ControlTable, is_bare_date
 from driftsieve.data.frames import to_table
-from driftsieve.errors import InputError, listing, no_such, notes
-from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts, find_fields, text
-from driftsieve.io.names import distinct_names, find_column, fold
+from driftsieve.errors import InputError, listing, notes
+from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts, find_fields
+from driftsieve.extract.rules import read_rules, typed_field
+from driftsieve.io.names import distinct_names, find_column
 from driftsieve.io.source import Source
-from driftsieve.io.times import find_date_order, parse_times
-
-_RULE_COLUMNS = ("address", "source", "destination", "port", "start", "end", "class", "note")
-_NO_DAY = r"(?i)^(\d{4}([-/.]\d\d?|\d\d)?|(\d\d?|[a-z]+)\W+\d{4})$"  # a year or a month
-_IPV4_IN_IPV6 = 0xFFFF << 32  # so that one range test serves both families
-
-
-class _Rule(NamedTuple):
-    label: str
-    condition: pl.Expr
 
 
 def extract_labels(
@@ -40,7 +26,7 @@ def extract_labels(
     `destination`, `port`, `start` and `end`. A flow that lacks a field which a rule needs in order
     to decide is `unknown`. Raises `InputError` if no rule matches any flow.
     """
-    parsed = _read_rules(rules, date_order)
+    parsed = read_rules(rules, date_order)
     flows = to_table(data, date_order=date_order, keep_ids=True)
     needed = sorted({name for rule in parsed for name in rule.condition.meta.root_names()})
     fields = _typed_fields(flows, needed, date_order)
@@ -87,94 +73,5 @@ def _span(fields: pl.DataFrame) -> str:
 
 def _typed_fields(flows: pl.DataFrame, needed: list[str], date_order: str | None) -> pl.DataFrame:
     columns = find_fields(flows.columns, needed)
-    fields = {}
-    for field in needed:
-        values = flows[columns[field]]
-        if field == "time":
-            fields[field] = parse_times(values, date_order=date_order)
-        elif field == "port" and values.dtype.is_numeric():
-            fields[field] = values
-        else:
-            values = flows.select(text(values.name)).to_series()
-            distinct = values.drop_nulls().unique()
-            number = _port_number if field == "port" else _address_number
-            numbers = pl.Series(list(map(number, distinct)), dtype=pl.UInt128)
-            fields[field] = values.replace_strict(distinct, numbers, default=None)
+    fields = {field: typed_field(field, flows[columns[field]], date_order) for field in needed}
     return pl.DataFrame(fields)
-
-
-def _address_number(address: str) -> int | None:
-    try:
-        if ":" in address:
-            return int.from_bytes(socket.inet_pton(socket.AF_INET6, address))
-        return _IPV4_IN_IPV6 + int.from_bytes(socket.inet_pton(socket.AF_INET, address))
-    except (OSError, ValueError):
-        return None
-
-
-def _port_number(port: str) -> int | None:
-    try:
-        number = int(port, 16 if port.lower().startswith("0x") else 10)
-    except ValueError:
-        return None
-    return number if 0 <= number < 2**16 else None
-
-
-def _read_rules(path: Source, date_order: str | None) -> list[_Rule]:
-    table = ControlTable(path)
-    names = {column: fold(column) for column in table.cells.columns}
-    for column, name in names.items():
-        if name not in _RULE_COLUMNS:  # a misspelt column would widen every rule
-            raise table.error(no_such("rule column", column, _RULE_COLUMNS))
-        if list(names.values()).count(name) > 1:
-            raise table.error(f"there are two columns called {name!r}")
-    cells = table.cells.rename(names)
-    edges = [cells[edge] for edge in ("start", "end") if edge in cells]
-    date_order = date_order or (find_date_order(pl.concat(edges)) if edges else None)
-    rules = cells.with_columns(table.times(edge, date_order) for edge in edges)
-    if "end" in cells:  # a day is included whole; a workbook keeps a day as its midnight
-        table.refuse(cells["end"].str.contains(_NO_DAY), "names no day to end on", cells["end"])
-        is_day = is_bare_date(cells["end"]) | table.name.lower().endswith(".xlsx")
-        is_day &= rules["end"].dt.time() == time.min
-        days_end = rules["end"] + timedelta(days=1, microseconds=-1)
-        rules = rules.with_columns(days_end.zip_with(is_day, rules["end"]))
-    parsed = []
-    for row, rule in enumerate(rules.iter_rows(named=True)):
-        with table.at(row):
-            parsed.append(_parse_rule({name: cell for name, cell in rule.items() if cell}))
-    return parsed
-
-
-def _parse_rule(cells: dict[str, Any]) -> _Rule:
-    if "class" not in cells:
-        raise ValueError("the rule has no class")
-    conditions = [_within(end, cells[end]) for end in ("source", "destination") if end in cells]
-    if address := cells.get("address"):
-        conditions.append(_within("source", address) | _within("destination", address))
-    if "port" in cells:
-        conditions.append(pl.col("port").is_between(*_port_range(cells["port"])))
-    if "start" in cells or "end" in cells:
-        start, end = cells.get("start", datetime.min), cells.get("end", datetime.max)
-        if end < start:
-            raise ValueError("the rule ends before it starts")
-        conditions.append(pl.col("time").is_between(start, end))
-    if not conditions:
-        raise ValueError("the rule has no address, port or time")
-    return _Rule(cells["class"], pl.all_horizontal(conditions))
-
-
-def _port_range(cell: str) -> tuple[int, int]:
-    ends = re.split("[-\u2013]", cell.removesuffix(".0"), maxsplit=1)
-    low, high = _port_number(ends[0]), _port_number(ends[-1])
-    if low is None or high is None or low > high:
-        raise ValueError(f"{cell!r} is not a port from 0 to 65535, nor a range such as 8000-8100")
-    return low, high
-
-
-def _within(end: str, block: str) -> pl.Expr:
-    network = ipaddress.ip_network(block, strict=False)
-    offset = _IPV4_IN_IPV6 if network.version == 4 else 0
-    low, high = (pl.lit(offset + int(network[place]), pl.UInt128) for place in (0, -1))
-    within = pl.col(end).is_between(low, high)
-    is_wider_than_ipv4 = network.num_addresses > 2**32
-    return within & ~_within(end, "0.0.0.0/0") if is_wider_than_ipv4 else within

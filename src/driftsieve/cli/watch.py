@@ -1,0 +1,104 @@
+"""`driftsieve watch` and `incidents`: from growing logs to a short list."""
+
+import sys
+from contextlib import closing
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from driftsieve.cli.console import say, say_json, writing_out
+from driftsieve.cli.options import (
+    READING,
+    AnotherRate,
+    AsJson,
+    Jobs,
+    ModelFile,
+    column,
+    flag,
+    is_delimited,
+    option,
+    shared_options,
+    written,
+)
+from driftsieve.errors import InputError
+
+_STATE = "Where the place in each log, the steps' state and the incidents are kept."
+_WATCHING = {
+    "once": flag("--once", "Handle what is new and exit, as for cron."),
+    "flush": flag("--flush", "With --once: the logs are complete, so judge open windows and days."),
+    "format": option(str, "jsonl|ecs|ocsf", "The shape of events.  [default: jsonl]"),
+    "events": written("Append events to this file.  [default: standard output]"),
+    "allow": option(str, "FILE", "Rules for alerts to hide, as for `extract labels`."),
+    "max_incidents": option(str, "N/day", "Write only those that enter the day's top N."),
+    "gap": option(str, "LENGTH", "An incident ends after so long without an alert.  [default: 1h]"),
+    "silence": option(str, "LENGTH", "Tell of a log that is idle for so long.  [default: 15m]"),
+    "group": column("Whose rows they are.  [default: as in fitting, or the source address]"),
+    "time": column("When each row was seen.  [default: as in fitting, or the sensor's own]"),
+    "false_alarm_rate": AnotherRate,
+    "jobs": Jobs,
+}
+_LISTING = {
+    "table": written("A .csv, .jsonl or .parquet file.  [default: CSV on standard output]"),
+    "held_back": flag("--held-back", "Only those that --max-incidents kept from being written."),
+    "verdicts": option(
+        str, "FILE", "A table of id and verdict: write those incidents' rows, labelled, for adapt."
+    ),
+}
+
+
+@shared_options(_WATCHING | READING)
+def watch(
+    model_file: ModelFile,
+    paths: Annotated[list[str], Argument(metavar="PATH", help="Logs, or folders of them.")],
+    state: Annotated[str, Option(metavar="DIR", help=_STATE)],
+    as_json: Annotated[bool, Option("--json", help="Events are JSON in any case.")] = False,
+    **keywords: Any,
+) -> None:
+    """Follow live logs, and write incidents for a SIEM."""
+    from driftsieve.live.output import append_events, as_lines, check_event_file
+    from driftsieve.live.watcher import event_batches
+
+    output = keywords.pop("events", "-")
+    if output != "-":
+        check_event_file(output, [model_file, *paths, *filter(None, [keywords.get("allow")])])
+        keywords["output"] = output
+    with closing(event_batches(model_file, paths, state, **keywords)) as batches:
+        for events in batches:
+            if output != "-":
+                append_events(events, output)
+                continue
+            is_delivered = False
+            with writing_out():
+                for line in as_lines(events):
+                    sys.stdout.buffer.write(line)
+                    sys.stdout.buffer.flush()
+                is_delivered = True
+            if not is_delivered:  # the reader has gone, and the next run gives them again
+                return
+
+
+@shared_options(_LISTING)
+def incidents(
+    state: Annotated[str, Argument(metavar="STATE", help="The --state folder of a watch.")],
+    as_json: AsJson = False,
+    **keywords: Any,
+) -> None:
+    """List what watch has found, or turn verdicts on it into labelled rows."""
+    from driftsieve.io.write import write_table
+    from driftsieve.live.verdicts import as_cells, label_incidents, read_incidents
+
+    output, verdicts = keywords.pop("table", "-"), keywords.pop("verdicts", None)
+    if verdicts and keywords:
+        raise InputError("--held-back lists incidents, and --verdicts gives rows; give one")
+    table = label_incidents(state, verdicts) if verdicts else read_incidents(state, **keywords)
+    noun = "rows" if verdicts else "incidents"
+    if output == "-" and as_json:
+        say_json({"count": table.height, noun: table.to_dicts()})
+        return
+    is_plain = verdicts or (output != "-" and not is_delimited(output))
+    with writing_out():
+        write_table(table if is_plain else as_cells(table), output)
+    if as_json:
+        say_json({"count": table.height, "output": output})
+    elif output != "-":
+        say(f"{table.height:,} {noun}. Saved {output}")

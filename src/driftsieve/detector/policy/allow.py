@@ -1,0 +1,33 @@
+"""Alerts that are known to be harmless, such as those of the site's own scanner."""
+
+from typing import Any
+
+import polars as pl
+
+from driftsieve.extract.rules import read_rules, typed_field
+from driftsieve.io.names import fold
+from driftsieve.io.source import Source
+
+
+class AllowList:
+    """A rule whose `class` is an attack of the model hides only that. Any other class is a name."""
+
+    def __init__(self, path: Source, date_order: str | None) -> None:
+        self._rules = read_rules(path, date_order, for_alerts=True)
+
+    def first_rules(self, alerts: pl.DataFrame, attacks: list[Any]) -> pl.Series:
+        """For each alert, the number of the first rule that allows it, or null.
+
+        `alerts` has `time`, `kind`, and as text `entity`, `source`, `destination` and `port`.
+        A rule that needs a field which the alert lacks does not hide it.
+        """
+        used = {name for rule in self._rules for name in rule.condition.meta.root_names()}
+        ends = used.intersection(("source", "destination", "port"))
+        fields = alerts.with_columns(typed_field(end, alerts[end]).alias(end) for end in ends)
+        kinds = {fold(str(name)): name for name in attacks}
+        numbers = [pl.repeat(None, pl.len(), dtype=pl.Int32)]
+        for number, rule in enumerate(self._rules, 1):
+            kind = kinds.get(fold(rule.label or ""))
+            allows = rule.condition if kind is None else rule.condition & (pl.col("kind") == kind)
+            numbers.append(pl.when(allows).then(number))
+        return fields.select(rule=pl.coalesce(numbers)).to_series()

@@ -1,0 +1,246 @@
+"""Judged batches to incidents: whose rows they are, which are allowed, and why they alerted."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from driftsieve.detector.detector import Detector
+from driftsieve.detector.policy.allow import AllowList
+from driftsieve.detector.policy.budget import daily_size
+from driftsieve.detector.policy.incidents import DAY, SECOND, Incident, Incidents, Progress
+from driftsieve.detector.scoring import N_REASONS, reason_columns
+from driftsieve.detector.stream import Clock, Judged, JudgedStream, Judging, entity_names
+from driftsieve.extract.common import find_fields, first_column
+from driftsieve.io.layouts import spellings_of
+from driftsieve.io.names import MALFORMED, fold
+from driftsieve.io.source import Source
+from driftsieve.io.times import TIME, duration_seconds
+
+_FIELDS = ("time", "source", "destination", "destination_port")
+# Where the model names no group or time, and the rows are no flows.
+_ENTITIES = ("user", "username", "host", "hostname", "ip", "entity", "report", "sha256")
+_TIMES = ("window", "date", "day")
+_SHORTEST_GAP = 3600
+_GAP_PERIODS = 3  # a weekend does not end an incident of daily rows
+_EARLIEST, _LATEST = -(2**55), 2**57  # years 828 and 6536, which a timestamp can spell
+
+_TABLE = pl.Schema(
+    {
+        **dict.fromkeys(("id", "status", "entity", "entity_type"), pl.String()),
+        **dict.fromkeys(("first_seen", "last_seen"), pl.String()),
+        "count": pl.Int64(),
+        "score": pl.Float64(),
+        "reasons": pl.List(
+            pl.Struct({"feature": pl.String, "value": pl.String, "contribution": pl.Float64})
+        ),
+        "destination": pl.String(),
+        "sources": pl.List(pl.String),
+        "merged_into": pl.String(),
+        "model": pl.String(),
+    }
+)
+
+
+class Triage:
+    """The caller takes away what gathers in `n_allowed`, `samples` and `incidents`."""
+
+    def __init__(
+        self,
+        options: Judging,
+        gap: str | int | None,
+        max_incidents: int | str | None,
+        progress: Progress,
+        still_open: Iterable[Incident] = (),
+    ) -> None:
+        self._options, self._gap = options, None if gap is None else duration_seconds(gap, "gap")
+        progress.budget.size = daily_size(max_incidents)
+        self.incidents = Incidents(0, progress, still_open)
+        self.allow: AllowList | None = None
+        self.n_allowed: Counter[int] = Counter()  # by the number of the rule
+        self.samples: list[tuple[str, str]] = []  # an incident, and one of its rows as JSON
+
+    def use(self, detector: Detector, name: str | None = None) -> JudgedStream:
+        """Go on with this model. Returns the stream whose batches `push` takes."""
+        self._detector, self._name = detector, name
+        self._clock = Clock(self._options.date_order, detector.encoder.date_order)
+        gap = self._gap or max(_SHORTEST_GAP, _GAP_PERIODS * row_period(detector))
+        self.incidents.gap = int(gap * SECOND)
+        spellings = (name for field in _FIELDS for name in spellings_of(field))
+        optional = [*spellings, *_ENTITIES, *_TIMES]
+        return JudgedStream(detector, self._options, ["time", "group"], optional=optional)
+
+    def push(self, batch: Judged) -> None:
+        rows, incidents = batch.rows, self.incidents
+        times, clocks, is_timed = self._times(batch)
+        alerts = np.flatnonzero(batch.verdicts.alert & batch.is_sound)
+        if len(alerts):
+            columns = find_fields(rows.columns, [])
+            name = columns.get("source") or first_column(_ENTITIES, rows.columns)
+            entities = rows[name] if batch.entities is None and name else batch.entities
+            fields = {field: rows[column] for field, column in columns.items()}
+            table = self._alerts(batch, alerts, times, fields, entities)
+            kept, n_before = table["row"].to_numpy(), incidents.progress.n_alerts
+            cells = (
+                *(each.tolist() for each in (kept, times[kept], clocks[kept])),
+                *(table[name].to_list() for name in ("entity", "target", "kind")),
+                batch.verdicts.score[kept].tolist(),
+            )
+            n_written = len(incidents.written)
+            incidents.add(zip(*cells, strict=True), is_timed)
+            versions = [*incidents.written[n_written:], *incidents.changed.values()]
+            grown = [each for each in versions if each.turn > n_before]
+            self._describe(batch, grown, None if entities is None else entities.name)
+            self._keep_samples(rows)
+        incidents.progress.clock = int(clocks[-1])
+        incidents.close_quiet(incidents.progress.clock)
+
+    def wait(self, seconds: float) -> None:
+        """Nothing has been logged for so long."""
+        self.incidents.close_quiet(self.incidents.progress.clock + int(seconds * SECOND))
+
+    def _times(self, batch: Judged) -> tuple[np.ndarray, np.ndarray, bool]:
+        """Each row's time, the latest time so far, and whether those are the rows' own."""
+        now, clock = int(time.time() * SECOND), self.incidents.progress.clock
+        read = batch.times
+        if read is None and (column := time_column(batch.rows.columns)):
+            read = self._clock.read(batch.rows[column])
+        if read is None:
+            times = np.full(batch.rows.height, now)
+            return times, times, False
+        times = read.to_physical().fill_null(_EARLIEST).to_numpy()
+        is_known = (times > _EARLIEST) & (times < _LATEST)
+        # One wrong date must not stop the clock for years.
+        clocks = np.maximum.accumulate(np.where(is_known & (times < now + DAY), times, clock))
+        clocks = np.maximum(clocks, clock)
+        return np.where(is_known, times, np.where(clocks > _EARLIEST, clocks, now)), clocks, True
+
+    def _alerts(
+        self,
+        batch: Judged,
+        alerts: np.ndarray,
+        times: np.ndarray,
+        fields: dict[str, pl.Series],
+        entities: pl.Series | None,
+    ) -> pl.DataFrame:
+        """Those that no rule allows."""
+
+        def text(column: pl.Series | None) -> pl.Series:
+            if column is None:
+                return pl.Series(dtype=pl.String).clear(len(alerts))
+            return entity_names(column.gather(alerts))
+
+        table = pl.DataFrame(
+            {
+                "row": alerts,
+                "time": pl.Series(times[alerts]).cast(TIME),
+                "kind": pl.Series(self._detector.classes).gather(batch.verdicts.predicted[alerts]),
+                "entity": text(entities),
+                "source": text(fields.get("source", entities)),
+                "destination": text(fields.get("destination")),
+                "port": text(fields.get("port") if self.allow else None),
+            }
+        )
+        if self.allow:
+            classes, benign = self._detector.classes, self._detector.benign
+            rules = self.allow.first_rules(table, classes[:benign] + classes[benign + 1 :])
+            self.n_allowed.update(dict(rules.drop_nulls().value_counts().iter_rows()))
+            table = table.filter(rules.is_null())
+        is_another = pl.col("destination").ne_missing(pl.col("entity"))
+        return table.with_columns(target=pl.when(is_another).then("destination"))
+
+    def _describe(self, batch: Judged, grown: Sequence[Incident], column: str | None) -> None:
+        """Reasons are costly, so only the rows that ended up as a peak get them."""
+        peaks = np.unique([each.peak_row for each in grown if each.peak_row is not None])
+        reasons = dict(zip(peaks.tolist(), self._reasons(batch, peaks), strict=True))
+        entity_type = None if column is None else _entity_type(column)
+        for incident in grown:
+            incident.model, incident.entity_type = self._name, entity_type
+            if incident.peak_row is not None:
+                incident.reasons, incident.peak_row = reasons[incident.peak_row], None
+
+    def _reasons(self, batch: Judged, peaks: np.ndarray) -> Iterable[list[dict[str, Any]]]:
+        if not len(peaks):
+            return
+        rows, matrix, every = (
+            batch.rows[peaks],
+            batch.matrix.take_rows(peaks),
+            np.arange(len(peaks)),
+        )
+        columns = reason_columns(self._detector, rows, matrix, every, self._options.jobs)
+        for cells in pl.DataFrame(columns).iter_rows():
+            yield [
+                {"feature": cells[at], "value": cells[at + 1], "contribution": cells[at + 2]}
+                for at in range(0, 3 * N_REASONS, 3)
+                if cells[at] is not None
+            ]
+
+    def _keep_samples(self, rows: pl.DataFrame) -> None:
+        if chosen := self.incidents.samples:
+            names, places = zip(*chosen, strict=True)
+            text = rows[list(places)].drop(MALFORMED, strict=False).write_ndjson()
+            self.samples += zip(names, text.split("\n"), strict=False)
+            chosen.clear()
+
+
+def time_column(columns: Sequence[str]) -> str | None:
+    return find_fields(columns, []).get("time") or first_column(_TIMES, columns)
+
+
+def row_period(detector: Detector) -> float:
+    """The seconds that one row sums up: a window, a day, or none for single events."""
+    if periods := [step.period for step in detector.steps if step.period]:
+        return max(periods)
+    span = detector.reference and detector.reference.span
+    return DAY / SECOND if span and not any(end % DAY for end in span) else 0
+
+
+def _entity_type(column: str) -> str:
+    name = fold(column)
+    if "user" in name or "account" in name:
+        return "user"
+    return "file" if name in ("report", "sha256", "sha1", "md5") else "host"
+
+
+def incident_table(incidents: Iterable[Incident]) -> pl.DataFrame:
+    """A row for each, by the time of its first alert."""
+    incidents = sorted(incidents, key=lambda each: (each.first_seen, each.id))
+    table = pl.DataFrame([each.as_event() for each in incidents], _TABLE)
+    times = pl.col("first_seen", "last_seen").str.to_datetime(
+        "%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us"
+    )
+    table.insert_column(8, pl.Series("predicted", [each.kind for each in incidents], strict=False))
+    held_back = pl.Series([each.is_held and not each.merged_into for each in incidents], dtype=bool)
+    return table.with_columns(times, held_back=held_back)
+
+
+def find_incidents(
+    detector: Detector,
+    table: Any,
+    *,
+    allow: Source | None = None,
+    max_incidents: int | str | None = None,
+    gap: str | int | None = None,
+    **keywords: Any,
+) -> pl.DataFrame:
+    """The incidents that `watch` would find in a table or in files, a row for each.
+
+    `group`, `time`, `false_alarm_rate`, `date_order` and `decimal` replace the fitted ones.
+
+    Examples
+    --------
+    >>> ds.find_incidents(detector, "conn.log").select("entity", "count")  # doctest: +SKIP
+    """
+    options = Judging(**keywords)
+    triage = Triage(options, gap, max_incidents, Progress())
+    triage.allow = None if allow is None else AllowList(allow, options.date_order)
+    found: dict[str, Incident] = {}
+    for batch in triage.use(detector).read(table):
+        triage.push(batch)
+        found |= triage.incidents.changed
+        for gathered in (triage.incidents.changed, triage.incidents.written, triage.samples):
+            gathered.clear()
+    return incident_table(found.values()).drop("model")

@@ -1,0 +1,1 @@
+"""`watch`: growing logs in, events out, and a state that survives any stop."""

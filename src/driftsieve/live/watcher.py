@@ -1,0 +1,331 @@
+"""The loop of `watch`.
+
+Events are saved together with the state that they follow from, and only then given out. So a
+stop can lose nothing, and what is given out again after it is the same to the letter.
+"""
+
+import hashlib
+import time
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from driftsieve.detector.detector import Detector, load
+from driftsieve.detector.policy.allow import AllowList
+from driftsieve.detector.policy.incidents import DAY, MOST_OPEN, SECOND, timestamp
+from driftsieve.detector.policy.triage import Triage, row_period
+from driftsieve.detector.stream import Judged, Judging
+from driftsieve.errors import InputError, no_such, notes
+from driftsieve.extract.flows.reading import is_joined_log
+from driftsieve.io.folders import Sources, as_list
+from driftsieve.io.names import MALFORMED
+from driftsieve.io.reading import Reading
+from driftsieve.io.source import STDIN, Source
+from driftsieve.io.times import duration_seconds
+from driftsieve.live.choosing import first_time, is_wanted
+from driftsieve.live.follow import Failure, Follower, Rank
+from driftsieve.live.pieces import Piece
+from driftsieve.live.siem import FORMATS, Event
+from driftsieve.live.state import Labels, Store, locked, open_store
+
+_POLL_SECONDS = 0.1
+_SAVE_SECONDS = 5  # at least this often, while rows come and raise nothing
+_SAVING_SHARE = 0.1  # of the time, at most, goes on saving during a backlog
+_PATIENCE_SECONDS = 3  # of a single run, with a file that is being copied
+_SHORTEST_SILENCE = 900
+_OUTBOX, _MODEL = "outbox", "model"
+_MODEL_GIVEN, _MODEL_COPY = "given.sieve", "before.sieve"
+
+
+def watch(
+    model: Detector | Source, paths: Sources, *, state: Source, **keywords: Any
+) -> Iterator[Event]:
+    """Follow logs, and yield incidents and health events as dictionaries.
+
+    The keywords are the options of `driftsieve watch`: `once`, `flush`, `format`, `allow`,
+    `max_incidents`, `gap`, `silence`, `group`, `time`, `false_alarm_rate`, `date_order`, `decimal`
+    and `jobs`. If the loop is left early, the latest events come again on the next call.
+
+    Examples
+    --------
+    >>> for event in ds.watch("flows.sieve", "logs/", state="state", once=True):  # doctest: +SKIP
+    ...     print(event["kind"], event["id"])
+    """
+    with closing(event_batches(model, paths, state, **keywords)) as batches:
+        for events in batches:
+            yield from events
+
+
+def event_batches(
+    model: Detector | Source,
+    paths: Sources,
+    state: Source,
+    *,
+    once: bool = False,
+    flush: bool = False,
+    format: str = "jsonl",
+    **keywords: Any,
+) -> Generator[list[Event], None, None]:
+    """A batch counts as delivered when the next is asked for."""
+    if format not in FORMATS:
+        raise no_such("format", format, FORMATS)
+    if flush and not once:
+        raise InputError("--flush says that the logs are complete, so it needs --once")
+    with ExitStack() as stack:
+        stack.enter_context(locked(state))
+        store = stack.enter_context(open_store(state, create=True))
+        watcher = _Watcher(model, paths, Path(state), store, once, **keywords)
+        stack.callback(watcher.follower.close)
+        for events in watcher.run(flush):
+            yield list(map(FORMATS[format], events))
+            store.drop(_OUTBOX)
+
+
+class _Watcher:
+    def __init__(
+        self,
+        model: Detector | Source,
+        paths: Sources,
+        folder: Path,
+        store: Store,
+        once: bool,
+        allow: Source | None = None,
+        max_incidents: int | str | None = None,
+        gap: str | int | None = None,
+        silence: str | int | None = None,
+        output: Source | None = None,
+        **judging: Any,
+    ) -> None:
+        self._store, self._once, self._folder = store, once, folder
+        self._saved = saved = store.saved()
+        self._health, self._options = saved.health, Judging(**judging)
+        self._silence = silence and duration_seconds(silence, "silence")
+        self._roots = [self._root(path) for path in as_list(paths)]
+        still_open = store.incidents(only_open=True)
+        self._triage = Triage(self._options, gap, max_incidents, saved.progress, still_open)
+        if isinstance(model, Detector):
+            model.save(folder / _MODEL_GIVEN)
+            model = folder / _MODEL_GIVEN
+        self._model_file, self._allow_file = model, allow
+        ours = [Path(path) for path in (folder, model, allow, output) if path]
+        self.follower = Follower(self._roots, saved.places, self._rank, ours)
+        self._versions = {path: _version(path) for path in (model, allow) if path}
+        self._load_allow_list()
+        self._start_model()
+        self._reading: Reading | None = None
+        self._first_fault = ""
+        self._is_unsaved, self._saved_at, self._next_save = True, time.monotonic(), 0.0
+
+    def run(self, flush: bool) -> Iterator[list[Event]]:
+        if undelivered := self._store.part(_OUTBOX):
+            yield msgspec.json.decode(undelivered)
+        yield from self._save()  # where following began
+        deadline = None
+        while True:
+            self._reload()
+            for piece in self.follower.pieces(self._once, flush):
+                self._take(piece)
+                if self._is_save_due(is_caught_up=False):
+                    yield from self._save()
+                    self._reload()
+            deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
+            if self._once and not (self.follower.is_waiting and time.monotonic() < deadline):
+                break
+            if not self._once:
+                self._pass_time()
+                if self._is_save_due(is_caught_up=True):
+                    yield from self._save()
+            time.sleep(_POLL_SECONDS)
+        self._pass_time()
+        if flush:
+            self._judge(self._stream.flush())
+        self._triage.incidents.write_grown()
+        yield from self._save(is_last=True)
+        if self._first_fault and not self._saved.places.logged:  # nothing was ever read
+            raise InputError(self._first_fault)
+
+    def _root(self, path: Source) -> Path:
+        root = Path(path).absolute()
+        if path == STDIN or (root.exists() and not (root.is_file() or root.is_dir())):
+            raise InputError(f"{path}: watch keeps its place in files; score takes a stream")
+        # Between a rotation and the sensor's next line there is no file.
+        if not root.exists() and str(root) not in self._saved.places.since:
+            if self._once or not root.parent.is_dir():
+                raise InputError(f"{path}: no such file or folder")
+            notes.warning("%s: waiting for it to appear", path)
+        return root
+
+    def _start_model(self) -> None:
+        """The steps' state belongs to the model that was last in use, so that one comes first."""
+        detector, name, content = _read_model(self._model_file)
+        if self._saved.model not in (None, name) and (before := self._store.part(_MODEL)):
+            (copy := self._folder / _MODEL_COPY).write_bytes(before)
+            self._use(load(copy), self._saved.model, before)
+            copy.unlink()
+            self._stream.restore(self._store.steps())
+            self._replace_model(detector, name, content)
+        else:
+            self._use(detector, name, content)
+            self._stream.restore(self._store.steps())
+
+    def _use(self, detector: Detector, name: str, content: bytes) -> None:
+        self._stream = self._triage.use(detector, name)
+        self._detector, self._saved.model = detector, name
+        self._unsaved_parts = {_MODEL: content}
+        self._saved.labels = Labels(detector.roles.label, detector.classes, detector.benign)
+
+    def _replace_model(self, detector: Detector, name: str, content: bytes) -> None:
+        if self._options.false_alarm_rate is not None:
+            detector.calibration.require(self._options.false_alarm_rate)
+        has_same_steps = detector.steps == self._detector.steps
+        if not has_same_steps:
+            self._judge(self._stream.flush())
+        state = self._stream.state() if has_same_steps else {}
+        self._use(detector, name, content)
+        self._stream.restore(state)
+        self.follower.reconsider()
+        afresh = "" if has_same_steps else ", whose steps differ and so start afresh"
+        self._health.add("model", name, f"{self._model_file}: now using model {name}{afresh}")
+
+    def _load_allow_list(self) -> None:
+        if self._allow_file:
+            self._triage.allow = AllowList(self._allow_file, self._options.date_order)
+
+    def _reload(self) -> None:
+        """A file that is being written may be damaged for a moment, so it is tried again."""
+        for path, version in self._versions.items():
+            if (latest := _version(path)) == version:
+                continue
+            try:
+                if path == self._allow_file:
+                    self._load_allow_list()
+                elif (model := _read_model(path))[1] != self._saved.model:
+                    self._replace_model(*model)
+            except InputError as error:
+                if latest and abs(time.time() - latest[-1]) < 1:
+                    continue
+                self._health.add("not_loaded", str(path), f"{error}; the one before stays in use")
+            self._versions[path] = latest
+
+    def _rank(self, piece: Piece) -> Rank | None:
+        if not is_wanted(piece, self._detector, self._stream):
+            return None
+        leads = bool(self._detector.steps and is_joined_log(piece.path))
+        return Rank(first_time(piece, self._detector, self._options), leads)
+
+    def _take(self, piece: Piece | Failure) -> None:
+        if isinstance(piece, Failure):
+            self._tell_fault(piece.path, str(piece.error))
+            return
+        name, n_scored, is_faulty = str(piece.path), 0, False
+        try:
+            request = self._stream.request(piece.path)
+            if self._reading is None or self._reading.name != name:
+                self._reading = Reading(name, request)
+            for table in piece.tables(request):
+                batches = self._stream.push(table, self._reading)
+                n_marked = self._tell_marked(name, table, batches)
+                n_scored, is_faulty = n_scored + table.height - n_marked, n_marked > 0
+                self._judge(batches)
+        except InputError as error:
+            self._tell_fault(piece.path, str(error))
+            is_faulty = True
+        # A file that is useless from its start stays unread, for a model that fits it.
+        if n_scored > 0 or piece.n_before or not is_faulty:
+            self.follower.accept(piece)
+            self._is_unsaved = True
+
+    def _judge(self, batches: list[Judged]) -> None:
+        for batch in batches:
+            self._triage.push(batch)
+            self._is_unsaved = True
+
+    def _tell_marked(self, name: str, table: pl.DataFrame, batches: list[Judged]) -> int:
+        """Steps that sum rows up leave out those that the reader marked."""
+        errors = [batch.errors for batch in batches]
+        if row_period(self._detector) and self._detector.steps and MALFORMED in table.columns:
+            errors.append(table[MALFORMED])
+        if n_rows := sum(each.count() for each in errors):
+            cause = f"{name}: {next(each.drop_nulls()[0] for each in errors if each.count())}"
+            message = f"{{count}} of the rows could not be scored, such as {cause}"
+            self._health.add("unreadable", name, message, n_rows)
+            self._first_fault = self._first_fault or f"no row could be scored: {cause}"
+        return n_rows
+
+    def _tell_fault(self, path: Path, cause: str) -> None:
+        cause = cause if cause.startswith(str(path)) else f"{path}: {cause}"
+        self._health.add("unreadable", str(path), cause)
+        self._first_fault = self._first_fault or cause
+
+    def _pass_time(self) -> None:
+        now, places = time.time(), self._saved.places
+        limit = self._silence or max(_SHORTEST_SILENCE, 3 * row_period(self._detector))
+        for root in map(str, self._roots):
+            latest = places.logged.get(root, places.since[root] / 1e9)
+            if self._health.has_changed(f"silent {root}", is_silent := now - latest > limit):
+                since = f"nothing has been logged since {timestamp(int(latest) * SECOND)[:19]}Z"
+                check, news = ("silent", since) if is_silent else ("resumed", "rows come again")
+                self._health.add(check, root, f"{root}: {news}")
+        if places.logged:
+            seconds = max(0, now - max(places.logged.values()))
+            self._judge(self._stream.wait(seconds))
+            self._triage.wait(seconds)
+
+    def _tell_hidden(self) -> None:
+        triage = self._triage
+        for rule, n_alerts in sorted(triage.n_allowed.items()):
+            subject = f"{self._allow_file}, rule {rule}"
+            self._health.add("allowed", subject, f"{{count}} hidden by {subject}", n_alerts)
+        triage.n_allowed.clear()
+        days = self._saved.progress.budget.days
+        held = {timestamp(n * DAY)[:10]: day.n_held for n, day in days.items() if day.n_held}
+        for day, n_held in held.items() - self._health.conditions.get("held", {}).items():
+            self._health.add("held_back", day, f"{{count}} held back on {day}", n_held, adds=False)
+        self._health.has_changed("held", held)
+
+    def _is_save_due(self, is_caught_up: bool) -> bool:
+        now, incidents = time.monotonic(), self._triage.incidents
+        if incidents.written or self._health.has_news():
+            is_much = len(incidents.written) > MOST_OPEN
+            return is_caught_up or is_much or now >= self._next_save
+        is_late = now >= max(self._saved_at + _SAVE_SECONDS, self._next_save)
+        is_unsaved = self._is_unsaved or bool(incidents.changed)
+        return (is_unsaved and is_late) or len(incidents.changed) > MOST_OPEN
+
+    def _save(self, is_last: bool = False) -> Iterator[list[Event]]:
+        began, incidents = time.monotonic(), self._triage.incidents
+        self._tell_hidden()
+        events = [each.as_event() for each in incidents.written]
+        events += self._health.events(self._saved.model, is_last)
+        parts = self._unsaved_parts | {"saved": msgspec.json.encode(self._saved)}
+        if events:
+            parts[_OUTBOX] = msgspec.json.encode(events)
+        samples = self._triage.samples
+        self._store.save(parts, self._stream.state(), incidents.changed.values(), samples)
+        for gathered in (incidents.written, incidents.changed, samples, self._unsaved_parts):
+            gathered.clear()
+        self._is_unsaved, self._saved_at = False, time.monotonic()
+        self._next_save = began + (self._saved_at - began) / _SAVING_SHARE
+        if events:
+            yield events
+
+
+def _read_model(path: Source) -> tuple[Detector, str, bytes]:
+    """The model, its name in events, and its file."""
+    while True:
+        version, detector = _version(path), load(path)
+        content = Path(path).read_bytes()
+        if _version(path) == version:
+            return detector, hashlib.sha256(content).hexdigest()[:12], content
+
+
+def _version(path: Source) -> tuple[int, int, float] | None:
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime
