@@ -15,7 +15,7 @@ _TIED = 1e-6  # quiet scores this close, as a share, differ only by rounding
 SLACK, _CONFIDENCE = 1.5, 0.95  # the promise: within 1.5x of the rate, 19 times in 20
 # Unlabelled rows hold some attacks, which score highest. So more of them may alert than the rate
 # says, as long as the promise would hold without any.
-_UNLABELLED_EXCESS = 1.3
+_UNLABELLED_EXCESS = 1.35
 _FEWEST_COUNTED = 5  # where fewer rows lie above a threshold, it is estimated from the tail
 _FEWEST_FOR_TAIL, _LEAST_EXPECTED = 1000, 0.05  # rows in all, and rows expected to alert
 _TAIL_SHARE, _TAIL_ROWS = 0.02, (50, 500)
@@ -105,7 +105,7 @@ def benign_rows_needed(false_alarm_rate: float) -> int:
 def site_rows_needed(false_alarm_rate: float) -> int:
     """The fewest of a site's rows from which that rate can be counted or estimated."""
     for_counting = benign_rows_needed(false_alarm_rate)
-    return min(for_counting, max(_FEWEST_FOR_TAIL, math.ceil(_LEAST_EXPECTED / false_alarm_rate)))
+    return min(for_counting, max(_FEWEST_FOR_TAIL, round(_LEAST_EXPECTED / false_alarm_rate)))
 
 
 def _tail_quantile(scores: np.ndarray, rate: float) -> float:

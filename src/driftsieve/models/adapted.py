@@ -52,7 +52,7 @@ class AdaptedModel(Model, kind="adapted"):
             odds += self.trust * log_odds(scores, FITTED_FLOORS)
         if self.trees:
             odds += log_odds(self.trees.scores(matrix, 0, n_jobs), TREE_FLOORS)
-        if self.normal:
+        if self.normal and self.unusual_weight:
             odds += self.unusualness(self.normal.distances(matrix, n_jobs))
         scores = softmax(odds[:, None])[:, 1].copy()
         for verdicts, score in ((self.dismissed, 0), (self.confirmed, 1)):

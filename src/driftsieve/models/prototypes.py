@@ -12,7 +12,6 @@ from driftsieve.parallel import lazy_property, row_blocks, thread_map
 
 RESOLUTION = 0.02  # rows closer than this count as alike, so that rounding decides no verdict
 _N_KNOTS = 17
-_RANGE_SHARE = 0.1  # of a term's range joins its deviation, lest a rare value outweigh all else
 _LEAST_SCALE = np.float32(1e-6)  # keeps the square of any term within float32
 
 
@@ -29,10 +28,11 @@ class Embedding:
     ranks: np.ndarray  # float32 [ranked, knots]: what each adds; between them it is interpolated
 
     @classmethod
-    def fit(cls, normal: Matrix, rank_weight: float = 1.0) -> "Embedding":
+    def fit(cls, normal: Matrix, rank_weight: float = 1.0, range_share: float = 0.1) -> "Embedding":
         """A number's standard deviation becomes at most 1/2, and its ranks span `rank_weight`.
 
         Two categories lie the root of 2 apart, and a rare or unseen one 1 from any other.
+        `range_share` of a term's range joins its deviation, lest a rare value outweigh all else.
         """
         design = Design.fit(normal)
         # A value beyond all that were seen is the plainest novelty, so nothing is clipped.
@@ -42,7 +42,7 @@ class Embedding:
         terms = design.terms(normal)
         lows, tops = terms.min(axis=1, keepdims=True), terms.max(axis=1, keepdims=True)
         ranges = np.where(tops > lows, tops - lows, 1)[:, 0]
-        spreads = 2 * (terms.std(axis=1) + np.float32(_RANGE_SHARE) * ranges)
+        spreads = 2 * (terms.std(axis=1) + np.float32(range_share) * ranges)
         design = replace(design, scales=scales * spreads, fills=design.fills / spreads)
 
         is_graded = ((terms > lows) & (terms < tops)).any(axis=1) & (design.meanings == NUMBER)

@@ -37,6 +37,11 @@ def cautions(detector: "Detector") -> list[str]:
             f"Rows that could not be scored were left out: {found['unscored']:,}. `score` gives "
             "each one's error."
         )
+    if detector.monotone_features and (found["dismissed"] or found["confirmed"]):
+        lines.append(
+            "Verdicts overrule --attacker-adds: additions can make a row a near copy of a "
+            "dismissed one, or no longer that of a confirmed one."
+        )
     if not found["confirmed"]:
         lines.append(
             "Without labels, detection here is unknown. `drift -o FILE` picks rows to label; give "

@@ -100,8 +100,10 @@ def adapt(
     start = _as_fitted(detector)
     fitted = detector.site.fitted if detector.site else detector.calibration
     rows, n_jobs = _with_verdicts(new, known), judging.jobs
+    raisable = np.isin(detector.features, detector.monotone_features)
     learned = Lesson(
-        start, fitted, detector.examples, known, rows, encoder.n_categories, rate, seed, n_jobs
+        *(start, fitted, detector.examples, known, rows, encoder.n_categories),
+        *(raisable if raisable.any() else None, rate, seed, n_jobs),
     ).learn()
     if (n_left := len(learned.calibration.benign_scores)) < site_rows_needed(rate):
         raise _too_few(n_left, n_needed, rate)

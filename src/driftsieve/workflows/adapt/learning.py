@@ -23,8 +23,8 @@ _MOST_LEARNED, _MOST_LEARNED_CELLS, _FEWEST_LEARNED = 20_000, 2_000_000, 2000
 _N_FOLDS, _N_STRETCHES = 3, 60
 _VERDICT_WEIGHT = 20  # the most that a row with a verdict counts for
 # A row is normal if it has this share of the site nearby, which a few attacks cannot give it.
-_N_PROTOTYPES, _NEIGHBOUR_SHARE, _RANK_WEIGHT = 1000, 0.02, 2.5
-_TRIMMED = 0.05
+_N_PROTOTYPES, _NEIGHBOUR_SHARE, _RANK_WEIGHT = 1000, 0.02, 3.0
+_RANGE_SHARE = 0.005  # small, so that a value which is rare at the site stands out
 _UNUSUAL_WEIGHTS = (3.0, 1.0)  # with no trust in the fitted model, and with full trust
 # The share of the site's rows above the fitted model's threshold for 1% false alarms.
 _TRUSTED_ALERTS, _DISTRUSTED_ALERTS = 0.03, 0.1
@@ -50,6 +50,7 @@ class Lesson:
     verdicts: Examples
     rows: Rows  # the site's, and those of `verdicts`
     n_categories: np.ndarray
+    raisable: np.ndarray | None  # bool [features]: raising these must never lower a score
     rate: float
     seed: int
     n_jobs: int | None
@@ -60,7 +61,8 @@ class Lesson:
         fitted_scores = self._fitted_scores(matrix)
         kept = self.examples or Examples.none(matrix.n_features)
         usual = np.hstack([kept.attacks, kept.benign]) if self.examples else sample(rows.values)
-        ruler = Ruler.fit(np.hstack([usual, sample(rows.values, 1000)]), self.n_categories, n_jobs)
+        spanned = [usual, sample(rows.values, 1000), self.verdicts.attacks, self.verdicts.benign]
+        ruler = Ruler.fit(np.hstack(spanned), self.n_categories, n_jobs)
         dismissed = ruler.near_copies(self.verdicts.benign, usual)
         confirmed = ruler.near_copies(self.verdicts.attacks, usual)
         is_confirmed = is_open & is_near(confirmed, matrix, n_jobs)
@@ -78,11 +80,12 @@ class Lesson:
         self._require_benign_rows(is_known[:0], is_site)
 
         trust = self._trust(fitted_scores[is_site])
+        is_free = self.raisable is None  # else padding could make a row look usual
         model = replace(
             self.start,
             trust=trust,
             normal=_scaled(normal, distances[is_site], self.rate),
-            unusual_weight=float(np.interp(trust, (0, 1), _UNUSUAL_WEIGHTS)),
+            unusual_weight=float(np.interp(trust, (0, 1), _UNUSUAL_WEIGHTS)) * is_free,
             dismissed=dismissed,
             confirmed=confirmed,
         )
@@ -123,7 +126,7 @@ class Lesson:
         if self.examples is None:  # then a score as high as most attacks' has to do
             close = loose = is_alert & (scores >= np.quantile(self.fitted.attack_scores, 0.25))
         elif self.examples.attacks.shape[1]:
-            values, few = self.rows.values[:, is_alert], 2 * max(self.rate, _SUSPECT) * len(scores)
+            values, few = self.rows.values[:, is_alert], self.rate * len(scores) / 2
             close[is_alert], loose[is_alert] = ruler.matches(self.examples, values, few)
         return Matches(close, loose)
 
@@ -149,13 +152,10 @@ class Lesson:
         return np.sort(rows[: int(share * most)])
 
     def _normal(self, matrix: Matrix) -> PrototypeModel:
-        """Its prototypes are rows drawn by lot, less the most unusual."""
-        embedding = Embedding.fit(matrix, _RANK_WEIGHT)
+        embedding = Embedding.fit(matrix, _RANK_WEIGHT, _RANGE_SHARE)
         drawn = np.random.default_rng(self.seed).permutation(matrix.n_rows)[:_N_PROTOTYPES]
-        rows, k = matrix.take_rows(drawn), max(5, round(_NEIGHBOUR_SHARE * len(drawn)))
-        distances = PrototypeModel.of(embedding, rows, k).distances(rows, self.n_jobs)
-        usual = np.flatnonzero(distances <= np.quantile(distances, 1 - _TRIMMED))
-        return PrototypeModel.of(embedding, rows.take_rows(usual), k)
+        k = max(5, round(_NEIGHBOUR_SHARE * len(drawn)))
+        return PrototypeModel.of(embedding, matrix.take_rows(drawn), k)
 
     def _like_confirmed(self, embedding: Embedding, distances: np.ndarray) -> np.ndarray:
         """Bool [rows]: far nearer to a confirmed attack than to the normal and dismissed rows."""
@@ -190,6 +190,7 @@ class Lesson:
             classes=np.arange(2),
             benign=BENIGN,
             names=np.arange(len(self.n_categories)),
+            raisable=self.raisable,
             weights=np.r_[np.where(has_verdict, weight, 1), np.ones(n_attacks + n_benign)],
         )
         # Neighbours in a log are alike, so a fold is made of whole stretches. The last fold is

@@ -12,7 +12,7 @@ from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 _TYPICAL = 0.9  # this share of the known attacks would match the others
 _LEAST_RADIUS, _LEAST_RATIO = 1.5 * RESOLUTION, 0.25
 _LOOSE_RATIO = 0.5
-_FLOOD_MARGIN = 1.5  # on the number of attacks that the matches suggest were missed
+_FLOOD_MARGIN = 2  # on the number of attacks that the matches suggest were missed
 _LEAST_COPY_RADIUS, _COPY_SHARE = 0.125, 0.5  # of the usual distance to the nearest other row
 _MOST_MEASURED = 500
 
