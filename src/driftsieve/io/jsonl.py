@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from driftsieve.io.limits import MAX_JSON_DEPTH
 from driftsieve.io.names import distinct_names, fold, match_names, nameless
 from driftsieve.io.nested import flat_columns, flat_names, pruned, simple
 from driftsieve.io.reading import Reading
+from driftsieve.io.renamed import RenamedKeys
 from driftsieve.memory import require_memory
 
 _SURICATA = re.compile(rb'"event_type": ?"(\w+)"')
@@ -87,7 +89,7 @@ class _Table:
 
     def __init__(self, reading: Reading, is_sensor_log: bool) -> None:
         self._reading, self._is_sensor_log = reading, is_sensor_log
-        self._typer = Typer(reading)
+        self._typer, self._renamed = Typer(reading), RenamedKeys(reading)
         self._layout: Layout | None = layouts()["zeek"] if is_sensor_log else None
         self._kind: tuple[re.Pattern[bytes], set[bytes]] | None = None
         self._logs = {log.encode() for log in reading.request.logs}
@@ -187,6 +189,8 @@ class _Table:
         if values.holds == "other" and column.dtype == pl.String and request.is_number(name):
             numbers = plain_numbers(nameless(column))  # JSON's have a point, whatever the model's
             column = numbers if numbers.count() == column.count() else column
+        if values.holds == "lists" and request.is_number(name):  # [1, 5] is not one and a half
+            column = nameless(column).str.replace(r"^.*,.*$", "[${0}]")
         return self._typer.settle(column.alias(name), lines, self._may_be_padded)
 
     def _with_absent(self, columns: list[pl.Series], lines: Sequence[int]) -> list[pl.Series]:
@@ -204,8 +208,26 @@ class _Table:
         lacking = [name for name in dict.fromkeys(request.columns) if name not in found]
         columns += [self._typer.settle(blank.alias(name), lines) for name in lacking]
         if request.mark_malformed and request.asked and columns:
-            self._mark_other_keys({column.name: nameless(column) for column in columns}, lines)
+            by_name = {column.name: nameless(column) for column in columns}
+            self._mark_other_keys(by_name, lines)
+            self._mark_renamed(by_name, lines)
         return columns
+
+    def _mark_renamed(self, columns: dict[str, pl.Series], lines: Sequence[int]) -> None:
+        """For the features that some training rows lacked, so that a gap alone is no fault."""
+        request, block = self._reading.request, self._block
+        if request.known is None:
+            return
+        texts = cache(lambda: block.data.split(b"\n"))
+
+        @cache
+        def keys_of(row: int) -> dict[str, object]:
+            return _flat_record(json.loads(texts()[lines[row] - block.line]))
+
+        features = set(request.number_columns).intersection(request.columns) - set(request.filled)
+        for key in match_names(self._always_there(sorted(features)), columns).values():
+            if columns[key].has_nulls():
+                self._renamed.check(key, columns[key].is_null().to_numpy(), keys_of, lines)
 
     def _mark_other_keys(self, columns: dict[str, pl.Series], lines: Sequence[int]) -> None:
         """A record may leave out a key that has no value, but not have another in its place."""

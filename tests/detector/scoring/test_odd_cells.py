@@ -1,5 +1,6 @@
 """Cells that could pass for a number that they are not."""
 
+import json
 from datetime import date, datetime, timedelta
 from functools import cache
 
@@ -61,3 +62,33 @@ def test_one_stray_cell_does_not_turn_the_mark_of_a_later_batch(ending, tmp_path
     table, path = pl.DataFrame({"size": sizes, "rate": 0.5}), tmp_path / f"rows.{ending}"
     getattr(table, f"write_{ending}")(path)
     assert detector().score(path)["alert"].to_list() == [size != "1,5" for size in sizes]
+
+
+def scored_records(tmp_path, *tables):
+    records = [row for table in tables for row in table.to_dicts()]
+    lines = [json.dumps({k: v for k, v in row.items() if v is not None}) for row in records]
+    (tmp_path / "rows.jsonl").write_text("\n".join([*lines, ""]))
+    return detector().score(tmp_path / "rows.jsonl")
+
+
+def test_a_json_list_of_two_numbers_is_no_number(tmp_path):
+    tables = [pl.DataFrame({"size": [size], "rate": 0.5}) for size in (1.5, [1, 5], [1500])]
+    assert scored_records(tmp_path, *tables)["alert"].to_list() == [False, None, True]
+
+
+WITH_GAPS = pl.DataFrame({"size": 1.5, "rate": [0.5, None, 0.25] * 20})
+
+
+@pytest.mark.parametrize("name", ["rate_v2", "Rate", "stats.rate"])
+def test_a_key_that_had_gaps_in_training_is_missed_when_it_is_renamed(tmp_path, name):
+    errors = scored_records(tmp_path, WITH_GAPS, WITH_GAPS.rename({"rate": name}))["error"]
+    assert errors.is_not_null().to_list() == [False] * 60 + [True, False, True] * 20
+    assert f"has {name!r} in place of 'rate'" in errors[60]
+
+
+def test_an_unlike_new_name_is_noted_and_an_added_key_is_not(tmp_path, caplog):
+    added = WITH_GAPS.with_columns(rate_limit=9, site=pl.lit("north"))
+    assert not scored_records(tmp_path, WITH_GAPS, added)["error"].count() and not caplog.text
+    renamed = WITH_GAPS.rename({"rate": "speed"})
+    assert not scored_records(tmp_path, WITH_GAPS, renamed)["error"].count()
+    assert "the new key 'speed' comes only without 'rate'" in caplog.text
