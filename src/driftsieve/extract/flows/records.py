@@ -73,12 +73,13 @@ def by_layout(batch: pl.DataFrame) -> Iterator[Records]:
 
 
 def _has_marks(batch: pl.DataFrame, layout: Layout) -> pl.Series:
-    """Which rows have one of the sets of fields by which the layout is recognised."""
-    found = ([layout.find([name], batch.columns) for name in names] for names in layout.recognise)
-    sets = [[batch[each[0]].is_not_null() for each in names] for names in found if all(names)]
-    if not sets:
-        return pl.repeat(layout.recognises(batch.columns), batch.height, eager=True)
-    return pl.select(pl.any_horizontal(map(pl.all_horizontal, sets))).to_series()
+    """Which rows have any of the fields that tell this log from the others."""
+    marks = {name for names in layout.recognise for name in names} - {*layout.spellings("id")}
+    columns = layout.find(marks, batch.columns)
+    is_there = layout.recognises(batch.columns)
+    if not is_there or not columns:
+        return pl.repeat(is_there, batch.height, eager=True)
+    return pl.select(pl.any_horizontal(batch[name].is_not_null() for name in columns)).to_series()
 
 
 class Fields:

@@ -1,0 +1,216 @@
+"""`extract flows`: its speed beside pandas and zat, and what its joined features detect.
+
+    python benchmarks/flows.py speed [--copies 70]
+    python benchmarks/flows.py joins [--seeds 3]
+
+Both read the CTU captures in DRIFTSIEVE_DATA. `speed` repeats one device's day, with new ids and
+host names in each copy. Both sides have one thread, and their tables must agree.
+"""
+
+import os
+
+os.environ.setdefault("POLARS_MAX_THREADS", "1")
+
+import argparse
+import logging
+import lzma
+import math
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from measure import data_folder
+
+import driftsieve as ds
+from driftsieve.extract.flows import JOINED
+from driftsieve.extract.flows.features import SUMMED
+from driftsieve.extract.flows.rarity import RECENT_FLOWS
+from driftsieve.search.metrics import Curve
+
+NAMES = {"dns": "query", "ssl": "server_name", "http": "host"}
+CONN = {
+    "ts": "time", "id.orig_h": "source", "id.orig_p": "source_port", "id.resp_h": "destination",
+    "id.resp_p": "destination_port", "proto": "protocol", "duration": "duration",
+    "orig_ip_bytes": "bytes_sent", "resp_ip_bytes": "bytes_received", "orig_pkts": "packets_sent",
+    "resp_pkts": "packets_received",
+}  # fmt: skip
+RATE = 0.01
+
+
+def write_copies(folder, n_copies):
+    day = data_folder() / "network/ctu-zeek/sme-2023-02-20"
+    for log in ("conn", "x509", *NAMES):
+        lines = lzma.decompress((day / f"{log}.log.labeled.xz").read_bytes()).splitlines(True)
+        rows = pl.read_csv(
+            b"".join(line for line in lines if line[:1] != b"#"),
+            has_header=False,
+            new_columns=lines[6].decode().split()[1:],
+            separator="\t",
+            quote_char=None,
+            infer_schema=False,
+        )
+        with (folder / f"{log}.log").open("wb") as file:
+            file.writelines(lines[:8])
+            for copy in range(n_copies):
+                changes = [(pl.col("ts").cast(float) + 86_400 * copy).round(6)]
+                if log in NAMES:
+                    changes.append(pl.col(NAMES[log]).str.replace("^([a-z])", f"n{copy}.$1"))
+                if log != "x509":
+                    changes.append(pl.col("uid") + f"x{copy}")
+                rows.with_columns(changes).write_csv(
+                    file, include_header=False, separator="\t", quote_style="never"
+                )
+
+
+def entropy(names):
+    def bits(name):
+        return sum(n * math.log2(len(name) / n) for n in Counter(name).values()) / len(name)
+
+    return names.map({name: bits(name) for name in names.dropna().unique()}).astype(float)
+
+
+def rarity(destinations):
+    groups, places = pd.factorize(destinations)[0], np.arange(len(destinations))
+    order = np.argsort(groups, kind="stable")
+    keys = (groups[order] << 33) + order
+    n_same = np.empty(len(keys))
+    n_same[order] = places - np.searchsorted(keys, keys - RECENT_FLOWS)
+    return 1 - np.log1p(n_same) / np.log1p(places.clip(1, RECENT_FLOWS))
+
+
+def with_pandas_and_zat(folder):
+    from zat.log_to_dataframe import LogToDataFrame
+
+    def read(log, *columns):
+        frame = LogToDataFrame().create_dataframe(str(folder / f"{log}.log"), usecols=[*columns])
+        return frame.reset_index()
+
+    def names(column):
+        return column.astype("str").str.lower().str.removesuffix(".")
+
+    conn = read("conn", *CONN, "uid", "conn_state", "label", "detailedlabel")
+    flows = conn[[*CONN]].rename(columns=CONN)
+    flows["duration"] = flows["duration"].dt.total_seconds().fillna(0)
+    flows.loc[flows["protocol"] == "icmp", ["source_port", "destination_port"]] = None
+    flows["failed"] = conn["conn_state"].isin(["S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR"])
+    flows["destination_rarity"] = rarity(flows["destination"])
+
+    dns = read("dns", "ts", "uid", "query", "rcode_name")
+    name = names(dns["query"])
+    dns = dns[["uid"]].assign(
+        dns_queries=1,
+        dns_failures=dns["rcode_name"].notna() & (dns["rcode_name"] != "NOERROR"),
+        dns_name_length=name.str.len(),
+        dns_name_entropy=entropy(name),
+        dns_name_digits=name.str.count("[0-9]"),
+    )
+
+    about = [f"certificate.{each}" for each in ("subject", "issuer")]
+    about += [f"certificate.not_valid_{edge}" for edge in ("before", "after")]
+    x509 = read("x509", "ts", "fingerprint", *about).drop_duplicates("fingerprint", keep="last")
+    subject, issuer, before, after = (x509.set_index("fingerprint")[each] for each in about)
+    ssl = read("ssl", "ts", "uid", "version", "server_name", "cert_chain_fps", "validation_status")
+    name, leaf = names(ssl["server_name"]), names(ssl["cert_chain_fps"]).str.split(",").str[0]
+    status, version = ssl["validation_status"].astype("str"), ssl["version"].astype("str")
+    is_self_signed = status.str.contains("^self.signed certificate$").where(status.notna())
+    is_own_issuer = subject.astype("str") == issuer.astype("str")
+    ssl = ssl[["uid"]].assign(
+        tls_no_server_name=name.isna(),
+        tls_name_length=name.str.len(),
+        tls_name_entropy=entropy(name),
+        tls_old_version=version.str.contains("^(?:SSL|TLSv1[01]?$)").where(version.notna()) * 1.0,
+        tls_self_signed=leaf.map(is_own_issuer).fillna(is_self_signed).astype(float),
+        tls_certificate_days=leaf.map((after - before).dt.total_seconds() / 86_400),
+    )
+    ssl["tls_old_version"] = ssl["tls_old_version"].astype(float)
+
+    http = read("http", "ts", "uid", "method", "host", "uri", "user_agent", "status_code")
+    name = names(http["host"]).str.replace(r":\d+$", "", regex=True)
+    http = http[["uid"]].assign(
+        http_requests=1,
+        http_failures=(http["status_code"] >= 400).fillna(False),
+        http_posts=http["method"] == "POST",
+        http_no_user_agent=http["user_agent"].isna(),
+        http_no_server_name=name.isna() | name.str.fullmatch(r"[\d.]+|\[.*\]"),
+        http_name_entropy=entropy(name),
+        http_uri_length=http["uri"].astype("str").str.len(),
+    )
+    for records in (dns, ssl, http):
+        how = {name: "sum" if name in SUMMED else "max" for name in records.columns[1:]}
+        summed = records.groupby("uid", sort=False, observed=True).agg(how).astype(float)
+        flows[summed.columns] = summed.reindex(conn["uid"]).to_numpy()
+    return flows.join(conn[["label", "detailedlabel"]])
+
+
+def speed(given):
+    with tempfile.TemporaryDirectory() as name:
+        write_copies(folder := Path(name), given.copies)
+        size = sum(file.stat().st_size for file in folder.iterdir())
+        tables, seconds = {}, {ds.extract_flows: [], with_pandas_and_zat: []}
+        for _ in range(given.repeats):
+            for make, runs in seconds.items():
+                wall, cpu = time.perf_counter(), time.process_time()
+                tables[make] = make(folder)
+                runs.append((time.perf_counter() - wall, time.process_time() - cpu))
+    ours, theirs = tables.values()
+    assert ours.columns == list(theirs.columns)
+    for name in ours.select(pl.selectors.numeric(), "failed").columns:
+        mine = ours[name].cast(float).to_numpy()
+        np.testing.assert_allclose(mine, theirs[name].astype(float), atol=0.006, err_msg=name)
+    print(f"{ours.height:,} flows from {size / 1e6:.0f} MB of logs")
+    for place, clock in enumerate(("wall clock", "CPU")):
+        mine, other = (np.array(runs)[:, place] for runs in seconds.values())
+        ratios = other / mine
+        print(
+            f"{clock}: {mine.mean():.2f} s, pandas and zat {other.mean():.2f} s:"
+            f" {ratios.mean():.1f}x ({ratios.min():.1f} to {ratios.max():.1f})"
+        )
+
+
+def joins(given):
+    """Each capture is tested after training on the others. botnet-4's benign labels are doubtful."""
+    captures = {}
+    for log in sorted((data_folder() / "network/ctu-zeek").glob("*/conn.log*")):
+        label = pl.col("label").str.to_lowercase()
+        flows = ds.extract_flows(log.parent).drop("detailedlabel").with_columns(label)
+        kept = ["malicious"] if log.parent.name == "botnet-4" else ["benign", "malicious"]
+        captures[log.parent.name] = flows.filter(label.is_in(kept))
+
+    def spread(values, form):
+        mean, low, high = (format(f(values), form) for f in (np.mean, np.min, np.max))
+        return "" if np.isnan(values).all() else f"{mean} ({low} to {high})"
+
+    print("| capture | features | detected | false alarms | detected at 1% | joined ones chosen |")
+    for name, test in captures.items():
+        train = pl.concat(rows for other, rows in captures.items() if other != name)
+        truth = (test["label"] != "benign").to_numpy()
+        for title, ignored in (("conn alone", JOINED), ("joined", ())):
+            figures, chosen = [], Counter()
+            for seed in range(given.seeds):
+                options = {"false_alarm_rate": RATE, "seed": seed, "jobs": given.jobs}
+                detector = ds.fit(train.drop(ignored), label="label", **options)
+                verdicts = detector.score(test, jobs=given.jobs)
+                alerts, scores = verdicts["alert"].to_numpy(), verdicts["score"].to_numpy()
+                rates = [alerts[side].mean() if side.any() else np.nan for side in (truth, ~truth)]
+                is_mixed = min(truth.sum(), (~truth).sum()) >= 100
+                rates.append(Curve.trace(truth, scores).detection_at(RATE) if is_mixed else np.nan)
+                figures.append(rates)
+                chosen.update(feature for feature in detector.features if feature in JOINED)
+            cells = map(spread, np.array(figures).T, (".3f", ".1%", ".3f"))
+            print(f"| {name} | {title} |", " | ".join(cells), f"| {dict(chosen)} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("job", choices=["speed", "joins"])
+    parser.add_argument("--copies", type=int, default=70)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--jobs", type=int, default=1)
+    given = parser.parse_args()
+    logging.getLogger("driftsieve").setLevel(logging.ERROR)
+    {"speed": speed, "joins": joins}[given.job](given)
