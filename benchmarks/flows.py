@@ -172,7 +172,7 @@ def speed(given):
 
 
 def joins(given):
-    """Each capture is tested after training on the others. botnet-4's benign labels are doubtful."""
+    """Each capture is left out in turn. botnet-4's benign labels are doubtful, and not used."""
     captures = {}
     for log in sorted((data_folder() / "network/ctu-zeek").glob("*/conn.log*")):
         label = pl.col("label").str.to_lowercase()

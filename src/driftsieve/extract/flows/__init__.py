@@ -11,7 +11,6 @@ import polars as pl
 
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.errors import InputError, listing, no_such, notes
-from driftsieve.extract.chain import stacked
 from driftsieve.extract.common import Summary
 from driftsieve.extract.flows.features import FEATURES, dtype_of
 from driftsieve.extract.flows.joins import ID, PLACE, SERVICE, Joins, kinds_for
@@ -27,10 +26,10 @@ from driftsieve.extract.flows.records import (
     by_layout,
     counted_failure,
     flow_table,
-    sensor_columns,
+    needed_columns,
     stated_failure,
 )
-from driftsieve.extract.step import Run, State, Step, Wanted
+from driftsieve.extract.step import Run, State, Step, Wanted, stacked
 from driftsieve.io.folders import Sources, as_list, list_logs, own_log
 from driftsieve.io.layouts import layout_of, layouts, spellings_of
 from driftsieve.io.names import MALFORMED, fits, match_names
@@ -129,7 +128,7 @@ class Flows(Step):
 
     def _needed(self, wanted: Wanted, columns: Sequence[str]) -> list[str]:
         made = _among(_OWN, wanted) if self.has_made(columns) else []
-        return [*sensor_columns(columns), *self.carried(columns, wanted), *made]
+        return needed_columns(columns, [*self.carried(columns, wanted), *made])
 
     def carried(self, columns: Sequence[str], wanted: Wanted) -> list[str]:
         """The labels, and any other columns that are wanted as the sensor wrote them."""

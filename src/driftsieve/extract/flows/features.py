@@ -5,43 +5,48 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from driftsieve.extract.flows.lookup import distinct
 from driftsieve.extract.flows.records import Fields
 
 _SECONDS_A_DAY = 86_400
-_ADDRESS = r"^(\d+\.\d+\.\d+\.\d+|\[.*\])$"
+_NO_NAME = r"^(\d+\.\d+\.\d+\.\d+|\[.*\]|)$"  # an address, or nothing
 
 
 def entropies(names: pl.Series) -> pl.Series:
     """Shannon's entropy of each name's bytes, in bits per byte."""
-    distinct = names.drop_nulls().unique()
-    lengths = distinct.str.len_bytes().to_numpy()
-    owners = np.repeat(np.arange(len(distinct)), lengths)
-    letters = np.frombuffer("".join(distinct.to_list()).encode(), np.uint8)
+    lengths = names.str.len_bytes().fill_null(0).to_numpy()
+    owners = np.repeat(np.arange(len(names)), lengths)
+    letters = np.frombuffer(names.str.join().item().encode(), np.uint8)
     kinds, counts = np.unique(owners << 8 | letters, return_counts=True)
     shares = counts / lengths[kinds >> 8]
-    bits = np.bincount(kinds >> 8, shares * np.log2(1 / shares), len(distinct)).round(6)
-    return names.replace_strict(distinct, pl.Series(bits), default=None, return_dtype=pl.Float64)
+    bits = np.bincount(kinds >> 8, shares * np.log2(1 / shares), len(names)).round(6)
+    return pl.Series(bits, dtype=pl.Float64).set(names.is_null(), None)
 
 
-def _name(fields: Fields) -> pl.Series:
-    name = fields.text("name")
+def _of_names(fields: Fields) -> dict[str, pl.Series]:
+    """Names repeat, so each is measured once."""
+    cells, kind = fields.text("name"), fields.layout.holds
     if "questions" in fields:
-        name = name.fill_null(fields.text("questions").str.extract(r'"rrname":"([^"]*)"'))
-    if fields.layout.holds == "http":
-        name = name.str.replace(r":\d+$", "")
-    return name.str.to_lowercase().str.strip_suffix(".")
+        cells = cells.fill_null(fields.text("questions").str.extract(r'"rrname":"([^"]*)"'))
+    firsts, places = distinct(cells.hash().to_numpy())
+    names = cells.gather(firsts).str.to_lowercase().str.replace(r"\.?(:\d+)?$", "")
+    measures = {
+        f"{kind}_name_length": names.str.len_bytes(),
+        f"{kind}_name_entropy": entropies(names),
+        f"{kind}_name_digits": names.str.count_matches("[0-9]"),
+        f"{kind}_no_server_name": names.str.contains(_NO_NAME).fill_null(True),
+    }
+    used = pl.DataFrame({name: each for name, each in measures.items() if name in FEATURES})
+    return used[places].to_dict()
 
 
 def _dns(fields: Fields) -> dict[str, pl.Series]:
-    name = _name(fields)
-    is_reply = fields.text("direction").is_in(["answer", "response"])
-    length = name.str.len_bytes()
+    direction, result = fields.text("direction"), fields.cells("result")
+    has_failed = ~result.is_in(["NOERROR", "0"]) if result.dtype == pl.String else result != 0
     return {
-        "dns_queries": ~is_reply.fill_null(False),
-        "dns_failures": ~fields.text("result").is_in(["NOERROR", "0"]).fill_null(True),
-        "dns_name_length": length,
-        "dns_name_entropy": entropies(name),
-        "dns_name_digits": name.str.count_matches("[0-9]"),
+        "dns_queries": direction.ne_missing("answer") & direction.ne_missing("response"),
+        "dns_failures": has_failed.fill_null(False),
+        **_of_names(fields),
     }
 
 
@@ -55,31 +60,26 @@ def _certificate(fields: Fields) -> dict[str, pl.Series]:
         ),
         "tls_certificate_days": (lifetime.dt.total_seconds() / _SECONDS_A_DAY).round(2),
         # The server's own comes first in a chain.
-        "certificate": fields.text("certificate").str.split(",").list.first(),
+        "certificate": fields.text("certificate").str.splitn(",", 2).struct[0],
     }
 
 
 def _tls(fields: Fields) -> dict[str, pl.Series]:
-    name = _name(fields)
     return {
-        "tls_no_server_name": name.fill_null("") == "",
-        "tls_name_length": name.str.len_bytes(),
-        "tls_name_entropy": entropies(name),
+        **_of_names(fields),
         "tls_old_version": fields.text("version").str.contains(r"^(SSL|TLS(v1[01]?| 1\.[01])$)"),
         **_certificate(fields),
     }
 
 
 def _http(fields: Fields) -> dict[str, pl.Series]:
-    name = _name(fields)
     status = fields.cells("result").cast(pl.Int64, strict=False)
     return {
-        "http_requests": pl.repeat(True, len(name), eager=True),
+        "http_requests": pl.repeat(True, len(status), eager=True),
         "http_failures": (status >= 400).fill_null(False),
         "http_posts": (fields.text("method") == "POST").fill_null(False),
         "http_no_user_agent": fields.text("agent").fill_null("") == "",
-        "http_no_server_name": name.str.contains(_ADDRESS).fill_null(True),
-        "http_name_entropy": entropies(name),
+        **_of_names(fields),
         "http_uri_length": fields.text("uri").str.len_bytes(),
     }
 

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from driftsieve.extract.chain import stacked
 from driftsieve.extract.flows.features import MEASURES, OF_CERTIFICATES, SUMMED, dtype_of
+from driftsieve.extract.flows.lookup import distinct, first_places
 from driftsieve.extract.flows.records import Fields
-from driftsieve.extract.step import State
+from driftsieve.extract.step import State, stacked
 
 # What a flow brings along until it is joined.
 ID, SERVICE, PLACE = "__id__", "__service__", "__place__"
@@ -41,7 +43,7 @@ class Joins:
     def add(self, fields: Fields, places: pl.Series) -> None:
         kind = fields.layout.holds
         measures = MEASURES[kind](fields)
-        columns = {n: measures[n].cast(dtype_of(n)) for n in self._features if n in measures}
+        columns = {n: measures[n] for n in self._features if n in measures}
         if "certificate" in measures and "certificates" in self.kinds:
             columns["certificate"] = measures["certificate"]
         ids = columns["certificate"] if kind == "certificates" else fields.text("id")
@@ -67,17 +69,19 @@ class Joins:
 
     def _due(self, flows: pl.DataFrame) -> pl.Expr:
         """In seconds, how long each flow waits. Null if it has its records."""
-        waits = pl.repeat(False, flows.height, eager=True)
+        waits = np.zeros(flows.height, bool)
+        firsts, services = distinct(flows[SERVICE].hash().to_numpy())
+        keys, places = flows[_KEY].to_numpy(), flows[PLACE].to_numpy()
         for kind in _SERVICES.keys() & set(self.kinds):
-            lacks = flows[SERVICE].str.contains(_SERVICES[kind]).fill_null(False)
-            if lacks.any() and (earlier := self._records[kind]).height:
-                lacks &= ~flows[_KEY].is_in(earlier[_KEY].implode())
-            if lacks.any() and (new := self._newcomers.get(kind, pl.DataFrame())).height:
-                new = new.unique(_KEY, keep="first")
-                places = flows[_KEY].replace_strict(new[_KEY], new[PLACE], default=None)
-                lacks &= ~(places < flows[PLACE]).fill_null(False)
-            waits |= lacks
-        return pl.when(waits).then(_end() + _GRACE_SECONDS).alias(_DUE)
+            is_named = flows[SERVICE].gather(firsts).str.contains(_SERVICES[kind]).fill_null(False)
+            rows = np.flatnonzero(is_named.to_numpy()[services])
+            if (earlier := self._records[kind]).height:
+                rows = rows[first_places(keys[rows], earlier[_KEY].to_numpy()) < 0]
+            if (new := self._newcomers.get(kind, pl.DataFrame())).height:
+                found = first_places(keys[rows], new[_KEY].to_numpy())
+                rows = rows[(found < 0) | (new[PLACE].to_numpy()[found] > places[rows])]
+            waits[rows] = True
+        return pl.when(pl.Series(waits)).then(_end() + _GRACE_SECONDS).alias(_DUE)
 
     def release(self, seconds: float | None) -> pl.DataFrame:
         """The flows that wait no longer, if nothing has been logged for `seconds`."""
@@ -91,32 +95,27 @@ class Joins:
         return self._joined(final) if final.height else pl.DataFrame()
 
     def _joined(self, flows: pl.DataFrame) -> pl.DataFrame:
-        found = {name: pl.lit(None, dtype_of(name)) for name in self._features}
+        found: dict[str, Any] = {name: pl.lit(None, dtype_of(name)) for name in self._features}
         for kind in _SERVICES.keys() & set(self.kinds):
             if not (records := self._records[kind]).height:
                 continue
-            first = flows.select(_KEY).with_row_index(PLACE).unique(_KEY, keep="first")
-            records = records.join(first, on=_KEY, how="left", maintain_order="left")
-            is_own = records[PLACE].is_not_null()
-            self._records[kind] = records.filter(~is_own).drop(PLACE)
-            own = self._with_certificates(records.filter(is_own))
+            rows = first_places(records[_KEY].to_numpy(), flows[_KEY].to_numpy())
+            is_own = pl.Series(rows >= 0)
+            self._records[kind] = records.filter(~is_own)
+            own = self._with_certificates(records.drop(ID, _KEY).filter(is_own))
             self.n_joined[kind] += own.height
-            names = [name for name in self._features if name in own]
-            summed = own.group_by(PLACE).agg(
-                pl.sum(name) if name in SUMMED else pl.max(name) for name in names
-            )
-            rows = pl.repeat(None, flows.height, dtype=pl.UInt32, eager=True)
-            rows.scatter(summed[PLACE], pl.int_range(summed.height, dtype=pl.UInt32, eager=True))
-            found |= {name: pl.lit(summed[name].gather(rows)) for name in names}
+            features = own[[name for name in self._features if name in own]]
+            found |= _per_flow(features, rows[rows >= 0], flows.height).to_dict()
         return flows.drop(_KEY, _DUE).with_columns(**found)
 
     def _with_certificates(self, records: pl.DataFrame) -> pl.DataFrame:
         certificates = self._records.get("certificates", pl.DataFrame())
         if "certificate" not in records or not certificates.height:
             return records
-        both = records.join(certificates, on="certificate", how="left", suffix=":")
+        keys = records["certificate"].hash().to_numpy()
+        at = _places(first_places(keys, certificates[_KEY].to_numpy()))
         names = [name for name in OF_CERTIFICATES if name in records]
-        return both.with_columns(pl.coalesce(f"{name}:", name).alias(name) for name in names)
+        return records.with_columns(certificates[n].gather(at).fill_null(records[n]) for n in names)
 
     def n_left(self) -> dict[str, int]:
         """The records of each kind that have found no flow."""
@@ -134,6 +133,27 @@ class Joins:
                 self._held = table
             else:
                 self._records[name] = table
+
+
+def _per_flow(records: pl.DataFrame, rows: np.ndarray, n_flows: int) -> pl.DataFrame:
+    """For each flow, the sum or the greatest of the values in its `rows`. Null if it has none."""
+    has_records = np.zeros(n_flows, bool)
+    has_records[rows] = True
+    numbers = np.cumsum(has_records, dtype=np.int32) - 1
+    groups, columns = numbers[rows].astype(np.intp), []
+    for values in records:
+        merge, start = (np.add, 0.0) if values.name in SUMMED else (np.fmax, np.nan)
+        merged = np.full(numbers[-1] + 1, start)
+        merge.at(merged, groups, values.cast(pl.Float64).to_numpy())
+        columns.append(pl.Series(values.name, merged, nan_to_null=True).cast(dtype_of(values.name)))
+    return pl.DataFrame(columns).select(
+        pl.all().gather(_places(np.where(has_records, numbers, -1)))
+    )
+
+
+def _places(places: np.ndarray) -> pl.Series:
+    """With null for -1, which polars would take for the last."""
+    return pl.Series(places).cast(pl.UInt32, strict=False)
 
 
 def _start() -> pl.Expr:

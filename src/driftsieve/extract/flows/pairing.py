@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
-from driftsieve.extract.chain import stacked
 from driftsieve.extract.flows.records import ENDS, VOLUMES
+from driftsieve.extract.step import stacked
 from driftsieve.io.layouts import Layout
 
 # A record is open until the logs' time passes its deadline. That of a whole flow is null.

@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+from driftsieve.extract.flows.lookup import distinct
+
 RARITY = "destination_rarity"
 RECENT_FLOWS = 100_000
 
@@ -23,7 +25,7 @@ class Rarity:
             return result
         both = pl.concat([self.recent, destinations.drop_nulls()], rechunk=True)
         self.recent = both.tail(RECENT_FLOWS)
-        groups = np.unique(both.hash().to_numpy(), return_inverse=True)[1]
+        groups = distinct(both.hash().to_numpy())[1]
         # Sorted by destination and then by place, a flow's recent fellows lie just before it.
         ordered = np.sort((groups << 33) + np.arange(len(both)))
         at = np.flatnonzero(ordered % 2**33 >= n_past)

@@ -1,6 +1,7 @@
 """A sensor's files, read so that the records which are joined to a flow come before it."""
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from pathlib import Path
 
 import polars as pl
@@ -13,7 +14,7 @@ from driftsieve.io.source import Source
 from driftsieve.io.table import read_parts
 
 _LEAD_SECONDS = 600  # a record is logged some time after it starts
-_FIRST_ROWS = 500_000  # so many are read ahead in any case, as files may be out of order
+_FIRST_ROWS = 100_000  # so many are read ahead in any case, as files may be out of order
 
 
 def is_joined_log(file: Source) -> str | None:
@@ -39,11 +40,12 @@ def in_joining_order(
     for folder, own in flows.items():
         leads = [_Lead(each, request) for each in others.get(folder, {}).values()]
         for reading, batch in read_parts(own, request, may_be_empty=True):
+            until = _latest(batch, request) + _LEAD_SECONDS if leads else 0
             for lead in leads:
-                yield from lead.past(batch)
+                yield from lead.past(until)
             yield batch, reading.name
         for lead in leads:
-            yield from lead.past(None)
+            yield from lead.past(inf)
 
 
 class _Lead:
@@ -51,28 +53,23 @@ class _Lead:
 
     def __init__(self, files: list[Source], request: Request) -> None:
         self._parts, self._request = read_parts(files, request, may_be_empty=True), request
-        self._n_rows, self._latest, self._has_ended = 0, pl.DataFrame(), False
+        self._n_rows, self._reached = 0, -inf
 
-    def past(self, flows: pl.DataFrame | None) -> Iterator[tuple[pl.DataFrame, str]]:
-        """Its batches until one ends well after these flows."""
-        while not self._has_ended and (flows is None or not self._is_past(flows)):
-            if (part := next(self._parts, None)) is None:
-                self._has_ended = True
-                return
-            reading, self._latest = part
-            self._n_rows += self._latest.height
-            yield self._latest, reading.name
+    def past(self, time: float) -> Iterator[tuple[pl.DataFrame, str]]:
+        """Its batches, until one ends later than this."""
+        while self._reached <= time and (part := next(self._parts, None)):
+            reading, batch = part
+            self._n_rows += batch.height
+            if self._n_rows >= _FIRST_ROWS:
+                self._reached = _latest(batch.tail(1), self._request)
+            yield batch, reading.name
 
-    def _is_past(self, flows: pl.DataFrame) -> bool:
-        if self._n_rows < _FIRST_ROWS:
-            return False
-        return self._end(self._latest) > self._end(flows) + _LEAD_SECONDS
 
-    def _end(self, batch: pl.DataFrame) -> float:
-        """The latest time in it, in seconds."""
-        ends = []
-        for records in by_layout(batch):
-            fields = Fields(records, self._request.date_order)
-            starts = fields.times("time").dt.epoch("us") / 1e6
-            ends.append((starts + fields.seconds().fill_null(0)).fill_null(0).to_numpy().max())
-        return max(ends, default=0)
+def _latest(batch: pl.DataFrame, request: Request) -> float:
+    """When the last of its records ends, in seconds."""
+    ends = []
+    for records in by_layout(batch):
+        fields = Fields(records, request.date_order)
+        starts = fields.times("time").dt.epoch("us") / 1e6
+        ends.append((starts + fields.seconds().fill_null(0)).fill_null(0).to_numpy().max())
+    return max(ends, default=0)

@@ -36,16 +36,18 @@ class Records(NamedTuple):
     places: pl.Series  # of the rows in their batch
 
 
-def sensor_columns(columns: Sequence[str]) -> list[str]:
-    """Those that the layouts of such a table have a use for."""
+def needed_columns(columns: Sequence[str], carried: Sequence[str]) -> list[str]:
+    """Those that the layouts of such a table have a use for, and of flows the `carried` ones."""
     found = [layout for layout in layouts().values() if layout.recognises(columns)]
-    if found and all(layout.holds == "other" for layout in found):
+    used = [layout for layout in found if layout.holds != "other"]
+    if found and not used:
         return list(columns)
-    used = [*fields_of(columns).values()]
-    for layout in found:
-        marks = [name for names in layout.recognise for name in names]
-        used += [*layout.locate(columns).values(), *layout.find(marks + layout.log_column, columns)]
-    return used
+    has_flows = not used or any(layout.holds == "flows" for layout in used)
+    needed = [*fields_of(columns).values(), *carried] if has_flows else []
+    for layout in used:
+        needed += [*layout.locate(columns).values(), *layout.marks(columns)]
+        needed += layout.find(layout.log_column, columns)
+    return needed
 
 
 def by_layout(batch: pl.DataFrame) -> Iterator[Records]:
@@ -59,14 +61,17 @@ def by_layout(batch: pl.DataFrame) -> Iterator[Records]:
     named = first.find(first.log_column, batch.columns)
     is_bad = batch[MALFORMED].is_not_null() if MALFORMED in batch else places < 0
     is_free = places >= 0
-    for layout in logs:
+    for layout in logs if named else (each for each in logs if each.recognises(batch.columns)):
         if named:
             is_own = (batch[named[0]].cast(pl.String) == layout.log).fill_null(False) & ~is_bad
         else:
             is_own = _has_marks(batch, layout) & ~is_bad
-        if layout.holds == "flows" and (layout.recognises(batch.columns) or named):
+        if layout.holds == "flows":
             is_own |= is_bad
         is_own &= is_free
+        if is_own.all():
+            yield Records(layout, batch, places)
+            return
         if is_own.any():
             yield Records(layout, batch.filter(is_own), places.filter(is_own))
             is_free &= ~is_own
@@ -74,11 +79,10 @@ def by_layout(batch: pl.DataFrame) -> Iterator[Records]:
 
 def _has_marks(batch: pl.DataFrame, layout: Layout) -> pl.Series:
     """Which rows have any of the fields that tell this log from the others."""
-    marks = {name for names in layout.recognise for name in names} - {*layout.spellings("id")}
-    columns = layout.find(marks, batch.columns)
-    is_there = layout.recognises(batch.columns)
-    if not is_there or not columns:
-        return pl.repeat(is_there, batch.height, eager=True)
+    ids = layout.find(layout.spellings("id"), batch.columns)
+    columns = [name for name in layout.marks(batch.columns) if name not in ids]
+    if not columns:
+        return pl.repeat(True, batch.height, eager=True)
     return pl.select(pl.any_horizontal(batch[name].is_not_null() for name in columns)).to_series()
 
 

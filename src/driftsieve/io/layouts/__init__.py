@@ -93,9 +93,14 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         marked = self.no_flow.items()
         return {column: marks for name, marks in marked for column in self.find([name], columns)}
 
+    def marks(self, columns: Sequence[str]) -> list[str]:
+        """The first of its sets of names that the columns have, as they spell it."""
+        found = ((names, self.find(names, columns)) for names in self.recognise)
+        return next((each for names, each in found if len(each) >= len(names)), [])
+
     def recognises(self, columns: Sequence[str]) -> bool:
         """By one of its sets of names, or as a cut of its header that keeps the first two."""
-        if any(all(self.find([name], columns) for name in names) for names in self.recognise):
+        if self.marks(columns):
             return True
         is_cut = len(self.find(self.header[:2], columns)) == 2 and self.log is not None
         return is_cut and set(self.find([*self.header, *self.labels], columns)) >= set(columns)
