@@ -73,13 +73,15 @@ def entropy(names):
     return names.map({name: bits(name) for name in names.dropna().unique()}).astype(float)
 
 
-def rarity(destinations):
-    groups, places = pd.factorize(destinations)[0], np.arange(len(destinations))
-    order = np.argsort(groups, kind="stable")
-    keys = (groups[order] << 33) + order
-    n_same = np.empty(len(keys))
-    n_same[order] = places - np.searchsorted(keys, keys - RECENT_FLOWS)
-    return 1 - np.log1p(n_same) / np.log1p(places.clip(1, RECENT_FLOWS))
+def rarity(flows):
+    places = pd.Series(np.arange(len(flows)))
+    nexts = places.groupby([flows["source"], flows["destination"]], observed=True).shift(-1)
+    lasts = np.fmin(nexts - 1, places + RECENT_FLOWS).astype(int)
+    groups = pd.factorize(flows["destination"])[0] << 32
+    order = np.argsort(groups + places.to_numpy())
+    n_others = np.empty(len(flows))
+    n_others[order] = places - np.searchsorted(np.sort(groups + lasts), groups[order] + order)
+    return 1 / (1 + n_others)
 
 
 def with_pandas_and_zat(folder):
@@ -97,7 +99,7 @@ def with_pandas_and_zat(folder):
     flows["duration"] = flows["duration"].dt.total_seconds().fillna(0)
     flows.loc[flows["protocol"] == "icmp", ["source_port", "destination_port"]] = None
     flows["failed"] = conn["conn_state"].isin(["S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR"])
-    flows["destination_rarity"] = rarity(flows["destination"])
+    flows["destination_rarity"] = rarity(flows)
 
     dns = read("dns", "ts", "uid", "query", "rcode_name")
     name = names(dns["query"])

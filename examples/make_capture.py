@@ -62,7 +62,14 @@ def conversation(rng):
         40: ("benign", host, server, "tcp", 443, session(size(6.5), size(8.5))),
         25: ("benign", host, "10.0.0.2", "udp", 53, lookup[: rng.choices([1, 2], [1, 20])[0]]),
         5: ("benign", "2001:db8::10", "2001:db8:1::1", "tcp", 443, session(size(6), size(8))),
-        12: ("scan", "10.0.0.66", host, "tcp", rng.randrange(1, 1024), refusal[: rng.randint(1, 2)]),
+        12: (
+            "scan",
+            "10.0.0.66",
+            host,
+            "tcp",
+            rng.randrange(1, 1024),
+            refusal[: rng.randint(1, 2)],
+        ),
         10: ("c2", host, "203.0.113.7", "tcp", 8443, session(size(5.3), size(5))),
         6: ("theft", host, server, "tcp", 443, session(size(9.5), size(6))),
     }
@@ -92,7 +99,9 @@ def write(folder, n_flows=2000, seed=0):
             counts[is_reply] += 1
             sizes[is_reply] += len(packet)
         times = first / 1e6, (now - first) / 1e6
-        flows.append([*times, source, ports[0], destination, port, protocol, *sizes, *counts, label])
+        flows.append(
+            [*times, source, ports[0], destination, port, protocol, *sizes, *counts, label]
+        )
     with (folder / "traffic.pcap").open("wb") as file:
         file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
         for time, data in sorted(frames):

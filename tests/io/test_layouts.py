@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from driftsieve.errors import InputError
+from driftsieve.io.layouts import roles_of
 from driftsieve.io.table import read_batches, read_table
 
 KDD_FEATURES = "0,tcp,http,SF," + ",".join(["1"] * 37)
@@ -115,3 +116,67 @@ def test_the_very_wide_real_file(real_data):
     assert table.shape == (1524, 30_970)
     assert table["column_2"].sum() == 582
     assert table.estimated_size("mb") < 50
+
+
+@pytest.mark.parametrize("clock", ["03:00:00", "03:00:00 a.m.", "3:00 AM"])
+def test_only_the_published_captures_have_a_12_hour_clock(read, clock):
+    times = read(f"{CIC_HEADER}f,14/03/2024 {clock},40,40,BENIGN\n")["Timestamp"]
+    assert times == [datetime(2024, 3, 14, 3)]
+
+
+def test_a_layout_is_recognised_in_any_spelling(read):
+    table = read("flow_duration,timestamp\n5,16/02/2018 01:00:00\n")
+    assert table["timestamp"] == [datetime(2018, 2, 16, 13)]
+
+
+def test_kyoto_rows_get_their_names_and_roles(read):
+    row = "0.5\tother\t10\t20\t" + "0\t" * 9 + "S0\t0\t0\t0\t-1\tfd95::1\t5000\tfd95::2\t445"
+    table = read(row + "\t00:00:01\ttcp\n")
+    assert (table["Label"], table["Protocol"]) == ([-1], ["tcp"])
+    assert roles_of(list(table))["IDS_detection"] == "verdicts"
+
+
+def test_roles_are_those_of_the_tables_own_layout():
+    eve = ["event.flow.pkts_toserver", "event.flow.action", "event.alert.gid", "alert_count"]
+    assert roles_of(eve) == dict.fromkeys(eve[1:3], "verdicts")
+    assert roles_of(["saddr", "daddr", "seq"]) == {"seq": "counters"}
+    assert roles_of(["size", "seq", "action"]) == {}
+
+
+def test_counts_that_nfdump_scaled_are_numbers(read):
+    assert read("Bytes,n\n5,1\n  2.1 M,1\n1.0 G,1\n")["Bytes"] == [5, 2_100_000, 10**9]
+
+
+def test_summaries_between_nfdump_tables_are_no_rows(read):
+    table = "ts,sa,da\n1,a,b\nSummary\nflows,bytes,packets,avg_bps\n1,2,3,4\n"
+    assert read(table * 2)["sa"] == ["a", "a"]
+
+
+def test_records_without_a_flow_are_skipped_whichever_columns_are_read(write, caplog):
+    path = write("SrcAddr,Sport,Proto,Dur\n0,0,man,1\na,1,tcp,2\nb,1,tcp,3,4\n")
+    (batch,) = read_batches(path, columns=["Dur"], mark_malformed=True)
+    assert batch.rows() == [(2, None), (None, "line 4: ragged row: 5 fields where 4 are expected")]
+    assert "records that hold no flow skipped: 1" in caplog.text
+
+
+def test_a_field_that_suricata_omits_may_be_absent_throughout(write):
+    path = write('{"flow_id":1,"event_type":"flow","flow":{"age":2}}\n')
+    (batch,) = read_batches(path, columns=["flow.age", "flow.tx_cnt"])
+    assert batch.rows() == [(2, None)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[a", "not a file of layouts"),
+        ("[a]\nrecognize = []", "layout 'a': .*unknown field `recognize`"),
+        ("[a]\nrecognise = [[]]", "must name columns"),
+        ("[a]\nlike = 'zek'", "did you mean 'zeek'"),
+        ("[a]\nlike = 'zeek'\nfields = {sorce = 'x'}", "did you mean 'source'"),
+        ("[a]\nlike = 'zeek'\nrow = '('", "layout 'a': missing"),
+    ],
+)
+def test_a_faulty_layout_is_refused(write, monkeypatch, text, message):
+    monkeypatch.setenv("DRIFTSIEVE_LAYOUTS", str(write(text, "mine.toml")))
+    with pytest.raises(InputError, match=f"mine.toml: .*{message}"):
+        read_table(write("a,b\n1,2\n"))

@@ -16,7 +16,7 @@ from driftsieve.io.names import fits, nameless
 BENIGN_WORDS = ("normal", "benign", "goodware")
 BENIGN_NAMES = (*BENIGN_WORDS, "0", "false")
 UNLABELLED_NAMES = ("", "unknown", "background", "unlabelled", "unlabeled")
-_PLACEHOLDERS = ("needmanuallabel", "flow=*background*")  # of CICFlowMeter and of CTU-13
+_PLACEHOLDERS = ("needmanuallabel", "flow=*background*", "<none>")  # CICFlowMeter, CTU-13, nfdump
 # What analysts type for an alert that is no attack, and for one that they have not decided.
 _DISMISSALS = ("false_positive", "false_alarm", "fp", "dismiss", "dismissed", "ok", "no", "clean")
 _UNDECIDED = ("?", "unsure", "not_sure", "maybe", "open", "pending", "todo", "tbd")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.jsonl import ZEEK_PATH, is_suricata, is_zeek_json
+from driftsieve.io.layouts import layouts
 from driftsieve.io.sandbox import is_report, report_files
 from driftsieve.io.source import STDIN, Source, is_side_file, open_bytes
 from driftsieve.io.zeek import is_zeek
@@ -52,8 +53,12 @@ def list_logs(sources: Sources, logs: Collection[str]) -> list[Source]:
             files += [source] if own_log(source) in (None, *logs) else []
             continue
         tables = _tables(_files_in(Path(source)))
-        sensors = [file for file in tables if kind_of_log(file, _head(file))]
-        files += [file for file in sensors or tables if own_log(file) in (None, *logs)]
+        heads = ((file, _head(file)) for file in tables)
+        kinds = [(file, kind_of_log(file, head), own_log(file, head)) for file, head in heads]
+        has_sensor = any(kind for _, kind, _ in kinds)  # then other tables are not its flows
+        for file, kind, log in kinds:
+            if log in logs or (not log and (kind or not has_sensor)):
+                files.append(file)
     return files
 
 
@@ -61,6 +66,9 @@ def own_log(file: Source, head: bytes | None = None) -> str | None:
     """The Zeek log that a file holds and is named for. Any other file may hold several."""
     name = Path(file).name
     kind = kind_of_log(Path(file), head or _head(file))
+    if kind is None and ".log" in name:  # zeek-cut, and x509.log as JSON, leave only the name
+        logs = (each.log for each in layouts().values() if each.holds != "flows")
+        return next((log for log in logs if log == name.partition(".")[0]), None)
     is_named = kind not in (None, "eve") and re.search(rf"(^|_){re.escape(str(kind))}\b", name)
     return kind if is_named else None
 

@@ -24,6 +24,8 @@ _REFUSALS = {
     rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\n\r\r\n": "is a packet capture; run Zeek on it first",
     rb"(?s).{257}ustar": "is a tar archive; unpack it and name the folder",
     rb"(?i)\s*<(!doctype|html|\?xml)": "is a web page or XML, not a table",
+    rb"Date (first seen|flow start)  ": "is nfdump's text for people; use nfdump -o csv",
+    rb" +StartTime  ": "is Argus's text for people; use ra -n -u -c ,",
     rb"version https://git-lfs": "is a Git LFS pointer, not the data; run git lfs pull",
     rb"(?!\xff\xfe|\xfe\xff)[^\0]{0,200}\0": (
         "is not UTF-8 text, nor any other known format; if text, save it as UTF-8"

@@ -1,45 +1,28 @@
 """One table of flows from any sensor, with its DNS, TLS and HTTP records joined."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import inf
 from typing import Any, ClassVar
 
 import polars as pl
 
 from driftsieve.data.frames import is_path, to_table
-from driftsieve.errors import InputError, listing, no_such, notes
+from driftsieve.errors import InputError, no_such
 from driftsieve.extract.common import Summary
-from driftsieve.extract.flows.features import FEATURES, dtype_of
-from driftsieve.extract.flows.joins import ID, PLACE, SERVICE, Joins, kinds_for
-from driftsieve.extract.flows.pairing import Pairing
-from driftsieve.extract.flows.rarity import RARITY, Rarity
+from driftsieve.extract.flows.features import FEATURES
+from driftsieve.extract.flows.joins import kinds_for
 from driftsieve.extract.flows.reading import in_joining_order, is_joined_log
-from driftsieve.extract.flows.records import (
-    COLUMNS,
-    NOT_IP,
-    VOLUMES,
-    Fields,
-    Records,
-    by_layout,
-    counted_failure,
-    flow_table,
-    needed_columns,
-    stated_failure,
-)
-from driftsieve.extract.step import Run, State, Step, Wanted, stacked
+from driftsieve.extract.flows.records import COLUMNS, LAYERS, needed_columns
+from driftsieve.extract.flows.run import JOINED, FlowsRun
+from driftsieve.extract.step import Step, Wanted, stacked
 from driftsieve.io.folders import Sources, as_list, list_logs, own_log
 from driftsieve.io.layouts import layout_of, layouts, spellings_of
 from driftsieve.io.names import MALFORMED, fits, match_names
 from driftsieve.io.reading import Request
 from driftsieve.io.source import Source, source_name
-from driftsieve.io.times import find_date_order, parse_times
 
-JOINED = (RARITY, *FEATURES)
 _OWN = (*COLUMNS, "failed", *JOINED)
-_LAYERS = ("ip", "ethernet")
 
 
 def extract_flows(
@@ -70,7 +53,7 @@ def extract_flows(
     wanted = [*COLUMNS, *(JOINED if joins else ()), *keep]
     step = Flows(bytes_at=bytes_at, date_order=date_order)
     run = step.start(wanted)
-    table = stacked([*(run.push(*part) for part in step.read(data, wanted)), run.flush()])
+    table = stacked(run.through(lambda: step.read(data, wanted)))
     if not table.height:
         raise InputError(f"{_title(data)}: holds no flows")
     for name in keep:
@@ -104,9 +87,9 @@ class Flows(Step):
     def has_made(self, columns: Sequence[str]) -> bool:
         return set(columns).issuperset(COLUMNS)
 
-    def start(self, wanted: Wanted = None) -> "FlowsRun":
-        if self.bytes_at not in (None, *_LAYERS):
-            raise no_such("--bytes-at", self.bytes_at, _LAYERS)
+    def start(self, wanted: Wanted = None) -> FlowsRun:
+        if self.bytes_at not in (None, *LAYERS):
+            raise no_such("--bytes-at", self.bytes_at, LAYERS)
         return FlowsRun(self, wanted)
 
     def files(self, paths: Sources) -> list[Source]:
@@ -166,127 +149,3 @@ def _named(patterns: Sequence[str], columns: Sequence[str]) -> list[str]:
 def _logs(features: Sequence[str]) -> list[str]:
     kinds = ["flows", *kinds_for(features)]
     return [each.log for each in layouts().values() if each.log and each.holds in kinds]
-
-
-class FlowsRun(Run):
-    step: Flows
-
-    def __init__(self, step: Flows, wanted: Wanted) -> None:
-        super().__init__(step)
-        self._wanted, self._joined = wanted, _among(JOINED, wanted)
-        self._pairing, self._rarity = Pairing(), Rarity()
-        self._joins = Joins(_among(FEATURES, wanted))
-        self._sensors: Counter[str] = Counter()
-        self._n_skipped = 0
-
-    def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
-        parts = []
-        for records in by_layout(batch):
-            if records.layout.holds == "flows":
-                flows = self._flows(records, f"{file}: " if file else "")
-                if self.step.has_made(batch.columns):
-                    return self._finished(flows)
-                parts.append(self._pairing.push(flows, records.layout))
-            elif records.layout.holds in self._joins.kinds:
-                self._joins.add(Fields(records, self.step.date_order), records.places)
-        return self._finished(self._onward(stacked(parts)))
-
-    def wait(self, seconds: float) -> pl.DataFrame:
-        flows = self._onward(self._pairing.release(seconds))
-        return self._finished(stacked([flows, self._joins.release(seconds)]))
-
-    def flush(self) -> pl.DataFrame:
-        flows = self.wait(inf)
-        if self._n_skipped:
-            cause = "without a time or a source address, or not of IP"
-            notes.warning("left out %s flows %s", f"{self._n_skipped:,}", cause)
-        for kind, n_left in self._joins.n_left().items():
-            if n_left:
-                notes.warning("%s %s records belong to none of the flows", f"{n_left:,}", kind)
-        return flows
-
-    def _flows(self, records: Records, place: str) -> pl.DataFrame:
-        """The records that are flows, under our names."""
-        rows, layout = records.rows, records.layout
-        fields = self._fields(records)
-        if not any(name in fields for name in ("source", "source_v6", *VOLUMES)):
-            raise InputError(
-                f"{place}the flows have no source column: it may be called"
-                f" {listing(spellings_of('source'), 12)}, but there are {listing(rows.columns, 20)}"
-            )
-        try:
-            flows = flow_table(fields, self.step.bytes_at)
-            if not self._sensors and "time" in fields and flows["time"].count() < 1 < len(flows):
-                parse_times(rows[fields.columns["time"]], date_order=self.step.date_order)  # why
-        except InputError as error:
-            raise InputError(f"{place}{error}") from None
-        flows = flows.with_columns(
-            stated_failure(fields).alias("failed"),
-            fields.text("id").alias(ID),
-            fields.text("service").alias(SERVICE),
-            records.places.alias(PLACE),
-            *map(rows.get_column, self.step.carried(rows.columns, self._wanted)),
-        )
-        if self.step.has_made(rows.columns):
-            flows = flows.with_columns(_as_made(rows, name) for name in self._joined)
-        is_flow = ~flows["protocol"].is_in(NOT_IP).fill_null(False)
-        for field in filter(fields.__contains__, ("time", "source")):
-            is_flow &= flows[field].is_not_null()
-        if MALFORMED in flows:
-            is_flow |= flows[MALFORMED].is_not_null()
-        self._n_skipped += flows.height - int(is_flow.sum())
-        self._sensors[layout.title] += int(is_flow.sum())
-        return flows.filter(is_flow)
-
-    def _fields(self, records: Records) -> Fields:
-        """The first flows settle the order of dates and how bytes are counted."""
-        fields = Fields(records, self.step.date_order)
-        if not self.step.date_order and (order := find_date_order(fields.cells("time"))):
-            self.step = replace(self.step, date_order=order)
-            fields = Fields(records, order)
-        layer = records.layout.bytes
-        if not self.step.bytes_at and layer in _LAYERS:
-            self.step = replace(self.step, bytes_at=layer)
-        elif self.step.bytes_at and layer == "payload" and fields.layout.title not in self._sensors:
-            notes.warning("%s counts bytes without headers, unlike others", fields.layout.title)
-        return fields
-
-    def _onward(self, flows: pl.DataFrame) -> pl.DataFrame:
-        if flows.height and RARITY in self._joined:
-            flows = flows.with_columns(self._rarity.measure(flows["destination"]))
-        return self._joins.push(flows) if self._joins.kinds else flows
-
-    def _finished(self, flows: pl.DataFrame) -> pl.DataFrame:
-        if not flows.height:
-            return pl.DataFrame()
-        flows = flows.with_columns(
-            pl.col("duration").round(6), pl.col("failed").fill_null(counted_failure())
-        )
-        names = dict.fromkeys([*COLUMNS, "failed", *self._joined, *flows.columns])
-        return flows[[name for name in names if name not in (ID, SERVICE, PLACE)]]
-
-    def state(self) -> State:
-        clock = pl.Series("clock", [self._pairing.clock], pl.Int64).to_frame()
-        state = {"clock": clock, "destinations": self._rarity.recent.to_frame()}
-        held = {"pairing": self._pairing.held} if self._pairing.held.height else {}
-        return state | held | self._joins.state()
-
-    def restore(self, state: State) -> None:
-        self._pairing.clock = state["clock"].item()
-        self._pairing.held = state.get("pairing", pl.DataFrame())
-        self._rarity.recent = state["destinations"].to_series()
-        self._joins.restore(state)
-
-    def summary(self) -> Summary:
-        return {
-            "sensors": dict(self._sensors),
-            "paired": self._pairing.n_pairs,
-            "joined": dict(sorted(self._joins.n_joined.items())),
-            "skipped": self._n_skipped,
-        }
-
-
-def _as_made(rows: pl.DataFrame, name: str) -> pl.Expr:
-    """A joined column of a table that `extract flows` wrote."""
-    dtype = pl.Float64 if name == RARITY else dtype_of(name)
-    return pl.lit(rows.get_column(name, default=None)).cast(dtype, strict=False).alias(name)

@@ -7,30 +7,33 @@ from driftsieve.extract.flows.lookup import distinct
 
 RARITY = "destination_rarity"
 RECENT_FLOWS = 100_000
+_SHIFT = 32  # a group's number and a place in one integer
 
 
 class Rarity:
-    """1 - log(1 + flows to the destination) / log(1 + flows), over the recent flows.
+    """1 / (1 + the other sources that the recent flows to this destination had).
 
-    It is 1 for a new destination and 0 for the only one, however few flows there have been.
+    Sources are counted and not flows, or a beacon would make its own server look usual.
     """
 
     def __init__(self) -> None:
-        self.recent = pl.Series("destination", [], pl.String)
+        self.recent = pl.DataFrame(schema={"source": pl.String, "destination": pl.String})
 
-    def measure(self, destinations: pl.Series) -> pl.Series:
-        is_known, n_past = destinations.is_not_null(), len(self.recent)
-        result = pl.repeat(None, len(destinations), dtype=pl.Float64, eager=True).alias(RARITY)
-        if not is_known.any():
-            return result
-        both = pl.concat([self.recent, destinations.drop_nulls()], rechunk=True)
-        self.recent = both.tail(RECENT_FLOWS)
-        groups = distinct(both.hash().to_numpy())[1]
-        # Sorted by destination and then by place, a flow's recent fellows lie just before it.
-        ordered = np.sort((groups << 33) + np.arange(len(both)))
-        at = np.flatnonzero(ordered % 2**33 >= n_past)
-        places = ordered[at] % 2**33
-        n_same = at - np.searchsorted(ordered, ordered[at] - RECENT_FLOWS)
-        rarity = np.empty(len(places))
-        rarity[places - n_past] = 1 - np.log1p(n_same) / np.log1p(places.clip(1, RECENT_FLOWS))
-        return result.scatter(is_known.arg_true(), rarity.round(4))
+    def measure(self, flows: pl.DataFrame) -> pl.Series:
+        n_past = self.recent.height
+        both = pl.concat([self.recent, flows[self.recent.columns]], rechunk=True)
+        self.recent, places = both.tail(RECENT_FLOWS), np.arange(both.height)
+        hashes = both["destination"].hash().to_numpy()
+        destinations = distinct(hashes)[1] << _SHIFT
+        pairs = distinct(hashes ^ both["source"].hash(1).to_numpy())[1] << _SHIFT
+        # A flow stands for its source until that one's next flow there, or until it is too old.
+        by_pair, lasts = np.sort(pairs + places), places + RECENT_FLOWS
+        gaps = np.diff(by_pair)
+        has_next = np.flatnonzero(gaps <= RECENT_FLOWS)
+        rows = by_pair[has_next] % (1 << _SHIFT)
+        lasts[rows] = rows + gaps[has_next] - 1
+        starts, ends = np.sort(destinations + places), np.sort(destinations + lasts)
+        n_others = np.empty(both.height, np.int64)
+        n_others[starts % (1 << _SHIFT)] = places - np.searchsorted(ends, starts)
+        rarity = pl.Series(RARITY, 1 / (1 + n_others[n_past:]))
+        return rarity.set(flows["destination"].is_null(), None)

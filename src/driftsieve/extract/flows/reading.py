@@ -19,9 +19,9 @@ _FIRST_ROWS = 100_000  # so many are read ahead in any case, as files may be out
 
 def is_joined_log(file: Source) -> str | None:
     """The name of the file's log, if that is one to join to flows."""
-    name = own_log(file) or Path(file).name.partition(".")[0]  # zeek-cut leaves only the name
+    name = own_log(file)
     joined = (each for each in layouts().values() if each.holds != "flows")
-    return name if any(layout.log == name for layout in joined) else None
+    return name if name and any(layout.log == name for layout in joined) else None
 
 
 def in_joining_order(

@@ -18,7 +18,7 @@ ENDS = ("source", "source_port", "destination", "destination_port")
 COLUMNS = ("time", *ENDS, "protocol", "duration", *VOLUMES)
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_HEADER_BYTES = {"ip": 0, "ethernet": 14}
+LAYERS = {"ip": 0, "ethernet": 14}  # the bytes that each adds to a packet
 # IANA's numbers, and the names on which sensors differ. Zeek has one name for both ICMPs.
 _PROTOCOLS = {
     **{"0": "hopopt", "1": "icmp", "2": "igmp", "4": "ipip", "6": "tcp", "17": "udp", "41": "ipv6"},
@@ -159,9 +159,9 @@ def flow_table(fields: Fields, layer: str | None) -> pl.DataFrame:
         if f"{unit}_total" in fields and f"{unit}_received" not in fields:
             table[f"{unit}_received"] = fields.counts(f"{unit}_total") - table[f"{unit}_sent"]
     own = fields.layout.bytes
-    if own != layer and own in _HEADER_BYTES and layer in _HEADER_BYTES:
+    if own != layer and own in LAYERS and layer in LAYERS:
         for way in ("sent", "received"):
-            headers = table[f"packets_{way}"] * (_HEADER_BYTES[layer] - _HEADER_BYTES[own])
+            headers = table[f"packets_{way}"] * (LAYERS[layer] - LAYERS[own])
             table[f"bytes_{way}"] = table[f"bytes_{way}"] + headers.fill_null(0)
     return pl.DataFrame(table)
 

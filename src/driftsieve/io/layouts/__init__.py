@@ -33,7 +33,7 @@ _FIELDS = {
 _ENDS = ("time", "source", "source_port", "destination", "destination_port")
 _COUNTS = ("protocol", "bytes_sent", "bytes_received", "packets_sent", "packets_received")
 _NOT_INHERITED = ("fields", "header", "types", "row", "log")
-_PUNCTUATION = re.compile(r"[^\w*]|(?<=.)_")
+_PUNCTUATION = re.compile(r"\W|(?<=.)_")
 
 
 class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, eq=False):
@@ -76,11 +76,12 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def find(self, names: Iterable[str], columns: Sequence[str]) -> list[str]:
         """The columns that answer to these names, in the names' order. A name may end in `*`."""
         keyed, found = _keyed(tuple(columns), tuple(self.wrappers)), []
-        for key in map(name_key, names):
-            if key.endswith("*"):
-                found += [column for each, column in keyed.items() if each.startswith(key[:-1])]
-            elif key in keyed:
-                found.append(keyed[key])
+        for name in names:
+            if name.endswith("*"):  # here a dot counts, or `traffic.*` would take `traffic_volume`
+                starts = tuple(wrapper + name[:-1] for wrapper in ("", *self.wrappers))
+                found += [column for column in columns if column.startswith(starts)]
+            elif name_key(name) in keyed:
+                found.append(keyed[name_key(name)])
         return found
 
     def locate(self, columns: Sequence[str]) -> dict[str, str]:

@@ -1,0 +1,203 @@
+"""The flows step at work: records in, and finished flows out."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from math import inf
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from driftsieve.errors import InputError, listing, notes
+from driftsieve.extract.common import Summary
+from driftsieve.extract.flows.features import FEATURES, dtype_of
+from driftsieve.extract.flows.joins import ID, PLACE, SERVICE, Joins
+from driftsieve.extract.flows.pairing import Pairing
+from driftsieve.extract.flows.rarity import RARITY, Rarity
+from driftsieve.extract.flows.records import (
+    COLUMNS,
+    LAYERS,
+    NOT_IP,
+    VOLUMES,
+    Fields,
+    Records,
+    by_layout,
+    counted_failure,
+    flow_table,
+    stated_failure,
+)
+from driftsieve.extract.step import Input, Run, State, Wanted, stacked
+from driftsieve.io.layouts import spellings_of
+from driftsieve.io.names import MALFORMED
+from driftsieve.io.source import Source
+from driftsieve.io.times import find_date_order, parse_times
+
+if TYPE_CHECKING:
+    from driftsieve.extract.flows import Flows
+
+JOINED = (RARITY, *FEATURES)
+_MOST_DEFERRED = 500_000
+
+
+class FlowsRun(Run):
+    step: "Flows"
+
+    def __init__(self, step: "Flows", wanted: Wanted) -> None:
+        super().__init__(step)
+        self._wanted = wanted
+        self._joined = [name for name in JOINED if wanted is None or name in wanted]
+        self._pairing, self._rarity = Pairing(), Rarity()
+        self._joins = Joins([name for name in self._joined if name != RARITY])
+        self._seen: set[str] = set()  # the fields that flows have had
+        self._sensors: Counter[str] = Counter()
+        self._n_skipped, self._is_made = 0, False
+
+    def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
+        return self._take(by_layout(batch), file)
+
+    def through(self, batches: Input) -> Iterator[pl.DataFrame]:
+        """One file may hold a log after another, so its flows let its other records go first."""
+        deferred: deque[tuple[Records, Source]] = deque()
+        most = _MOST_DEFERRED if self._joins.kinds else 0
+        with_flows, with_others = set[Source](), set[Source]()
+        for batch, file in batches():
+            for records in by_layout(batch):
+                if records.layout.holds == "flows":
+                    with_flows.add(file)
+                    deferred.append((records, file))
+                else:
+                    with_others.add(file)
+                    yield self._take([records], file)
+            are_apart = with_others and with_others.isdisjoint(with_flows)
+            while sum(each.rows.height for each, _ in deferred) > (0 if are_apart else most):
+                records, its_file = deferred.popleft()
+                yield self._take([records], its_file)
+        yield from (self._take([records], file) for records, file in deferred)
+        yield self.flush()
+
+    def wait(self, seconds: float) -> pl.DataFrame:
+        flows = self._onward(self._pairing.release(seconds))
+        return self._finished(stacked([flows, self._joins.release(seconds)]))
+
+    def flush(self) -> pl.DataFrame:
+        flows = self.wait(inf)
+        if self._n_skipped:
+            cause = "without a time or a source address, or not of IP"
+            notes.warning("left out %s flows %s", f"{self._n_skipped:,}", cause)
+        is_chosen = len(self._joined) < len(JOINED) and self._sensors
+        for kind, n_left in self._joins.n_left().items():
+            if n_left:
+                notes.warning("%s %s records belong to none of the flows", f"{n_left:,}", kind)
+            elif is_chosen and not self._joins.n_joined[kind] and not self._is_made:
+                notes.warning("the model uses %s records, but none came with the flows", kind)
+        return flows
+
+    def _take(self, parts: Iterable[Records], file: Source) -> pl.DataFrame:
+        paired = []
+        for records in parts:
+            if records.layout.holds == "flows":
+                try:
+                    flows = self._flows(records)
+                except InputError as error:
+                    raise InputError(f"{file}: {error}" if file else str(error)) from None
+                if self._is_made:
+                    return self._finished(flows)
+                paired.append(self._pairing.push(flows, records.layout))
+            elif records.layout.holds in self._joins.kinds:
+                self._joins.add(Fields(records, self.step.date_order), records.places)
+        return self._finished(self._onward(stacked(paired)))
+
+    def _flows(self, records: Records) -> pl.DataFrame:
+        """The records that are flows, under our names."""
+        rows, fields = records.rows, self._fields(records)
+        self._is_made = self.step.has_made(rows.columns)
+        is_bad = rows.get_column(MALFORMED, default=pl.Series([None])).is_not_null()
+        if not self._seen and not is_bad.all():
+            _check_first(fields, rows, self.step.date_order)
+        self._seen.update(fields.columns)
+        flows = flow_table(fields, self.step.bytes_at).with_columns(
+            stated_failure(fields).alias("failed"),
+            fields.text("id").alias(ID),
+            fields.text("service").alias(SERVICE),
+            records.places.alias(PLACE),
+            *map(rows.get_column, self.step.carried(rows.columns, self._wanted)),
+        )
+        if self._is_made:
+            flows = flows.with_columns(_as_made(rows, name) for name in self._joined)
+        is_flow = ~flows["protocol"].is_in(NOT_IP).fill_null(False)
+        for field in self._seen & {"time", "source"}:
+            # A table that we made has both columns, though its sensor may have had neither.
+            if flows[field].count() or not self._is_made:
+                is_flow &= flows[field].is_not_null()
+        kept = flows.filter(is_flow | is_bad)
+        self._n_skipped += flows.height - kept.height
+        self._sensors[records.layout.title] += kept.height
+        return kept
+
+    def _fields(self, records: Records) -> Fields:
+        """The first flows settle the order of dates and how bytes are counted."""
+        layout, fields = records.layout, Fields(records, self.step.date_order)
+        if not self.step.date_order and (order := find_date_order(fields.cells("time"))):
+            self.step = replace(self.step, date_order=order)
+            fields = Fields(records, order)
+        if not self.step.bytes_at and layout.bytes in LAYERS:
+            self.step = replace(self.step, bytes_at=layout.bytes)
+        if layout.title not in self._sensors:
+            if self.step.bytes_at and layout.bytes == "payload":
+                notes.warning("%s counts bytes without their headers", layout.title)
+            if "bytes_total" in fields and "bytes_sent" not in fields:
+                notes.warning("%s: the flows do not say who sent their bytes", layout.title)
+        return fields
+
+    def _onward(self, flows: pl.DataFrame) -> pl.DataFrame:
+        if flows.height and RARITY in self._joined:
+            flows = flows.with_columns(self._rarity.measure(flows))
+        return self._joins.push(flows) if self._joins.kinds else flows
+
+    def _finished(self, flows: pl.DataFrame) -> pl.DataFrame:
+        if not flows.height:
+            return pl.DataFrame()
+        flows = flows.with_columns(
+            pl.col("duration").round(6), pl.col("failed").fill_null(counted_failure())
+        )
+        names = dict.fromkeys([*COLUMNS, "failed", *self._joined, *flows.columns])
+        return flows[[name for name in names if name not in (ID, SERVICE, PLACE)]]
+
+    def state(self) -> State:
+        clock = pl.Series("clock", [self._pairing.clock], pl.Int64).to_frame()
+        seen = pl.Series("field", sorted(self._seen), pl.String).to_frame()
+        state = {"clock": clock, "fields": seen, "destinations": self._rarity.recent}
+        held = {"pairing": self._pairing.held} if self._pairing.held.height else {}
+        return state | held | self._joins.state()
+
+    def restore(self, state: State) -> None:
+        self._seen = set(state["fields"].to_series())
+        self._pairing.clock = state["clock"].item()
+        self._pairing.held = state.get("pairing", pl.DataFrame())
+        self._rarity.recent = state["destinations"]
+        self._joins.restore(state)
+
+    def summary(self) -> Summary:
+        return {
+            "sensors": dict(self._sensors),
+            "paired": self._pairing.n_pairs,
+            "joined": dict(sorted(self._joins.n_joined.items())),
+            "skipped": self._n_skipped,
+        }
+
+
+def _check_first(fields: Fields, rows: pl.DataFrame, date_order: str | None) -> None:
+    """Refuse what is no table of flows. Later on, a record like these is merely left out."""
+    if not any(name in fields for name in ("source", "source_v6", *VOLUMES)):
+        raise InputError(
+            "the flows have no source column: it may be called"
+            f" {listing(spellings_of('source'), 12)}, but there are {listing(rows.columns, 20)}"
+        )
+    if "time" in fields and rows.height > 1 and not fields.times("time").count():
+        parse_times(rows[fields.columns["time"]], date_order=date_order)  # which says why
+
+
+def _as_made(rows: pl.DataFrame, name: str) -> pl.Expr:
+    """A joined column of a table that `extract flows` wrote."""
+    dtype = pl.Float64 if name == RARITY else dtype_of(name)
+    return pl.lit(rows.get_column(name, default=None)).cast(dtype, strict=False).alias(name)
