@@ -155,3 +155,16 @@ def test_a_workbooks_date_includes_its_day(tmp_path):
     pl.DataFrame({"end": [date(2024, 3, 1)], "class": "c2"}).write_excel(tmp_path / "rules.xlsx")
     labelled = extract_labels(FLOWS, tmp_path / "rules.xlsx")
     assert labelled["label"].to_list() == ["c2", "c2", "benign", "benign"]
+
+
+def test_a_reply_has_the_label_of_its_flow_and_icmp_matches_no_port(put):
+    records = put(
+        "nfdump.csv",
+        "ts,sa,da,sp,dp,pr,ipkt",
+        "2024-03-04 10:00:00,10.0.0.2,10.0.0.1,443,5000,TCP,8",
+        "2024-03-04 10:00:00,10.0.0.1,10.0.0.2,5000,443,TCP,9",
+        "2024-03-04 10:00:00,10.0.0.1,10.0.0.2,0,443,ICMP,1",
+        "1900-01-00 00:00:00,10.0.0.1,10.0.0.2,5001,443,TCP,1",
+    )
+    rules = put("rules.csv", "destination,port,start,class", "10.0.0.2,443,2024-03-04,c2")
+    assert extract_labels(records, rules)["label"].to_list() == ["c2", "c2", "benign", "unknown"]

@@ -33,7 +33,7 @@ def test_a_window_worked_by_hand():
         "steadiest_gap_variation": 0,
         "beacon_score": pytest.approx(3 / 5),
         "beacons": 0,
-        "destination_rarity": pytest.approx(0.4),
+        "destination_rarity": 1,
         "setting:window": 300,
         "setting:lateness": 300,
         "label": "benign",

@@ -16,7 +16,6 @@ UNKNOWN = "unknown"
 
 # A dictionary that an extractor fills with what it matched and left out: the output of `--json`.
 Summary = dict[str, Any]
-ADDRESS_COLUMNS = ["src", "dst", "source", "destination", "src_ip", "dest_ip", "dst_ip"]
 
 
 def files_under(path: Path) -> list[Path]:

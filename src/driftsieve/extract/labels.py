@@ -7,7 +7,10 @@ import polars as pl
 from driftsieve.data.frames import to_table
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts, find_fields
+from driftsieve.extract.flows.pairing import Pairing
+from driftsieve.extract.flows.records import Fields, Records, flow_table
 from driftsieve.extract.rules import read_rules, typed_field
+from driftsieve.io.layouts import layout_of, layouts
 from driftsieve.io.names import distinct_names, find_column
 from driftsieve.io.source import Source
 
@@ -72,6 +75,17 @@ def _span(fields: pl.DataFrame) -> str:
 
 
 def _typed_fields(flows: pl.DataFrame, needed: list[str], date_order: str | None) -> pl.DataFrame:
-    columns = find_fields(flows.columns, needed)
-    fields = {field: typed_field(field, flows[columns[field]], date_order) for field in needed}
-    return pl.DataFrame(fields)
+    """A one-way record that is a reply has the fields of the flow that it belongs to."""
+    find_fields(flows.columns, needed)
+    layout = layout_of(flows.columns) or layouts()["plain"]
+    fields, typed = Fields(Records(layout, flows, pl.Series()), date_order), {}
+    for name in needed:
+        if name == "time":
+            fields.check_times()
+            typed[name] = fields.times(name)
+        elif name == "port":  # a port that is not known leaves a doubt, but ICMP has none
+            typed[name] = fields.ports("destination").set(fields.has_no_ports, -1)
+        else:
+            typed[name] = typed_field(name, fields.addresses(name))
+    table = pl.DataFrame(typed)
+    return table[Pairing().askers(flow_table(fields, None), layout)] if layout.one_way else table

@@ -11,6 +11,7 @@ import polars as pl
 from driftsieve.data.control import ControlTable, is_bare_date
 from driftsieve.errors import no_such
 from driftsieve.extract.common import text
+from driftsieve.extract.flows.records import port_number
 from driftsieve.io.names import fold
 from driftsieve.io.source import Source
 from driftsieve.io.times import find_date_order, parse_times
@@ -33,7 +34,7 @@ def typed_field(field: str, values: pl.Series, date_order: str | None = None) ->
         return values
     values = values.to_frame("cell").select(text("cell")).to_series()
     distinct = values.drop_nulls().unique()
-    number = _port_number if field == "port" else _address_number
+    number = port_number if field == "port" else _address_number
     numbers = pl.Series(list(map(number, distinct)), dtype=pl.UInt128)
     return values.replace_strict(distinct, numbers, default=None, return_dtype=pl.UInt128)
 
@@ -45,14 +46,6 @@ def _address_number(address: str) -> int | None:
         return _IPV4_IN_IPV6 + int.from_bytes(socket.inet_pton(socket.AF_INET, address))
     except (OSError, ValueError):
         return None
-
-
-def _port_number(port: str) -> int | None:
-    try:
-        number = int(port, 16 if port.lower().startswith("0x") else 10)
-    except ValueError:
-        return None
-    return number if 0 <= number < 2**16 else None
 
 
 def read_rules(path: Source, date_order: str | None, for_alerts: bool = False) -> list[Rule]:
@@ -104,7 +97,7 @@ def _parse_rule(cells: dict[str, Any]) -> Rule:
 
 def _port_range(cell: str) -> tuple[int, int]:
     ends = re.split("[-\u2013]", cell.removesuffix(".0"), maxsplit=1)
-    low, high = _port_number(ends[0]), _port_number(ends[-1])
+    low, high = port_number(ends[0]), port_number(ends[-1])
     if low is None or high is None or low > high:
         raise ValueError(f"{cell!r} is not a port from 0 to 65535, nor a range such as 8000-8100")
     return low, high

@@ -16,7 +16,7 @@ from driftsieve.extract.flows.reading import in_joining_order, is_joined_log
 from driftsieve.extract.flows.records import COLUMNS, LAYERS, needed_columns
 from driftsieve.extract.flows.run import JOINED, FlowsRun
 from driftsieve.extract.step import Step, Wanted, stacked
-from driftsieve.io.folders import Sources, as_list, list_logs, own_log
+from driftsieve.io.folders import Sources, as_list, list_logs
 from driftsieve.io.layouts import layout_of, layouts, spellings_of
 from driftsieve.io.names import MALFORMED, fits, match_names
 from driftsieve.io.reading import Request
@@ -95,10 +95,6 @@ class Flows(Step):
     def files(self, paths: Sources) -> list[Source]:
         """Those to join come first."""
         return sorted(list_logs(paths, _logs(FEATURES)), key=lambda file: not is_joined_log(file))
-
-    def reads(self, file: Source, head: bytes, wanted: Wanted = None) -> bool:
-        """Whether it has a use for a file with these first bytes."""
-        return own_log(file, head) in (None, *_logs(_among(FEATURES, wanted)))
 
     def request(self, file: Source, wanted: Wanted = None) -> Request:
         return Request(

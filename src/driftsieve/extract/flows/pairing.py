@@ -44,6 +44,13 @@ class Pairing:
         self.held = self.held[final.height :]
         return final.drop(_DEADLINE, _CLOCK, _ERROR)
 
+    def askers(self, records: pl.DataFrame, layout: Layout) -> np.ndarray:
+        """For each record of a whole table, the row that it replies to, or else its own."""
+        asks, replies = _pairs(self._opened(records, layout))
+        rows = np.arange(records.height)
+        rows[replies] = asks
+        return rows
+
     def _opened(self, records: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         clock = records["time"].dt.epoch("us").cum_max().clip(self.clock)
         self.clock = clock.drop_nulls()[-1] if clock.count() else self.clock
@@ -63,12 +70,11 @@ class Pairing:
         """Each pair as one flow, in the place of its first record."""
         if not rows.height:
             return rows
-        firsts, seconds = _pairs(rows)
-        if not len(firsts):
+        asks, replies = _pairs(rows)
+        if not len(asks):
             return rows
-        self.n_pairs += len(firsts)
-        is_reversed = _is_reply(rows[firsts], rows[seconds])
-        asks, replies = np.where(is_reversed, [seconds, firsts], [firsts, seconds])
+        self.n_pairs += len(asks)
+        firsts, seconds = np.minimum(asks, replies), np.maximum(asks, replies)
         order = np.arange(rows.height)
         order[firsts] = rows.height + np.arange(len(firsts))
         flows = _joined(rows[asks], rows[replies])
@@ -82,7 +88,9 @@ def _spans(rows: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
 
 
 def _pairs(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """In order, each open record takes the open one of the other direction that starts nearest."""
+    """The rows that ask, and those that reply. In order, each open record takes the open one of
+    the other direction that starts nearest.
+    """
     starts, ends = _spans(rows)
     there, back = (
         rows.select(pl.col(name).alias(str(at)) for at, name in enumerate([*way, "protocol"]))
@@ -107,7 +115,8 @@ def _pairs(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         else:
             waiting[key].append((row, start, end, deadline))
     firsts, seconds = np.array(pairs, np.int64).reshape(-1, 2).T
-    return firsts, seconds
+    is_reversed = _is_reply(rows[firsts], rows[seconds])
+    return np.where(is_reversed, seconds, firsts), np.where(is_reversed, firsts, seconds)
 
 
 def _is_reply(first: pl.DataFrame, second: pl.DataFrame) -> np.ndarray:

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
@@ -129,6 +130,31 @@ class Fields:
         strict = may_be_doubt and bool(nameless(cells).str.contains(NUMERIC_DATE).any())
         return parse_times(cells, date_order=self._date_order, strict=strict).alias(field)
 
+    def check_times(self) -> None:
+        """Refuse a column in which no cell is a time."""
+        if "time" in self and not self.times("time").count():
+            parse_times(self._rows[self.columns["time"]], date_order=self._date_order)
+
+    def addresses(self, end: str) -> pl.Series:
+        cells = self.text(end).fill_null(self.text(f"{end}_v6")).str.strip_chars()
+        return cells.set((cells == "").fill_null(False), None)
+
+    def ports(self, end: str) -> pl.Series:
+        """For other protocols each sensor puts something else there, such as ICMP's type."""
+        return _ports(self.cells(f"{end}_port")).set(self.has_no_ports, None)
+
+    @cached_property
+    def has_no_ports(self) -> pl.Series:
+        return ~self.protocols.is_in(_WITH_PORTS).fill_null(True)
+
+    @cached_property
+    def protocols(self) -> pl.Series:
+        names = _protocols(self.text("protocol"))
+        is_unknown = (names == "unknown_transport").fill_null(False)  # Zeek's word for the rest
+        if not is_unknown.any():
+            return names
+        return _protocols(self.text("protocol_number")).zip_with(is_unknown, names).fill_null(names)
+
     def seconds(self) -> pl.Series:
         """The flows' durations."""
         if "duration" not in self and "end" in self:
@@ -141,19 +167,10 @@ class Fields:
 
 def flow_table(fields: Fields, layer: str | None) -> pl.DataFrame:
     """The `COLUMNS`, with bytes counted at `layer` if the sensor's can be converted to it."""
-    protocol = _protocols(fields.text("protocol"))
-    if "protocol_number" in fields:
-        numbered = _protocols(fields.text("protocol_number"))
-        is_unknown = (protocol == "unknown_transport") & numbered.is_not_null()
-        protocol = numbered.zip_with(is_unknown.fill_null(False), protocol).alias("protocol")
-    # For other protocols each sensor puts something else there, such as ICMP's type and code.
-    has_no_ports = ~protocol.is_in(_WITH_PORTS).fill_null(True)
     table = {"time": fields.times("time").cast(TIME)}
     for end in ("source", "destination"):
-        addresses = fields.text(end).fill_null(fields.text(f"{end}_v6")).str.strip_chars()
-        table[end] = addresses.set((addresses == "").fill_null(False), None)
-        table[f"{end}_port"] = ports(fields.cells(f"{end}_port")).set(has_no_ports, None)
-    table |= {"protocol": protocol, "duration": fields.seconds()}
+        table |= {end: fields.addresses(end), f"{end}_port": fields.ports(end)}
+    table |= {"protocol": fields.protocols, "duration": fields.seconds()}
     table |= {name: fields.counts(name) for name in VOLUMES}
     for unit in ("bytes", "packets"):
         if f"{unit}_total" in fields and f"{unit}_received" not in fields:
@@ -188,7 +205,7 @@ def _protocols(cells: pl.Series) -> pl.Series:
     return cells if names.equals(spellings) else cells.replace(spellings, names)
 
 
-def ports(cells: pl.Series) -> pl.Series:
+def _ports(cells: pl.Series) -> pl.Series:
     """As numbers. Argus writes some in hexadecimal and, unless told not to, by their service."""
     if cells.dtype != pl.String:
         return cells.cast(pl.Int64, strict=False)
@@ -198,10 +215,16 @@ def ports(cells: pl.Series) -> pl.Series:
     return numbers.fill_null(cells.replace_strict(odd, known, default=None, return_dtype=pl.Int64))
 
 
-def _port(cell: str) -> int | None:
+def port_number(cell: str) -> int | None:
     with suppress(ValueError):
-        number = int(cell.removesuffix(".0"), 16 if cell.lower().startswith("0x") else 10)
+        number = int(cell, 16 if cell.lower().startswith("0x") else 10)
         return number if 0 <= number < 2**16 else None
+    return None
+
+
+def _port(cell: str) -> int | None:
+    if (number := port_number(cell.removesuffix(".0"))) is not None:
+        return number
     with suppress(OSError, ValueError):
         return socket.getservbyname(cell)
     return None

@@ -30,7 +30,7 @@ from driftsieve.extract.step import Input, Run, State, Wanted, stacked
 from driftsieve.io.layouts import spellings_of
 from driftsieve.io.names import MALFORMED
 from driftsieve.io.source import Source
-from driftsieve.io.times import find_date_order, parse_times
+from driftsieve.io.times import find_date_order
 
 if TYPE_CHECKING:
     from driftsieve.extract.flows import Flows
@@ -113,7 +113,7 @@ class FlowsRun(Run):
         self._is_made = self.step.has_made(rows.columns)
         is_bad = rows.get_column(MALFORMED, default=pl.Series([None])).is_not_null()
         if not self._seen and not is_bad.all():
-            _check_first(fields, rows, self.step.date_order)
+            _check_first(fields, rows)
         self._seen.update(fields.columns)
         flows = flow_table(fields, self.step.bytes_at).with_columns(
             stated_failure(fields).alias("failed"),
@@ -186,15 +186,15 @@ class FlowsRun(Run):
         }
 
 
-def _check_first(fields: Fields, rows: pl.DataFrame, date_order: str | None) -> None:
+def _check_first(fields: Fields, rows: pl.DataFrame) -> None:
     """Refuse what is no table of flows. Later on, a record like these is merely left out."""
     if not any(name in fields for name in ("source", "source_v6", *VOLUMES)):
         raise InputError(
             "the flows have no source column: it may be called"
             f" {listing(spellings_of('source'), 12)}, but there are {listing(rows.columns, 20)}"
         )
-    if "time" in fields and rows.height > 1 and not fields.times("time").count():
-        parse_times(rows[fields.columns["time"]], date_order=date_order)  # which says why
+    if rows.height > 1:
+        fields.check_times()
 
 
 def _as_made(rows: pl.DataFrame, name: str) -> pl.Expr:
