@@ -15,7 +15,7 @@ from driftsieve.models.adapted import FITTED_FLOORS, TREE_FLOORS, AdaptedModel, 
 from driftsieve.models.base import Model, softmax
 from driftsieve.models.prototypes import Embedding, PrototypeModel
 from driftsieve.parallel import thread_map
-from driftsieve.workflows.adapt.matching import Matches, Ruler, nearest, sample
+from driftsieve.workflows.adapt.matching import RANGE_SHARE, Matches, Ruler, nearest, sample
 from driftsieve.workflows.adapt.reading import ATTACK, BENIGN, Rows
 
 _TREES = Boosted(n_rounds=50, learning_rate=0.2, feature_share=0.4)
@@ -24,7 +24,6 @@ _N_FOLDS, _N_STRETCHES = 3, 60
 _VERDICT_WEIGHT = 20  # the most that a row with a verdict counts for
 # A row is normal if it has this share of the site nearby, which a few attacks cannot give it.
 _N_PROTOTYPES, _NEIGHBOUR_SHARE, _RANK_WEIGHT = 1000, 0.02, 3.0
-_RANGE_SHARE = 0.005  # small, so that a value which is rare at the site stands out
 _UNUSUAL_WEIGHTS = (3.0, 1.0)  # with no trust in the fitted model, and with full trust
 # The share of the site's rows above the fitted model's threshold for 1% false alarms.
 _TRUSTED_ALERTS, _DISTRUSTED_ALERTS = 0.03, 0.1
@@ -89,7 +88,7 @@ class Lesson:
             dismissed=dismissed,
             confirmed=confirmed,
         )
-        is_suspect = fitted_scores > np.quantile(fitted_scores[is_site], 1 - _SUSPECT)
+        is_suspect = fitted_scores > np.quantile(fitted_scores[is_site], 1 - _SUSPECT * trust)
         is_taught = np.isin(np.arange(len(rows)), learned) & ~is_known & ~is_suspect
         is_taught[self._learned_rows(is_known, 0.1)] = True
         is_taught[self._learned_rows(~is_open)] = True
@@ -152,7 +151,7 @@ class Lesson:
         return np.sort(rows[: int(share * most)])
 
     def _normal(self, matrix: Matrix) -> PrototypeModel:
-        embedding = Embedding.fit(matrix, _RANK_WEIGHT, _RANGE_SHARE)
+        embedding = Embedding.fit(matrix, _RANK_WEIGHT, RANGE_SHARE)
         drawn = np.random.default_rng(self.seed).permutation(matrix.n_rows)[:_N_PROTOTYPES]
         k = max(5, round(_NEIGHBOUR_SHARE * len(drawn)))
         return PrototypeModel.of(embedding, matrix.take_rows(drawn), k)

@@ -9,7 +9,8 @@ from driftsieve.data.matrix import Matrix, number_copies
 from driftsieve.detector.examples import Examples
 from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 
-_TYPICAL = 0.9  # this share of the known attacks would match the others
+RANGE_SHARE = 0.005  # of `Embedding.fit`: small, so that a rare value stands out
+_TYPICAL = 0.8  # this share of the known attacks would match the others
 _LEAST_RADIUS, _LEAST_RATIO = 1.5 * RESOLUTION, 0.25
 _LOOSE_RATIO = 0.5
 _FLOOD_MARGIN = 2  # on the number of attacks that the matches suggest were missed
@@ -34,7 +35,7 @@ class Ruler:
 
     @classmethod
     def fit(cls, values: np.ndarray, n_categories: np.ndarray, n_jobs: int | None) -> "Ruler":
-        return cls(Embedding.fit(Matrix(values.T, n_categories), 0), n_categories, n_jobs)
+        return cls(Embedding.fit(Matrix(values.T, n_categories), 0, RANGE_SHARE), n_categories, n_jobs)
 
     def stored(self, values: np.ndarray, k: int = 1) -> PrototypeModel:
         return PrototypeModel.of(self.embedding, Matrix(values.T, self.n_categories), k)
@@ -58,7 +59,7 @@ class Ruler:
         return replace(self.stored(verdicts), radius=radius)
 
     def matches(self, examples: Examples, values: np.ndarray, few: float) -> Matches:
-        """Where more than `few` rows match, the next closest count too: a tenth of a flood of
+        """Where more than `few` rows match, the next closest count too: part of a flood of
         attacks would escape the match, and fill the budget."""
         attacks, benign = examples.attacks, examples.benign
         spacing = self.spacing(attacks)
