@@ -23,8 +23,8 @@ _MOST_LEARNED, _MOST_LEARNED_CELLS, _FEWEST_LEARNED = 20_000, 2_000_000, 2000
 _N_FOLDS, _N_STRETCHES = 3, 60
 _VERDICT_WEIGHT = 20  # the most that a row with a verdict counts for
 # A row is normal if it has this share of the site nearby, which a few attacks cannot give it.
-_N_PROTOTYPES, _NEIGHBOUR_SHARE, _RANK_WEIGHT = 1000, 0.02, 3.0
-_UNUSUAL_WEIGHTS = (3.0, 1.0)  # with no trust in the fitted model, and with full trust
+_N_PROTOTYPES, _NEIGHBOUR_SHARE, _RANK_WEIGHT = 1000, 0.02, 2.0
+_UNUSUAL_WEIGHTS = (4.0, 1.0)  # with no trust in the fitted model, and with full trust
 # The share of the site's rows above the fitted model's threshold for 1% false alarms.
 _TRUSTED_ALERTS, _DISTRUSTED_ALERTS = 0.03, 0.1
 _SUSPECT = 0.01  # of the rows: the fitted model's highest are not learned as normal
@@ -98,7 +98,11 @@ class Lesson:
         odds = model.unusualness(np.r_[distances, normal.distances(examples, n_jobs)]) + tree_odds
         odds += trust * log_odds(np.r_[fitted_scores, self._fitted_scores(examples)], FITTED_FLOORS)
         scores, of_examples = np.split(softmax(odds[:, None])[:, 1], [len(rows)])
-        scores[is_dismissed] = 0  # a row with a verdict keeps the score it would have without it
+        scores[is_dismissed] = 0
+        if dismissed and len(own := np.flatnonzero(sides == BENIGN)):  # by verdicts on other rows
+            scores[
+                own[ruler.second_distances(rows.values[:, own], dismissed) <= dismissed.radius]
+            ] = 0
         # Some of the rows that are taken for attacks are none, and count as false alarms.
         spent = min((is_known & rows["is_drawn"]).sum() / is_site.sum() / self.rate, 1) / 2
         calibration = Calibration(

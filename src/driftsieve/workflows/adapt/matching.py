@@ -35,7 +35,9 @@ class Ruler:
 
     @classmethod
     def fit(cls, values: np.ndarray, n_categories: np.ndarray, n_jobs: int | None) -> "Ruler":
-        return cls(Embedding.fit(Matrix(values.T, n_categories), 0, RANGE_SHARE), n_categories, n_jobs)
+        return cls(
+            Embedding.fit(Matrix(values.T, n_categories), 0, RANGE_SHARE), n_categories, n_jobs
+        )
 
     def stored(self, values: np.ndarray, k: int = 1) -> PrototypeModel:
         return PrototypeModel.of(self.embedding, Matrix(values.T, self.n_categories), k)
@@ -47,22 +49,30 @@ class Ruler:
 
     def spacing(self, values: np.ndarray) -> np.ndarray:
         """For `sample(values)`, which are distinct: the distance to the nearest of the others."""
-        matrix = Matrix(sample(values).T, self.n_categories)
-        return 2 * self.stored(values, k=2).distances(matrix, self.n_jobs) - RESOLUTION
+        return self.second_distances(sample(values), self.stored(values))
+
+    def second_distances(self, values: np.ndarray, stored: PrototypeModel) -> np.ndarray:
+        """To the second nearest of the `stored` rows, since the nearest may be the row itself."""
+        if len(stored.penalties) < 2:
+            return np.full(values.shape[1], np.inf)
+        matrix = Matrix(np.asfortranarray(values.T), self.n_categories)
+        first, both = (replace(stored, k=k).distances(matrix, self.n_jobs) for k in (1, 2))
+        return 2 * both - first
 
     def near_copies(self, verdicts: np.ndarray, usual: np.ndarray) -> PrototypeModel | None:
         """Its radius takes in rows that are much closer to a verdict's than `usual` rows are to
         one another."""
         if not verdicts.shape[1]:
             return None
-        radius = max(_LEAST_COPY_RADIUS, _COPY_SHARE * float(np.median(self.spacing(usual))))
+        spacing = np.median(np.nan_to_num(self.spacing(usual), posinf=0))
+        radius = max(_LEAST_COPY_RADIUS, _COPY_SHARE * float(spacing))
         return replace(self.stored(verdicts), radius=radius)
 
     def matches(self, examples: Examples, values: np.ndarray, few: float) -> Matches:
         """Where more than `few` rows match, the next closest count too: part of a flood of
         attacks would escape the match, and fill the budget."""
         attacks, benign = examples.attacks, examples.benign
-        spacing = self.spacing(attacks)
+        spacing = np.nan_to_num(self.spacing(attacks), posinf=RESOLUTION)
         own_ratios = spacing / self.distances(sample(attacks), benign)
         radius = max(_LEAST_RADIUS, np.quantile(spacing, _TYPICAL))
         most_ratio = np.clip(np.quantile(own_ratios, _TYPICAL), _LEAST_RATIO, 1)

@@ -1,6 +1,6 @@
 """A site's rows and analysts' verdicts, read into a sample of bounded size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from driftsieve.data.encoding import MAX_VOCABULARY, Encoder, as_text, category_keys
+from driftsieve.data.frames import is_path
 from driftsieve.data.labels import UNLABELLED, LabelRule
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.detector import Detector
@@ -78,10 +79,8 @@ class Reader:
         parts = [Rows.of(np.empty((len(self.detector.features), 0), np.float32), BENIGN, False)]
         if source is None:
             return parts[0]
-        # Only the sample needs scores, so the rows are read by a detector that gives none.
-        silent = replace(self.detector, model=_Silent())
         limit = 1.0
-        for batch in judged_batches(silent, source, self.judging, ["label", "group"]):
+        for batch in self._batches(source):
             sides, lots = self._sides(batch), self.rng.random(batch.matrix.n_rows)
             self.n_rows += int(batch.is_sound.sum())
             self.n_unscored += batch.errors.count()
@@ -91,6 +90,17 @@ class Reader:
                 sample, limit = _thinned(Rows.joined(parts), n_drawn)
                 parts = [sample]
         return _thinned(Rows.joined(parts), n_drawn)[0] if len(parts) > 1 else parts[0]
+
+    def _batches(self, source: Any) -> Iterator[Judged]:
+        """Verdicts on extracted rows may come beside raw logs, and are then read apart."""
+        sources = [source]
+        if self.detector.steps and isinstance(source, list | tuple) and is_path(source):
+            tables = [path for path in source if self.detector.extracted(path) is path]
+            sources = [*filter(None, ([path for path in source if path not in tables], tables))]
+        # Only the sample needs scores, so the rows are read by a detector that gives none.
+        silent = replace(self.detector, model=_Silent())
+        for each in sources:
+            yield from judged_batches(silent, each, self.judging, ["label", "group"])
 
     def _sides(self, batch: Judged) -> np.ndarray:
         if batch.labels is None:
