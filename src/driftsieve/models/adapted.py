@@ -1,11 +1,13 @@
 """A fitted model, with what has been learned of one site. The formula is ours."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
 from driftsieve.models.base import Model, expect, expect_array, likeliest_attack, softmax
+from driftsieve.models.composite import TwoStageModel
 from driftsieve.models.prototypes import PrototypeModel
 
 # Added to the chances of attack and of benign. The trees' low chances say nothing of attacks that
@@ -40,21 +42,25 @@ class AdaptedModel(Model, kind="adapted"):
             values[feature, values[feature] >= self.fitted_categories[feature]] = np.nan
         return Matrix(values.T, self.fitted_categories)
 
-    def unusualness(self, distances: np.ndarray) -> np.ndarray:
-        assert self.normal is not None
-        excess = np.log(np.maximum(distances / self.normal.radius, 1))
-        return self.unusual_weight * np.log2(1 + self.normal.slope * excess)
+    def combine(self, fitted: Any, trees: Any, distances: Any) -> np.ndarray:
+        """From the scores of `fitted` and `trees`, and the distances of `normal`. A part that has
+        no weight may be None."""
+        parts = []
+        if self.trust:
+            parts.append(self.trust * _log_odds(fitted, FITTED_FLOORS))
+        if self.trees:
+            parts.append(_log_odds(trees, TREE_FLOORS))
+        if self.normal and self.unusual_weight:
+            excess = np.log(np.maximum(distances / self.normal.radius, 1))
+            parts.append(self.unusual_weight * np.log2(1 + self.normal.slope * excess))
+        return softmax(np.sum(parts, axis=0)[:, None])[:, 1].copy()
 
     def scores(self, matrix: Matrix, benign: int, n_jobs: int | None = 1) -> np.ndarray:
-        odds = np.zeros(matrix.n_rows)
-        if self.trust:
-            scores = self.fitted.scores(self.as_fitted(matrix), self.benign, n_jobs)
-            odds += self.trust * log_odds(scores, FITTED_FLOORS)
-        if self.trees:
-            odds += log_odds(self.trees.scores(matrix, 0, n_jobs), TREE_FLOORS)
-        if self.normal and self.unusual_weight:
-            odds += self.unusualness(self.normal.distances(matrix, n_jobs))
-        scores = softmax(odds[:, None])[:, 1].copy()
+        scores = self.combine(
+            self.trust and self.fitted.scores(self.as_fitted(matrix), self.benign, n_jobs),
+            self.trees and self.trees.scores(matrix, 0, n_jobs),
+            self.unusual_weight and self.normal and self.normal.distances(matrix, n_jobs),
+        )
         for verdicts, score in ((self.dismissed, 0), (self.confirmed, 1)):
             scores[is_near(verdicts, matrix, n_jobs)] = score
         return scores
@@ -74,8 +80,11 @@ class AdaptedModel(Model, kind="adapted"):
 
     def _shares(self, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
         """[rows, attack classes]: `fitted` still names the attack."""
-        chances = self.fitted.probabilities(self.as_fitted(matrix), n_jobs)
-        chances = np.delete(chances, self.benign, axis=1) + np.finfo(float).tiny
+        rows = self.as_fitted(matrix)
+        if isinstance(self.fitted, TwoStageModel):
+            return self.fitted.name.probabilities(rows, n_jobs)
+        chances = np.delete(self.fitted.probabilities(rows, n_jobs), self.benign, axis=1)
+        chances += np.finfo(float).tiny
         return chances / chances.sum(axis=1, keepdims=True)
 
     def check(self, n_categories: np.ndarray, n_classes: int) -> None:
@@ -86,13 +95,14 @@ class AdaptedModel(Model, kind="adapted"):
         expect(
             0 <= self.unusual_weight < np.inf and (not self.normal or self.normal.slope > 0), what
         )
+        expect(bool(self.trust or self.trees or (self.normal and self.unusual_weight)), what)
         self.fitted.check(known, n_classes)
         for part in (self.trees, self.normal, self.dismissed, self.confirmed):
             if part:
                 part.check(n_categories, 2)
 
 
-def log_odds(scores: np.ndarray, floors: tuple[float, float]) -> np.ndarray:
+def _log_odds(scores: np.ndarray, floors: tuple[float, float]) -> np.ndarray:
     return np.log((scores + floors[0]) / (1 - scores + floors[1]))
 
 

@@ -36,6 +36,7 @@ _USUAL_RATE, _FEWEST_ROWS = 0.01, 200
 # The sample: enough rows that some dozens lie above the threshold, as far as memory allows.
 _SAMPLE_ROWS, _ROWS_ABOVE, _SAMPLE_CELLS = (50_000, 2_000_000), 30, 64_000_000
 _KEPT_ROWS, _KEPT_CELLS = (5000, 50_000), 2_000_000
+_USUAL_ROWS = 12_000
 _MANY_LABELS = 2000  # more distinct rows than this are a labelled table, and not single verdicts
 
 
@@ -222,7 +223,7 @@ def _with_verdicts(rows: Rows, verdicts: Examples) -> Rows:
 
 def _with_site_as_usual(detector: Detector, rows: Rows, seed: int) -> Detector:
     """From now on `drift` compares with the site's rows, and reasons start from one of them."""
-    rows = rows.take(sample(np.flatnonzero(rows["side"] != ATTACK)[None], _KEPT_ROWS[1])[0])
+    rows = rows.take(sample(np.flatnonzero(rows["side"] != ATTACK)[None], _USUAL_ROWS)[0])
     labels = np.full(len(rows), detector.benign, np.int32)
     classes, names = np.array(detector.classes), np.array(detector.features, object)
     data = Dataset(rows.matrix(detector.encoder), labels, classes, detector.benign, names)
@@ -238,12 +239,15 @@ def _summary(
     old: Detector, new: Detector, rows: Rows, learned: Learned, n_read: int, n_jobs: int | None
 ) -> dict[str, Any]:
     assert new.site and learned.model.normal
-    is_known, rows = learned.is_known[rows["is_drawn"]], rows.take(rows["is_drawn"])
+    is_drawn = rows["is_drawn"]
+    is_known, rows = learned.is_known[is_drawn], rows.take(is_drawn)
+    scale, after = max(n_read / len(rows), 1), learned.scores[is_drawn] > new.threshold
+    if old.site:
+        before = _on_site(old, new.encoder)(rows.values).alert
+    else:
+        before = learned.fitted_scores[is_drawn] > old.threshold
     # The old detector, taking the new categories for unseen ones.
     wrapped = AdaptedModel(old.model, old.encoder.n_categories, old.benign, 1.0)
-    matrix, scale = rows.matrix(new.encoder), max(n_read / len(rows), 1)
-    before = _on_site(old, new.encoder)(rows.values).alert
-    after = new.judge(matrix, jobs=n_jobs).alert
     groups = partial(review_groups, embedding=learned.model.normal.embedding, n_jobs=n_jobs)
     return {
         "rows": n_read,

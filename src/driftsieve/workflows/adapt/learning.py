@@ -1,6 +1,7 @@
 """From a site's rows and verdicts to a model and its threshold. `docs/adapt.md` has the method."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,11 +12,18 @@ from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.examples import Examples
 from driftsieve.errors import InputError
 from driftsieve.learners.boosted import Boosted
-from driftsieve.models.adapted import FITTED_FLOORS, TREE_FLOORS, AdaptedModel, is_near, log_odds
-from driftsieve.models.base import Model, softmax
+from driftsieve.models.adapted import AdaptedModel, is_near
+from driftsieve.models.base import Model
 from driftsieve.models.prototypes import Embedding, PrototypeModel
 from driftsieve.parallel import thread_map
-from driftsieve.workflows.adapt.matching import RANGE_SHARE, Matches, Ruler, nearest, sample
+from driftsieve.workflows.adapt.matching import (
+    RANGE_SHARE,
+    Matches,
+    Ruler,
+    nearest,
+    once_per_copy,
+    sample,
+)
 from driftsieve.workflows.adapt.reading import ATTACK, BENIGN, Rows
 
 _TREES = Boosted(n_rounds=50, learning_rate=0.2, feature_share=0.4)
@@ -37,6 +45,8 @@ class Learned:
     model: AdaptedModel
     calibration: Calibration
     is_known: np.ndarray  # bool [rows]: unlabelled, and taken for an attack
+    fitted_scores: np.ndarray  # float64 [rows], as are the new model's
+    scores: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -55,72 +65,90 @@ class Lesson:
     n_jobs: int | None
 
     def learn(self) -> Learned:
-        rows, n_jobs, matrix = self.rows, self.n_jobs, self._matrix(self.rows.values)
+        rows, matrix = self.rows, self._matrix(self.rows.values)
         sides, is_open = rows["side"], rows["side"] == UNLABELLED
-        fitted_scores = self._fitted_scores(matrix)
         kept = self.examples or Examples.none(matrix.n_features)
+        # Known attacks follow the rows, since `drift` and credibility need their scores.
+        scored = self._matrix(np.hstack([rows.values, kept.attacks]))
+        fitted_scores = once_per_copy(self._fitted_scores, scored)
+        own_scores = fitted_scores[: len(rows)]
+
         usual = np.hstack([kept.attacks, kept.benign]) if self.examples else sample(rows.values)
         spanned = [usual, sample(rows.values, 1000), self.verdicts.attacks, self.verdicts.benign]
-        ruler = Ruler.fit(np.hstack(spanned), self.n_categories, n_jobs)
+        ruler = Ruler.fit(np.hstack(spanned), self.n_categories, self.n_jobs)
         dismissed = ruler.near_copies(self.verdicts.benign, usual)
         confirmed = ruler.near_copies(self.verdicts.attacks, usual)
-        is_confirmed = is_open & is_near(confirmed, matrix, n_jobs)
-        is_dismissed = is_open & is_near(dismissed, matrix, n_jobs) & ~is_confirmed
+        is_confirmed = is_near(confirmed, matrix, self.n_jobs)
+        is_dismissed = is_near(dismissed, matrix, self.n_jobs) & ~is_confirmed
 
-        matches = self._matches(ruler, fitted_scores, is_open & ~is_dismissed)
-        is_site = rows["is_drawn"] & (sides != ATTACK) & ~is_confirmed & ~matches.close
-        self._require_benign_rows(matches.loose & ~is_confirmed, is_site)
-        learned = self._learned_rows(is_site)
+        matches = self._matches(ruler, own_scores, is_open & ~is_dismissed)
+        is_known = matches.close | is_open & is_confirmed
+        self._require_mostly_benign(matches.loose & ~is_confirmed, is_known)
+        learned = self._learned_rows(self._is_site(is_known))
         normal = self._normal(matrix.take_rows(learned))
-        distances = normal.distances(matrix, n_jobs)
-        is_alike = self._like_confirmed(normal.embedding, distances) & is_open & ~is_dismissed
-        is_known = matches.close | is_confirmed | is_alike
-        is_site &= ~is_known
-        self._require_benign_rows(is_known[:0], is_site)
+        distances = once_per_copy(partial(normal.distances, n_jobs=self.n_jobs), scored)
+        is_alike = self._like_confirmed(normal.embedding, distances[: len(rows)])
+        is_known |= is_alike & is_open & ~is_dismissed
+        self._require_mostly_benign(matches.loose & ~is_confirmed, is_known)
+        is_site = self._is_site(is_known)
 
-        trust = self._trust(fitted_scores[is_site])
-        is_free = self.raisable is None  # else padding could make a row look usual
-        model = replace(
-            self.start,
-            trust=trust,
-            normal=_scaled(normal, distances[is_site], self.rate),
-            unusual_weight=float(np.interp(trust, (0, 1), _UNUSUAL_WEIGHTS)) * is_free,
-            dismissed=dismissed,
-            confirmed=confirmed,
-        )
-        is_suspect = fitted_scores > np.quantile(fitted_scores[is_site], 1 - _SUSPECT * trust)
+        trust = self._trust(own_scores[is_site])
+        is_suspect = own_scores > np.quantile(own_scores[is_site], 1 - _SUSPECT * trust)
         is_taught = np.isin(np.arange(len(rows)), learned) & ~is_known & ~is_suspect
         is_taught[self._learned_rows(is_known, 0.1)] = True
         is_taught[self._learned_rows(~is_open)] = True
-        trees, tree_odds = self._trees(kept, is_taught, is_known | (sides == ATTACK))
-
-        examples = self._matrix(kept.attacks)
-        odds = model.unusualness(np.r_[distances, normal.distances(examples, n_jobs)]) + tree_odds
-        odds += trust * log_odds(np.r_[fitted_scores, self._fitted_scores(examples)], FITTED_FLOORS)
-        scores, of_examples = np.split(softmax(odds[:, None])[:, 1], [len(rows)])
-        scores[is_dismissed] = 0
-        if dismissed and len(own := np.flatnonzero(sides == BENIGN)):  # by verdicts on other rows
-            scores[
-                own[ruler.second_distances(rows.values[:, own], dismissed) <= dismissed.radius]
-            ] = 0
-        # Some of the rows that are taken for attacks are none, and count as false alarms.
-        spent = min((is_known & rows["is_drawn"]).sum() / is_site.sum() / self.rate, 1) / 2
-        calibration = Calibration(
-            np.sort(scores[is_site]),
-            np.sort(np.r_[of_examples, scores[sides == ATTACK]]),
-            is_presumed=bool(is_open[is_site].any()),
-            spent=float(spent),
+        trees, held_out = self._trees(kept, is_taught, is_known | (sides == ATTACK))
+        # Padding could make a row look usual, so a monotone model does without the distance.
+        weight = np.interp(trust, (0, 1), _UNUSUAL_WEIGHTS) if self.raisable is None else 0
+        model = replace(
+            self.start,
+            trust=trust,
+            trees=trees,
+            normal=_scaled(normal, distances[: len(rows)][is_site], self.rate),
+            unusual_weight=float(weight),
+            dismissed=dismissed,
+            confirmed=confirmed,
         )
-        return Learned(replace(model, trees=trees), calibration, is_known)
+
+        # For the threshold, a dismissed row is quiet only by a verdict on another row.
+        is_quiet = is_dismissed.copy()
+        if dismissed and len(own := np.flatnonzero(sides == BENIGN)):
+            is_quiet[own] = (
+                ruler.second_distances(rows.values[:, own], dismissed) <= dismissed.radius
+            )
+        calibration = self._calibration(
+            model.combine(fitted_scores, held_out, distances), is_quiet, is_known
+        )
+        tree_scores = trees and trees.scores(matrix, BENIGN, self.n_jobs)
+        scores = model.combine(own_scores, tree_scores, distances[: len(rows)])
+        scores[is_dismissed], scores[is_confirmed] = 0, 1
+        return Learned(model, calibration, is_known, own_scores, scores)
 
     def _matrix(self, values: np.ndarray) -> Matrix:
         return Matrix(values.T, self.n_categories)
 
     def _fitted_scores(self, matrix: Matrix) -> np.ndarray:
         start = self.start
-        if not matrix.n_rows:
-            return np.empty(0)
         return start.fitted.scores(start.as_fitted(matrix), start.benign, self.n_jobs)
+
+    def _is_site(self, is_known: np.ndarray) -> np.ndarray:
+        """Bool [rows]: the sample of rows that are benign, or presumed so."""
+        return self.rows["is_drawn"] & (self.rows["side"] != ATTACK) & ~is_known
+
+    def _calibration(
+        self, scores: np.ndarray, is_quiet: np.ndarray, is_known: np.ndarray
+    ) -> Calibration:
+        """`scores` are of the rows and then the known attacks, by trees that did not see them."""
+        rows, is_site = self.rows, self._is_site(is_known)
+        own, of_attacks = np.where(is_quiet, 0, scores[: len(rows)]), scores[len(rows) :]
+        # Some of the rows that are taken for attacks are none, and count as false alarms.
+        spent = min((is_known & rows["is_drawn"]).sum() / is_site.sum() / self.rate, 1) / 2
+        return Calibration(
+            np.sort(own[is_site]),
+            np.sort(np.r_[of_attacks, own[rows["side"] == ATTACK]]),
+            is_presumed=bool((rows["side"][is_site] == UNLABELLED).any()),
+            spent=float(spent),
+        )
 
     def _matches(self, ruler: Ruler, scores: np.ndarray, is_open: np.ndarray) -> Matches:
         """Among the unlabelled rows that the fitted model alerts on."""
@@ -137,10 +165,9 @@ class Lesson:
         scores = self.fitted.benign_scores
         return self.fitted.threshold(_SUSPECT if len(scores) * _SUSPECT >= 2 else None)
 
-    def _require_benign_rows(self, is_matching: np.ndarray, is_site: np.ndarray) -> None:
-        is_drawn = self.rows["is_drawn"]
-        share = is_matching[is_drawn].mean() if len(is_matching) else 0
-        if share > _MOST_MATCHING or not is_site.any():
+    def _require_mostly_benign(self, is_matching: np.ndarray, is_known: np.ndarray) -> None:
+        share = is_matching[self.rows["is_drawn"]].mean()
+        if share > _MOST_MATCHING or not self._is_site(is_known).any():
             raise InputError(
                 f"{share or 1:.0%} of the rows are like attacks that the detector knows, so they "
                 "cannot be presumed benign. Adapt on a stretch without those attacks, or give "
@@ -180,7 +207,7 @@ class Lesson:
     def _trees(
         self, examples: Examples, is_taught: np.ndarray, is_attack: np.ndarray
     ) -> tuple[Model | None, np.ndarray]:
-        """Known attacks against the site's rows. Also their log-odds for each row and then each
+        """Known attacks against the site's rows. Also their score for each row and then each
         attack among the examples, from trees that did not learn from it."""
         n_rows, n_attacks, n_benign = len(self.rows), *(e.shape[1] for e in vars(examples).values())
         if not (n_attacks or is_attack.any()):
@@ -211,7 +238,7 @@ class Lesson:
             return trees
 
         trees = thread_map(fit, range(_N_FOLDS + 1), self.n_jobs)[-1]
-        return trees, log_odds(scores, TREE_FLOORS)
+        return trees, scores
 
 
 def _scaled(normal: PrototypeModel, distances: np.ndarray, rate: float) -> PrototypeModel:

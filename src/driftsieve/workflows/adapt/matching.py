@@ -1,6 +1,8 @@
 """Which rows are like known attacks, or like rows with a verdict. The rules are ours."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -91,9 +93,12 @@ def nearest(embedding: Embedding, rows: Matrix, to: Matrix, n_jobs: int | None) 
     """Each row's distance to the nearest row of `to`; infinite if there is none."""
     if not (rows.n_rows and to.n_rows):
         return np.full(rows.n_rows, np.inf)
+    return once_per_copy(partial(PrototypeModel.of(embedding, to).distances, n_jobs=n_jobs), rows)
+
+
+def once_per_copy(measure: Callable[[Matrix], np.ndarray], rows: Matrix) -> np.ndarray:
     copies = number_copies(rows)
-    distinct = rows.take_rows(np.unique(copies, return_index=True)[1])
-    return PrototypeModel.of(embedding, to).distances(distinct, n_jobs)[copies]
+    return measure(rows.take_rows(np.unique(copies, return_index=True)[1]))[copies]
 
 
 def sample(values: np.ndarray, most: int = _MOST_MEASURED) -> np.ndarray:
