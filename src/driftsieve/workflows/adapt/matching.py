@@ -16,6 +16,7 @@ _TYPICAL = 0.8  # this share of the known attacks would match the others
 _LEAST_RADIUS, _LEAST_RATIO = 1.5 * RESOLUTION, 0.25
 _LOOSE_RATIO = 0.5
 _FLOOD_MARGIN = 2  # on the number of attacks that the matches suggest were missed
+_REACH = 1.5  # of those, beyond the distance at which nearly all known attacks match
 _LEAST_COPY_RADIUS, _COPY_SHARE = 0.125, 0.5  # of the usual distance to the nearest other row
 _MOST_MEASURED = 500
 
@@ -84,7 +85,8 @@ class Ruler:
 
         recall = max(((spacing <= radius) & (own_ratios < most_ratio)).mean(), 0.5)
         n_missed = int(max(close.sum() - few, 0) * (1 / min(recall, _TYPICAL) - 1) * _FLOOD_MARGIN)
-        others = np.flatnonzero(~close & (ratios < max(most_ratio, _LOOSE_RATIO) ** 0.5))
+        widest, loosest = (_REACH * np.quantile(each, 0.99) for each in (spacing, own_ratios))
+        others = np.flatnonzero(~close & (distances <= widest) & (ratios < min(loosest, 1)))
         close[others[np.argsort(ratios[others], kind="stable")[:n_missed]]] = True
         return Matches(close, close | (ratios < _LOOSE_RATIO))
 
