@@ -8,7 +8,15 @@ import pytest
 from driftsieve.errors import InputError
 from driftsieve.extract import extract_sandbox
 from driftsieve.io.names import MALFORMED
-from driftsieve.io.sandbox import is_report, read_reports
+from driftsieve.io.reading import Request
+from driftsieve.io.sandbox.columns import RUN
+from driftsieve.io.sandbox.report import is_report
+from driftsieve.io.sandbox.tables import report_batches
+
+
+def read_reports(paths, columns=()):
+    ((_, table),) = report_batches(paths, Request(columns, mark_malformed=True))
+    return table.drop(RUN, strict=False)
 
 
 def report(*apis, digest="a", summary=None, **sections):

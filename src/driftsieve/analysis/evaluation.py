@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from driftsieve.analysis.earliness import StartLog
 from driftsieve.analysis.entities import EntityLog
 from driftsieve.analysis.figures import SIDES, Evaluation, Overlap, Tally, confusion_of, curve_of
 from driftsieve.analysis.periods import (
@@ -105,6 +106,7 @@ class Scorecard:
         self._outcomes = Tally()
         self._parts: dict[str, Tally] = defaultdict(Tally)
         self._entities = EntityLog(reading.group or detector.roles.group or "")
+        self._starts = StartLog()
         self._windows: list[pl.DataFrame] = []
         self._span = detector.reference and detector.reference.span
         self._n_labelled = self._n_unlabelled = self._n_early = self.n_unscored = 0
@@ -138,6 +140,7 @@ class Scorecard:
             }
         ).filter(is_labelled)
         self._outcomes.add(rows[["period", "seen", "truth", "predicted", "score"]])
+        self._starts.add(batch.rows, is_labelled, rows)
         if batch.entities is not None:
             self._entities.add(rows)
         if rows["time"].count():
@@ -189,6 +192,7 @@ class Scorecard:
             breaches=self._time_breaches(periods) + check_share(share, attack_share),
             overlap=overlap if overlap.n_checked else None,
             entities=self._entities.result(),
+            earliness=self._starts.result(),
             parts={name: _two_sided(tally.lines()) for name, tally in self._parts.items()},
         )
 

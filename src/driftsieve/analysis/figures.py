@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from driftsieve.analysis.earliness import Earliness
 from driftsieve.analysis.entities import Entities
 from driftsieve.analysis.periods import Breach, area_under_time
 from driftsieve.display import Displayed
@@ -47,6 +48,7 @@ class Evaluation(Displayed):
     breaches: list[Breach] = field(default_factory=list)
     overlap: Overlap | None = None
     entities: Entities | None = None
+    earliness: Earliness | None = None  # if the rows are starts of sandbox runs
     parts: dict[str, "Evaluation"] = field(default_factory=dict)  # a stack's base learners
 
     @classmethod
@@ -157,6 +159,7 @@ class Evaluation(Displayed):
             "seen_in_training": overlap and {"rows": overlap.n_seen, "of": overlap.n_checked},
             "unseen_rows": overlap and overlap.unseen and overlap.unseen.figures(),
             "entities": self.entities and asdict(self.entities),
+            "starts": self.earliness and self.earliness.points,
             "learners": self.learners(),
         }
 

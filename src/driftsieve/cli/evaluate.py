@@ -4,7 +4,7 @@ from math import isnan
 from typing import TYPE_CHECKING, Any
 
 from driftsieve.cli.console import say, say_json, say_list, say_table
-from driftsieve.cli.figures import TITLES, number, say_figures
+from driftsieve.cli.figures import TITLES, number, say_figures, say_starts
 from driftsieve.cli.options import (
     NEW_ROWS,
     AnotherRate,
@@ -56,6 +56,8 @@ def evaluate(
         columns["no copy in training"] = overlap.unseen.figures()
     say_figures(columns)
     _say_classes(evaluation)
+    if evaluation.earliness:
+        say_starts(evaluation.earliness.points)
     if len(evaluation.periods) > 1:
         _say_periods(evaluation)
     if learners := evaluation.learners():

@@ -51,6 +51,10 @@ _SANDBOX = {
     "label": column("The manifest's label."),
     "time": column("The manifest's first-seen date."),
     "presence": flag("--presence", "0 or 1 per API, not a count."),
+    "tokens": flag("--tokens", "0 or 1 per API, pair of calls, string, key, file, DLL and host."),
+    "signatures": flag("--signatures", "The sandbox's own signatures too, as tokens."),
+    "sparse": flag("--sparse", "List the tokens in one column.  [default: if they are many]"),
+    "first": option(list[str], "LENGTH", "Only the start of a run: 200 calls, 10s, or 5,10,20."),
     "jobs": Jobs,
 }
 _INSIDER = {
@@ -119,7 +123,7 @@ def windows(data: Data, table: Output, as_json: AsJson = False, **keywords: Any)
 @app.command(cls=PlainHelp)
 @shared_options(_SANDBOX | _DATES)
 def sandbox(paths: Paths, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
-    """Count API calls and activity in Cuckoo 2 and CAPE reports."""
+    """Counts or tokens from Cuckoo 2 and CAPE reports, or from tables of call sequences."""
     n_jobs = keywords.pop("jobs", None)
     _run("sandbox", paths, table, as_json, n_jobs=n_jobs, **keywords)
 
@@ -147,12 +151,14 @@ def history(
 
 def _run(job: str, paths: Sequence[str], output: str, as_json: bool, **keywords: Any) -> None:
     from driftsieve import extract
+    from driftsieve.extract.sandbox import sandbox_table
     from driftsieve.io.write import write_table
 
     if output == "-" and as_json:
         raise InputError("the table and --json cannot both go to standard output")
     summary: dict[str, Any] = {}
-    table = getattr(extract, f"extract_{job}")(paths, summary=summary, **keywords)
+    make = sandbox_table if job == "sandbox" else getattr(extract, f"extract_{job}")
+    table = make(paths, summary=summary, **keywords)
     if output == "-":
         with writing_out():
             write_table(table, None)

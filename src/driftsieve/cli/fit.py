@@ -9,7 +9,7 @@ from typer import Option
 from driftsieve.cli.audit import say_left_out
 from driftsieve.cli.console import say, say_json, say_list
 from driftsieve.cli.extract import STEPS
-from driftsieve.cli.figures import say_figures
+from driftsieve.cli.figures import say_figures, say_starts
 from driftsieve.cli.options import (
     ROLES,
     SEARCH,
@@ -176,6 +176,8 @@ def _say_held_out(training: dict[str, Any]) -> None:
         columns["chosen, no copy in training"] = unseen
     say(f"On {training['held_out_rows']}:")
     say_figures(columns)
+    if points := training.get("held_out_starts"):
+        say_starts(points)
 
 
 def _say_features(features: list[str], n_candidates: int, method: str, most: int | None) -> None:

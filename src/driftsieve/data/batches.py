@@ -14,11 +14,14 @@ from driftsieve.data.frames import Tables, is_path, is_stream, to_table
 from driftsieve.data.marks import SHORT_PAST, settings_of
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import INPUT_PREFIX, VERDICT_COLUMNS, without_verdicts
+from driftsieve.data.runs import as_features, read_run_parts
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.cells import DecimalMarks
 from driftsieve.io.folders import list_files
 from driftsieve.io.names import MALFORMED, expand_columns, match_names
 from driftsieve.io.reading import Reading, Request
+from driftsieve.io.sandbox.columns import Features
+from driftsieve.io.sandbox.tables import SequenceReader
 from driftsieve.io.table import read_parts, read_request
 
 _MOST_NOTES, _ENOUGH_ROWS = 10, 100
@@ -84,11 +87,13 @@ class Parser:
     def batches(self, most_rows: int = 0) -> Iterator[Batch]:
         """Every row of the source."""
         tables: Iterable[tuple[Reading | None, pl.DataFrame]]
+        request, is_of_runs = self.request, bool(self._encoder.counts)
         if is_path(self._source):
-            request = self.request
-            tables = read_parts(list_files(self._source, request.asked), request)
+            read = read_run_parts if is_of_runs else read_parts
+            tables = read(list_files(self._source, request.asked), request)
         else:
-            tables = ((None, table) for table in whole_rows(self._encoder, self._source))
+            tables = ((None, table) for table in _in_memory(self._source))
+        tables = as_features(tables, request) if is_of_runs else tables
         for file, table in tables:
             if is_long := 0 < most_rows < table.height:
                 self._encoder.learn_marks(table, self._marks_of(file))
@@ -165,6 +170,7 @@ def _by_schema(encoder: Encoder, request: Request) -> Request:
         decimal=request.decimal or encoder.decimal,
         date_order=request.date_order or encoder.date_order,
         mark_malformed=True,
+        sandbox=Features.like(encoder.counts, encoder.starts),
     )
 
 
@@ -172,12 +178,15 @@ def whole_rows(
     encoder: Encoder, source: Any, decimal: str | None = None, as_text: bool = False
 ) -> Iterator[pl.DataFrame]:
     """The rows that `parsed_batches` gives, with every column and as they are written."""
-    if not is_path(source):
-        return iter(source if isinstance(source, Tables) else [to_table(source)])
     request = _by_schema(encoder, Request(decimal=decimal, verbatim=["*"]))
     if as_text:
         request = replace(request, text_columns=["*"], number_columns=())
-    return read_request(source, request)
+    tables = read_request(source, request) if is_path(source) else _in_memory(source)
+    return map(SequenceReader(request).push, tables) if encoder.counts else tables
+
+
+def _in_memory(source: Any) -> Iterator[pl.DataFrame]:
+    return iter(source if isinstance(source, Tables) else [to_table(source)])
 
 
 def columns_of(encoder: Encoder, source: Any) -> list[str]:

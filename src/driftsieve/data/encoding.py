@@ -10,11 +10,12 @@ import polars as pl
 import polars.selectors as cs
 
 from driftsieve.data.matrix import LARGEST, Matrix
+from driftsieve.data.tokens import with_absent
 from driftsieve.errors import InputError, listing
 from driftsieve.io.cells import MISSING, DecimalMarks, read_numbers
 from driftsieve.io.names import match_names, nameless
 from driftsieve.io.nested import simple
-from driftsieve.io.sandbox import PRESENCE_SUFFIX, is_report_feature
+from driftsieve.io.sandbox.columns import Starts, is_report_feature, is_token
 from driftsieve.io.times import parse_times
 from driftsieve.kernels.rows import number_keys
 from driftsieve.memory import require_memory
@@ -51,7 +52,7 @@ class Encoder:
     vocabularies: dict[str, list[str]]  # for the text columns; every other column is a number
     offsets: dict[str, float] = field(default_factory=dict)  # taken off before rounding to float32
     times: list[str] = field(default_factory=list)  # held as seconds since 1970
-    counts: list[str] = field(default_factory=list)  # of sandbox reports, where absent means zero
+    counts: list[str] = field(default_factory=list)  # and tokens, of sandbox runs: absent is zero
     closed: list[str] = field(default_factory=list)  # text in which new values were very rare
     decimal: str | None = None
     date_order: str | None = None
@@ -59,6 +60,7 @@ class Encoder:
     with_gaps: list[str] = field(default_factory=list)
     has_empty_rows: bool = False
     other_columns: list[str] | None = None  # None if they are not known
+    starts: Starts | None = None  # at which sandbox runs are judged, if not at their end
     settings: dict[str, str] = field(default_factory=dict)  # that the rows were extracted with
     has_history: bool = False  # then rows say whether their past is short
     knows_times: bool = False  # whether `times` is complete; format 1 did not record it
@@ -207,36 +209,14 @@ class Encoder:
         return numbers, Cells(rows.to_numpy(), text.gather(rows)) if len(rows) else None
 
     def with_absent_counts(self, table: pl.DataFrame) -> pl.DataFrame:
-        """A table of sandbox reports has no column for a call that none of them made: it is zero.
-
-        Only a table with other counts of that form is taken for one, since zeros look benign.
-        """
-
-        def form(name: str) -> tuple[bool, bool]:
-            return name.startswith("api:"), name.endswith(PRESENCE_SUFFIX)
-
-        if not self.counts:
-            return table
-        columns = dict(zip(table.columns, table.get_columns(), strict=True))
-        found, with_gaps = match_names(self.counts, columns), set(self.with_gaps)
-        sparse = [c for n, c in found.items() if columns[c].null_count() and n not in with_gaps]
-        if len(found) == len(self.counts) and not sparse:
-            return table
-        present = list(filter(is_report_feature, columns))
-        forms = set(map(form, present))
-        absent = [name for name in self.counts if name not in found and form(name) in forms]
-        zeros = pl.zeros(table.height, pl.Int8, eager=True)
-        if present and all(columns[name].has_nulls() for name in present):  # a failed run has none
-            is_failed = pl.all_horizontal(cs.by_name(present).is_null())
-            zeros = zeros.set(table.select(is_failed).to_series(), None)
-        filled = [nameless(columns[name]).fill_null(zeros).alias(name) for name in sparse]
-        return table.with_columns(*filled, *map(zeros.alias, absent))
+        """A table of sandbox runs has no column for what none of them did: that is zero."""
+        return with_absent(table, self.counts, set(self.with_gaps)) if self.counts else table
 
 
 def sandbox_counts(columns: Sequence[str]) -> list[str]:
-    """The counts of a table of sandbox reports, known by its `report` column or Windows calls."""
+    """The tokens, and the counts of a table known by its `report` column or Windows calls."""
     are_reports = {"report", "sha256"} <= set(columns) or any(map(_WINDOWS_CALL.match, columns))
-    return list(filter(is_report_feature, columns)) if are_reports else []
+    return list(filter(is_report_feature if are_reports else is_token, columns))
 
 
 def find_offsets(numbers: np.ndarray | pl.DataFrame) -> dict[int, float]:

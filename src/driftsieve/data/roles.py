@@ -13,7 +13,16 @@ from driftsieve.io.names import expand_columns, find_column, nameless, require_c
 from driftsieve.io.times import parse_times
 
 # The first of these that a table has is its label.
-LABEL_NAMES = ("label", "class", "target", "attack_cat", "scenario", "attack", "is_attack")
+LABEL_NAMES = (
+    "label",
+    "class",
+    "target",
+    "attack_cat",
+    "scenario",
+    "attack",
+    "is_attack",
+    "labels",
+)
 VERDICT_COLUMNS = ("score", "alert", "predicted", "credibility", "error")
 INPUT_PREFIX = "input."  # of a kept column that has the name of one of ours
 _REASON = re.compile(r"reason_\d(_value|_contribution)?")

@@ -19,7 +19,7 @@ from driftsieve.detector.storage import read_object, write_object
 from driftsieve.detector.stream import Judge, Judging, Verdicts
 from driftsieve.display import Displayed
 from driftsieve.io.reading import Request
-from driftsieve.io.sandbox import is_report_feature
+from driftsieve.io.sandbox.columns import is_count
 from driftsieve.models.base import expect, expect_array
 
 __all__ = ["Detector", "Verdicts", "load"]
@@ -142,7 +142,7 @@ def _from_format_1(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> No
     n_odd = dict(zip(names, arrays[reference["counts"]][:, 0], strict=True))
     with_gaps = [name for name in names if n_odd[name] or "" in vocabularies.get(name, ())]
     encoder.update(
-        counts=list(filter(is_report_feature, names)),
+        counts=list(filter(is_count, names)),
         closed=[name for name in vocabularies if not n_odd[name]],
         decimal=recipe.get("decimal"),
         date_order=recipe.get("date_order"),

@@ -9,15 +9,17 @@ import polars as pl
 import polars.selectors as cs
 
 from driftsieve.data.batches import columns_of
-from driftsieve.data.frames import is_path, is_stream
+from driftsieve.data.frames import is_stream
 from driftsieve.data.marks import SHORT_PAST
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import INPUT_PREFIX
+from driftsieve.data.runs import verdict_per_run
 from driftsieve.detector.reasons import contributions
 from driftsieve.detector.stream import Judge, Judged, Judging, judged_batches
 from driftsieve.errors import InputError, notes
 from driftsieve.io.names import expand_columns, match_names, nameless
 from driftsieve.io.nested import simple
+from driftsieve.io.sandbox.columns import REPORT, RUN
 
 N_REASONS = 3
 ERROR = "error"  # the column that says why a row has no verdict
@@ -34,14 +36,14 @@ def score_batches(
         keep = expand_columns(keep, columns_of(judge.encoder, judge.extracted(source, options)))
     for batch in judged_batches(judge, source, options, keep=keep):
         rows, verdicts = batch.rows, verdict_table(judge, batch, explain, options.jobs)
-        are_reports = is_path(source) and rows.columns[:2] == ["report", "sha256"]
-        keys = ["report"] * are_reports + [*match_names(judge.keys, rows.columns).values()]
+        are_reports = RUN in rows.columns
+        keys = [REPORT] * are_reports + [*match_names(judge.keys, rows.columns).values()]
         names = expand_columns([*keys, *keep], rows.columns)
         names = [
             name for name in dict.fromkeys(names) if name != SHORT_PAST or name not in verdicts
         ]
         kept = [rows[name].alias(_kept_name(name, verdicts.columns)) for name in names]
-        yield pl.DataFrame([*kept, *verdicts.get_columns()])
+        yield verdict_per_run(pl.DataFrame([*kept, *verdicts.get_columns()]), rows)
 
 
 def without_quiet_rows(verdicts: pl.DataFrame) -> pl.DataFrame:

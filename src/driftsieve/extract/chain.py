@@ -21,7 +21,7 @@ from driftsieve.io.table import read_parts
 STEP_OPTIONS = {
     **dict.fromkeys(("window", "lateness"), "windows"),
     **dict.fromkeys(("config", "answers"), "insider"),
-    **dict.fromkeys(("manifest", "presence", "tokens", "first"), "sandbox"),
+    **dict.fromkeys(("manifest", "presence", "tokens", "signatures", "sparse", "first"), "sandbox"),
     "peer": "history",
 }
 _MAY_FOLLOW = {"windows": ("flows",), "history": ("flows", "windows", "insider")}

@@ -1,80 +1,262 @@
-"""Folders of sandbox reports as one labelled, dated table."""
+"""Folders of sandbox reports, or tables of call sequences, as one labelled, dated table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from driftsieve.data.control import ControlTable
+from driftsieve.data.frames import Tables, is_path, to_table
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import UNKNOWN, Summary, class_counts, files_under, first_column
+from driftsieve.extract.step import Run, Step, Wanted
 from driftsieve.io.cells import clean_text
-from driftsieve.io.folders import as_list
-from driftsieve.io.names import match_names, require_column
-from driftsieve.io.sandbox import (
-    HASHES,
-    Report,
-    feature_names,
-    load_reports,
-    report_files,
-    report_table,
+from driftsieve.io.folders import are_reports, as_list
+from driftsieve.io.names import find_column, match_names, require_column
+from driftsieve.io.reading import Request
+from driftsieve.io.sandbox.columns import TOKENS, Features, Starts, has_features
+from driftsieve.io.sandbox.report import HASHES, JSON_NAME, report_files
+from driftsieve.io.sandbox.runs import SandboxRun, load_reports
+from driftsieve.io.sandbox.sequences import load_sequences, require_calls
+from driftsieve.io.sandbox.tables import (
+    SequenceReader,
+    asked_tables,
+    feature_columns,
+    run_table,
+    run_tables,
 )
-from driftsieve.io.source import Source
-from driftsieve.io.table import Sources
+from driftsieve.io.source import Source, source_name
 
 _DIGEST = "[0-9a-f]{32,64}"
 _HASH_COLUMNS = (*HASHES, "hash", "sha256_hash", "sha1_hash", "md5_hash")
-_LABEL_COLUMNS = ("label", "class", "verdict", "sample_type", "family")
+_LABEL_COLUMNS = ("label", "labels", "class", "verdict", "sample_type", "family")
 _FIRST_SEEN = ("first_seen", "firstseen", "first_seen_utc", "first_submission_date")
 _TIME_COLUMNS = (*_FIRST_SEEN, "date", "time")
 # Folders that say where a sandbox keeps a report, or when it ran, and not what the sample is.
 _NOT_A_CLASS = re.compile(rf"reports?|storage|analyses|[\d_-]+|{_DIGEST}", re.IGNORECASE)
 
 
-def extract_sandbox(
-    paths: Sources,
+def extract_sandbox(paths: Any, **keywords: Any) -> pl.DataFrame:
+    """A row for each Cuckoo 2 or CAPE report in `paths`, or for each run in a table of calls.
+
+    The keywords are the command's options: `tokens`, `signatures`, `sparse`, `presence`, `first`,
+    `manifest`, `label`, `time`, `date_order` and `n_jobs`. `label` and `first_seen` come from the
+    manifest (by default a `manifest.csv` in the folders); without one, folder names are the labels.
+    Runs that failed are named in a note and left out.
+
+    >>> runs = pl.DataFrame({"calls": ["NtOpenFile NtReadFile NtClose"]})
+    >>> extract_sandbox(runs, tokens=True, first=2).columns[2:]
+    ['first_calls', 'API:NtOpenFile', 'API:NtReadFile', 'PAIR:NtOpenFile>NtReadFile']
+    """
+    table = sandbox_table(paths, **keywords)
+    return table if isinstance(table, pl.DataFrame) else pl.concat(table)
+
+
+@dataclass(frozen=True)
+class SparseTable(Tables):
+    """Its text may be many times the size of the packed runs, so it is made a part at a time."""
+
+    runs: list[SandboxRun]
+    features: Features
+    facts: list[pl.Series]
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return run_tables(self.runs, self.features, [TOKENS], self.facts)
+
+    @property
+    def height(self) -> int:
+        return sum(len(run.rows) for run in self.runs)
+
+    @property
+    def width(self) -> int:
+        return next(iter(self)).width
+
+
+def sandbox_table(
+    paths: Any,
     *,
     manifest: Source | None = None,
     label: str | None = None,
     time: str | None = None,
     presence: bool = False,
+    tokens: bool = False,
+    signatures: bool = False,
+    sparse: bool = False,
+    first: Any = None,
     date_order: str | None = None,
     n_jobs: int | None = None,
     summary: Summary | None = None,
-) -> pl.DataFrame:
-    """A row for each Cuckoo 2 or CAPE report in `paths`, which are files or folders.
+) -> pl.DataFrame | SparseTable:
+    features = _features(presence, tokens, signatures, first)
+    if sparse and not tokens:
+        raise InputError("--sparse is a form of --tokens; give both")
+    runs, facts = _load(paths, features, _Labelling(manifest, label, time, date_order), n_jobs)
+    failures = {run.name: run.failure for run in runs if run.failure}
+    if len(failures) == len(runs):
+        name, cause = next(iter(failures.items()))
+        raise InputError(f"none of {len(runs):,} reports can be used; {name}: {cause}")
+    for name, cause in failures.items():
+        notes.warning("%s: left out: %s", name, cause)
+    is_usable = [not run.failure for run in runs]
+    runs, facts = [*compress(runs, is_usable)], [column.filter(is_usable) for column in facts]
+    if summary is not None:
+        summary["failed"] = [{"report": name, "cause": cause} for name, cause in failures.items()]
+        for labels in (column for column in facts if column.name in ("label", "labels")):
+            summary["classes"] = class_counts(labels.cast(pl.String).fill_null(UNKNOWN))
 
-    `label` and `first_seen` come from the manifest (by default a `manifest.csv` in the folders),
-    whose columns `label` and `time` may name. Without one, folder names are the labels. Reports
-    that failed are named in a note and left out.
-    """
-    roots = [Path(path) for path in as_list(paths)]
+    names = feature_columns(runs, features, sparse)
+    if TOKENS not in names:
+        return run_table(runs, features, names, facts)
+    if not sparse:
+        notes.info("too many tokens for a column each: they are listed in the column %r", TOKENS)
+    return SparseTable(runs, features, facts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sandbox(Step):
+    """Later reports are read for the model's features alone, and labelled by their own manifest."""
+
+    kind = "sandbox"
+
+    presence: bool = False
+    tokens: bool = False
+    signatures: bool = False
+    sparse: bool = False
+    first: str | None = None
+    label: str | None = None
+    time: str | None = None
+    date_order: str | None = None
+    manifest: Any = field(default=None, compare=False, metadata={"stored": False})
+    jobs: int | None = field(default=None, compare=False, metadata={"stored": False})
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Step:
+        starts = Starts.parse(options.get("first"))
+        return super().of({**options, "first": starts and str(starts)})
+
+    @property
+    def features(self) -> Features:
+        return _features(self.presence, self.tokens, self.signatures, self.first)
+
+    def has_made(self, columns: Sequence[str]) -> bool:
+        return has_features(columns)
+
+    def start(self, wanted: Wanted = None) -> Run:
+        return _SandboxRun(self, SequenceReader(self._asking(wanted)))
+
+    def request(self, file: Source, wanted: Wanted = None) -> Request:
+        return self._asking(wanted) if are_reports([file]) else Request(text_columns=HASHES)
+
+    def _asking(self, wanted: Wanted) -> Request:
+        return Request(optional=sorted(wanted or ()), sandbox=self.features)
+
+    def read(
+        self, source: Any, wanted: Wanted = None, mark_malformed: bool = False
+    ) -> Iterator[tuple[pl.DataFrame, Source]]:
+        """The label and date keep the names that the user knows them by."""
+        names = {"label": self.label or "label", "first_seen": self.time or "first_seen"}
+        label, time = (None if name == ours else name for ours, name in names.items())
+        tables: Iterable[pl.DataFrame]
+        if not mark_malformed:
+            options = (
+                "manifest",
+                "presence",
+                "tokens",
+                "signatures",
+                "sparse",
+                "first",
+                "date_order",
+            )
+            given = {name: getattr(self, name) for name in options}
+            table = sandbox_table(source, label=label, time=time, n_jobs=self.jobs, **given)
+            tables = [table] if isinstance(table, pl.DataFrame) else table
+        elif _are_reports(source) and (wanted is None or set(names.values()) & set(wanted)):
+            labelling = _Labelling(self.manifest, label, time, self.date_order, insists=False)
+            runs, facts = _load(source, self.features, labelling, self.jobs)
+            tables = asked_tables(runs, self.features, sorted(wanted or ()), facts)
+        else:
+            yield from super().read(source, wanted, mark_malformed)
+            return
+        yield from ((table.rename(names, strict=False), "") for table in tables)
+
+
+class _SandboxRun(Run):
+    def __init__(self, step: Step, sequences: SequenceReader) -> None:
+        super().__init__(step)
+        self._sequences = sequences
+
+    def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
+        return self._sequences.push(batch, str(file))
+
+
+@dataclass(frozen=True)
+class _Labelling:
+    manifest: Source | None
+    label: str | None
+    time: str | None
+    date_order: str | None
+    insists: bool = True  # else `label` and `time` count only where they are found
+
+
+def _features(presence: bool, tokens: bool, signatures: bool, first: Any) -> Features:
+    starts = Starts.parse(first)
+    if tokens and presence:
+        raise InputError("--tokens has a flag per API already; leave out --presence")
+    if signatures and (starts or not tokens):
+        raise InputError("--signatures are tokens of a whole run: give --tokens, and no --first")
+    return Features(
+        counts=not tokens, presence=presence, tokens=tokens, signatures=signatures, starts=starts
+    )
+
+
+def _load(
+    source: Any, features: Features, labelling: _Labelling, n_jobs: int | None
+) -> tuple[list[SandboxRun], list[pl.Series]]:
+    """The runs, failed ones too, and the columns that say what each is."""
+    manifest, label, time = labelling.manifest, labelling.label, labelling.time
+    if not _are_reports(source):
+        runs, facts = _load_sequences(source, features)
+        if manifest is None:
+            columns = [column.name for column in facts]
+            given = {"label": label, "first_seen": time}
+            own = {require_column(name, columns): ours for ours, name in given.items() if name}
+            facts = [each for each in facts if each.name in own or each.name not in own.values()]
+            return runs, [each.alias(own.get(each.name, each.name)) for each in facts]
+        known = _from_manifest(ControlTable(manifest), runs, labelling)
+        return runs, list({column.name: column for column in [*facts, *known]}.values())
+
+    roots = [Path(path) for path in as_list(source)]
     folders = _find_reports(roots)
     manifest = manifest or _find_manifest(roots)
-    if manifest is None and (label or time):
+    if manifest is None and (label or time) and labelling.insists:
         raise InputError("--label and --time name columns of a manifest; give one with --manifest")
     listed = ControlTable(manifest) if manifest else None
-    loaded = dict(zip(folders, load_reports(list(folders), n_jobs), strict=True))
-    reports = {path: report for path, report in loaded.items() if not report.failure}
-    failures = {str(path): report.failure for path, report in loaded.items() if report.failure}
-    if not reports:
-        path, cause = next(iter(failures.items()))
-        raise InputError(f"none of {len(failures):,} reports can be used; {path}: {cause}")
-    for path, cause in failures.items():
-        notes.warning("%s: left out: %s", path, cause)
+    runs = load_reports(list(folders), features, n_jobs)
+    if all(run.failure for run in runs):
+        return runs, []
+    facts = _from_manifest(listed, runs, labelling) if listed else []
+    if not any(column.name == "label" for column in facts):
+        facts += _from_folders(list(folders.values()), runs)
+    return runs, facts
 
-    usable = list(reports.values())
-    table = report_table(list(reports), usable, feature_names(usable, presence))
-    known = _from_manifest(listed, reports, label, time, date_order) if listed else []
-    if not any(column.name == "label" for column in known):
-        known += _from_folders([folders[path] for path in reports])
-    for column in reversed(known):
-        table.insert_column(2, column)
-    if summary is not None:
-        summary["failed"] = [{"report": path, "cause": cause} for path, cause in failures.items()]
-        summary |= {"classes": class_counts(table["label"])} if "label" in table.columns else {}
-    return table
+
+def _are_reports(source: Any) -> bool:
+    """A folder or JSON file is taken for reports, so that damaged ones are named as such."""
+    if not is_path(source):
+        return False
+    paths = [Path(path) for path in as_list(source)]
+    is_named_so = any(path.is_dir() or JSON_NAME.fullmatch(path.name) for path in paths)
+    return is_named_so or any(are_reports([path]) for path in paths)
+
+
+def _load_sequences(source: Any, features: Features) -> tuple[list[SandboxRun], list[pl.Series]]:
+    name = source_name(as_list(source)[0]) if is_path(source) else ""
+    table = to_table(source, text_columns=HASHES)
+    return load_sequences(table, require_calls(table, name or "the table"), features, name)
 
 
 def _find_reports(roots: Sequence[Path]) -> dict[Path, tuple[str, ...]]:
@@ -90,13 +272,13 @@ def _find_reports(roots: Sequence[Path]) -> dict[Path, tuple[str, ...]]:
     return dict(found.values())
 
 
-def _from_folders(folders: list[tuple[str, ...]]) -> list[pl.Series]:
+def _from_folders(folders: list[tuple[str, ...]], runs: list[SandboxRun]) -> list[pl.Series]:
     """The highest folder that tells the reports apart, if any does."""
     names = [[name for name in each if not _NOT_A_CLASS.fullmatch(name)] for each in folders]
     for depth in range(max(map(len, names))):
         labels = [each[depth] if depth < len(each) else UNKNOWN for each in names]
-        if len(set(labels)) > 1:
-            notes.info("labels are the folder names: %s", listing(sorted(set(labels))))
+        if len(classes := set(compress(labels, (run.rows for run in runs)))) > 1:
+            notes.info("labels are the folder names: %s", listing(sorted(classes)))
             return [pl.Series("label", labels)]
     notes.info("no labels: to fit a detector, give them in a manifest or as folder names")
     return []
@@ -110,21 +292,23 @@ def _find_manifest(roots: Sequence[Path]) -> Path | None:
 
 
 def _from_manifest(
-    manifest: ControlTable,
-    reports: dict[Path, Report],
-    label: str | None,
-    time: str | None,
-    date_order: str | None,
+    manifest: ControlTable, runs: list[SandboxRun], labelling: _Labelling
 ) -> list[pl.Series]:
-    facts = _manifest_facts(manifest, label, time, date_order)
+    label, time = (
+        name if labelling.insists else name and find_column(name, manifest.cells.columns)
+        for name in (labelling.label, labelling.time)
+    )
+    facts = _manifest_facts(manifest, label, time, labelling.date_order)
     row_of = {digest: row for row, digest in enumerate(facts["hash"])}
     rows = []
-    for file, report in reports.items():
+    for run in runs:
         # Reduced reports hold no hash, and are named after it.
-        digests = report.hashes.values() or re.findall(_DIGEST, file.name.lower())
-        rows.append(next((row_of[digest] for digest in digests if digest in row_of), None))
-    absent = [file for file, row in zip(reports, rows, strict=True) if row is None]
-    if len(absent) == len(reports):
+        digests = run.hashes.values() or re.findall(_DIGEST, Path(run.name).name.lower())
+        rows.append(
+            next((row_of[each] for each in map(str.lower, digests) if each in row_of), None)
+        )
+    absent = [run.name for run, row in zip(runs, rows, strict=True) if row is None and run.rows]
+    if all(row is None for row in rows):
         raise manifest.error("none of its hashes is that of a report")
     if absent:
         lacking = f"{len(absent):,} reports: {listing(absent, 3)}"

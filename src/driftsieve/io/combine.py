@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 
 import polars as pl
 import polars.selectors as cs
@@ -10,6 +11,7 @@ import polars.selectors as cs
 from driftsieve.errors import listing, notes
 from driftsieve.io.names import match_names
 from driftsieve.io.reading import Reading
+from driftsieve.io.sandbox.columns import is_token
 
 
 class Spellings:
@@ -21,7 +23,7 @@ class Spellings:
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
         names = frame.columns
         if not self._seen.issuperset(names):
-            found = match_names(names, self._seen)
+            found = match_names(filterfalse(is_token, names), self._seen)  # tokens are exact
             respelled = [found.get(name, name) for name in names]
             if respelled != names and len(set(respelled)) == len(names):
                 frame = frame.clone()
@@ -37,7 +39,8 @@ def check_alike(parts: Sequence[tuple[Reading, pl.DataFrame]]) -> None:
     for reading, frame in parts[1:]:
         if reading in told or (reading is first and first.omits_columns):
             continue
-        if not (differing := sorted(expected.symmetric_difference(frame.columns))):
+        differing = sorted(filterfalse(is_token, expected.symmetric_difference(frame.columns)))
+        if not differing:
             continue
         told.add(reading)
         n_shared = len(expected.intersection(frame.columns))

@@ -16,8 +16,9 @@ MALFORMED = "__malformed__"
 
 
 def fold(name: str) -> str:
-    """A name without its letter case and spaces."""
-    return "".join(name.split()).casefold()
+    """A name without its letter case and spaces, but `API:X` is a token and `api:X` a count."""
+    folded = "".join(name.split()).casefold()
+    return "API:" + folded[4:] if name.startswith("API:") else folded
 
 
 def nameless(column: "pl.Series") -> "pl.Series":

@@ -10,6 +10,7 @@ import polars as pl
 from driftsieve.errors import InputError, notes
 from driftsieve.io.limits import MAX_COLUMNS, MAX_FILLED_CELLS
 from driftsieve.io.names import MALFORMED, fits, fold, match_names, nameless
+from driftsieve.io.sandbox.columns import Features
 
 DATE_ORDERS = ("dmy", "mdy")
 _MOST_NOTES = 12
@@ -37,6 +38,7 @@ class Request:
     # From a schema, to tell a renamed key from one that is left out since it has no value.
     filled: Sequence[str] = ()  # the needed columns that every training row had
     known: Sequence[str] | None = None  # training's other columns
+    sandbox: Features | None = None  # what to make of reports; else what `columns` suggest
     # For a step that reads any sensor: the logs to take from a mixed file, and their columns.
     logs: Sequence[str] = ()
     choose: Callable[[Sequence[str]], Sequence[str]] | None = None

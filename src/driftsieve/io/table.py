@@ -20,7 +20,7 @@ from driftsieve.io.formats import read_frames
 from driftsieve.io.layouts.quirks import note_swapped_partition
 from driftsieve.io.names import MALFORMED, nameless
 from driftsieve.io.reading import Reading, Request
-from driftsieve.io.sandbox import report_batches
+from driftsieve.io.sandbox.tables import report_batches
 from driftsieve.io.source import Source, open_bytes, source_name
 from driftsieve.io.times import NUMERIC_DATE, looks_like_times, parse_times
 from driftsieve.memory import require_memory

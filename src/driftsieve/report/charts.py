@@ -147,6 +147,14 @@ def by_size(curve: Sequence[Mapping[str, Any]]) -> Plot:
     )
 
 
+def by_start(unit: str, points: Sequence[Mapping[str, Any]]) -> Plot:
+    lengths = [point[unit] for point in points]
+    shown = {"detection_rate": "attacks caught", "false_alarm_rate": "benign runs alerted"}
+    lines = [Line(name, lengths, [point[key] for point in points]) for key, name in shown.items()]
+    across = Axis.around(f"first {unit}", [0, *lengths])
+    return Plot(f"Detection against {unit}", across, Axis.around("of runs", [0, 1], "%"), lines)
+
+
 def progress(history: Sequence[tuple[int, float]]) -> Plot:
     proposals, merits = np.array(history).T
     steps = np.unique(np.linspace(0, len(history) - 1, _CURVE_STEPS).astype(int))

@@ -26,7 +26,7 @@ from driftsieve.extract.step import Step
 from driftsieve.models.base import Model
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
-from driftsieve.workflows.held_out import plan_rows
+from driftsieve.workflows.held_out import plan_rows, plan_runs
 from driftsieve.workflows.methods import is_auto, make_method, train
 from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
 from driftsieve.workflows.trial import Trial, is_clearly_worse
@@ -119,7 +119,10 @@ def fit_prepared(
     data = prepared.data
     require_rows(data, MIN_ROWS, "folds and held-out rows")
     run = method.start(data, job="fit", model=options.model, false_alarm_rate=false_alarm_rate)
-    plan = plan_rows(data, false_alarm_rate, run.seed, earliest_cut)
+    if prepared.runs:
+        plan = plan_runs(data, prepared.runs, false_alarm_rate, run.seed, earliest_cut)
+    else:
+        plan = plan_rows(data, false_alarm_rate, run.seed, earliest_cut)
     trial_rows, deadline = _teaching(data, plan.trial, repeats), run.clock.deadline
     if data.time is not None:
         run.clock.deadline = time.monotonic() + _TRIAL_TIME * run.clock.remaining
@@ -178,6 +181,7 @@ def fit_prepared(
         "held_out_rows": plan.description,
         "held_out": held_out.figures(),
         "held_out_unseen": unseen and unseen.figures(),
+        "held_out_starts": held_out.earliness and held_out.earliness.points,
         "all_features_count": len(rival.columns),
         "all_features": result.all_features.figures(),
         "kept_all": keeps_all,

@@ -7,6 +7,7 @@ import numpy as np
 
 from driftsieve.analysis.periods import spell_time
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.runs import Runs
 from driftsieve.data.splits import partition, require_time_cuts
 from driftsieve.detector.calibration import benign_rows_needed
 from driftsieve.errors import InputError
@@ -52,6 +53,17 @@ def plan_rows(
             f"{n_benign:,}, {n_held:,} can be held out. Add benign rows or allow a higher rate"
         )
     return plan
+
+
+def plan_runs(
+    data: Dataset, runs: Runs, false_alarm_rate: float | None, seed: int, earliest_cut: int | None
+) -> Plan:
+    """The plan for a row per run, with all starts of a run where that row is."""
+    plan = plan_rows(data.take_rows(runs.last_rows), false_alarm_rate, seed, earliest_cut)
+    tests = [(runs.rows_of(first), runs.rows_of(second)) for first, second in plan.tests]
+    description = plan.description.replace(" rows", " runs").replace(", from other groups", "")
+    final, calibration, trial = map(runs.rows_of, (plan.final, plan.calibration, plan.trial))
+    return Plan(final, calibration, trial, tests, f"the starts of {description}")
 
 
 def _plan_at_random(data: Dataset, share: float, need: int, seed: int) -> Plan:

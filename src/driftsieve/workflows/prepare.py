@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.data.audit import Finding, audit_columns
+from driftsieve.data.audit import Finding, audit_columns, find_machine
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder, sandbox_counts
 from driftsieve.data.frames import Tables, is_path, to_table
@@ -22,11 +22,14 @@ from driftsieve.data.roles import (
     verdict_columns,
     without_verdicts,
 )
+from driftsieve.data.runs import Runs
 from driftsieve.data.sampling import RowSampler
+from driftsieve.data.tokens import is_sparse, token_matrix
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.folders import as_list, can_reread
 from driftsieve.io.names import expand_columns
 from driftsieve.io.reading import Request
+from driftsieve.io.sandbox.columns import RUN_COLUMNS, start_column
 from driftsieve.io.source import open_bytes
 from driftsieve.io.svmlight import is_svmlight, read_sparse
 from driftsieve.io.table import read_whole
@@ -99,6 +102,7 @@ class Prepared:
     n_labelled: int
     n_unlabelled: int
     plain_rows: np.ndarray  # all rows, or the part of a sample that favours no class
+    runs: Runs | None = None  # if the rows are starts of sandbox runs
 
 
 def prepare(source: Any, options: Options, needs_benign: bool = True) -> Prepared:
@@ -116,32 +120,66 @@ def prepare_sample(
 ) -> Prepared:
     roles = Roles.find(table, options.label, options.time, options.group)
     labels, benign = _classes(table[roles.label], sampler.rule, options, needs_benign)
-    features, findings, left_out = choose_features(table, roles, labels.codes != benign, options)
-    if not features.width:
-        reasons = "; ".join(f"{each.column!r} {each.message}" for each in left_out[:5])
-        hint = f": {reasons}. --use COLUMN brings one back" if reasons else ""
-        raise InputError(f"no column is left as a feature{hint}")
-    _note_doubts([each for each in findings if not each.leaves_out])
-    encoder = _learn_schema(features, table, roles, options)
+    runs, columns = Runs.find(table), table.columns
+    if is_sparse(table):
+        matrix, encoder, columns, findings = _token_features(table, roles, options)
+        left_out = findings
+    else:
+        matrix, encoder, findings, left_out = _column_features(
+            table, roles, labels.codes != benign, options
+        )
     data = Dataset(
-        encoder.encode(features),
+        matrix,
         labels.codes,
         np.array(labels.classes, dtype=object),
         benign,
         np.array(encoder.names, dtype=object),
         None if roles.time is None else time_numbers(table[roles.time], options.date_order),
         None if roles.group is None else group_numbers(table[roles.group]),
-        raisable=_raisable(options, encoder, table.columns),
+        raisable=_raisable(options, encoder, columns),
     )
+    if runs:
+        data, encoder = runs.kept_together(data), replace(encoder, starts=runs.starts)
     counts = sampler.n_labelled, sampler.n_unlabelled, sampler.plain_rows
     return Prepared(
-        data, table, encoder, roles, sampler.rule, table.columns, findings, left_out, *counts
+        data, table, encoder, roles, sampler.rule, columns, findings, left_out, *counts, runs=runs
     )
 
 
 def _raisable(options: TableOptions, encoder: Encoder, columns: list[str]) -> np.ndarray | None:
     patterns = getattr(options, "attacker_adds", ())
     return raisable_features(patterns, encoder, columns) if patterns else None
+
+
+def _column_features(
+    table: pl.DataFrame, roles: Roles, is_attack: np.ndarray, options: TableOptions
+) -> tuple[Matrix, Encoder, list[Finding], list[Finding]]:
+    features, findings, left_out = choose_features(table, roles, is_attack, options)
+    if not features.width:
+        reasons = "; ".join(f"{each.column!r} {each.message}" for each in left_out[:5])
+        hint = f": {reasons}. --use COLUMN brings one back" if reasons else ""
+        raise InputError(f"no column is left as a feature{hint}")
+    _note_doubts([each for each in findings if not each.leaves_out])
+    encoder = _learn_schema(features, table, roles, options)
+    return encoder.encode(features), encoder, findings, left_out
+
+
+def _token_features(
+    table: pl.DataFrame, roles: Roles, options: TableOptions
+) -> tuple[Matrix, Encoder, list[str], list[Finding]]:
+    """Of a sparse table: its tokens alone, all its columns, and the tokens that name a machine."""
+    matrix, tokens = token_matrix(table)
+    columns = list(dict.fromkeys([*table.columns, *tokens]))
+    insisted = set(expand_columns([*options.use, *getattr(options, "require", ())], columns))
+    allowed = set(roles.candidates(columns, options.ignore, options.only)) | insisted
+    findings = [*filter(None, map(find_machine, sorted(allowed.intersection(tokens) - insisted)))]
+    allowed.difference_update(each.column for each in findings)
+    if not (places := [place for place, name in enumerate(tokens) if name in allowed]):
+        raise InputError("no token is left as a feature")
+    names = [tokens[place] for place in places]
+    order = options.date_order or (roles.time and find_date_order(table[roles.time]))
+    encoder = Encoder(names, {}, counts=names, date_order=order)
+    return matrix.take_columns(np.array(places)), encoder, columns, findings
 
 
 def _learn_schema(
@@ -250,6 +288,8 @@ def choose_features(
     columns = [name for name in table.columns if not is_mark(name)]
     insisted = set(expand_columns([*options.use, *getattr(options, "require", ())], columns))
     candidates = roles.candidates(columns, options.ignore, options.only)
+    if start_column(columns):
+        candidates = [name for name in candidates if name not in RUN_COLUMNS]
     findings = audit_columns(table, candidates, is_attack, roles.label)
     left_out = [each for each in findings if each.leaves_out and each.column not in insisted]
     kept = set(candidates).difference(each.column for each in left_out)

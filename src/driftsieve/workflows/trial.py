@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from driftsieve.analysis.earliness import Earliness
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.analysis.periods import Periods
 from driftsieve.data.dataset import Dataset
@@ -36,6 +37,9 @@ class Trial:
         data = self.prepared.data
         matrix = data.matrix.take_columns(trained.columns).take_rows(calibration)
         scores = trained.model.scores(matrix, data.benign, self.run.n_jobs)
+        if runs := self.prepared.runs:  # an alert at any of its starts is a run's alert
+            peaks = runs.peaks(calibration, scores)
+            calibration, scores = calibration[peaks], scores[peaks]
         return Detector(
             self.prepared.encoder.take(trained.columns),
             trained.model,
@@ -63,6 +67,10 @@ class Trial:
     def by_period(self, verdicts: Verdicts) -> Evaluation:
         """The evaluation with its periods, if there are times, and each one's mean credibility."""
         whole, times = self.evaluation(verdicts), self.prepared.data.time
+        if runs := self.prepared.runs:
+            tested, is_attack = self.plan.tested, self.prepared.data.is_attack
+            outcomes = is_attack[tested], verdicts.alert, verdicts.score
+            whole = replace(whole, earliness=Earliness.of(runs.take_rows(tested), *outcomes))
         if times is None:
             return whole
         periods = Periods(None)

@@ -1,0 +1,134 @@
+"""Rows that are sandbox runs, or starts of them. A run is split, and raises an alert, as one."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.tokens import shows_absent
+from driftsieve.errors import InputError, notes
+from driftsieve.io.folders import has_stream
+from driftsieve.io.names import nameless
+from driftsieve.io.reading import Reading, Request
+from driftsieve.io.sandbox.columns import (
+    CALLS,
+    REPORT,
+    RUN,
+    RUN_COLUMNS,
+    SHA256,
+    TOKENS,
+    Starts,
+    start_column,
+)
+from driftsieve.io.sandbox.tables import SequenceReader
+from driftsieve.io.source import Source
+from driftsieve.io.table import read_parts
+from driftsieve.kernels.rows import number_keys
+
+Part = tuple[Reading | None, pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Runs:
+    column: str  # of the lengths
+    of_row: np.ndarray  # int32 [rows]: each row's run
+    lengths: np.ndarray  # float64 [rows]
+
+    @classmethod
+    def find(cls, table: pl.DataFrame) -> "Runs | None":
+        """None unless the rows are starts of runs."""
+        if (column := start_column(table.columns)) is None:
+            return None
+        lengths = _lengths(table, column)
+        if n_lacking := np.count_nonzero(~(lengths > 0)):
+            raise InputError(
+                f"column {column!r} has no length in {n_lacking:,} rows; extract all rows with "
+                "--first, in one unit"
+            )
+        names = table[[name for name in (REPORT, SHA256) if name in table.columns]]
+        return cls(column, number_keys(names.hash_rows().to_numpy(writable=True)), lengths)
+
+    @property
+    def starts(self) -> Starts:
+        return Starts(self.column, np.unique(self.lengths).tolist())
+
+    @property
+    def last_rows(self) -> np.ndarray:
+        """Each run's longest start."""
+        order = np.lexsort((self.lengths, self.of_row))
+        return order[np.cumsum(np.bincount(self.of_row)) - 1]
+
+    def take_rows(self, rows: np.ndarray) -> "Runs":
+        return Runs(self.column, self.of_row[rows], self.lengths[rows])
+
+    def rows_of(self, runs: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.of_row, runs))
+
+    def peaks(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Places in `rows`: of each run, the start with the highest score."""
+        order = np.argsort(-scores, kind="stable")
+        return order[np.unique(self.of_row[rows[order]], return_index=True)[1]]
+
+    def kept_together(self, data: Dataset) -> Dataset:
+        """Unless the user has groups, each run and its copies are one."""
+        if data.groups is not None:
+            return data
+        return replace(data, groups=data.take_rows(self.last_rows).copies[self.of_row])
+
+
+def _lengths(table: pl.DataFrame, column: str) -> np.ndarray:
+    return nameless(table[column]).cast(pl.Float64, strict=False).to_numpy()
+
+
+def read_run_parts(files: list[Source], request: Request) -> Iterable[Part]:
+    """With every column, unless those that the model needs show what kind of table it is."""
+    if not has_stream(files):
+        optional = [*request.optional, *RUN_COLUMNS, TOKENS]
+        first = next(parts := read_parts(files, replace(request, optional=optional)))
+        if shows_absent(first[1], optional):
+            return chain([first], parts)
+    return read_parts(files, replace(request, columns=(), optional=()))
+
+
+def as_features(parts: Iterable[Part], request: Request) -> Iterator[Part]:
+    """For a model of sandbox runs: call sequences become its features, and other rows pass."""
+    assert request.sandbox
+    sequences, is_told = SequenceReader(request), False
+    for file, table in parts:
+        table = sequences.push(table, file.name if file else "")
+        is_told = is_told or _tell_other_starts(table, request.sandbox.starts)
+        yield file, table
+
+
+def _tell_other_starts(table: pl.DataFrame, fitted: Starts | None) -> bool:
+    column = start_column(table.columns)
+    own = Starts(column, np.unique(_lengths(table, column)).tolist()) if column else None
+    if own == fitted or (own and fitted and own.is_within(fitted)):
+        return False
+    notes.warning(
+        "the model was fitted on %s and these rows are %s, so its false-alarm rate need not hold",
+        *(f"--first {each}" if each else "whole runs" for each in (fitted, own)),
+    )
+    return True
+
+
+def verdict_per_run(verdicts: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """Where `rows` are starts made from raw runs: each run's verdict at its highest score, and
+    the length at which it first alerted.
+    """
+    if RUN not in rows.columns or (column := start_column(rows.columns)) is None:
+        return verdicts
+    lines = pl.DataFrame([rows[RUN], rows[column], verdicts["score"], verdicts["alert"]])
+    runs = (
+        lines.with_row_index()
+        .group_by(RUN, maintain_order=True)
+        .agg(
+            pl.col("index").get(pl.col("score").fill_null(0).arg_max()),
+            pl.col(column).filter("alert").min(),
+        )
+    )
+    name = "alert_after_calls" if column == CALLS else "alert_after_seconds"
+    return verdicts[runs["index"]].insert_column(verdicts.width - 1, runs[column].alias(name))
