@@ -2,7 +2,8 @@
 
     python examples/make_flows.py flows/
 
-An office browses for two weeks. Every day one host beacons, one scans, and one is in doubt.
+An office browses for two weeks. Every day one host beacons, one scans, and one is in doubt;
+with `--quiet`, only on the last day.
 Outside addresses come from the ranges reserved for documentation.
 """
 
@@ -74,7 +75,9 @@ def spelled(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}"
 
 
-def write(folder: Path, n_days: int = 14, seed: int = 0, first_day: int = 0) -> None:
+def write(
+    folder: Path, n_days: int = 14, seed: int = 0, first_day: int = 0, is_quiet: bool = False
+) -> None:
     rng = random.Random(seed + first_day)
     hosts = [f"10.0.1.{number}" for number in range(10, 40)]
     flows, rules = [], ["address,port,start,end,class", "203.0.113.0/25,443,,,c2"]
@@ -82,6 +85,8 @@ def write(folder: Path, n_days: int = 14, seed: int = 0, first_day: int = 0) -> 
         infected, scanner, doubtful = rng.sample(hosts, 3)
         night = day + rng.randint(1, 5) * HOUR
         flows += [each for host in hosts for each in browsing(rng, day, host)]
+        if is_quiet and day < START + (first_day + n_days - 1) * DAY:
+            continue
         server = f"203.0.113.{rng.randint(1, 126)}"
         flows += beaconing(rng, day + rng.uniform(0, 22) * HOUR, infected, server)
         flows += scanning(rng, night, scanner)
@@ -108,5 +113,6 @@ if __name__ == "__main__":
     parser.add_argument("--days", type=int, default=14)
     parser.add_argument("--first-day", type=int, default=0, help="days after 2024-03-04")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--quiet", action="store_true", help="attacks only on the last day")
     given = parser.parse_args()
-    write(given.folder, given.days, given.seed, given.first_day)
+    write(given.folder, given.days, given.seed, given.first_day, given.quiet)
