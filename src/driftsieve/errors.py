@@ -2,7 +2,9 @@
 
 import difflib
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from threading import get_ident
 
 # Warnings reach standard error even when logging is not configured; the command also shows info.
 notes = logging.getLogger("driftsieve")
@@ -10,6 +12,21 @@ notes = logging.getLogger("driftsieve")
 
 class InputError(ValueError):
     """Bad data, file or setting. The message names the place and the cause."""
+
+
+@contextmanager
+def muted_notes() -> Iterator[None]:
+    """For work whose notes would repeat those that the user gets anyway."""
+    thread = get_ident()
+
+    def is_of_others(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    notes.addFilter(is_of_others)
+    try:
+        yield
+    finally:
+        notes.removeFilter(is_of_others)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

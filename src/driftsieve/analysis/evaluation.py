@@ -85,7 +85,7 @@ def _labelled_batches(detector: Detector, source: Any, reading: Reading) -> Iter
         raise InputError("the table has no rows")
     if first.labels is not None or is_stream(source):
         return chain([first], batches)
-    table = next(whole_rows(detector.encoder, source, reading.decimal))
+    table = next(whole_rows(detector.encoder, detector.extracted(source, reading), reading.decimal))
     features = set(match_names(detector.features, table.columns).values())
     others = [column for column in table if column.name not in features]
     try:

@@ -8,11 +8,12 @@ from driftsieve.data.encoding import as_text
 from driftsieve.errors import InputError
 
 SETTING = "setting:"  # the start of the name of a column that holds one, such as a window's length
-SHORT_PAST = "short_past"  # true where `history` had too few earlier rows
+PAST_STEPS = "past_steps"  # how many earlier times `history` had of the row's entity
+SHORT_PAST = "short_past"  # whether those are too few
 
 
 def is_mark(name: str) -> bool:
-    return name == SHORT_PAST or name.startswith(SETTING)
+    return name in (PAST_STEPS, SHORT_PAST) or name.startswith(SETTING)
 
 
 def settings_of(table: pl.DataFrame, known: Mapping[str, str], whose: str) -> dict[str, str]:

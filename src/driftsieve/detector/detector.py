@@ -103,17 +103,10 @@ class Detector(Judge, Displayed):
         write_object(path, self, FORMAT_VERSION)
 
     def check(self) -> None:
-        names, vocabularies = self.encoder.names, self.encoder.vocabularies.values()
-        expect(names and len(set(names)) == len(names), "features")
-        expect([0 < len(set(values)) == len(values) for values in vocabularies], "categories")
-        expect(len(self.classes) > 1 and 0 <= self.benign < len(self.classes), "classes")
-        expect({type(name) for name in self.classes} in ({str}, {int}, {bool}, {float}), "classes")
-        expect(np.isfinite([*self.encoder.offsets.values()]), "offsets")
-        self.model.check(self.encoder.n_categories, len(self.classes))
-        self.calibration.check()
-        baseline, sizes = np.nan_to_num(self.baseline, posinf=np.inf), self.encoder.n_categories
-        expect_array(baseline, np.float32, sizes.shape, "typical row")
-        expect((sizes == 0) | (baseline >= 0) & (baseline < sizes), "typical row")
+        _check_judge(self)
+        if self.newcomers:
+            _check_judge(self.newcomers)
+            expect(len(self.newcomers.classes) == len(self.classes), "classes")
         for part in filter(None, (self.reference, self.examples, self.site)):
             part.check(self.encoder.n_categories)
         expect(
@@ -122,6 +115,20 @@ class Detector(Judge, Displayed):
 
     def __repr__(self) -> str:
         return f"Detector(features={self.features}, threshold={self.threshold:.4g})"
+
+
+def _check_judge(judge: Judge) -> None:
+    names, vocabularies = judge.encoder.names, judge.encoder.vocabularies.values()
+    expect(names and len(set(names)) == len(names), "features")
+    expect([0 < len(set(values)) == len(values) for values in vocabularies], "categories")
+    expect(len(judge.classes) > 1 and 0 <= judge.benign < len(judge.classes), "classes")
+    expect({type(name) for name in judge.classes} in ({str}, {int}, {bool}, {float}), "classes")
+    expect(np.isfinite([*judge.encoder.offsets.values()]), "offsets")
+    judge.model.check(judge.encoder.n_categories, len(judge.classes))
+    judge.calibration.check()
+    baseline, sizes = np.nan_to_num(judge.baseline, posinf=np.inf), judge.encoder.n_categories
+    expect_array(baseline, np.float32, sizes.shape, "typical row")
+    expect((sizes == 0) | (baseline >= 0) & (baseline < sizes), "typical row")
 
 
 def load(path: str | os.PathLike[str]) -> Detector:

@@ -74,6 +74,18 @@ def reason_columns(
     judge: Judge, rows: pl.DataFrame, matrix: Matrix, alerts: np.ndarray, jobs: int | None
 ) -> list[pl.Series]:
     """For each place: the feature, its cell as text, and its contribution. Null on other rows."""
+    if judge.newcomers is None or (found := judge.of_newcomers(rows)) is None:
+        return _reasons(judge, rows, matrix, alerts, jobs)
+    places, own = found
+    columns = _reasons(judge, rows, matrix, np.setdiff1d(alerts, places), jobs)
+    own_alerts = np.flatnonzero(np.isin(places, alerts))
+    of_newcomers = _reasons(judge.newcomers, rows[places], own, own_alerts, jobs)
+    return [each.scatter(places, new) for each, new in zip(columns, of_newcomers, strict=True)]
+
+
+def _reasons(
+    judge: Judge, rows: pl.DataFrame, matrix: Matrix, alerts: np.ndarray, jobs: int | None
+) -> list[pl.Series]:
     features = np.full((rows.height, N_REASONS), -1)
     amounts = np.full(features.shape, np.nan)
     if len(alerts):

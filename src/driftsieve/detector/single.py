@@ -19,7 +19,7 @@ from driftsieve.io.names import match_names
 from driftsieve.models.single import row_assessor
 
 _NUMBERS = frozenset((float, int, bool, np.float64, np.float32, np.int64, np.int32))
-_LIMIT, _MOST_CACHED = float(LARGEST), 4096
+_LEAST, _MOST, _MOST_CACHED = -float(LARGEST), float(LARGEST), 4096
 
 
 class RecordJudge:
@@ -30,6 +30,7 @@ class RecordJudge:
         self._assess = row_assessor(
             judge.model, encoder.n_categories, judge.benign, judge.threshold
         )
+        self._blanks = encoder.blanks.tolist()
         self._may_lack = set(encoder.with_gaps).difference(encoder.counts)
         self._features = [
             (name, name in encoder.vocabularies, encoder.offsets.get(name, 0.0))
@@ -71,21 +72,21 @@ class RecordJudge:
             if str(record.get(name, setting)) != setting:
                 return None
         for name, is_text, offset in self._features:
-            cell = record.get(name)
-            if cell is None or cell == "":
+            cell: Any = record.get(name)
+            if not is_text and type(cell) in _NUMBERS and _LEAST <= cell <= _MOST:
+                values.append(float(cell) - offset)
+            elif cell is None or (isinstance(cell, str) and not cell):
                 if name not in self._may_lack:
                     return None
                 if name not in record and name not in self._omitted(tuple(record)):
                     return None
                 n_empty += 1
                 values.append(self._category(name, None) if is_text else nan)
-            elif is_text:
-                if not isinstance(cell, str | int) or (place := self._category(name, cell)) is None:
+            elif is_text and isinstance(cell, str | int):
+                if (place := self._category(name, cell)) is None:
                     return None
-                n_empty += place == encoder.blanks[len(values)]
+                n_empty += place == self._blanks[len(values)]
                 values.append(place)
-            elif type(cell) in _NUMBERS and -_LIMIT <= cell <= _LIMIT:
-                values.append(float(cell) - offset)
             else:
                 return None
         return None if n_empty == len(values) else values

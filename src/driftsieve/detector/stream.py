@@ -11,6 +11,7 @@ import polars as pl
 from driftsieve.data.batches import Batch, Parser
 from driftsieve.data.encoding import Encoder, as_text
 from driftsieve.data.labels import LabelRule, as_keys
+from driftsieve.data.marks import PAST_STEPS
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import Roles
 from driftsieve.detector.calibration import Calibration
@@ -19,7 +20,7 @@ from driftsieve.extract.chain import Chain, extracted, with_options
 from driftsieve.extract.common import BENIGN
 from driftsieve.extract.step import State, Step, Wanted
 from driftsieve.io.folders import Sources, list_files
-from driftsieve.io.names import find_column, nameless
+from driftsieve.io.names import find_column, match_names, nameless
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.source import Source
 from driftsieve.io.times import TIME, find_date_order, parse_times
@@ -27,6 +28,7 @@ from driftsieve.models.base import Model
 
 ROLES = ("label", "time", "group")
 _BATCH_ROWS, _BATCH_CELLS = 1 << 17, 1 << 24
+_OPEN = (1e-15, 1 - 1e-15)
 
 
 class Verdicts(NamedTuple):
@@ -50,6 +52,9 @@ class Judge:
     typical_benign: np.ndarray | None = field(default=None, kw_only=True)  # float32 [features]
     labels: LabelRule = field(default_factory=LabelRule, kw_only=True)
     steps: list[Step] = field(default_factory=list, kw_only=True)  # from raw logs to its rows
+    # With history: a second model, for rows that have fewer earlier steps than this.
+    newcomers: "Judge | None" = field(default=None, kw_only=True)
+    newcomer_steps: int = field(default=0, kw_only=True)
 
     @property
     def features(self) -> list[str]:
@@ -88,6 +93,32 @@ class Judge:
     ) -> Any:
         """A source of the rows that the model takes: `source` itself, unless that is raw."""
         return extracted(self.steps_for(options or Judging()), source, wanted)
+
+    def of_newcomers(self, rows: pl.DataFrame) -> tuple[np.ndarray, Matrix] | None:
+        """The places and features of the rows that are for the second model, if there are any."""
+        if self.newcomers is None or PAST_STEPS not in rows:
+            return None
+        needed = self.newcomers.features
+        places = (rows[PAST_STEPS].cast(pl.Float64, strict=False) < self.newcomer_steps).arg_true()
+        if places.is_empty() or len(match_names(needed, rows.columns)) < len(needed):
+            return None
+        return places.to_numpy(), self.newcomers.encoder.parse(rows[places]).matrix
+
+    def judge_batch(
+        self, batch: Batch, false_alarm_rate: float | None, jobs: int | None
+    ) -> Verdicts:
+        """The odds of newcomers are scaled so that one threshold holds for all rows."""
+        verdicts = self.judge(batch.matrix, false_alarm_rate, jobs)
+        if self.newcomers and (found := self.of_newcomers(batch.rows)):
+            rate = false_alarm_rate or self.false_alarm_rate
+            second = replace(self.newcomers, false_alarm_rate=rate)
+            ours, theirs = np.clip([self.calibration.threshold(rate), second.threshold], *_OPEN)
+            own = second.judge(found[1], jobs=jobs)
+            attack, benign = own.score * ours * (1 - theirs), (1 - own.score) * (1 - ours) * theirs
+            own = own._replace(score=attack / (attack + benign))
+            for whole, part in zip(verdicts, own, strict=True):
+                whole[found[0]] = part
+        return verdicts
 
     def label_rule(self, benign: Any = None, unlabelled: Any = None) -> LabelRule:
         """How the labels of later rows are read: as in fitting, but for what is given."""
@@ -170,7 +201,10 @@ class JudgedStream:
         numbers = () if options.as_text or not keep else {*encoder.names} - {*encoder.vocabularies}
         self._request = Request(
             columns=[*filter(None, given.values()), *keep],
-            optional=named,
+            optional=[
+                *named,
+                *([PAST_STEPS, *judge.newcomers.features] if judge.newcomers else []),
+            ],
             text_columns=[*groups, *(keep if options.as_text else ())],
             verbatim=[*named, *(name for name in keep if name not in numbers)],
             date_order=options.date_order,
@@ -234,7 +268,7 @@ class JudgedStream:
         label, time, group = (rows[n] if (n := found.get(role)) else None for role in ROLES)
         return Judged(
             **{each.name: getattr(batch, each.name) for each in fields(batch)},
-            verdicts=self._judge.judge(batch.matrix, options.false_alarm_rate, options.jobs),
+            verdicts=self._judge.judge_batch(batch, options.false_alarm_rate, options.jobs),
             labels=label,
             times=None if time is None else self._clock.read(time),
             entities=None if group is None else entity_names(group),

@@ -1,6 +1,5 @@
 """Steps in a row: planned from the options of `fit`, and run on a live log or a whole source."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from driftsieve.data.frames import Tables, is_path, is_stream, to_table
-from driftsieve.errors import InputError, notes
+from driftsieve.errors import InputError, muted_notes
 from driftsieve.extract.common import Summary
 from driftsieve.extract.step import Run, State, Step, Wanted, stacked, step_class
 from driftsieve.io.folders import Sources, are_reports, list_files
@@ -163,16 +162,8 @@ def _count_done(steps: Sequence[Step], source: Any) -> int:
 
 def _first_columns(paths: Sources) -> list[str]:
     """None where that is no table. What is wrong with it will be said when it is read."""
-
-    def mute(record: logging.LogRecord) -> bool:
-        return False
-
-    notes.addFilter(mute)
-    try:
-        with suppress(InputError):
-            if not are_reports(files := list_files(paths, ())):
-                request = Request(text_columns=["*"], mark_malformed=True)
-                return next(read_parts(files[:1], request))[1].columns
-        return []
-    finally:
-        notes.removeFilter(mute)
+    with muted_notes(), suppress(InputError):
+        if not are_reports(files := list_files(paths, ())):
+            request = Request(text_columns=["*"], mark_malformed=True)
+            return next(read_parts(files[:1], request))[1].columns
+    return []

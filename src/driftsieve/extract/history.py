@@ -15,7 +15,7 @@ import polars as pl
 
 from driftsieve.data.audit.names import words_of
 from driftsieve.data.frames import is_path, is_stream, to_table
-from driftsieve.data.marks import SETTING, SHORT_PAST, is_mark
+from driftsieve.data.marks import PAST_STEPS, SETTING, SHORT_PAST, is_mark
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import Summary, text
 from driftsieve.extract.step import Input, Run, State, Step, Wanted, stacked
@@ -45,7 +45,7 @@ _LABEL_WORDS = frozenset(
     "label labels class target y scenario truth verdict attack malicious malware benign insider"  # noqa: SIM905
     " threat anomaly anomalous fraud compromised incident bad evil redteam family".split()
 )
-_SINCE_PREVIOUS = "history:days_since_previous"
+SINCE_PREVIOUS = "history:days_since_previous"
 _MOST_SERIES, _MOST_BYTES = 200_000, 1 << 30  # of the memories of a stream
 
 
@@ -120,7 +120,7 @@ class History(Step):
     def has_made(self, columns: Sequence[str]) -> bool:
         endings = tuple(f":{feature}" for feature in (*FEATURES, "peer_z"))
         own = {f"{name}{ending}" for name in self.measures or () for ending in endings}
-        return _SINCE_PREVIOUS in columns or not own.isdisjoint(columns)
+        return SINCE_PREVIOUS in columns or not own.isdisjoint(columns)
 
     def needs(self, wanted: Wanted) -> Wanted:
         if wanted is None or self.measures is None:
@@ -219,9 +219,9 @@ class _HistoryRun(Run):
                 found["peer_z"] = compare_with_past(values, peers, self._peers.memories[name])[1]
             return [_column(f"{name}:{each}", found[each]) for each in self._features[name]]
 
-        added = [_column(_SINCE_PREVIOUS, gaps)]
+        added = [_column(SINCE_PREVIOUS, gaps)]
         added += chain.from_iterable(thread_map(history_of, measures, None if is_whole else 1))
-        added.append(pl.Series(SHORT_PAST, places < SETTLING_STEPS))
+        added += [pl.Series(PAST_STEPS, places), pl.Series(SHORT_PAST, places < SETTLING_STEPS)]
         if self.step.peer:
             added.append(pl.repeat(self.step.peer, len(table), eager=True).alias(f"{SETTING}peer"))
         if taken := set(table.columns).intersection(column.name for column in added):

@@ -144,6 +144,7 @@ class _WindowsRun(Run):
         self._beacons = Beacons()
         self._held: list[pl.DataFrame] = []
         self._clock = self._first_open = _NEVER
+        self._has_told = False
         self._n_behind = 0  # of the latest flows, one after another
         self._n_flows = self._n_all_behind = self._n_captures = self._n_overflows = 0
 
@@ -155,7 +156,7 @@ class _WindowsRun(Run):
                 parts += [] if self._n_captures else self._take(piece, stops_at_jump=True)
             if self._n_captures:
                 break
-        if self._n_captures or self._n_all_behind > _DISORDER_SHARE * self._n_flows:
+        if self._n_captures or self._is_disorderly:
             again = _WindowsRun(self.step, self._wanted)
             flows = stacked(again._slim(batch) for batch, _ in batches())
             parts = [*again._take(flows.sort("time", maintain_order=True)), again.flush()]
@@ -165,7 +166,18 @@ class _WindowsRun(Run):
         return iter(parts)
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
-        return stacked(self._take(self._slim(batch)))
+        rows = stacked(self._take(self._slim(batch)))
+        if self._is_disorderly and self._n_flows >= _NEW_CAPTURE_FLOWS and not self._has_told:
+            notes.warning(
+                "the flows are far from the order of time, so many count in later windows than "
+                "their own; `score` puts a file in order first"
+            )
+            self._has_told = True
+        return rows
+
+    @property
+    def _is_disorderly(self) -> bool:
+        return self._n_all_behind > _DISORDER_SHARE * self._n_flows
 
     def _slim(self, flows: pl.DataFrame) -> pl.DataFrame:
         """Only what the features need, with `time` and `end` as numbers."""

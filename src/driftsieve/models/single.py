@@ -66,9 +66,8 @@ def _trees(model: TreeModel, n_categories: np.ndarray) -> RowModel:
     n_scratch = len(n_categories) + 2 * n_trees + 1
 
     def predict(row: np.ndarray) -> list[float]:
-        sum_row_leaves(
-            row, *arrays, np.empty(n_scratch, np.int64), sums := np.empty(n_outputs, np.float32)
-        )
+        sums = np.empty(n_outputs, np.float32)
+        sum_row_leaves(row, *arrays, np.empty(n_scratch, np.int64), sums)
         totals = sums.tolist()
         return _softmax(totals) if model.is_boosted else [total / n_trees for total in totals]
 
@@ -96,13 +95,14 @@ def _novelty(model: NoveltyModel, n_categories: np.ndarray) -> RowModel:
 def _blend(model: BlendModel, n_categories: np.ndarray) -> RowModel:
     members = [row_model(member, n_categories) for member in model.models]
     parts = list(zip(members, model.weights.tolist(), model.floors.tolist(), strict=True))
+    n_classes = len(members[0](np.zeros((len(n_categories), 1), np.float32)))
 
     def predict(row: np.ndarray) -> list[float]:
-        logs = [
-            [weight * math.log(chance + floor) for chance in member(row)]
-            for member, weight, floor in parts
-        ]
-        return _softmax(list(map(sum, zip(*logs, strict=True))))
+        margins = [0.0] * n_classes
+        for member, weight, floor in parts:
+            for label, chance in enumerate(member(row)):
+                margins[label] += weight * math.log(chance + floor)
+        return _softmax(margins)
 
     return predict
 

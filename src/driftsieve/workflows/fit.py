@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -14,20 +15,24 @@ from driftsieve.analysis.importance import importance_sample
 from driftsieve.data.audit import Finding
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import as_keys
+from driftsieve.data.marks import PAST_STEPS
 from driftsieve.data.splits import require_rows, time_cuts
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.detector.examples import Examples
 from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
-from driftsieve.errors import InputError, notes
+from driftsieve.detector.stream import Judge
+from driftsieve.errors import InputError, muted_notes, notes
 from driftsieve.extract.chain import STEP_OPTIONS, Extraction, plan_steps
+from driftsieve.extract.history import History
 from driftsieve.extract.step import Step
 from driftsieve.models.base import Model
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
 from driftsieve.workflows.held_out import plan_rows, plan_runs
 from driftsieve.workflows.methods import is_auto, make_method, train
+from driftsieve.workflows.newcomers import newcomer_steps, with_short_pasts
 from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
 from driftsieve.workflows.trial import Trial, is_clearly_worse
 
@@ -98,8 +103,30 @@ def _fit_on_logs(
         raise InputError(
             "the table is extracted already: give the raw logs, or leave out --extract"
         )
-    detector = fit(rows, false_alarm_rate=false_alarm_rate, **keywords)
-    return replace(detector, steps=rows.steps)
+    options = Options(**keywords)
+    prepared = prepare(rows, options)
+    detector = fit_prepared(prepared, make_method(options, prepared), options, false_alarm_rate)
+    return with_steps(detector, rows.steps, prepared, options)
+
+
+def with_steps(
+    detector: Detector, steps: list[Step], prepared: Prepared, options: Options
+) -> Detector:
+    """After history it gets a second model, since few training attacks have a short past."""
+    detector = replace(detector, steps=steps)
+    if not steps or not isinstance(steps[-1], History) or PAST_STEPS not in prepared.table:
+        return detector
+    n_steps = newcomer_steps(prepared.table)
+    shared = ("benign", "unlabelled", "date_order", "seed", "jobs")
+    keywords = vars(prepared.roles) | {name: getattr(options, name) for name in shared}
+    with muted_notes(), suppress(InputError):  # too few rows; the first model then judges all
+        rows, features = with_short_pasts(steps[-1], detector.features, prepared, n_steps)
+        keywords |= {"only": features, "use": features, "method": "all", "model": "boosted"}
+        second = fit(rows, false_alarm_rate=detector.false_alarm_rate, **keywords)
+        if second.classes == detector.classes:
+            judge = Judge(**{each.name: getattr(second, each.name) for each in fields(Judge)})
+            return replace(detector, newcomers=judge, newcomer_steps=n_steps)
+    return detector
 
 
 def fit_prepared(

@@ -213,6 +213,7 @@ class _InsiderRun(Run):
             return days
         if days.is_empty():
             raise InputError("no event has both a date and a user")
+        self.step = replace(self.step, found=None, answers=None)
         return days.sort(_DAY)
 
     def _tell(self, is_whole: bool) -> None:

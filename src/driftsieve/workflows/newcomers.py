@@ -1,0 +1,38 @@
+"""Training rows as they would look had their users or hosts only just appeared."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from driftsieve.data.marks import PAST_STEPS
+from driftsieve.data.roles import group_numbers
+from driftsieve.extract.history import SINCE_PREVIOUS, History
+from driftsieve.extract.step import stacked
+from driftsieve.kernels.history import SETTLING_STEPS
+from driftsieve.workflows.prepare import Prepared
+
+_PIECE = "__piece__"
+
+
+def newcomer_steps(table: pl.DataFrame) -> int:
+    """The first model takes over where it has had plenty of rows with no longer a past."""
+    return int(np.clip(np.median(table[PAST_STEPS].to_numpy()) * 2 / 3, 1, SETTLING_STEPS))
+
+
+def with_short_pasts(
+    step: History, features: Sequence[str], prepared: Prepared, n_steps: int
+) -> tuple[pl.DataFrame, list[str]]:
+    """The rows, with each entity's past cut into pieces of up to `n_steps`, and their features:
+    those given, and the plain columns behind them, which are all that a first row has.
+    """
+    table, candidates = prepared.table, set(prepared.encoder.names)
+    behind = [name for name in step.measures or () if step.features_of(name, features)]
+    features = list(dict.fromkeys([*features, *filter(candidates.__contains__, behind)]))
+    entities = group_numbers(table[step.group]).astype(np.int64)
+    lengths = np.array([2, max(2, n_steps // 5), max(2, n_steps)])[entities % 3]
+    pieces = entities << 32 | (table[PAST_STEPS].to_numpy() + entities // 3) // lengths
+    plain = table[:, : table.columns.index(SINCE_PREVIOUS)].hstack([pl.Series(_PIECE, pieces)])
+    rows = stacked(replace(step, group=_PIECE).start(features).through(lambda: [(plain, "")]))
+    return rows.drop(_PIECE).with_columns(table[prepared.roles.label]), features

@@ -1,0 +1,135 @@
+"""Models that store their steps, and so take raw logs."""
+
+import copy
+import runpy
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import driftsieve as ds
+from driftsieve.detector.stream import JudgedStream, Judging
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+QUICK = {"method": "info-gain", "model": "boosted", "max_features": 6}
+
+
+def generated(factory, script, **settings):
+    folder = factory.mktemp(script)
+    runpy.run_path(str(EXAMPLES / f"{script}.py"))["write"](folder, **settings)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = generated(tmp_path_factory, "make_flows", n_days=3)
+    flows = ds.extract_labels(folder / "conn.log", folder / "rules.csv")
+    flows.write_parquet(folder / "labelled.parquet")
+    detector = ds.fit(folder / "labelled.parquet", extract="windows", time="ts", **QUICK)
+    detector.save(folder / "model.sieve")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def days():
+    """Users of very different habits. An attack is five times the user's own usual count."""
+    rng, start = np.random.default_rng(0), date(2024, 1, 1)
+    rows = [
+        (f"u{user}", start + timedelta(day), (1 + 4 * is_bad) * (5 + user) + rng.random(), is_bad)
+        for day in range(120)
+        for user in range(30)
+        for is_bad in [int(day > 65 and rng.random() < 0.06)]
+    ]
+    return pl.DataFrame(rows, ["user", "day", "files", "label"], orient="row")
+
+
+def test_raw_logs_and_their_extracted_tables_get_the_same_verdicts(site, cli):
+    detector = ds.load(site / "model.sieve")
+    verdicts = detector.score(site / "conn.log", explain=True)
+    assert verdicts.columns[:3] == ["host", "window", "score"]
+    assert 0 < verdicts["alert"].sum() < len(verdicts) / 2
+    for step in ("flows", "windows"):
+        assert cli("extract", step, site / "conn.log", "-o", site / f"{step}.csv").status == 0
+        found = detector.score(site / f"{step}.csv")
+        assert found["score"].to_list() == pytest.approx(verdicts["score"].to_list())
+    assert set(detector.rank(site / "conn.log")["host"]) == set(verdicts["host"])
+    assert len(detector.contributions(site / "conn.log")) == len(verdicts)
+    assert cli("info", site / "model.sieve", "--json").json["extract"] == ["flows", "windows"]
+
+
+def test_evaluate_and_drift_take_raw_logs(site):
+    detector, flows = ds.load(site / "model.sieve"), pl.read_parquet(site / "labelled.parquet")
+    figures = ds.evaluate(detector, ds.extract_windows(flows)).figures()
+    assert ds.evaluate(detector, flows).figures() == figures
+    other = flows.with_columns(pl.col("label").replace("benign", "fine")).rename({"label": "kind"})
+    assert ds.evaluate(detector, other, label="kind", benign="fine").figures() == figures
+    assert ds.drift(detector, site / "conn.log").to_dict()["rows"] >= figures["rows"]
+
+
+@pytest.mark.parametrize("extract", [(), "windows"])
+def test_windows_of_another_length_are_refused(site, extract):
+    flows = pl.read_parquet(site / "labelled.parquet")
+    detector = ds.fit(flows if extract else ds.extract_windows(flows), extract=extract, **QUICK)
+    ds.extract_windows(flows, window="1h").write_csv(site / "hours.csv")
+    for use in (detector.score, lambda path: ds.evaluate(detector, path)):
+        with pytest.raises(ds.InputError, match="'setting:window' is 3600, not 300"):
+            use(site / "hours.csv")
+
+
+def test_windows_of_two_lengths_are_not_learned_from_together(site):
+    tables = [ds.extract_windows(site / "labelled.parquet", window=each) for each in ("5m", "1h")]
+    with pytest.raises(ds.InputError, match="other settings"):
+        ds.fit(pl.concat(tables), **QUICK)
+
+
+def test_a_pushed_stream_gets_the_verdicts_of_the_file(site):
+    detector, flows = ds.load(site / "model.sieve"), ds.read_table(site / "conn.log")
+    stream = JudgedStream(detector, Judging())
+    batches = [batch for rows in flows.iter_slices(3000) for batch in stream.push(rows)]
+    scores = np.concatenate([batch.verdicts.score for batch in [*batches, *stream.flush()]])
+    assert scores.tolist() == detector.score(site / "conn.log")["score"].to_list()
+
+
+def test_a_newcomer_is_marked_and_can_alert_on_the_first_day(days, tmp_path, caplog):
+    keywords = {"group": "user", "time": "day", "false_alarm_rate": 0.02, "max_features": 2}
+    ds.fit(days, extract="history", **QUICK | keywords).save(tmp_path / "model.sieve")
+    detector = ds.load(tmp_path / "model.sieve")
+    new = days[-2:].with_columns(user=pl.Series(["calm", "thief"]), files=pl.Series([20.0, 150.0]))
+    verdicts = detector.score(pl.concat([days, new]), explain=True)
+    assert verdicts["short_past"][-3:].to_list() == [False, True, True]
+    assert verdicts["alert"][-2:].to_list() == [False, True]
+    assert verdicts["reason_1"][-1] == "files"
+    assert (verdicts["alert"] == (verdicts["score"] > detector.threshold)).all()
+    assert "too little past" in caplog.text
+    table = ds.extract_history(pl.concat([days, new]), group="user", time="day")
+    assert_frame_equal(detector.score(table, explain=True), verdicts)
+    for row in (-3, -1):
+        found = detector.score_one(table.row(row, named=True))
+        assert found == pytest.approx({name: verdicts[name][row] for name in found})
+    with pytest.raises(ds.InputError, match="one raw record is too little"):
+        detector.score_one(days.row(0, named=True))
+
+
+def test_a_model_of_an_extracted_table_marks_a_short_past_too(days, tmp_path):
+    def history(rows):
+        return ds.extract_history(rows, group="user", time="day")
+
+    detector = ds.fit(history(days), time="day", group="user", **QUICK)
+    history(days.tail(900)).write_csv(tmp_path / "month.csv")
+    assert detector.score(tmp_path / "month.csv")["short_past"].all()
+
+
+def test_insider_logs_go_through_every_command(tmp_path_factory, cli):
+    folder = generated(tmp_path_factory, "make_insider_logs", n_users=20, n_days=60)
+    model, steps = folder.parent / "insider.sieve", ("--extract", "insider", "--extract", "history")
+    quick = ("--method", "all", "--model", "boosted")
+    assert cli("fit", folder, *steps, "--peer", "role", *quick, "-o", model).status == 0
+    assert cli("evaluate", model, folder, "--json").json["detection_rate"] > 0.8
+    verdicts = ds.load(model).score(folder)
+    assert verdicts.columns[:2] == ["user", "date"]
+    assert_frame_equal(copy.deepcopy(ds.load(model)).score(ds.extract_insider(folder)), verdicts)
+    (folder / "http.csv").unlink()
+    assert "there is no http log" in cli("score", model, folder).err
