@@ -95,7 +95,7 @@ def _simple(column: pl.Series, scales: dict[str, int], is_number: bool) -> pl.Se
         frequency = re.search(r'"(\w+)(-DEC)?"}', dtype.ext_metadata() or "")
         if unit := frequency and _PERIODS.get(frequency[1]):  # so many of them since 1970
             steps = nameless(column).ext.storage().cast(pl.String) + unit
-            return pl.select(pl.datetime(1970, 1, 1).dt.offset_by(steps)).to_series()
+            return pl.select(pl.datetime(1970, 1, 1).dt.offset_by(pl.lit(steps))).to_series()
     return simple(column)
 
 

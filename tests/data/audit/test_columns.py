@@ -117,6 +117,7 @@ def test_honest_features_stay(seed):
         "q": np.where(IS_ATTACK & (rng.random(N) < 0.2), rng.choice(list("abc"), N), "-"),
         "Machine": rng.choice([0x14C, 0x8664, 0x1C0], N),
         "ImageBase": np.where(rng.random(N) < 0.7, 1 << 22, rng.integers(256, 2**15, N) << 16),
+        "exit": np.where(IS_ATTACK & (rng.random(N) < 0.1), "crash", "normal"),
         "distinct_dst_ip": rng.poisson(9, N),
         "is_new_src_ip": rng.integers(0, 2, N),
         "bytes_per_flow_id": rng.poisson(9, N),

@@ -64,8 +64,10 @@ def _names_attacks(column: Profile) -> bool:
         return False
     cell = column.value(usual)
     word = "" if cell is None else class_key(cell)
-    are_families = np.count_nonzero(own > 1) >= 3 and own.sum() >= attacks.sum() / 2
-    return word in _BENIGN_WORDS or (word in _FILLERS and bool(are_families))
+    share = own.sum() / attacks.sum()
+    if word in _BENIGN_WORDS:
+        return bool(share >= 0.25)
+    return word in _FILLERS and bool(share >= 0.5 and np.count_nonzero(own > 1) >= 3)
 
 
 def _settles_side(counts: np.ndarray) -> bool:

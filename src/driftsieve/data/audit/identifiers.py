@@ -35,7 +35,7 @@ def _holds_hashes(column: Profile) -> bool:
         len(column.distinct) >= ENOUGH
         and column.mostly_matches(_SHORT_HASH)
         and column.mostly_matches("(?i)[a-f][0-9a-f]*$")
-        and column.texts.str.contains("000").mean() < 0.2  # type: ignore[operator]
+        and column.texts.str.contains("000").sum() < 0.2 * len(column.texts)
     )
 
 
