@@ -55,6 +55,8 @@ def leaks(rng):
         "a blocker's verdicts": ("label", np.where(is_flagged, "drop", "pass")),
         "rule names": ("label", np.where(is_flagged, drawn("ET SCAN Probe {}", 5), "-")),
         "detection names": ("label", np.where(is_flagged, drawn("Trojan.Win32.A{}", 5), "-")),
+        "counts of scanners": ("label", np.where(is_flagged, drawn("3{}/70", 9), "0/70")),
+        "pseudonyms": ("address", drawn("host_{}")),
         "families of most attacks": ("label", np.where(is_named, families, "none")),
         "counter": ("id", np.arange(N)),
         "counter per file": ("id", np.arange(N) % (N // 2)),
@@ -118,6 +120,8 @@ def test_honest_features_stay(seed):
         "Machine": rng.choice([0x14C, 0x8664, 0x1C0], N),
         "ImageBase": np.where(rng.random(N) < 0.7, 1 << 22, rng.integers(256, 2**15, N) << 16),
         "exit": np.where(IS_ATTACK & (rng.random(N) < 0.1), "crash", "normal"),
+        "base_address": rng.integers(4, 40, N) << 22,
+        "blocked": rng.integers(0, 2, N),
         "distinct_dst_ip": rng.poisson(9, N),
         "is_new_src_ip": rng.integers(0, 2, N),
         "bytes_per_flow_id": rng.poisson(9, N),
@@ -171,6 +175,7 @@ def test_a_name_counts_where_the_values_agree(n_fillers):
     kinds = {name: kind for kind, each in spelled.items() for name in each.split()}
     columns = {name: rng.integers(0, 150, N) for name in kinds}
     columns["scaled_src_ip"], kinds["scaled_src_ip"] = rng.integers(0, 9, N) / 9, "address"
+    columns["was_blocked"], kinds["was_blocked"] = rng.random(N) < 0.1 + IS_ATTACK / 2, "label"
     for name in ("attack_cat_Worms", "malware_group"):
         columns[name], kinds[name] = IS_ATTACK & (rng.random(N) < 0.1), "label"
     found = findings_of(columns, n_fillers=n_fillers)

@@ -12,6 +12,7 @@ _ADDRESS = "(?i)" + "|".join(
         r"^((\d{1,3}|x{1,3}|\*{1,3})(\[\.\]|\.)){3}(\d{1,3}|x{1,3}|\*{1,3})$",  # masked or defanged
         r"^(ip-)?(\d{1,3}[-_]){3}\d{1,3}($|\.)",  # as in a cloud host's name
         r"^\d{4,6}_\d{1,3}$",  # a random number for the network, then the host
+        r"^(ip|addr|anon|host)[-_]?\d+$",  # a pseudonym
         r"^\[?([0-9a-f]{0,4}:){3,7}[0-9a-f]{0,4}(\]|%|/|$)|^[0-9a-f:]*::[0-9a-f:]*$",  # IPv6, MAC
         r"^([0-9a-f]{2}-){5}[0-9a-f]{2}$|^([0-9a-f]{4}\.){2}[0-9a-f]{4}$",  # other forms of MAC
         r"^[\w.+-]+@[\w-]+\.[\w.-]+$",
@@ -19,6 +20,7 @@ _ADDRESS = "(?i)" + "|".join(
 )
 _HEXADECIMAL = r"(?i)^(?:0x)?([0-9a-f]{8})$"
 _PRIVATE_NETWORKS = ((0x0A000000, 1 << 24), (0xAC100000, 1 << 20), (0xC0A80000, 1 << 16))
+_PAGE = 4096
 _FIRST_UNICAST, _FIRST_MULTICAST = 1 << 24, 0xE0000000
 
 
@@ -36,6 +38,8 @@ def holds_addresses(column: Profile) -> bool:
         return False
     low, high = column.distinct[[0, -1]]
     if max(-low, high) < _FIRST_UNICAST or low < -(2**31) or high >= 2**32:
+        return False
+    if not (column.distinct % _PAGE).any():  # addresses in memory
         return False
     if column.is_named(names.ADDRESS):
         return bool(np.median(np.abs(column.present)) >= _FIRST_UNICAST)

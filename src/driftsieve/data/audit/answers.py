@@ -6,7 +6,7 @@ from driftsieve.data.audit import names
 from driftsieve.data.audit.profile import ENOUGH, Finding, Profile
 from driftsieve.data.labels import BENIGN_WORDS, class_key
 
-_STRONG = 0.9
+_WEAK, _STRONG = 0.6, 0.9  # accuracies
 _BENIGN_WORDS = {*BENIGN_WORDS, "clean", "legitimate", "harmless"}
 _FILLERS = {"", "-", "none", "null", "na", "n/a", "unknown"}
 _LEAST_EVIDENCE = 18  # nats: even among 200,000 columns, chance seldom gives such a match
@@ -18,13 +18,17 @@ _OTHER_VERDICTS = "allow(ed)?|pass(ed)?|accept|reject|deny|undetected|unknown|no
 _OTHER_VERDICTS += "|".join(sorted(_BENIGN_WORDS))
 _DETECTION_NAME = (
     r"^(ET|ETPRO|GPL) [A-Z_]{3,} |^(MALWARE|INDICATOR|EXPLOIT|SERVER)-[A-Z]+ "  # network rules
-    r"|(?i)^(\w+[:./])?(trojan|ransom|backdoor|worm|virus|adware|win32|win64)[-.:/]\w+[.:/!]\w"
+    r"|(?i)^(\w+[:./])?(trojan|ransom|backdoor|worm|virus|adware|win32|win64)[-.:/]\w+[-.:/!]\w"
+    r"|^\d\d?/[4-7]\d$"  # so many scanners of so many
 )
 
 
 def find_second_label(column: Profile, accuracy: float) -> Finding | None:
     """`accuracy` is how well the column tells benign from attack alone."""
-    if column.is_named(names.VERDICT) or _reads_like_verdicts(column):
+    is_named_so = column.is_named(names.VERDICT) or (
+        accuracy >= _WEAK and column.is_named(names.VERDICT_WORD)
+    )
+    if is_named_so or _reads_like_verdicts(column):
         return column.finding("label", "is another detector's verdict, which new rows lack")
     if column.is_named(names.ANSWER):
         return column.finding("label", "is named like a second label")
@@ -42,9 +46,9 @@ def _reads_like_verdicts(column: Profile) -> bool:
     if not column.is_text or not len(column.texts):
         return False
     words = column.texts.unique()
-    if words.str.contains(f"(?i)^({_GUILTY}|{_OTHER_VERDICTS})$").all():
-        return bool(words.str.contains(f"(?i)^({_GUILTY})$").any())
-    return words.str.contains(_DETECTION_NAME).sum() > 0.6 * len(words)
+    words = words.filter(~words.str.contains(f"(?i)^({_OTHER_VERDICTS})$"))
+    are_guilty = len(words) > 0 and words.str.contains(f"(?i)^({_GUILTY})$").all()
+    return are_guilty or words.str.contains(_DETECTION_NAME).sum() > 0.6 * len(words)
 
 
 def _names_attacks(column: Profile) -> bool:

@@ -53,11 +53,12 @@ def _is_named_id(column: Profile) -> bool:
         return False
     if column.name.lower() in ("id", "uid") or column.distinct_share > 0.5:
         return True
-    if column.is_derived or column.is_named(names.ID_OF_KIND):
+    if column.is_derived:
         return False
-    return (column.is_named(names.ID_OF_RECORD) and len(column.distinct) > 2) or (
-        column.is_named(names.ID) and len(column.distinct) >= _MANY and _is_spread(column)
-    )
+    if column.is_named(names.ID_OF_RECORD):
+        return len(column.distinct) > 2
+    is_named_so = column.is_named(names.ID) and not column.is_named(names.ID_OF_KIND)
+    return is_named_so and len(column.distinct) >= _MANY and _is_spread(column)
 
 
 def _is_spread(column: Profile) -> bool:

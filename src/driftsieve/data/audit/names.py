@@ -50,14 +50,15 @@ ANSWER = _whole(
     | family(?:_id|_name)? | (?:av|sub)_?(?:class|family)
     | is_?(?:attack|malicious|malware|benign|anomaly|insider)"""
 )
-_DETECTOR = """(?:n?ids|ips|av|antivirus|edr|siem|waf|dlp|ml|model|classifier|detector|engine
-    | vt|virus_?total|snort|suricata|yara|sigma|defender|malware|threat|attack|anomaly)"""
+_DETECTOR = """(?:n?ids|ips|(?:clam)?av|antivirus|edr|siem|waf|dlp|ml|model|classifier|detector
+    | engine|vt|virus_?total|snort|suricata|zeek|yara|sigma|defender|malware|threat|attack|anomaly)"""
 VERDICT = _whole(
     rf"""(?:\w+_)?(?:verdict|prediction|predicted|alerted)
     | (?:y_)?pred(?:icted)?(?:_label|_class)?
-    | {_DETECTOR}_(?:\w+_)?(?:alerts?|detect(?:ed|ions?)|flag(?:ged)?|hits?|label|match(?:es)?
-        | positives|prob(?:a|ability)?|result|score|severity|signature)
-    | positives | difficulty(?:_level|_score)? | detections | malscore
+    | (?:\w+_)?{_DETECTOR}_(?:\w+_)?
+      (?:alerts?|detect(?:ed|ions?)|flag(?:ged)?|hits?|label|match(?:es)?
+        | notices?|positives|priority|prob(?:a|ability)?|result|score|severity|signature)
+    | (?:\w+_)?risk_score | positives | difficulty(?:_level|_score)? | detections | malscore
     | malstatus | info_score
     | alert_(?:action|category|severity|signature|signature_id)"""
 )
@@ -69,27 +70,30 @@ SOURCE_PORT = _last(rf"{_SOURCE}_?port | orig_p | port_{_SOURCE} | ^sp")
 DESTINATION_PORT = _last(rf"{_DESTINATION}_?port | resp_p | port_{_DESTINATION} | ^dp | ^port")
 ENTITY = _whole(
     rf"""(?:{_SOURCE}_|{_DESTINATION}_)?
-    (?:user|account|employee|host|computer|machine|pc)(?:_?(?:name|id))?
+    (?:user|account|employee|host|computer|machine|pc)(?:_?(?:name|id|guid|sid))?
     | device_(?:name|id) | report"""
 )
-_ADDRESS = r"(?:(?:ip(?:v?[46])?|mac)(?:_?addr(?:ess)?)?|addr(?:ess)?)"
-_SIDE = rf"(?:{_SOURCE}|{_DESTINATION}|remote|local|sender|attacker|victim|target)"
+_ADDRESS = r"(?:(?:ip(?:v?[46])?|i_pv[46]|mac)(?:_?addr(?:ess)?)?|addr(?:ess)?)"
+_SIDE = rf"(?:{_SOURCE}|{_DESTINATION}|remote|local|peer|sender|attacker|victim|target)"
 _CODED = r"(?:_(?:int|num|dec|code|id|enc|encoded|hash|hashed|anon|anonymi[sz]ed))?"
 ENDPOINT = _last(
     rf"""(?:{_SIDE}_?{_ADDRESS} | (?:ip(?:v?[46])?|addr|eth|mac)_?{_SIDE}(?:_host)?
-    | ^(?:ip|mac)_?addr(?:ess)?){_CODED}"""
+    | ^(?:ip|mac)_?addr(?:ess)? | (?:orig|resp)_h | ^(?:ip|src|dst)){_CODED}"""
 )
 SETTING = _whole(
-    r"""(?:sensor|exporter|collector|observer|capture|pcap|dataset)(?:_?(?:id|name|file))?
-    | (?:in_|out_|input_|output_|ingress_|egress_)?(?:iface|interface)(?:_id|_name|_index)?
+    r"""(?:sensor|exporter|collector|observer|capture|pcap|dataset|sandbox|vm)
+      (?:_?(?:id|name|hostname|file|vm))?
+    | agent_(?:id|name) | (?:source|origin)_file
+    | (?:in_|out_|input_|output_|ingress_|egress_)?(?:iface|interface|snmp)(?:_id|_name|_index)?
     | (?:\w+_)?vlan(?:_id)? | sampling_(?:rate|interval) | snaplen"""
 )
 
 # These count only where the values agree.
 LABEL_WORD = _any("labels?|class|target|y|attack|family|category|cat|malicious|verdict|alert")
 CLASS_WORD = _any(
-    "^labels?|label$|attack|family|fam|malware|ransomware|threat|strain|campaign|tactic"
+    "^labels?|label$|attack|family|fam|malware|ransomware|threat|strain|variant|campaign|tactic"
 )
+VERDICT_WORD = _whole("(?:is_|was_|has_)?(?:alert|alarm|flagged|blocked|detected|quarantined)")
 IDENTIFIER = _last(r"id|uid|uuid|guid|hash|md5|sha\d+|index|idx|row|rowid|flowid")
 ID = _last("id|uid|uuid|guid")
 ID_OF_RECORD = _last(
@@ -100,14 +104,14 @@ ROW_INDEX = _whole(r"(?:index_)?level_\d | unnamed_0\w* | index | row_?(?:names?
 COUNTER = _last(
     r"""(?:seq|sequence|serial)(?:_?(?:n[or]|num|number))? | ^no | ^nr
     | (?:rec|record|frame|line|entry|flow|event)_?(?:n[or]|number)
-    | (?:rec|record)_?(?:num|counter)"""
+    | (?:rec|record|log|packet|pkt)_?(?:n[or]|num|number) | (?:rec|record|log|row)_?counter"""
 )
 ADDRESS = _last(rf"(?:{_SOURCE}|{_DESTINATION})?(?:ip|addr|address)(?:_int|_num)?")
 TIME_TO_LIVE = _any("[sd]?ttl")
 
 # In a wide table, such a name earns a column a close look.
 _TELLING = [ANSWER, VERDICT, TIME, SOURCE_PORT, ENTITY, ENDPOINT, SETTING]
-_TELLING += [CLASS_WORD, IDENTIFIER, ROW_INDEX, COUNTER]
+_TELLING += [CLASS_WORD, VERDICT_WORD, IDENTIFIER, ROW_INDEX, COUNTER]
 TELLING = re.compile("|".join(each.pattern for each in _TELLING), re.VERBOSE)
 
 # A measurement is not taken for an id, a port, a time or a label on its values alone.
