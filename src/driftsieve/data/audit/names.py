@@ -51,7 +51,8 @@ ANSWER = _whole(
     | is_?(?:attack|malicious|malware|benign|anomaly|insider)"""
 )
 _DETECTOR = """(?:n?ids|ips|(?:clam)?av|antivirus|edr|siem|waf|dlp|ml|model|classifier|detector
-    | engine|vt|virus_?total|snort|suricata|zeek|yara|sigma|defender|malware|threat|attack|anomaly)"""
+    | engine|vt|virus_?total|snort|suricata|zeek|yara|sigma|defender
+    | malware|threat|attack|anomaly)"""
 VERDICT = _whole(
     rf"""(?:\w+_)?(?:verdict|prediction|predicted|alerted)
     | (?:y_)?pred(?:icted)?(?:_label|_class)?
