@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 import polars.selectors as cs
@@ -48,8 +48,16 @@ def read_zeek(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
                 continue
             if "fields" not in header:
                 header.update(_conn_header(part, reading))
+            if not _is_wanted(header, reading.request.logs):
+                continue
             log = log or _Log(header, reading, part.line)
             yield log.parse(part)
+
+
+def _is_wanted(header: dict[str, bytes], logs: Sequence[str]) -> bool:
+    """A site may log its connections under a name of its own."""
+    path = header.get("path", b"conn").decode()
+    return not logs or path in logs or b"conn_state" in header["fields"]
 
 
 def _parts(block: Block) -> Iterator[Block]:

@@ -125,11 +125,12 @@ def test_zeek_logs_are_joined_however_they_are_kept(put, tmp_path, monkeypatch):
         put(f"days/1/{log}.00:00-24:00.log", *as_tsv(RECORDS[:13], log))
         put(f"days/2/{log}.00:00-24:00.log", *as_tsv(RECORDS[13:], log))
     sources = [tmp_path / name for name in ("tsv", "cut", "json", "days")]
+    other = ["#path\tsoftware", "#fields\tts\tsource", f"{START}\tHTTP"]
     sources += [
         sorted((tmp_path / "tsv").iterdir()),
         put("mixed.json", *map(json.dumps, RECORDS)),
         put("all.json", *(json.dumps(r) for log in LOGS for r in of_log(RECORDS, log))),
-        put("all.log", *(line for log in LOGS for line in as_tsv(RECORDS, log))),
+        put("all.log", *(line for log in LOGS for line in as_tsv(RECORDS, log)), *other),
     ]
     first = ds.extract_flows(sources[0])
     assert joined(first) == EXPECTED * 6

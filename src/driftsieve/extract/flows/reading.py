@@ -14,6 +14,7 @@ from driftsieve.io.source import Source
 from driftsieve.io.table import read_parts
 
 _LEAD_SECONDS = 600  # a record is logged some time after it starts
+_SMALL_ROWS = 10_000
 _FIRST_ROWS = 100_000  # so many are read ahead in any case, as files may be out of order
 
 
@@ -39,30 +40,52 @@ def in_joining_order(
             others.setdefault(folder, {}).setdefault(log, []).append(file)
     for folder, own in flows.items():
         leads = [_Lead(each, request) for each in others.get(folder, {}).values()]
-        for reading, batch in read_parts(own, request, may_be_empty=True):
+        for batch, name in _gathered(own, request):
             until = _latest(batch, request) + _LEAD_SECONDS if leads else 0
             for lead in leads:
                 yield from lead.past(until)
-            yield batch, reading.name
+            yield batch, name
         for lead in leads:
             yield from lead.past(inf)
+
+
+def _gathered(files: list[Source], request: Request) -> Iterator[tuple[pl.DataFrame, str]]:
+    """A batch has a fixed cost, so the small ones of hourly files are put together."""
+    small: list[tuple[pl.DataFrame, str]] = []
+
+    def together() -> Iterator[tuple[pl.DataFrame, str]]:
+        if small:
+            names = dict.fromkeys((small[0][1], small[-1][1]))
+            yield pl.concat([batch for batch, _ in small], rechunk=True), " to ".join(names)
+            small.clear()
+
+    for reading, batch in read_parts(files, request, may_be_empty=True):
+        is_small = not reading.live and batch.height < _SMALL_ROWS
+        if small and (not is_small or batch.schema != small[0][0].schema):
+            yield from together()
+        if is_small:
+            small.append((batch, reading.name))
+        else:
+            yield batch, reading.name
+        if sum(each.height for each, _ in small) >= _FIRST_ROWS:
+            yield from together()
+    yield from together()
 
 
 class _Lead:
     """The files of one log."""
 
     def __init__(self, files: list[Source], request: Request) -> None:
-        self._parts, self._request = read_parts(files, request, may_be_empty=True), request
+        self._parts, self._request = _gathered(files, request), request
         self._n_rows, self._reached = 0, -inf
 
     def past(self, time: float) -> Iterator[tuple[pl.DataFrame, str]]:
         """Its batches, until one ends later than this."""
         while self._reached <= time and (part := next(self._parts, None)):
-            reading, batch = part
-            self._n_rows += batch.height
+            self._n_rows += part[0].height
             if self._n_rows >= _FIRST_ROWS:
-                self._reached = _latest(batch.tail(1), self._request)
-            yield batch, reading.name
+                self._reached = _latest(part[0].tail(1), self._request)
+            yield part
 
 
 def _latest(batch: pl.DataFrame, request: Request) -> float:
