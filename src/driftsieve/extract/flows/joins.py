@@ -38,6 +38,7 @@ class Joins:
         self._records = {kind: pl.DataFrame() for kind in self.kinds}
         self._newcomers: dict[str, pl.DataFrame] = {}  # those of the present batch
         self._held = pl.DataFrame()
+        self.may_wait = True  # false where the caller sees to it that records come first
         self.n_joined: Counter[str] = Counter()
 
     def add(self, fields: Fields, places: pl.Series) -> None:
@@ -52,7 +53,7 @@ class Joins:
 
     def push(self, flows: pl.DataFrame) -> pl.DataFrame:
         """After `add` has had the other records of the same batch."""
-        if flows.height:
+        if flows.height and self.may_wait:
             flows = flows.with_columns(flows[ID].hash().alias(_KEY))
             self._held = stacked([self._held, flows.with_columns(self._due(flows))])
         for kind, records in self._newcomers.items():
@@ -61,7 +62,7 @@ class Joins:
                 known = known.unique(_KEY, keep="last", maintain_order=True)
             self._records[kind] = known
         self._newcomers.clear()
-        final = self.release(None)
+        final = self.release(None) if self.may_wait else self._joined(flows)
         for kind, records in self._records.items():
             most = _MOST_CERTIFICATES if kind == "certificates" else _MOST_RECORDS
             self._records[kind] = records.tail(most)
@@ -92,21 +93,25 @@ class Joins:
         n_final = max(waiting[0], self._held.height - _MOST_HELD) if len(waiting) else None
         final = self._held[:n_final]
         self._held = self._held[final.height :]
-        return self._joined(final) if final.height else pl.DataFrame()
+        return self._joined(final.drop(_KEY, _DUE))
 
     def _joined(self, flows: pl.DataFrame) -> pl.DataFrame:
+        if not flows.height:
+            return pl.DataFrame()
+        keys = None
         found: dict[str, Any] = {name: pl.lit(None, dtype_of(name)) for name in self._features}
         for kind in _SERVICES.keys() & set(self.kinds):
             if not (records := self._records[kind]).height:
                 continue
-            rows = first_places(records[_KEY].to_numpy(), flows[_KEY].to_numpy())
+            keys = flows[ID].hash().to_numpy() if keys is None else keys
+            rows = first_places(records[_KEY].to_numpy(), keys)
             is_own = pl.Series(rows >= 0)
             self._records[kind] = records.filter(~is_own)
             own = self._with_certificates(records.drop(ID, _KEY).filter(is_own))
             self.n_joined[kind] += own.height
             features = own[[name for name in self._features if name in own]]
             found |= _per_flow(features, rows[rows >= 0], flows.height).to_dict()
-        return flows.drop(_KEY, _DUE).with_columns(**found)
+        return flows.with_columns(**found)
 
     def _with_certificates(self, records: pl.DataFrame) -> pl.DataFrame:
         certificates = self._records.get("certificates", pl.DataFrame())

@@ -10,13 +10,15 @@ def first_places(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
     if not len(keys) or not len(among):
         return np.full(len(keys), -1, np.int32)
     n_bits = len(among).bit_length() + 2
-    slots, asked = ((each >> np.uint64(64 - n_bits)).view(np.int64) for each in (among, keys))
+    slots = (among >> np.uint64(64 - n_bits)).view(np.int64)
     table = np.full(1 << n_bits, -1, np.int32)
     table[slots[::-1]] = np.arange(len(among), dtype=np.int32)[::-1]  # the last write stays
-    places = table[asked]
     # A hash that lost its slot to another gets a table among its like, by its other bits.
-    again = np.flatnonzero((places >= 0) & (among[places] != keys))
-    lost = np.flatnonzero(among[table[slots]] != among)
+    places = table.take(slots)
+    lost = again = np.flatnonzero(among.take(places) != among)
+    if keys is not among:
+        places = table.take((keys >> np.uint64(64 - n_bits)).view(np.int64))
+        again = np.flatnonzero((places >= 0) & (among.take(places) != keys))
     later = first_places(keys[again] * _MIXER, among[lost] * _MIXER)
     places[again] = np.append(lost, -1)[later]
     return places

@@ -58,6 +58,7 @@ class FlowsRun(Run):
     def through(self, batches: Input) -> Iterator[pl.DataFrame]:
         """One file may hold a log after another, so its flows let its other records go first."""
         deferred: deque[tuple[Records, Source]] = deque()
+        self._joins.may_wait = False
         most = _MOST_DEFERRED if self._joins.kinds else 0
         with_flows, with_others = set[Source](), set[Source]()
         for batch, file in batches():
