@@ -1,7 +1,7 @@
 """Measuring a detector on labelled rows, in flat memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -11,6 +11,7 @@ import polars as pl
 
 from driftsieve.analysis.earliness import StartLog
 from driftsieve.analysis.entities import EntityLog
+from driftsieve.analysis.evasion import EvasionTest
 from driftsieve.analysis.figures import SIDES, Evaluation, Overlap, Tally, confusion_of, curve_of
 from driftsieve.analysis.periods import (
     Breach,
@@ -47,12 +48,15 @@ def evaluate(
     *,
     attack_share: float | None = None,
     false_alarm_rate: float | None = None,
+    attacker_adds: str | Sequence[str] | None = None,
     **keywords: Any,
 ) -> Evaluation:
     """Measure a detector on the labelled rows of a polars or pandas table, or of files.
 
     `attack_share` is the share of rows that are attacks in deployment, and `false_alarm_rate`
-    replaces the fitted one. The other keywords are listed in `Reading`.
+    replaces the fitted one. With `attacker_adds`, columns or `*` patterns, `evasion` is the
+    detection that is left once an attacker has raised some of them. The other keywords are listed
+    in `Reading`.
     """
     if attack_share is not None and not 0 < attack_share < 1:
         raise InputError(f"the attack share is between 0 and 1 (0.01 is 1%), not {attack_share:g}")
@@ -60,7 +64,9 @@ def evaluate(
         detector.calibration.require(false_alarm_rate)
         detector = replace(detector, false_alarm_rate=false_alarm_rate)
     reading = Reading(**keywords)
-    periods, scorecard = Periods(reading.period), Scorecard(detector, reading)
+    patterns = [attacker_adds] if isinstance(attacker_adds, str) else attacker_adds
+    evasion = EvasionTest(detector, patterns, reading.jobs) if patterns else None
+    periods, scorecard = Periods(reading.period), Scorecard(detector, reading, evasion)
     for batch in _labelled_batches(detector, table, reading):
         scorecard.add(batch, periods.place(batch.times_or_nulls))
     periods.settle()
@@ -100,8 +106,10 @@ def _labelled_batches(detector: Detector, source: Any, reading: Reading) -> Iter
 class Scorecard:
     """Gathers the outcomes of labelled rows."""
 
-    def __init__(self, detector: Detector, reading: Reading) -> None:
-        self._detector, self._jobs = detector, reading.jobs
+    def __init__(
+        self, detector: Detector, reading: Reading, evasion: EvasionTest | None = None
+    ) -> None:
+        self._detector, self._jobs, self._evasion = detector, reading.jobs, evasion
         self._classes = Classes(detector, reading.benign, reading.unlabelled)
         self._outcomes = Tally()
         self._parts: dict[str, Tally] = defaultdict(Tally)
@@ -141,6 +149,9 @@ class Scorecard:
         ).filter(is_labelled)
         self._outcomes.add(rows[["period", "seen", "truth", "predicted", "score"]])
         self._starts.add(batch.rows, is_labelled, rows)
+        if self._evasion:
+            is_attack, alert = rows["is_attack"].to_numpy(), rows["alert"].to_numpy()
+            self._evasion.add(batch.matrix, np.flatnonzero(is_labelled), is_attack, alert)
         if batch.entities is not None:
             self._entities.add(rows)
         if rows["time"].count():
@@ -194,6 +205,7 @@ class Scorecard:
             entities=self._entities.result(),
             earliness=self._starts.result(),
             parts={name: _two_sided(tally.lines()) for name, tally in self._parts.items()},
+            evasion=self._evasion.result() if self._evasion else None,
         )
 
     def _add_times(self, rows: pl.DataFrame) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 
 from driftsieve.analysis.earliness import Earliness
 from driftsieve.analysis.entities import Entities
+from driftsieve.analysis.evasion import Evasion
 from driftsieve.analysis.periods import Breach, area_under_time
 from driftsieve.display import Displayed
 from driftsieve.kernels.counts import confusion_matrix
@@ -50,6 +51,7 @@ class Evaluation(Displayed):
     entities: Entities | None = None
     earliness: Earliness | None = None  # if the rows are starts of sandbox runs
     parts: dict[str, "Evaluation"] = field(default_factory=dict)  # a stack's base learners
+    evasion: Evasion | None = None  # with `attacker_adds`
 
     @classmethod
     def of(
@@ -142,7 +144,7 @@ class Evaluation(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """What `evaluate --json` prints."""
-        overlap, stated = self.overlap, self.attack_share
+        overlap, stated, evasion = self.overlap, self.attack_share, self.evasion
         return self.figures() | {
             "per_class": self.per_class(),
             "new_classes": self.new_classes,
@@ -161,6 +163,8 @@ class Evaluation(Displayed):
             "entities": self.entities and asdict(self.entities),
             "starts": self.earliness and self.earliness.points,
             "learners": self.learners(),
+            "evasion": evasion and [asdict(each) for each in evasion.curve],
+            "most_added": evasion and evasion.most_added,
         }
 
     def _two_sided(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """`driftsieve evaluate`: a detector against labelled rows."""
 
+from dataclasses import astuple
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from driftsieve.cli.options import (
     ModelFile,
     Report,
     column,
+    columns,
     save_report,
     share,
     shared_options,
@@ -22,11 +24,13 @@ from driftsieve.report import cautions
 
 if TYPE_CHECKING:
     from driftsieve.analysis.entities import Entities
+    from driftsieve.analysis.evasion import Evasion
     from driftsieve.analysis.figures import Evaluation
 
 _OPTIONS = {
     "attack_share": share("The share of attacks in deployment, as in 0.001 or 0.1%."),
     "false_alarm_rate": AnotherRate,
+    "attacker_adds": columns("Also measure detection after an attacker has raised these."),
     "group": column("Whose row it is: a user, a host.  [default: as in fitting]"),
 }
 _BY_PERIOD = ("detection_rate", "false_alarm_rate", "precision", "f1", "auc", "average_precision")
@@ -51,10 +55,10 @@ def evaluate(
     if as_json:
         say_json(evaluation.to_dict())
         return
-    columns = {"all rows": evaluation.figures()}
+    figures = {"all rows": evaluation.figures()}
     if (overlap := evaluation.overlap) and overlap.n_seen and overlap.unseen:
-        columns["no copy in training"] = overlap.unseen.figures()
-    say_figures(columns)
+        figures["no copy in training"] = overlap.unseen.figures()
+    say_figures(figures)
     _say_classes(evaluation)
     if evaluation.earliness:
         say_starts(evaluation.earliness.points)
@@ -65,6 +69,8 @@ def evaluate(
         say_table(header, [[name, *map(number, each.values())] for name, each in learners.items()])
     if evaluation.entities:
         _say_entities(evaluation.entities)
+    if evaluation.evasion:
+        _say_evasion(evaluation.evasion, evaluation.alerts.detection_rate)
     say_list("Take care:", cautions.of_evaluation(evaluation))
     say(f"Precision by attack share: {_precisions(evaluation)}.")
 
@@ -97,6 +103,14 @@ def _say_periods(evaluation: "Evaluation") -> None:
     rows.append(["mean (AUT)", "", "", *(number(aut[key]) for key in _BY_PERIOD)])
     header = [str(evaluation.period_unit), "rows", "attacks", *(TITLES[k] for k in _BY_PERIOD)]
     say_table(header, rows)
+
+
+def _say_evasion(evasion: "Evasion", detection_rate: float) -> None:
+    say(f"Detection after an attacker has added to {evasion.n_features:,} of the model's features:")
+    rows = [(0, detection_rate, detection_rate), *map(astuple, evasion.curve)]
+    header = ["additions", "can query the model", "knows only benign rows"]
+    say_table(header, [[str(changes), *map(number, rates)] for changes, *rates in rows])
+    say_list("Added most often:", evasion.most_added)
 
 
 def _say_entities(entities: "Entities") -> None:

@@ -60,13 +60,9 @@ def contributions(
     model: Model, benign: int, baseline: np.ndarray, matrix: Matrix, n_jobs: int | None
 ) -> Contributions:
     """A row's values never depend on the other rows."""
-    if isinstance(model, TwoStageModel):  # naming the attack is most of the work, and no reason
-        model, benign = model.detect, 0
 
     def outputs(values: np.ndarray) -> np.ndarray:
-        probabilities = model.probabilities(Matrix(values.T, matrix.n_categories), n_jobs)
-        score, tiny = attack_score(probabilities, benign), np.finfo(float).tiny
-        return np.stack([score, np.log(score + tiny) - np.log(probabilities[:, benign] + tiny)])
+        return scores_and_log_odds(model, benign, Matrix(values.T, matrix.n_categories), n_jobs)
 
     copies = number_copies(matrix)
     values = matrix.take_rows(np.unique(copies, return_index=True)[1]).by_column()
@@ -84,6 +80,17 @@ def contributions(
         before = np.where(np.diff(rows, prepend=-1) > 0, start, np.roll(after, 1, axis=1))
         sums[:, rows, order[steps]] += after - before
     return Contributions(*sums[:, copies] / len(orders))
+
+
+def scores_and_log_odds(
+    model: Model, benign: int, matrix: Matrix, n_jobs: int | None
+) -> np.ndarray:
+    """Float64 [2, rows]."""
+    if isinstance(model, TwoStageModel):  # naming the attack is most of the work
+        model, benign = model.detect, 0
+    probabilities = model.probabilities(matrix, n_jobs)
+    score, tiny = attack_score(probabilities, benign), np.finfo(float).tiny
+    return np.stack([score, np.log(score + tiny) - np.log(probabilities[:, benign] + tiny)])
 
 
 def _orders(n_features: int) -> list[np.ndarray]:

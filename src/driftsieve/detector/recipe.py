@@ -60,14 +60,14 @@ class Recipe:
         """Less its mentions of columns that are gone. A required one is still required."""
         return replace(
             self,
-            ignore=[each for each in self.ignore or () if _matches(each, columns)],
-            use=[each for each in self.use or () if _matches(each, columns)],
-            attacker_adds=[each for each in self.attacker_adds or () if _matches(each, columns)],
+            ignore=[each for each in self.ignore or () if matches_any(each, columns)],
+            use=[each for each in self.use or () if matches_any(each, columns)],
+            attacker_adds=[each for each in self.attacker_adds or () if matches_any(each, columns)],
             costs=self.costs and {k: v for k, v in self.costs.items() if find_column(k, columns)},
         )
 
 
-def _matches(pattern: str, columns: Sequence[str]) -> bool:
+def matches_any(pattern: str, columns: Sequence[str]) -> bool:
     with suppress(InputError):
         return bool(expand_columns([pattern], columns))
     return False

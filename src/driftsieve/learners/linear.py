@@ -18,6 +18,7 @@ from driftsieve.parallel import serial_blas, thread_map
 _NEWTON_TERMS = 512  # beyond this a Hessian costs more than the steps it saves
 _INTERCEPT_RIDGE = 1e-3  # keeps the intercept finite for a class without rows
 _TOLERANCE = 1e-4  # on the loss, in nats over all rows
+_MONOTONE_RIDGE = 0.25  # times the usual one, since the signs already restrain the weights
 _SURE = 40  # log-odds beyond which float32 would overflow or turn subnormal, which is slow
 _PILOT_ROWS_PER_TERM = 16  # of each side
 _FEWEST_FOR_PILOT = 8192  # rows
@@ -46,9 +47,12 @@ class Linear(Learner):
             data = data.take_rows(rows)
         terms, y = design.terms(data.matrix, with_ones=True), data.y
         targets = [1] if data.n_classes == 2 else range(data.n_classes)
+        ridge = self.ridge
+        if directions is not None and directions[1:].all():
+            ridge *= _MONOTONE_RIDGE
 
         def fit(target: int) -> np.ndarray:
-            return fit_logistic(terms, y == target, counts, self.ridge, directions)
+            return fit_logistic(terms, y == target, counts, ridge, directions)
 
         fitted = np.array(thread_map(fit, targets, n_jobs))
         model = LinearModel(design, fitted[:, 1:].copy(), fitted[:, 0].copy())

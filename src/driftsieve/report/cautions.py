@@ -17,6 +17,13 @@ def of_detector(detector: "Detector") -> list[str]:
     training = detector.training
     cautions = _over_budget(training["held_out"], detector.false_alarm_rate)
     cautions += _against_all_features(training)
+    if padding := training.get("padding"):
+        n_added = padding["additions"]
+        cautions.append(
+            f"With {n_added} addition{'s' * (n_added > 1)} to their flags, about "
+            f"{padding['hidden']:.0%} of the caught attacks evade this model. "
+            "--attacker-adds '*' fits one that no addition evades."
+        )
     if getattr(detector.fit_result, "kept_old", False):
         cautions.append(
             "The new detector was clearly worse on held-out rows, or had far fewer rows and was "

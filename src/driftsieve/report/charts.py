@@ -1,7 +1,7 @@
 """Which results make which line chart, and its geometry, which the `chart` macro draws."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from math import ceil, floor, log10
 from typing import Any, ClassVar
 
@@ -153,6 +153,19 @@ def by_start(unit: str, points: Sequence[Mapping[str, Any]]) -> Plot:
     lines = [Line(name, lengths, [point[key] for point in points]) for key, name in shown.items()]
     across = Axis.around(f"first {unit}", [0, *lengths])
     return Plot(f"Detection against {unit}", across, Axis.around("of runs", [0, 1], "%"), lines)
+
+
+def evasion(evaluation: Evaluation) -> Plot:
+    assert evaluation.evasion
+    start = evaluation.alerts.detection_rate
+    changes, *rates = zip((0, start, start), *map(astuple, evaluation.evasion.curve), strict=True)
+    names = ("attacker can query the model", "knows only benign rows")
+    return Plot(
+        "Detection after additions",
+        Axis.named("additions", list(map(str, changes))),
+        Axis.around("detection rate", [0, 1], "%"),
+        [Line(name, range(len(changes)), own) for name, own in zip(names, rates, strict=True)],
+    )
 
 
 def progress(history: Sequence[tuple[int, float]]) -> Plot:

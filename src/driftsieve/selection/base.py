@@ -1,10 +1,12 @@
 """The base of every selector: a subclass supplies `choose`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.matrix import Matrix
 from driftsieve.errors import notes
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
@@ -21,11 +23,24 @@ class Selector(Method):
         return Choice(self.choose(data, run))
 
     def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
-        choice = self.select(data, run)
+        choice = self.select(without_benign_flags(data), run)
         columns = np.flatnonzero(choice.mask)
         subset = data.weighed().take_columns(columns)
         learner = choose(subset, choice.learner)
         return Trained(columns, learner.fit(subset, run.seed, run.n_jobs), learner, choice=choice)
+
+
+def without_benign_flags(data: Dataset) -> Dataset:
+    """With zeros for the raisable flags that are commoner in benign rows.
+
+    The model may not take them as signs of innocence, so no method should choose them for that.
+    """
+    if data.raisable is None or not (is_raisable := data.raisable & data.matrix.is_flag).any():
+        return data
+    shares = np.where(data.is_attack, 1 / data.is_attack.sum(), -1 / (~data.is_attack).sum())
+    is_kept = ~is_raisable | (shares.astype(np.float32) @ data.matrix.values > 0)
+    values = Matrix.of_numbers(data.matrix.values * is_kept).values
+    return replace(data, matrix=Matrix(values, data.matrix.n_categories))
 
 
 def default_folds(cv: Any, usual: int, data: Dataset) -> Any:

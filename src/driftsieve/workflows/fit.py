@@ -214,6 +214,7 @@ def fit_prepared(
         "kept_all": keeps_all,
         "limited": not (is_tried.all() or space.additions(is_tried).any()),
         "curve": result.curve,
+        "padding": trial.padding(tried, outcomes),
         "recipe": recipe.keywords() | {k: as_keys(v) for k, v in labels.items() if v is not None},
     }
     detector = trial.detector(final, plan.calibration)

@@ -8,7 +8,7 @@ import numpy as np
 from driftsieve.data.audit import Finding
 from driftsieve.data.splits import require_rows
 from driftsieve.display import Displayed
-from driftsieve.selection.base import Selector
+from driftsieve.selection.base import Selector, without_benign_flags
 from driftsieve.selection.method import name_of
 from driftsieve.workflows.methods import make_method, train
 from driftsieve.workflows.prepare import MIN_ROWS, Options, prepare
@@ -34,7 +34,7 @@ def select(table: Any, **keywords: Any) -> Selection:
     method = make_method(options, prepared)
     run = method.start(data, job="select")
     if isinstance(method, Selector):
-        choice = method.select(data, run)
+        choice = method.select(without_benign_flags(data), run)
         columns, curve = np.flatnonzero(choice.mask), choice.curve
     else:
         columns, curve = train(method, options.model, data, run).columns, []

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from driftsieve.analysis.earliness import Earliness
+from driftsieve.analysis.evasion import quick_evasion
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.analysis.periods import Periods
 from driftsieve.data.dataset import Dataset
@@ -88,6 +89,18 @@ class Trial:
         n_others = np.bincount(np.delete(copies, tested), minlength=len(copies))
         is_unseen = n_others[copies[tested]] == 0
         return self.evaluation(verdicts, is_unseen) if is_unseen.any() else None
+
+    def padding(self, trained: Trained, verdicts: Verdicts) -> dict[str, float] | None:
+        """How easily a model of flags is evaded, unless the user has said what can be added."""
+        data, tested = self.prepared.data, self.plan.tested
+        matrix = data.matrix.take_columns(trained.columns)
+        caught, flags = tested[data.is_attack[tested] & verdicts.alert], matrix.is_flag
+        if data.raisable is not None or not len(caught) or flags.mean() < 0.5:
+            return None
+        detector = self.detector(trained, self.plan.tests[0][0])
+        return quick_evasion(
+            detector, matrix.take_rows(caught), np.flatnonzero(flags), self.run.n_jobs
+        )
 
     def widened(self, tried: Trained, rows: Dataset, space: Space | None = None) -> Trained:
         """The same learner on every feature. Within `space`, or of a table too wide, on those

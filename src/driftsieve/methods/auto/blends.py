@@ -48,8 +48,10 @@ def candidates_for(data: Dataset) -> np.ndarray:
     """
     linears = [0, 0.1, 0.25, 0.5] + [0.75] * is_of_flags(data.matrix)
     boosteds, novelties = [0.3, 0.7], [0, 0.5, 1, 2]
-    if data.raisable is not None:
-        boosteds, novelties = ([1], [0]) if data.raisable.all() else ([*boosteds, 1], novelties)
+    if data.raisable is not None and data.raisable.all():
+        linears, boosteds, novelties = [0.75] if is_of_flags(data.matrix) else linears, [1], [0]
+    elif data.raisable is not None:
+        boosteds.append(1)
     return np.array(
         [
             (linear, *np.array([boosted / 2, boosted / 2, 1 - boosted]) * (1 - linear), novelty)

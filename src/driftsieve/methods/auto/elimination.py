@@ -21,6 +21,7 @@ _CHANCE_QUALITY = 0.145
 # The share of the informative features' importance that has to stay. Novelty needs more, since it
 # catches new attacks by features that the known ones can do without.
 _INSURED, _INSURED_FOR_NOVELTY = 0.85, 0.93
+_INSURED_IF_RAISABLE = 0.98  # with no signs of innocence to go by, each sign of attack counts
 
 
 class Elimination:
@@ -42,6 +43,8 @@ class Elimination:
         # Only what tells the classes apart by itself could stand in for another feature.
         self._insurance = self._importance * is_informative
         self._least_insured = _INSURED_FOR_NOVELTY if start.weights[-1] else _INSURED
+        if validation.data.raisable is not None:
+            self._least_insured = _INSURED_IF_RAISABLE
 
     def improvements(self, run: Run) -> Iterator[tuple[np.ndarray, Validated]]:
         """Allowed masks, each no worse than the last, with the step that they come from."""
