@@ -149,13 +149,6 @@ def test_rows_to_label_are_doubtful_distinct_and_whole(forest, drifting):
     assert result.to_label.n_unique() == result.to_label["label"].null_count() == 50
 
 
-def test_rows_unlike_all_others_are_picked_by_their_doubt(forest, drifting):
-    rows = drifting[1][:300].drop("label")
-    doubt = 0.5 - (forest.score(rows)["score"] - 0.5).abs()
-    picked = ds.drift(forest, rows, to_label=50).to_label_rows
-    assert doubt[picked].to_list() == pytest.approx(doubt.sort(descending=True)[:50].to_list())
-
-
 def test_labels_never_choose_rows_but_labelled_ones_come_last(forest, drifting, monkeypatch):
     future = drifting[1]
     blind = ds.drift(forest, future.drop("label"), to_label=30).to_label_rows

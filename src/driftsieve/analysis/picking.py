@@ -1,7 +1,8 @@
 """The rows most worth labelling. The rule is ours.
 
-Rows whose features fall in the same coarse bins form a cell, and one label tends to settle its
-whole cell. So a cell is worth the mistakes to be expected in it, and gives one row, drawn by lot.
+Most picks are the rows with the most mistakes to be expected on them and their copies. The others
+are scouts, which look for what the detector is sure of and wrong about: each is the centre of a
+crowd of doubtful or suspicious rows that earlier picks have left (greedy coverage).
 """
 
 from collections.abc import Iterator
@@ -18,16 +19,26 @@ from driftsieve.data.frames import is_stream
 from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.matrix import Matrix, hash_rows
 from driftsieve.detector.detector import Detector
-from driftsieve.detector.reference import NO_MARK, SEEN, Reference
-from driftsieve.detector.stream import Judged
+from driftsieve.detector.reference import SEEN, Reference
+from driftsieve.detector.stream import Judged, judged_batches
 from driftsieve.errors import InputError, notes
 from driftsieve.io.combine import stack
 from driftsieve.io.names import MALFORMED, find_column
+from driftsieve.models.adapted import AdaptedModel
+from driftsieve.models.prototypes import RESOLUTION, Embedding
+from driftsieve.parallel import serial_blas
 
-_NOVELTY = 0.02  # added to the chance of a mistake on a row that training lacked
-_FEW_EDGES, _BINS_PER_CELL = 8, 3
-_SPARES = 4  # candidates per row asked for, since some may prove to be copies
-_LEAST_POOL = 50_000
+_LEAST_DOUBT = 0.005  # a sure verdict can be wrong too, which matters on a row with many copies
+_SEEN_WORTH = 0.2  # a copy of a training row has been labelled once
+_SUSPICIOUS = 0.02  # suspicion is halved where this share of benign rows scores higher
+_MEASURES = ("mistakes", "suspicion")  # of worth
+_CANDIDATES, _MOST_BY_COVERAGE = 800, 500  # by each measure; the work grows with the square
+_SCOUTS = 0.2  # their share of the picks
+_SCOUTS_AT_A_SITE = 0.8  # an adapted model has seen no attack there, so its doubt says little
+_NARROWER = 4  # a power of the similarity, which leaves half its reach
+_NEIGHBOUR = 8  # rows count as similar within the usual distance to this neighbour
+_SPARES = 4  # rows read per row asked for, since some may prove to be copies
+_POOL_ROWS, _POOL_CELLS = (2_000, 50_000), 1 << 24
 _SHUFFLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -37,11 +48,12 @@ class Picker:
     def __init__(
         self, detector: Detector, reference: Reference, source: Any, reading: Reading, n_rows: int
     ) -> None:
-        if not isinstance(n_rows, int | np.integer) or n_rows < 1:
-            raise InputError(f"the number of rows to label must be 1 or more, not {n_rows!r}")
+        require_count(n_rows)
         self._detector, self._reference, self._reading = detector, reference, reading
-        self._n_rows = int(n_rows)
-        self._pool: list[pl.DataFrame] = []
+        self._n_rows, n_features = int(n_rows), len(detector.features)
+        self._room = max(int(np.clip(_POOL_CELLS // n_features, *_POOL_ROWS)), _SPARES * n_rows)
+        self._pool = pl.DataFrame()
+        self._values = np.empty((n_features, 0), np.float32)  # of the pool's rows
         self._label = reading.label or detector.roles.label
         self._rule = detector.label_rule(reading.benign, reading.unlabelled)
         self.source = source
@@ -49,30 +61,55 @@ class Picker:
             self.source = stack(list(self._whole_rows()))
 
     def _whole_rows(self) -> Iterator[pl.DataFrame]:
-        reading = self._reading
-        return whole_rows(self._detector.encoder, self.source, reading.decimal, reading.as_text)
+        reading, source = self._reading, self._detector.extracted(self.source, self._reading)
+        return whole_rows(self._detector.encoder, source, reading.decimal, reading.as_text)
 
     def add(self, batch: Judged) -> None:
         rows = batch.first_row + np.arange(batch.matrix.n_rows, dtype=np.uint64)
-        is_new = self._reference.rows.look_up(batch.matrix) != SEEN
         has_label = np.zeros(len(rows), bool)
         if batch.labels is not None:
             self._label = batch.labels.name
             has_label = self._rule.read(batch.labels).codes != UNLABELLED
-        candidates = {
+        scores, benign = batch.verdicts.score, self._detector.calibration.benign_scores
+        higher = 1 - np.searchsorted(benign, scores) / max(1, len(benign))
+        arrivals = {
             "row": rows,
             "lot": (rows + np.uint64(1)) * _SHUFFLE,
             "has_label": has_label,
-            "cell": _cells(batch.matrix, self._reference.marks),
-            "worth": _doubt(batch.verdicts.score, self._detector.threshold) + _NOVELTY * is_new,
+            "hash": hash_rows(batch.matrix),
+            "copies": np.ones(len(rows), np.int64),
+            "is_seen": self._reference.rows.look_up(batch.matrix) == SEEN,
+            "doubt": doubt(scores, self._detector.threshold),
+            "height": 1 / (1 + (higher / _SUSPICIOUS) ** 2),
         }
-        self._pool = [
-            self._best(pl.concat([*self._pool, pl.DataFrame(candidates).filter(batch.is_read)]))
-        ]
+        pool = pl.concat([self._pool, pl.DataFrame(arrivals)]).with_row_index("place")
+        pool = _best(pool.filter(np.r_[np.ones(self._pool.height, bool), batch.is_read]))
+        pool = pool.head(self._room).sort("place")
+        places = pool.drop_in_place("place").to_numpy()
+        old, new = np.split(places, [np.searchsorted(places, self._pool.height)])
+        arrived = batch.matrix.take_rows(new - self._pool.height).by_column()
+        self._pool, self._values = pool, np.hstack([self._values[:, old], arrived])
+
+    def _ranked_rows(self) -> np.ndarray:
+        """Places in the data: those that coverage picks, then the rest of the pool."""
+        pool = _best(self._pool.with_row_index("place"))
+        # Labelled rows come last, so they compete only if there are no others.
+        rivals = pool.filter(pl.col("copies") > 0, pl.col("has_label") == pl.min("has_label"))
+        worths = np.sum([_sampled(rivals, measure) for measure in _MEASURES], axis=0)
+        rivals, worths = rivals.filter(worths > 0), worths[worths > 0]
+        values = self._values[:, rivals["place"].to_numpy()]
+        matrix = Matrix(np.asfortranarray(values.T), self._detector.encoder.n_categories)
+        mistakes = rivals.select(_worth("mistakes")).to_series().to_numpy()
+        turns = np.arange(min(self._n_rows, _MOST_BY_COVERAGE) + 1)
+        scouts = _SCOUTS_AT_A_SITE if isinstance(self._detector.model, AdaptedModel) else _SCOUTS
+        is_scout = np.diff((turns * scouts).astype(int)) > 0
+        picks = choose(similarities(matrix), mistakes, worths, is_scout)
+        ranked = pl.concat([rivals["row"].gather(picks), pool["row"]]).unique(maintain_order=True)
+        return ranked.cast(pl.Int64).to_numpy()
 
     def result(self) -> tuple[list[int], pl.DataFrame]:
         """The rows' places and the rows, best first, with a label column to fill in."""
-        wanted = self._pool[0]["row"].head(_SPARES * self._n_rows).cast(pl.Int64).to_numpy()
+        wanted = self._ranked_rows()[: _SPARES * self._n_rows]
         rising, parts, first_row = np.sort(wanted), [], 0
         for table in self._whole_rows():
             start, stop = np.searchsorted(rising, [first_row, first_row + table.height])
@@ -93,31 +130,94 @@ class Picker:
             rows = rows.with_columns(pl.lit(None, pl.String).alias(self._label))
         return wanted[kept].tolist(), rows[kept]
 
-    def _best(self, pool: pl.DataFrame) -> pl.DataFrame:
-        """Unlabelled rows first; of those, a row of every cell before a second row of any."""
-        turn = pl.col("turn")
-        return (
-            pool.sort("has_label", "lot")
-            .with_columns(pl.sum("worth").over("cell"), turn=pl.int_range(pl.len()).over("cell"))
-            .sort("has_label", turn, -pl.col("worth").round(9), "lot")
-            .head(max(_LEAST_POOL, _SPARES * self._n_rows))
-            .with_columns(pl.col("worth") * (turn == 0))  # one row carries its cell's sum onward
-            .drop("turn")
-        )
+
+def pick_rows(detector: Detector, table: Any, reading: Reading, n_rows: int) -> list[int]:
+    """The places that `drift` gives as `to_label_rows`, without its other work."""
+    assert detector.reference is not None
+    picker = Picker(detector, detector.reference, table, reading, n_rows)
+    for batch in judged_batches(detector, picker.source, reading, ["label"]):
+        picker.add(batch)
+    return picker.result()[0]
 
 
-def _doubt(scores: np.ndarray, threshold: float) -> np.ndarray:
+def require_count(n_rows: Any) -> None:
+    if not isinstance(n_rows, int | np.integer) or n_rows < 1:
+        raise InputError(f"the number of rows to label must be 1 or more, not {n_rows!r}")
+
+
+def doubt(scores: np.ndarray, threshold: float) -> np.ndarray:
     """The chance of the other verdict, on a scale where the threshold is one half."""
     threshold = min(max(threshold, 1e-6), 1 - 1e-6)
     attack, benign = scores * (1 - threshold), (1 - scores) * threshold
     return np.minimum(attack, benign) / (attack + benign)
 
 
-def _cells(matrix: Matrix, marks: np.ndarray) -> np.ndarray:
-    values = matrix.by_column().copy()
-    for feature in np.flatnonzero(~matrix.is_category):
-        edges = marks[feature][marks[feature] != NO_MARK]
-        if len(edges) > _FEW_EDGES:
-            edges = edges[_BINS_PER_CELL - 1 :: _BINS_PER_CELL]
-        values[feature] = np.searchsorted(np.r_[edges, NO_MARK], values[feature], side="right")
-    return hash_rows(Matrix(values.T, matrix.n_categories))
+def _worth(measure: str) -> pl.Expr:
+    """Copies count by the root of their number, and in full for the least doubt."""
+    copies = pl.sum("copies").over("hash")
+    worths = {
+        "mistakes": pl.col("doubt") * copies.sqrt() + _LEAST_DOUBT * copies,
+        "suspicion": pl.col("height") * copies.sqrt(),
+    }
+    return worths[measure] * pl.when("is_seen").then(_SEEN_WORTH).otherwise(1)
+
+
+def _priority(measure: str) -> pl.Expr:
+    """The highest of these are a sample in proportion to worth (doi:10.1145/1314690.1314696)."""
+    return _worth(measure) / ((pl.col("hash").cast(pl.Float64) + 1) / 2.0**64)
+
+
+def _best(pool: pl.DataFrame) -> pl.DataFrame:
+    """Unlabelled rows first; of those, one of every set of copies before a second of any."""
+    turn = pl.col("turn")
+    places = [_priority(measure).rank("dense", descending=True) for measure in _MEASURES]
+    return (
+        pool.sort("has_label", "lot")
+        .with_columns(turn=pl.int_range(pl.len()).over("hash"))
+        .with_columns(pl.sum("copies").over("hash") * (turn == 0))  # the first counts for all
+        .sort("has_label", turn, pl.min_horizontal(places), "lot")
+        .drop("turn")
+    )
+
+
+def _sampled(rows: pl.DataFrame, measure: str) -> np.ndarray:
+    """Each row's share of the worth. Of many rows a sample stands for all, and the rest have 0."""
+    worths, priorities = rows.select(a=_worth(measure), b=_priority(measure)).to_numpy().T
+    if len(worths) > _CANDIDATES:
+        bar = np.sort(priorities)[-_CANDIDATES - 1]
+        worths = np.where(priorities > bar, np.maximum(worths, bar), 0)
+    return worths / worths.sum()
+
+
+@serial_blas
+def similarities(matrix: Matrix) -> np.ndarray:
+    """Float32 [rows, rows]: 1 for equal rows, and near 0 beyond a row's usual neighbours."""
+    points = Embedding.fit(matrix).points(matrix)
+    squares = points.T @ points
+    lengths = squares.diagonal().copy()
+    squares = np.maximum(lengths[:, None] + lengths - 2 * squares, 0)
+    neighbour = min(_NEIGHBOUR, matrix.n_rows - 1)
+    reach = np.median(np.partition(squares, neighbour)[:, neighbour]) + np.float32(RESOLUTION**2)
+    return np.exp(-np.minimum(2 * squares / reach, 30))  # smaller numbers would be slow
+
+
+@serial_blas
+def choose(
+    similarity: np.ndarray, mistakes: np.ndarray, worths: np.ndarray, is_scout: np.ndarray
+) -> np.ndarray:
+    """A place for each turn of `is_scout`. A pick settles other rows as far as they are similar.
+
+    A scout is the row with the most unsettled `worths` around it. Any other pick is the row with
+    the most `mistakes` of its own, which only a near copy settles.
+    """
+    mistakes, left = mistakes.astype(np.float64), worths.astype(np.float32)
+    around, picks = (similarity @ left).astype(np.float64), []
+    for scouts in is_scout[: len(left)]:
+        picks.append(pick := int((around if scouts else mistakes).argmax()))
+        near = np.flatnonzero(similarity[pick] > 1e-3)
+        settled = left[near] * similarity[pick, near]
+        left[near] -= settled
+        around -= settled @ similarity[near]
+        mistakes[near] *= 1 - similarity[pick, near].astype(np.float64) ** _NARROWER
+        around[picks] = mistakes[picks] = -1
+    return np.array(picks, np.intp)
