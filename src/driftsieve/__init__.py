@@ -50,6 +50,7 @@ _HOMES = {
     "mutual_information": "methods.mutual_information",
     "read_incidents": "live.verdicts",
     "read_table": "io.table",
+    "replay": "workflows.replay",
     "run_search": "search.loop",
     "select": "workflows.select",
     "update": "workflows.update",

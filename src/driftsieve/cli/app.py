@@ -21,6 +21,7 @@ from driftsieve.cli import (
     evaluate,
     extract,
     fit,
+    replay,
     score,
     watch,
 )
@@ -52,6 +53,7 @@ for command in (
     drift.drift,
     adapt.adapt,
     fit.update,
+    replay.replay,
     fit.info,
     score.export,
 ):

@@ -68,8 +68,8 @@ def update(
 ) -> None:
     """Fit a detector's successor on labelled rows, old and new.
 
-    The search prefers the detector's features. Options that are not given stay as they were
-    when it was fitted.
+    While few rows are new, the default method keeps its features and adds to them; --method auto
+    searches again. Options that are not given stay as they were when it was fitted.
     """
     from driftsieve.detector.detector import load
     from driftsieve.workflows.update import update
@@ -171,7 +171,9 @@ def _say_held_out(training: dict[str, Any]) -> None:
     held_out, unseen = training["held_out"], training["held_out_unseen"]
     count = training["all_features_count"]
     everything = f"{'all' if count == training['candidates'] else 'best'} {count:,} features"
-    columns = {"chosen features": held_out, everything: training["all_features"]}
+    columns = {"chosen features": held_out}
+    if not training.get("added_rows"):  # a refit fits no model on all features
+        columns[everything] = training["all_features"]
     if unseen and unseen["rows"] < held_out["rows"]:
         columns["chosen, no copy in training"] = unseen
     say(f"On {training['held_out_rows']}:")

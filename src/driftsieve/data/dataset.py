@@ -96,9 +96,8 @@ class Dataset:
 
         This has to precede `take_columns`, after which different rows look like copies too.
         """
-        return replace(
-            self, weights=self.recency() / np.sqrt(np.bincount(self.copies))[self.copies]
-        )
+        weights = self.recency() / np.sqrt(np.bincount(self.copies))[self.copies]
+        return replace(self, weights=weights if self.weights is None else weights * self.weights)
 
     def recency(self) -> np.ndarray:
         """Of mean 1 on each side, and halved for every half of the rows that came later."""

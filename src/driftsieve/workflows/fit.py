@@ -30,7 +30,7 @@ from driftsieve.extract.step import Step
 from driftsieve.models.base import Model
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
-from driftsieve.workflows.held_out import plan_rows, plan_runs
+from driftsieve.workflows.held_out import Plan, plan_table
 from driftsieve.workflows.methods import is_auto, make_method, train
 from driftsieve.workflows.newcomers import newcomer_steps, with_short_pasts
 from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
@@ -134,30 +134,29 @@ def fit_prepared(
     method: Method,
     options: Options,
     false_alarm_rate: float | None,
-    earliest_cut: int | None = None,
+    plan: Plan | None = None,
     repeats: np.ndarray | None = None,
+    searches: bool = True,
 ) -> Detector:
     """Without a time column, one set of held-out rows gives the threshold and the figures.
 
     With one, the figures have to come from the latest rows, but those are the rows that a detector
     most needs. So the method runs twice: on the past, to be judged, and then on all periods.
-    `repeats` says how many times each row counts in training.
+    `repeats` says how many times each row counts in training. A method that `searches` is
+    compared with all features.
     """
     data = prepared.data
     require_rows(data, MIN_ROWS, "folds and held-out rows")
     run = method.start(data, job="fit", model=options.model, false_alarm_rate=false_alarm_rate)
-    if prepared.runs:
-        plan = plan_runs(data, prepared.runs, false_alarm_rate, run.seed, earliest_cut)
-    else:
-        plan = plan_rows(data, false_alarm_rate, run.seed, earliest_cut)
-    trial_rows, deadline = _teaching(data, plan.trial, repeats), run.clock.deadline
-    if data.time is not None:
+    plan = plan or plan_table(data, prepared.runs, false_alarm_rate, run.seed)
+    trial_rows, deadline = _teaching(data, plan.trial, repeats, searches), run.clock.deadline
+    if runs_twice := len(plan.trial) < len(plan.final):
         run.clock.deadline = time.monotonic() + _TRIAL_TIME * run.clock.remaining
     tried = final = train(method, options.model, trial_rows, run)
     run.clock.deadline = deadline
 
     trial = Trial(prepared, plan, false_alarm_rate, run)
-    space, rival = method.space(data), trial.widened(tried, trial_rows)
+    space, rival = method.space(data), trial.widened(tried, trial_rows) if searches else tried
     outcomes = trial.verdicts(tried)
     of_rival = outcomes if rival is tried else trial.verdicts(rival)
     is_attack, keeps_all = data.is_attack[plan.tested], False
@@ -167,8 +166,8 @@ def fit_prepared(
         of_widest = of_rival if is_allowed else trial.verdicts(widest)
         if keeps_all := is_clearly_worse(is_attack, outcomes, of_widest):
             tried, final, outcomes = widest, widest, of_widest
-    if data.time is not None and not run.clock.interrupted:
-        rows = _teaching(data, plan.final, repeats)
+    if runs_twice and not run.clock.interrupted:
+        rows = _teaching(data, plan.final, repeats, searches)
         final = trial.refit(tried, rows) if keeps_all else train(method, options.model, rows, run)
     if run.cut_short:
         notes.warning("the search was cut short; the features are the best found by then")
@@ -250,10 +249,12 @@ def _repeated(data: Dataset, rows: np.ndarray, repeats: np.ndarray | None) -> Da
     return data.take_rows(rows if repeats is None else rows.repeat(repeats[rows]))
 
 
-def _teaching(data: Dataset, rows: np.ndarray, repeats: np.ndarray | None) -> Dataset:
+def _teaching(
+    data: Dataset, rows: np.ndarray, repeats: np.ndarray | None, searches: bool
+) -> Dataset:
     taught = _repeated(data, rows, repeats)
     require_rows(taught, 2, "folds, once rows are held out,")
-    if taught.time is not None and not time_cuts(taught, np.array([0.5])):
+    if searches and taught.time is not None and not time_cuts(taught, np.array([0.5])):
         notes.warning("too few periods to judge subsets on later rows in the trial run")
         return replace(taught, time=None)
     return taught

@@ -55,10 +55,16 @@ def plan_rows(
     return plan
 
 
-def plan_runs(
-    data: Dataset, runs: Runs, false_alarm_rate: float | None, seed: int, earliest_cut: int | None
+def plan_table(
+    data: Dataset,
+    runs: Runs | None,
+    false_alarm_rate: float | None,
+    seed: int,
+    earliest_cut: int | None = None,
 ) -> Plan:
-    """The plan for a row per run, with all starts of a run where that row is."""
+    """With `runs`, the plan for a row per run, and all starts of a run go where that row is."""
+    if not runs:
+        return plan_rows(data, false_alarm_rate, seed, earliest_cut)
     plan = plan_rows(data.take_rows(runs.last_rows), false_alarm_rate, seed, earliest_cut)
     tests = [(runs.rows_of(first), runs.rows_of(second)) for first, second in plan.tests]
     description = plan.description.replace(" rows", " runs").replace(", from other groups", "")

@@ -8,24 +8,33 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from driftsieve.analysis.evaluation import Reading
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import UNLABELLED
+from driftsieve.data.marks import settings_of
 from driftsieve.data.matrix import Matrix
-from driftsieve.data.sampling import RowSampler
+from driftsieve.data.sampling import RowSampler, to_seed
+from driftsieve.data.splits import require_rows
 from driftsieve.detector.calibration import benign_rows_needed
 from driftsieve.detector.detector import Detector, Verdicts
-from driftsieve.detector.reference import NEW
 from driftsieve.errors import InputError, notes
 from driftsieve.io.names import find_column, match_names, nameless
 from driftsieve.io.times import find_date_order, parse_times
-from driftsieve.workflows.fit import FitResult, fit_prepared
-from driftsieve.workflows.methods import make_method
-from driftsieve.workflows.prepare import Options, prepare_sample, read_sample
+from driftsieve.methods.auto.refit import Refit, emphasis, learner_of
+from driftsieve.methods.auto.selector import DriftSelector
+from driftsieve.selection.method import Method
+from driftsieve.workflows.fit import FitResult, fit_prepared, with_steps
+from driftsieve.workflows.methods import is_auto, make_method
+from driftsieve.workflows.new_rows import NewRows
+from driftsieve.workflows.prepare import MIN_ROWS, Options, prepare_sample, read_sample
 from driftsieve.workflows.trial import is_clearly_worse
 
-_MOST_REPEATS, _OLD_PER_NEW = 10, 4
-_ESSENTIAL = ("method", "model", "settings")  # whoever changes one asks for another detector
+# Rows added since the last search, as a share of all, at which it is run again. At a limit on size
+# or cost, only a search can bring a feature in.
+_SEARCH_AT, _SEARCH_AT_LIMIT = 0.2, 0.02
+# Whoever changes one of these asks for another detector.
+_ESSENTIAL = ("method", "model", "settings", "attacker_adds")
 _FAR_FEWER = 0.1  # of the old detector's rows; then the new one has to prove itself
 
 
@@ -61,9 +70,10 @@ class UpdateResult(FitResult):
 
 
 def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
-    """A new detector, whose search prefers the features of this one.
+    """A new detector, which sets out from the features of this one.
 
-    It learns from the rows of `table` alone, so give the old ones too. Keywords are those of
+    It learns from the rows of `table` alone, so give the old ones too. While few rows are new,
+    the default method only refits; `method="auto"` makes it search. Keywords are those of
     `fit`; what is not given stays as the detector was fitted. The result's `fit_result` is an
     `UpdateResult`. If held-out rows show the new detector to be clearly worse, the old one is
     returned, unless the keywords rule it out.
@@ -71,10 +81,13 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     false_alarm_rate = keywords.pop("false_alarm_rate", detector.false_alarm_rate)
     given, schema = Options(**detector.recipe.with_keywords(keywords)), detector.encoder
     sampler = _Sampler(detector, given)
+    marks = ("label", "benign", "unlabelled", "date_order", "decimal")
+    table = detector.extracted(table, Reading(**{name: keywords.get(name) for name in marks}))
     reading = replace(
         given, decimal=given.decimal or schema.decimal, group=given.group or detector.roles.group
     )
     table, decimal = read_sample(table, sampler, reading, list(schema.vocabularies))
+    settings_of(table, schema.settings, "the model was fitted with")
     recipe = detector.recipe.for_columns(table.columns)
     options = Options(**_roles(detector, table, keywords) | recipe.with_keywords(keywords))
     time = find_column(options.time or "", table.columns)
@@ -93,20 +106,28 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     if "start_from" in method.get_params(deep=False):
         method = method.with_params(start_from=list(present.values()))
     matrix = _as_old_sees(detector, prepared.table)
-    end = _end_of_training(detector, prepared.data)
-    is_new = _is_new(detector, prepared.data, matrix, end)
-    if not is_new.any():
+    rows = NewRows.of(detector, prepared.data, matrix)
+    if not rows.is_new.any():
         notes.warning("no labelled row is new to the old detector; are the new labels filled in?")
-    cut = _middle_after(end, prepared.data)
-    new = fit_prepared(prepared, method, options, false_alarm_rate, cut, _repeats(is_new))
+    require_rows(prepared.data, MIN_ROWS, "folds and held-out rows")
+    plan = rows.plan(prepared.runs, false_alarm_rate, to_seed(method.random_state))
+    is_present = np.isin(prepared.data.names, list(present.values()))
+    may_refit = "method" not in keywords and matrix is not None
+    if may_refit and (refit := _refit(detector, options, method, rows, is_present)):
+        weighed = replace(prepared.data, weights=emphasis(prepared.data, rows.is_added))
+        prepared = replace(prepared, data=weighed)
+        new = fit_prepared(prepared, refit, options, false_alarm_rate, plan, searches=False)
+        new = replace(new, training=new.training | _since_search(detector, new, rows))
+    else:
+        new = fit_prepared(prepared, method, options, false_alarm_rate, plan, rows.repeats())
+    new = with_steps(new, detector.steps, prepared, options)
     old, n_scores = detector, len(detector.calibration.benign_scores)
     if false_alarm_rate is None or benign_rows_needed(false_alarm_rate) <= n_scores:
         old = replace(old, false_alarm_rate=false_alarm_rate)
-    contest = _contest(old, matrix, prepared.data, is_new, new.fit_result)
+    contest = _contest(old, matrix, prepared.data, rows.is_new, new.fit_result)
     found = vars(new.fit_result) | {"contest": contest}
     is_starved = prepared.data.n_rows < _FAR_FEWER * old.training.get("rows", 0)
     is_unfit = (contest and contest.is_lost) or (is_starved and not (contest and contest.is_won))
-    is_present = np.isin(prepared.data.names, list(present.values()))
     # An old feature that a few rows merely leave constant is no reason to give up the detector.
     allowed = prepared.roles.candidates(table.columns, options.ignore, options.only)
     is_still_wanted = (
@@ -118,9 +139,46 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     if is_unfit and is_still_wanted:
         result = UpdateResult(**found | {"spared": None}, added=[], removed=[], kept_old=True)
         return replace(old, fit_result=result)
+    if detector.site:
+        notes.warning(
+            "the new detector is not adapted; run `adapt` on it with your site's rows and verdicts"
+        )
     added = [name for name in new.features if name not in present.values()]
     removed = [name for name in old.features if present.get(name) not in new.features]
     return replace(new, fit_result=UpdateResult(**found, added=added, removed=removed))
+
+
+def _refit(
+    old: Detector, options: Options, method: Method, rows: NewRows, is_present: np.ndarray
+) -> Refit | None:
+    """`auto` without its search, if that would meet much the same rows and options as before."""
+    n_new, n_old = int(rows.is_new.sum()), old.training.get("rows", 0)
+    n_added = old.training.get("added_rows", 0) + n_new
+    share = _SEARCH_AT_LIMIT if old.training.get("limited") else _SEARCH_AT
+    is_as_before = (
+        type(method) is DriftSelector
+        and is_auto(options.model)
+        and not (old.recipe.method or old.recipe.model or options.settings or options.checkpoint)
+        and options.max_features == old.recipe.max_features
+        and options.max_cost == old.recipe.max_cost
+        and list(options.attacker_adds) == (old.recipe.attacker_adds or [])
+        and 0 < n_new <= n_added <= share * n_old
+        and abs(rows.data.n_rows - n_new - n_old) <= _SEARCH_AT * n_old
+        and is_present.sum() == len(old.features)
+        and method.space(rows.data).allows(is_present)
+    )
+    learner = learner_of(old.model) if is_as_before else None
+    return learner and Refit(**method.get_params(), learner=learner)
+
+
+def _since_search(old: Detector, new: Detector, rows: NewRows) -> dict[str, Any]:
+    """What a refitted detector's `training` says of the rows that no search has seen."""
+    times = rows.data.time if rows.are_later else None
+    return {
+        "added_rows": old.training.get("added_rows", 0) + int(rows.is_new.sum()),
+        "added_since": None if times is None else int(times[rows.is_added].min()),
+        "all_features_count": len(new.features),  # no other model was fitted
+    }
 
 
 class _Sampler(RowSampler):
@@ -159,22 +217,6 @@ def _roles(detector: Detector, table: pl.DataFrame, given: dict[str, Any]) -> di
     return roles
 
 
-def _end_of_training(detector: Detector, data: Dataset) -> int | None:
-    """The time of the detector's last training row, if `data` has later rows."""
-    span = detector.reference and detector.reference.span
-    if span and data.time is not None and data.time.max() > span[1]:
-        return span[1]
-    return None
-
-
-def _middle_after(end: int | None, data: Dataset) -> int | None:
-    """The trial judges no more than the later half of the rows that follow `end`."""
-    if end is None or data.time is None:
-        return None
-    later = np.sort(data.time[data.time > end])
-    return int(later[len(later) // 2])
-
-
 def _as_old_sees(detector: Detector, table: pl.DataFrame) -> Matrix | None:
     """The rows in the detector's features, unless those are gone or have changed type."""
     try:
@@ -182,24 +224,6 @@ def _as_old_sees(detector: Detector, table: pl.DataFrame) -> Matrix | None:
     except InputError as error:
         notes.warning("the old detector cannot be compared: %s", error)
         return None
-
-
-def _is_new(
-    detector: Detector, data: Dataset, matrix: Matrix | None, end: int | None
-) -> np.ndarray:
-    """Bool [rows]: later than the detector's training rows, or else unlike each of them."""
-    if end is not None and data.time is not None:
-        return data.time > end
-    if matrix is None or detector.reference is None:
-        return np.ones(data.n_rows, bool)
-    return detector.reference.rows.look_up(matrix) == NEW
-
-
-def _repeats(is_new: np.ndarray) -> np.ndarray | None:
-    """A few new rows would be drowned by the old ones, so each counts several times."""
-    n_new = int(is_new.sum())
-    times = min(_MOST_REPEATS, (len(is_new) - n_new) // (_OLD_PER_NEW * n_new)) if n_new else 1
-    return np.where(is_new, times, 1) if times > 1 else None
 
 
 def _contest(

@@ -1,0 +1,84 @@
+"""`auto` without its search, for an update with few new rows. The rules are ours."""
+
+from typing import Any
+
+import numpy as np
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.learners.base import Learner
+from driftsieve.methods.auto import blends
+from driftsieve.methods.auto.fading import fading_features
+from driftsieve.methods.auto.selector import DriftSelector
+from driftsieve.methods.info_gain import information_gain
+from driftsieve.models.base import Model
+from driftsieve.models.composite import BlendModel, OnColumns, TwoStageModel
+from driftsieve.models.linear import LinearModel
+from driftsieve.models.novelty import NoveltyModel
+from driftsieve.models.trees import TreeModel
+from driftsieve.search.run import Run
+from driftsieve.selection.base import descending
+from driftsieve.selection.method import Choice, parameters
+
+_SCREEN = blends.MEMBERS[1]  # the trees that spread their trust, and so try every feature
+_ENOUGH = 0.95  # of the importance of all features
+_MOST_GROWTH = 0.1
+_ADDED_WEIGHT, _MOST_ATTACK_WEIGHT, _LEAST_WEIGHT = 3, 3, 0.1
+_HALF_LIFE, _LEAST_HALF_LIFE = 0.05, 1000  # in rows added, as a share of the others and as a count
+
+
+@parameters
+class Refit(DriftSelector):
+    """Keeps `start_from` and `learner`, and adds a few features that have come to matter."""
+
+    learner: Any = None
+    may_widen = False
+
+    def select(self, data: Dataset, run: Run) -> Choice:
+        space, mask = self.space(data), np.isin(data.names, self.start_from)
+        if not space.additions(mask).any():
+            return Choice(mask, self.learner)
+        sides = data.weighed().sides()
+        importance = _SCREEN.fit_with_importances(sides, run.seed, run.n_jobs)[1]
+        ranking = descending(importance * ~mask)[: np.count_nonzero(~mask)]
+        lacking = _ENOUGH * importance.sum() - importance[mask].sum()
+        wanted = ranking[np.cumsum(importance[ranking]) - importance[ranking] < lacking]
+        if len(wanted):  # trees also make use of noise, and of features that are on their way out
+            columns = data.take_columns(wanted)
+            is_informative = information_gain(columns.sides(), run.n_jobs) > 0
+            wanted = wanted[is_informative & ~fading_features(columns, run.n_jobs)]
+        size = mask.sum() + max(1, int(_MOST_GROWTH * mask.sum()))
+        return Choice(space.fill(np.r_[np.flatnonzero(mask), wanted], size), self.learner)
+
+
+def learner_of(model: Model) -> Learner | None:
+    """What fits the default model again with the same weights, if `model` is one."""
+    blend = model.detect if isinstance(model, TwoStageModel) else model
+    if not isinstance(blend, BlendModel):
+        return None
+    places: dict[Any, list[int]] = {LinearModel: [0], True: [1, 2], False: [3], NoveltyModel: [4]}
+    weights = np.zeros(len(blends.MEMBERS))
+    for member, weight in zip(blend.models, blend.weights, strict=True):
+        member = member.model if isinstance(member, OnColumns) else member
+        free = places.get(member.is_boosted if isinstance(member, TreeModel) else type(member))
+        if not free:
+            return None
+        weights[free.pop(0)] = weight
+    return None if places[True] else blends.blend_learner(weights)
+
+
+def emphasis(data: Dataset, is_added: np.ndarray) -> np.ndarray:
+    """Weights of mean 1. Rows added since the search count more, and all fade as others follow.
+
+    Attacks count more too where they are rare. They change faster than benign rows, so that a
+    detector's mistakes on later rows are mostly misses.
+    """
+    n_added, n_attacks = is_added.sum(), data.is_attack.sum()
+    times = np.zeros(n_added) if data.time is None else data.time[is_added]
+    n_later = np.full(data.n_rows, n_added)
+    n_later[is_added] = n_added - np.searchsorted(np.sort(times), times, side="right")
+    half_life = max(_LEAST_HALF_LIFE, _HALF_LIFE * (data.n_rows - n_added))
+    weights = np.maximum(0.5 ** (n_later / half_life), _LEAST_WEIGHT)
+    weights[is_added] *= _ADDED_WEIGHT
+    rarity = np.sqrt((data.n_rows - n_attacks) / n_attacks)
+    weights[data.is_attack] *= np.clip(rarity, 1, _MOST_ATTACK_WEIGHT)
+    return weights / weights.mean()
