@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 from measure import data_folder, table
-from replay import read_month
 
 import driftsieve as ds
 
@@ -54,6 +53,14 @@ def ransomware():
     for cut in range(2015, 2023):
         past, later = rows.filter(year < cut), rows.filter(year.is_between(cut, cut + 1))
         yield Split(str(cut), past, later, {"time": "first_seen"}, features)
+
+
+def read_month(file):
+    """The rows of one file. Those of 2012 have no month, and count as January's."""
+    arrays = np.load(file, allow_pickle=False)
+    rows = pl.from_numpy(arrays["X_train"].astype(np.uint8), orient="row")
+    labels = pl.Series(np.where(arrays["y_train"] > 0, "malware", "benign"))
+    return rows.with_columns(label=labels, month=date.fromisoformat(f"{file.name[:7]}-01"))
 
 
 def android_years(*years):

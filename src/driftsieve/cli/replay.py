@@ -26,7 +26,7 @@ _BY_PERIOD = ("detection_rate", "false_alarm_rate", "precision", "f1")
 _UNITS = "second, minute, hour, day, week, month, quarter or year."
 
 
-@shared_options({k: kind for k, kind in _FITTING.items() if k not in ("time", "checkpoint")})
+@shared_options({k: kind for k, kind in _FITTING.items() if k != "time"})
 def replay(
     data: Data,
     time: Annotated[str, Option(metavar="COLUMN", help="When each row was seen.")],
