@@ -27,7 +27,7 @@ from driftsieve.io.source import open_bytes
 from driftsieve.live.listing import PACKED_ENDINGS, Found, Listing
 from driftsieve.live.pieces import Piece, is_document, last_header, read_start, whole_records
 
-_TAIL_BYTES = 256
+_TAIL_BYTES, _SMALLEST_PIECE = 256, 1 << 20
 _MOST_GONE = 1000  # places of files that are no longer there, and may yet come back
 _MOST_HELD = 32
 _HOLD_SECONDS = 10  # after a file has left, for its writer to notice
@@ -84,6 +84,7 @@ class Follower:
         ours: Sequence[Path] = (),
     ) -> None:
         self.places, self._rank = places, rank
+        self._piece_bytes = min(_SMALLEST_PIECE, BLOCK_BYTES)
         self.is_waiting = False  # for a file that is still being copied
         self._listing = Listing(paths, places.since, ours)
         self._held: dict[tuple[int, int], _Held] = {}  # open, to be read on if they are removed
@@ -114,6 +115,9 @@ class Follower:
     def accept(self, piece: Piece) -> None:
         piece.is_accepted = True
         self._advance()
+
+    def scale_pieces(self, factor: float) -> None:
+        self._piece_bytes = min(max(int(self._piece_bytes * factor), _SMALLEST_PIECE), BLOCK_BYTES)
 
     def reconsider(self) -> None:
         """Look again at the files that were refused or passed over."""
@@ -237,7 +241,7 @@ class Follower:
     def _read_on(
         self, found: Found, log: "_Log", key: str, place: Place, is_whole: bool
     ) -> Iterator[Piece]:
-        while text := log.next_records(is_whole):
+        while text := log.next_records(self._piece_bytes, is_whole):
             ending = b"" if text.endswith(b"\n") else b"\n"
             piece = Piece(found.path, found.is_named, log.start, text + ending)
             piece.context, piece.n_before = log.context(place), place.n_lines
@@ -330,10 +334,10 @@ class _Log:
             self.rest = more
         self.rest, self.position = self.rest[offset - self.position :], offset
 
-    def next_records(self, is_whole: bool) -> bytes:
+    def next_records(self, size: int, is_whole: bool) -> bytes:
         text = b""
         while not text and not (self.is_at_end and not (is_whole and self.rest)):
-            data = self.rest + self._more()
+            data = self.rest + self._more(size)
             text = data if self.is_at_end and is_whole else whole_records(data, self.start)
             if not text and len(data) > MAX_LINE_BYTES:
                 text = data  # for the reader to refuse
@@ -341,17 +345,17 @@ class _Log:
         self.position += len(text)
         return text
 
-    def _more(self) -> bytes:
+    def _more(self, most: int) -> bytes:
         """What precedes damage in a compressed file is given before the error is."""
         if self.stream.seekable():
-            more = self.stream.read(BLOCK_BYTES)
-            self.is_at_end = len(more) < BLOCK_BYTES
+            more = self.stream.read(most)
+            self.is_at_end = len(more) < most
             return more
         if self._damage:
             raise self._damage
         parts, size = [], 0
         try:
-            while size < BLOCK_BYTES and not self.is_at_end:
+            while size < most and not self.is_at_end:
                 parts.append(self.stream.read1(1 << 18))
                 size, self.is_at_end = size + len(parts[-1]), not parts[-1]
         except InputError as error:

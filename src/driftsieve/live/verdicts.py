@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from driftsieve.data.control import ControlTable
+from driftsieve.data.labels import LabelRule
 from driftsieve.detector.policy.incidents import Incident
 from driftsieve.detector.policy.triage import incident_table
 from driftsieve.errors import listing
@@ -13,9 +14,8 @@ from driftsieve.io.names import fold
 from driftsieve.io.source import Source
 from driftsieve.live.state import MOST_CLOSED, Labels, open_store
 
-_RIGHT = "true tp truepositive yes y attack malicious confirmed"
-_WRONG = "false fp falsepositive falsealarm no n benign normal"
-_UNDECIDED = "unknown unsure undecided pending ? -"
+_RIGHT = "true tp truepositive yes 1 attack malicious confirmed"
+_WORDS = LabelRule().for_verdicts()
 _MOST_SOURCES_IN_CELL = 500  # a spreadsheet cell holds 32,767 characters
 
 
@@ -70,7 +70,7 @@ def _given_labels(
         raise table.error(f"needs the columns 'id' and 'verdict', but has {listing(columns)}")
     given: dict[str, Any] = {}
     for row, (name, verdict) in enumerate(table.cells[[ids, verdicts]].iter_rows()):
-        if verdict is None or fold(verdict) in _UNDECIDED.split():
+        if verdict is None or _WORDS.is_unlabelled(verdict):
             continue
         if (incident := incidents.get(str(name).lower())) is None:
             kept = f"the state keeps the latest {MOST_CLOSED:,}"
@@ -83,14 +83,13 @@ def _given_labels(
 
 
 def _label(verdict: str, incident: Incident, labels: Labels) -> Any:
-    word = fold(verdict).replace("_", "").replace("-", "")
-    if word in _RIGHT.split():
-        return incident.kind
-    if word in _WRONG.split():
-        return labels.classes[labels.benign]
     for name in labels.classes:
         if fold(str(name)) == fold(verdict):
             return name
+    if fold(verdict).replace("_", "").replace("-", "") in _RIGHT.split():
+        return incident.kind
+    if _WORDS.is_benign(verdict):
+        return labels.classes[labels.benign]
     raise ValueError(
         f"a verdict is true, false or one of {listing(labels.classes)}, not {verdict!r}"
     )

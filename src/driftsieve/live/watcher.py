@@ -16,7 +16,7 @@ import polars as pl
 
 from driftsieve.detector.detector import Detector, load
 from driftsieve.detector.policy.allow import AllowList
-from driftsieve.detector.policy.incidents import DAY, MOST_OPEN, SECOND, timestamp
+from driftsieve.detector.policy.incidents import DAY, SECOND, timestamp
 from driftsieve.detector.policy.triage import Triage, row_period
 from driftsieve.detector.stream import Judged, Judging
 from driftsieve.errors import InputError, no_such, notes
@@ -35,6 +35,7 @@ from driftsieve.live.state import Labels, Store, locked, open_store
 _POLL_SECONDS = 0.1
 _SAVE_SECONDS = 5  # at least this often, while rows come and raise nothing
 _SAVING_SHARE = 0.1  # of the time, at most, goes on saving during a backlog
+_MOST_UNSAVED = 20_000  # incidents and events, which take far more memory than their rows
 _PATIENCE_SECONDS = 3  # of a single run, with a file that is being copied
 _SHORTEST_SILENCE = 900
 _OUTBOX, _MODEL = "outbox", "model"
@@ -128,7 +129,10 @@ class _Watcher:
         while True:
             self._reload()
             for piece in self.follower.pieces(self._once, flush):
+                n_before = len(self._triage.incidents.changed)
                 self._take(piece)
+                n_changed = len(self._triage.incidents.changed) - n_before
+                self.follower.scale_pieces(min(4, _MOST_UNSAVED / (n_changed + 1)))
                 if self._is_save_due(is_caught_up=False):
                     yield from self._save()
                     self._reload()
@@ -289,12 +293,12 @@ class _Watcher:
 
     def _is_save_due(self, is_caught_up: bool) -> bool:
         now, incidents = time.monotonic(), self._triage.incidents
+        if max(len(incidents.written), len(incidents.changed)) > _MOST_UNSAVED / 2:
+            return True
         if incidents.written or self._health.has_news():
-            is_much = len(incidents.written) > MOST_OPEN
-            return is_caught_up or is_much or now >= self._next_save
+            return is_caught_up or now >= self._next_save
         is_late = now >= max(self._saved_at + _SAVE_SECONDS, self._next_save)
-        is_unsaved = self._is_unsaved or bool(incidents.changed)
-        return (is_unsaved and is_late) or len(incidents.changed) > MOST_OPEN
+        return is_late and (self._is_unsaved or bool(incidents.changed))
 
     def _save(self, is_last: bool = False) -> Iterator[list[Event]]:
         began, incidents = time.monotonic(), self._triage.incidents

@@ -29,7 +29,7 @@ Alert = tuple[int, int, int, str | None, str | None, Any, float]
 _Key = tuple[str | None, Any]
 
 
-class Incident(Struct, gc=False):
+class Incident(Struct, gc=False, array_like=True):
     id: str
     entity: str | None  # of a flood, its target
     kind: Any  # the predicted class
