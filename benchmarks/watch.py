@@ -75,7 +75,9 @@ def long_log(folder: Path, n_rows: int) -> Path:
 def run(*arguments) -> np.ndarray:
     """Seconds, CPU seconds, and peak MB."""
     # A small go-between, since a child starts with the peak of the process that forked it.
-    report = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=-3)"
+    report = (
+        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=-3)"
+    )
     report += "; u = r.getrusage(r.RUSAGE_CHILDREN); print(u.ru_utime + u.ru_stime, u.ru_maxrss)"
     start = time.perf_counter()
     used = subprocess.check_output([sys.executable, "-c", report, *COMMAND, *map(str, arguments)])
@@ -119,7 +121,9 @@ def scan(folder: Path, given: argparse.Namespace) -> None:
             append(probes.with_columns(target.alias("id.resp_h")), file)
         seconds, cpu, peak = run(*watching(folder, given.model, log), "--once")
         size = sum(file.stat().st_size for file in (folder / "state").iterdir()) / 2**20
-        print(f"{n_rows:>9,}: {seconds:.1f} s, {cpu:.1f} s of CPU, {peak:.0f} MB, state {size:.0f} MB")
+        print(
+            f"{n_rows:>9,}: {seconds:.1f} s, {cpu:.1f} s of CPU, {peak:.0f} MB, state {size:.0f} MB"
+        )
 
 
 def delay(folder: Path, given: argparse.Namespace) -> None:
@@ -216,7 +220,9 @@ def captures(folder: Path, given: argparse.Namespace) -> None:
         for key in (name, "all"):
             totals[key] = totals.get(key, 0) + np.array([alerts.height, len(found)])
     for name, (n_alerts, n_incidents) in sorted(totals.items()):
-        print(f"{name}: {n_alerts:,} alerts, {n_incidents:,} incidents: {n_alerts / n_incidents:.0f}")
+        print(
+            f"{name}: {n_alerts:,} alerts, {n_incidents:,} incidents: {n_alerts / n_incidents:.0f}"
+        )
 
 
 if __name__ == "__main__":

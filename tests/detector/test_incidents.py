@@ -1,3 +1,5 @@
+import random
+
 import msgspec
 import pytest
 from hypothesis import Phase, given, settings
@@ -13,7 +15,7 @@ HOUR = 3600
 
 def merge(alerts, size=None, stops=()):
     """Alerts are (seconds, entity, destination, class, score). The state is saved at `stops`."""
-    merger, kept, written = Incidents(HOUR * SECOND, Progress(budget=Budget(size))), {}, []
+    merger, kept, written = Incidents(Progress(budget=Budget(size))), {}, []
     rows, clock = [], 0
     for row, (seconds, *rest) in enumerate(alerts):
         clock = max(clock, seconds * SECOND)
@@ -26,7 +28,7 @@ def merge(alerts, size=None, stops=()):
         saved = msgspec.json.encode([merger.progress, kept | merger.changed])
         progress, kept = msgspec.json.decode(saved, type=tuple[Progress, dict[str, Incident]])
         still_open = (each for each in kept.values() if each.status == "open")
-        merger = Incidents(merger.gap, progress, still_open)
+        merger = Incidents(progress, still_open, (i for i in kept if kept[i].status == "closed"))
     return list(kept.values()), written, merger.progress
 
 
@@ -61,6 +63,12 @@ def test_a_flood_is_one_incident_and_leaves_others_alone():
     flood = standing["target", "dos"]
     assert list(flood.sources) == [f"s{number}" for number in range(500)]
     assert [each.merged_into for each in found if each.merged_into] == [flood.id] * 4
+
+
+def test_a_flood_is_found_in_a_day_that_is_logged_in_any_order():
+    times = random.Random(0).sample(range(86_400), 2000)
+    alerts = [(time, f"s{time}", "target", "dos", 0.9) for time in times]
+    assert max(each.count for each in merge(alerts)[0]) > 1900
 
 
 def test_a_scan_from_countless_addresses_is_bounded_and_every_one_is_written(monkeypatch):

@@ -46,7 +46,7 @@ class Reader:
             for table in piece.tables(Request(columns=["n"])):
                 numbers += table["n"].drop_nulls().to_list()
                 self.faults += filter(None, table.get_column(MALFORMED, default=()))
-            self.follower.accept(piece)
+            self.follower.accept()
         self.saved = msgspec.json.encode(self.follower.places)
         return numbers
 
@@ -69,7 +69,7 @@ ACTIONS = ["read", "restart", "rename", "truncate", "pack"]
 
 
 @pytest.mark.parametrize("form", FORMATS)
-@given(st.lists(st.sampled_from(ACTIONS) | st.integers(1, 60), max_size=30), st.booleans())
+@given(st.lists(st.sampled_from(ACTIONS) | st.integers(1, 60), min_size=15), st.booleans())
 def test_every_row_is_read_once_whatever_happens_to_its_file(form, actions, names_folder):
     header, row = FORMATS[form]
     with tempfile.TemporaryDirectory() as name:
@@ -143,6 +143,31 @@ def test_zeek_moves_and_packs_its_logs_while_nothing_watches(tmp_path, named):
     reader.restart()
     assert sorted(reader.read()) == list(range(5, 12))
     assert reader.read() == []
+
+
+@pytest.mark.parametrize("form", ["csv", "zeek"])
+def test_a_truncated_log_keeps_the_header_that_its_writer_does_not_repeat(tmp_path, form):
+    header, row = FORMATS[form]
+    (log := tmp_path / "a.log").write_text(header + rows(0, 3, row))
+    reader = Reader(log)
+    assert reader.read() == [0, 1, 2]
+    log.write_text(rows(3, 5, row))
+    assert reader.read() == [3, 4]
+    append(log, rows(5, 6, row))
+    shutil.copy(log, tmp_path / "a.log.1")
+    log.write_text(rows(6, 7, row))
+    reader.restart()
+    assert (sorted(reader.read()), reader.faults) == ([5, 6], [])
+
+
+def test_a_log_that_is_replaced_while_it_is_read_is_begun_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(follow, "BLOCK_BYTES", 1000)
+    (log := tmp_path / "a.log").write_text(ZEEK + rows(0, 1000))
+    reader = Reader(log)
+    for _ in reader.follower.pieces(True, False):
+        reader.follower.accept()
+        log.write_text(ZEEK + rows(5000, 6000))
+    assert reader.read() == list(range(5000, 6000))
 
 
 def test_a_removed_file_is_read_to_its_end(tmp_path):

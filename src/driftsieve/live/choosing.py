@@ -1,5 +1,6 @@
 """Which files of a folder are for this model, and which of them is the oldest."""
 
+import math
 from contextlib import suppress
 
 from driftsieve.detector.detector import Detector
@@ -38,11 +39,13 @@ def is_wanted(first: Piece, detector: Detector, stream: JudgedStream) -> bool:
 
 
 def first_time(first: Piece, detector: Detector, options: Judging) -> float:
-    """The latest among a log's first rows, since a long flow has an early time. Or else 0."""
+    """The latest among a log's first rows, since a long flow has an early time. A file that shows
+    none comes last, since it may need the header of an earlier one.
+    """
     with suppress(InputError):  # reading it will say why
         for table in first.tables(Request()) if first.text else ():
             fitted = find_column(options.time or detector.roles.time or "", table.columns)
             if column := fitted or time_column(table.columns):
                 times = Clock(options.date_order, detector.encoder.date_order).read(table[column])
-                return float(times.to_physical().max() or 0)  # type: ignore[arg-type]
-    return 0
+                return float(times.to_physical().max() or math.inf)  # type: ignore[arg-type]
+    return math.inf

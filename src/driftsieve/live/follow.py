@@ -12,7 +12,7 @@ import re
 import time
 import zlib
 from bisect import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,29 +21,20 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from driftsieve.errors import InputError
-from driftsieve.io.blocks import BLOCK_BYTES, count
-from driftsieve.io.limits import MAX_LINE_BYTES
+from driftsieve.io.blocks import BLOCK_BYTES
 from driftsieve.io.source import open_bytes
 from driftsieve.live.listing import PACKED_ENDINGS, Found, Listing
-from driftsieve.live.pieces import Piece, is_document, last_header, read_start, whole_records
+from driftsieve.live.log import Log, Place, header_of, lacks_header, read_start, whole_records
+from driftsieve.live.pieces import Piece, is_document
 
-_TAIL_BYTES, _SMALLEST_PIECE = 256, 1 << 20
+_SMALLEST_PIECE = 1 << 20
 _MOST_GONE = 1000  # places of files that are no longer there, and may yet come back
-_MOST_HELD = 32
+_MOST_HELD = _MOST_HEADERS = 32
 _HOLD_SECONDS = 10  # after a file has left, for its writer to notice
 # A file that changed so lately may not be whole yet.
 _PACK_SECONDS, _COPY_SECONDS = 2, 0.5
 _PASSED = ""  # in the place of a log, for a file that is not read
 _SETTLED_SECONDS = 3600  # by then a last line without a line feed is all that there will be
-
-
-class Place(Struct, array_like=True):
-    offset: int = 0
-    n_lines: int = 0
-    n_start: int = 0
-    start: int = 0  # the checksum of the first `n_start` bytes
-    tail: int = 0  # of those before `offset`
-    header: int = 0  # where the header in force begins
 
 
 class Places(Struct):
@@ -52,6 +43,7 @@ class Places(Struct):
     logs: dict[str, Place] = {}
     documents: dict[str, None] = {}
     done: dict[str, str] = {}
+    headers: dict[str, bytes] = {}
     since: dict[str, int] = {}
     logged: dict[str, float] = {}
 
@@ -89,6 +81,7 @@ class Follower:
         self._listing = Listing(paths, places.since, ours)
         self._held: dict[tuple[int, int], _Held] = {}  # open, to be read on if they are removed
         self._unfinished: dict[str, str] = {}  # as `done`, but for a last line that is not whole
+        self._offered: tuple[Found, Piece, str, Place | None] | None = None
         self._ranks: dict[Path, tuple[int, Rank | None]] = {}  # by the checksum of its start
 
     def pieces(self, is_thorough: bool, is_end: bool) -> Iterator[Piece | Failure]:
@@ -98,6 +91,8 @@ class Follower:
         files += self._departed({found.inode for found in files})
         self._forget(files)
         new = [found for found in files if self._is_new(found, is_end)]
+        if not is_thorough:  # unpacking one over and over as it grows would hold up the others
+            new = [f for f in new if f.path.suffix not in PACKED_ENDINGS or f.age > _COPY_SECONDS]
         ranks = {}
         for found in new:
             try:
@@ -108,13 +103,26 @@ class Follower:
         for found in _in_order({found: rank for found, rank in ranks.items() if rank}):
             try:
                 with ExitStack() as stack:
-                    yield from self._read(found, self._open(found, stack), is_end)
+                    yield from self._read(found, stack, is_end)
             except InputError as error:
                 yield from self._failed(found, error)
 
-    def accept(self, piece: Piece) -> None:
-        piece.is_accepted = True
-        self._advance()
+    def accept(self) -> None:
+        """The latest piece has been dealt with."""
+        assert self._offered is not None
+        (found, piece, key, place), self._offered, places = self._offered, None, self.places
+        logged = max(places.logged.get(found.root, 0), min(found.changed, time.time()))
+        places.logged[found.root] = logged
+        if place is None:
+            places.documents[key] = None
+            return
+        places.logs.pop(key, None)  # the latest come last
+        places.logs[key] = place
+        if header := header_of(piece.context + (piece.text or b"")[: len(piece.start)]):
+            places.headers.pop(found.series, None)
+            places.headers[found.series] = header
+            if len(places.headers) > _MOST_HEADERS:
+                del places.headers[next(iter(places.headers))]
 
     def scale_pieces(self, factor: float) -> None:
         self._piece_bytes = min(max(int(self._piece_bytes * factor), _SMALLEST_PIECE), BLOCK_BYTES)
@@ -184,7 +192,8 @@ class Follower:
             checksum, rank = self._ranks.get(found.path, (None, None))
             if checksum != zlib.crc32(start):
                 text = None if is_document(start) else whole_records(start)
-                rank = self._rank(Piece(found.path, found.is_named, start, text))
+                header = self._inherited(found, start)
+                rank = self._rank(Piece(found.path, found.is_named, header + start, text, header))
                 self._ranks[found.path] = zlib.crc32(start), rank
                 if rank is None:
                     self.places.done[found.signature] = _PASSED
@@ -207,60 +216,34 @@ class Follower:
                     begun.append(key)
         return sorted(begun, key=lambda key: -self.places.logs[key].offset)
 
-    def _read(self, found: Found, stream: io.BufferedReader, is_end: bool) -> Iterator[Piece]:
-        start = read_start(stream)
-        if is_document(start):
-            yield from self._read_document(found, start)
+    def _read(self, found: Found, stack: ExitStack, is_end: bool) -> Iterator[Piece]:
+        log = Log(self._open(found, stack))
+        if is_document(log.start):
+            yield from self._read_document(found, log.start)
             return
-        log = _Log(stream, start)
-        for key in self._begun(start):
-            place = self.places.logs[key]
-            if not stream.seekable() and place.offset < log.position:
-                continue
-            is_same = log.go_to(place)
+        for key in self._begun(log.start):
+            is_same = log.go_to(self.places.logs[key])
             if is_same is None:  # an earlier copy of that log
                 self.places.done[found.signature] = key
                 return
             if is_same:
                 break
+            log = Log(self._open(found, stack))
         else:
-            key, place = os.urandom(6).hex(), Place()
             if not found.may_start:
                 self.places.done[found.signature] = _PASSED
                 return
-            if log.position and not stream.seekable():
-                with open_bytes(found.path) as again:
-                    yield from self._read_on(
-                        found, _Log(again, read_start(again)), key, place, True
-                    )
-                return
-            log.go_to(place)
-        is_whole = is_end or not stream.seekable() or found.age > _SETTLED_SECONDS
-        yield from self._read_on(found, log, key, place, is_whole)
-
-    def _read_on(
-        self, found: Found, log: "_Log", key: str, place: Place, is_whole: bool
-    ) -> Iterator[Piece]:
+            key = os.urandom(6).hex()
+            log.go_to(Place(inherited=self._inherited(found, log.start)))
+        is_whole = is_end or log.is_packed or found.age > _SETTLED_SECONDS
         while text := log.next_records(self._piece_bytes, is_whole):
-            ending = b"" if text.endswith(b"\n") else b"\n"
-            piece = Piece(found.path, found.is_named, log.start, text + ending)
-            piece.context, piece.n_before = log.context(place), place.n_lines
-            place = log.after(place, text)
-
-            def advance(place: Place = place) -> None:
-                self.places.logs.pop(key, None)  # the latest come last
-                self.places.logs[key] = place
-                self._note_logged(found)
-
-            self._advance = advance
-            yield piece
-            if not piece.is_accepted:
-                self._ranks[found.path] = zlib.crc32(log.start), None
+            piece = Piece(
+                found.path, found.is_named, log.start, text, log.context, log.place.n_lines
+            )
+            log.step_over(text)
+            if not (yield from self._offer(found, piece, key, log.place)):
                 return
-            # Truncation may have come between, and the writer may have passed this place again.
-            if log.stream.seekable() and (log.is_at_end or not log.go_to(place)):
-                break
-        (self._unfinished if log.rest else self.places.done)[found.signature] = key
+        (self._unfinished if log.has_rest else self.places.done)[found.signature] = key
 
     def _read_document(self, found: Found, start: bytes) -> Iterator[Piece]:
         if found.age < _COPY_SECONDS:
@@ -268,22 +251,25 @@ class Follower:
             return
         with open_bytes(found.path) as stream:
             key = hashlib.file_digest(stream, "sha256").hexdigest()[:24]
-        if key not in self.places.documents:
+        piece = Piece(found.path, found.is_named, start, None)
+        if key in self.places.documents or (yield from self._offer(found, piece, key, None)):
+            self.places.done[found.signature] = key
 
-            def advance() -> None:
-                self.places.documents[key] = None
-                self._note_logged(found)
+    def _offer(
+        self, found: Found, piece: Piece, key: str, place: Place | None
+    ) -> Generator[Piece, None, bool]:
+        """Whether it was accepted."""
+        self._offered = found, piece, key, place
+        yield piece
+        is_accepted, self._offered = self._offered is None, None
+        if not is_accepted:
+            self._ranks[found.path] = zlib.crc32(piece.start), None
+        return is_accepted
 
-            self._advance = advance
-            yield (piece := Piece(found.path, found.is_named, start, None))
-            if not piece.is_accepted:
-                self._ranks[found.path] = zlib.crc32(start), None
-                return
-        self.places.done[found.signature] = key
-
-    def _note_logged(self, found: Found) -> None:
-        logged = self.places.logged
-        logged[found.root] = max(logged.get(found.root, 0), min(found.changed, time.time()))
+    def _inherited(self, found: Found, start: bytes) -> bytes:
+        """A writer that knows nothing of a rotation does not write its header again."""
+        header = self.places.headers.get(found.series, b"")
+        return header if header and lacks_header(start, header) else b""
 
 
 def _in_order(ranks: dict[Found, Rank]) -> list[Found]:
@@ -295,84 +281,3 @@ def _in_order(ranks: dict[Found, Rank]) -> list[Found]:
         return starts[bisect(starts, time) - 1], not leads, time
 
     return sorted(ranks, key=turn)
-
-
-class _Log:
-    """One file's text. A compressed one can only be read forwards."""
-
-    def __init__(self, stream: io.BufferedReader, start: bytes) -> None:
-        self.stream, self.start = stream, start
-        self.rest = start  # read, but not yet given out
-        self.position = 0  # of `rest`
-        self.is_at_end = False
-        self._context, self._tail = start, b""
-        self._damage: InputError | None = None
-
-    def go_to(self, place: Place) -> bool | None:
-        """Whether the file has what was read before that place. None if it ends earlier."""
-        if place.header and self.stream.seekable() | (place.header >= self.position):
-            self._skip_to(place.header)
-            self.rest += read_start(self.stream)
-            self._context = read_start(io.BytesIO(self.rest))
-        size = min(place.offset, _TAIL_BYTES)
-        self._skip_to(place.offset - size)
-        self.rest += self.stream.read(max(0, size - len(self.rest)))
-        self._tail, self.rest = self.rest[:size], self.rest[size:]
-        self.position += len(self._tail)
-        return zlib.crc32(self._tail) == place.tail if len(self._tail) == size else None
-
-    def _skip_to(self, offset: int) -> None:
-        if self.stream.seekable():
-            self.stream.seek(0, io.SEEK_END)
-            self.rest, self.position = b"", self.stream.seek(offset)
-            return
-        while self.position + len(self.rest) < offset:
-            self.position += len(self.rest)
-            if not (more := self.stream.read(1 << 20)):
-                self.rest = b""
-                return
-            self.rest = more
-        self.rest, self.position = self.rest[offset - self.position :], offset
-
-    def next_records(self, size: int, is_whole: bool) -> bytes:
-        text = b""
-        while not text and not (self.is_at_end and not (is_whole and self.rest)):
-            data = self.rest + self._more(size)
-            text = data if self.is_at_end and is_whole else whole_records(data, self.start)
-            if not text and len(data) > MAX_LINE_BYTES:
-                text = data  # for the reader to refuse
-            self.rest = data[len(text) :]
-        self.position += len(text)
-        return text
-
-    def _more(self, most: int) -> bytes:
-        """What precedes damage in a compressed file is given before the error is."""
-        if self.stream.seekable():
-            more = self.stream.read(most)
-            self.is_at_end = len(more) < most
-            return more
-        if self._damage:
-            raise self._damage
-        parts, size = [], 0
-        try:
-            while size < most and not self.is_at_end:
-                parts.append(self.stream.read1(1 << 18))
-                size, self.is_at_end = size + len(parts[-1]), not parts[-1]
-        except InputError as error:
-            self._damage = error
-        return b"".join(parts)
-
-    def context(self, place: Place) -> bytes:
-        return whole_records(self._context[: place.offset - place.header])
-
-    def after(self, place: Place, text: bytes) -> Place:
-        offset, header = place.offset + len(text), place.header
-        before = self._context[: place.offset - header]
-        if (at := last_header(text, before or text)) is not None:
-            header, self._context = place.offset + at, read_start(io.BytesIO(text[at:]))
-        elif len(before) == place.offset - header:
-            self._context = read_start(io.BytesIO(before + text))
-        self._tail = (self._tail + text[-_TAIL_BYTES:])[-_TAIL_BYTES:]
-        start = self.start[:offset]
-        checksums = zlib.crc32(start), zlib.crc32(self._tail)
-        return Place(offset, place.n_lines + count(text, b"\n"), len(start), *checksums, header)

@@ -34,8 +34,9 @@ class Health(Struct):
         self, check: str, subject: str, message: str, count: int | None = None, adds: bool = True
     ) -> None:
         """A message may hold `{count}` at its start, for the sum since it was last told."""
-        if f"{check} {subject}" not in self.notices and len(self.notices) >= _MOST_SUBJECTS:
-            subject = "other"
+        is_full = f"{check} {subject}" not in self.notices and len(self.notices) >= _MOST_SUBJECTS
+        if is_full and check == "unreadable":  # files have no bound, unlike rules and days
+            subject = "other files"
         notice = self.notices.setdefault(f"{check} {subject}", Notice(check, subject))
         notice.message = message
         notice.count = None if count is None else count + adds * (notice.count or 0)

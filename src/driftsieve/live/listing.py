@@ -34,6 +34,11 @@ class Found(NamedTuple):
     def age(self) -> float:
         return abs(time.time() - self.changed)
 
+    @property
+    def series(self) -> str:
+        """What a log has in common with its rotations."""
+        return self.root if self.is_named else f"{self.root}/{self.path.name.partition('.')[0]}"
+
     def now(self, status: os.stat_result) -> "Found":
         return self._replace(
             inode=(status.st_dev, status.st_ino),

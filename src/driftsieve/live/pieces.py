@@ -6,26 +6,21 @@ the columns and their types for every piece alike, and are dropped again.
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
 
 import polars as pl
 
 from driftsieve.data.control import LINE
 from driftsieve.errors import InputError
-from driftsieve.io import arff, jsonl, parquet, xlsx, zeek
+from driftsieve.io import arff, jsonl, parquet, xlsx
 from driftsieve.io.blocks import count
 from driftsieve.io.formats import read_frames
-from driftsieve.io.limits import MAX_LINE_BYTES
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.sandbox import is_report
 from driftsieve.io.table import read_parts
 
-_START_BYTES = 1 << 16
-_MOST_CELL_LINES = 20  # a quote that is open for longer is a stray one
 _DOCUMENTS = (
     parquet.is_parquet,
     xlsx.is_xlsx,
@@ -33,7 +28,6 @@ _DOCUMENTS = (
     jsonl.is_json_array,
     is_report,
 )
-_SEPARATOR = re.compile(rb'["\s]*[,;|\t]["\s]*')
 
 
 @dataclass
@@ -41,10 +35,9 @@ class Piece:
     path: Path
     is_named: bool
     start: bytes  # of its file
-    text: bytes | None  # whole lines; None for a file that can only be read whole
+    text: bytes | None  # whole records; None for a file that can only be read whole
     context: bytes = b""
     n_before: int = 0  # lines
-    is_accepted: bool = False
 
     def tables(self, request: Request) -> Iterator[pl.DataFrame]:
         request = replace(request, mark_malformed=True)
@@ -80,49 +73,8 @@ class _Resumed(Reading):
             self._faults.setdefault(line, f"line {line - self.n_context + self.n_before}: {reason}")
 
 
-def read_start(stream: IO[Any]) -> bytes:
-    """The first line, however long a header it is, and enough more to tell logs apart."""
-    start: bytes = stream.readline(MAX_LINE_BYTES)
-    return start + stream.read(_START_BYTES + len(start))
-
-
 def is_document(start: bytes) -> bool:
     """Whether a file that starts so is written once, and cannot be read from a line onwards."""
     is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     has_cr_ends = b"\r" in start[:-1] and b"\n" not in start
     return is_utf16 or has_cr_ends or any(recognises(start) for recognises in _DOCUMENTS)
-
-
-def whole_records(data: bytes, start: bytes = b"") -> bytes:
-    """Without a last line that is being written, or a last record whose quoted cell goes on."""
-    end = data.rfind(b"\n") + 1
-    if b'"' in data and _is_delimited(start or data) and count(data[:end], b'"') % 2:
-        stop = end
-        for _ in range(_MOST_CELL_LINES):
-            begin = data.rfind(b"\n", 0, max(stop - 1, 0)) + 1
-            if re.fullmatch(
-                rb'([^"]*+"[^"]*+")*+([^"]*[,;|\t])?"[^"]*(""[^"]*)*', data[begin:stop]
-            ):
-                return data[:begin]
-            stop = begin
-    return data[:end]
-
-
-def last_header(text: bytes, context: bytes) -> int | None:
-    """Where the last header in `text` starts, as in logs that were joined end to end."""
-    if zeek.is_zeek(context):
-        if b"#" not in text:
-            return None
-        at = text.rfind(b"#separator")
-        at = text.rfind(b"#fields") if at < 0 and b"#fields" in context else at
-        return at if at == 0 or (at > 0 and text[at - 1] == ord("\n")) else None
-    names = _SEPARATOR.split(context[: context.find(b"\n")].strip(b'"\r'))
-    if not _is_delimited(context) or any(name[:1].isdigit() for name in names):
-        return None
-    at = text.rfind(b"\n", 0, max(text.rfind(max(names, key=len)), 0)) + 1
-    cells = _SEPARATOR.split(text[at : text.find(b"\n", at)].strip(b'"\r'))
-    return at if 2 * len(set(cells).intersection(names)) > len(names) else None
-
-
-def _is_delimited(start: bytes) -> bool:
-    return not zeek.is_zeek(start) and not jsonl.is_json_lines(start)

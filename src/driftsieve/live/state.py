@@ -11,14 +11,13 @@ import msgspec
 import polars as pl
 from msgspec import Struct, field
 
-from driftsieve.detector.policy.incidents import Incident, Progress
+from driftsieve.detector.policy.incidents import MOST_CLOSED, Incident, Progress
 from driftsieve.errors import InputError
 from driftsieve.extract.step import State
 from driftsieve.io.source import Source
 from driftsieve.live.follow import Places
 from driftsieve.live.health import Health
 
-MOST_CLOSED = 100_000  # incidents that are kept, to be listed and given verdicts
 _FORMAT = 1
 _DATABASE = "state.sqlite"
 _TABLES = f"""
@@ -68,6 +67,10 @@ class Store:
     def incidents(self, only_open: bool = False) -> list[Incident]:
         query = "SELECT content FROM incidents WHERE is_open >= ?"
         return [_INCIDENT.decode(each) for (each,) in self._database.execute(query, [only_open])]
+
+    def closed_ids(self) -> list[str]:
+        query = "SELECT id FROM incidents WHERE is_open = 0 ORDER BY rowid"
+        return [name for (name,) in self._database.execute(query)]
 
     def samples(self, incident: str) -> list[dict[str, Any]]:
         query = "SELECT content FROM samples WHERE incident = ? ORDER BY rowid"

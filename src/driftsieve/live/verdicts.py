@@ -6,13 +6,13 @@ import polars as pl
 
 from driftsieve.data.control import ControlTable
 from driftsieve.data.labels import LabelRule
-from driftsieve.detector.policy.incidents import Incident
+from driftsieve.detector.policy.incidents import MOST_CLOSED, Incident
 from driftsieve.detector.policy.triage import incident_table
 from driftsieve.errors import listing
 from driftsieve.extract.common import first_column
 from driftsieve.io.names import fold
 from driftsieve.io.source import Source
-from driftsieve.live.state import MOST_CLOSED, Labels, open_store
+from driftsieve.live.state import Labels, open_store
 
 _RIGHT = "true tp truepositive yes 1 attack malicious confirmed"
 _WORDS = LabelRule().for_verdicts()

@@ -16,7 +16,7 @@ import polars as pl
 
 from driftsieve.detector.detector import Detector, load
 from driftsieve.detector.policy.allow import AllowList
-from driftsieve.detector.policy.incidents import DAY, SECOND, timestamp
+from driftsieve.detector.policy.incidents import DAY, SECOND, Incidents, timestamp
 from driftsieve.detector.policy.triage import Triage, row_period
 from driftsieve.detector.stream import Judged, Judging
 from driftsieve.errors import InputError, no_such, notes
@@ -106,8 +106,8 @@ class _Watcher:
         self._health, self._options = saved.health, Judging(**judging)
         self._silence = silence and duration_seconds(silence, "silence")
         self._roots = [self._root(path) for path in as_list(paths)]
-        still_open = store.incidents(only_open=True)
-        self._triage = Triage(self._options, gap, max_incidents, saved.progress, still_open)
+        incidents = Incidents(saved.progress, store.incidents(only_open=True), store.closed_ids())
+        self._triage = Triage(self._options, gap, max_incidents, incidents)
         if isinstance(model, Detector):
             model.save(folder / _MODEL_GIVEN)
             model = folder / _MODEL_GIVEN
@@ -140,13 +140,16 @@ class _Watcher:
             if self._once and not (self.follower.is_waiting and time.monotonic() < deadline):
                 break
             if not self._once:
+                self._tell_silence()
                 self._pass_time()
                 if self._is_save_due(is_caught_up=True):
                     yield from self._save()
             time.sleep(_POLL_SECONDS)
-        self._pass_time()
         if flush:
             self._judge(self._stream.flush())
+        else:
+            self._tell_silence()
+        self._pass_time()
         self._triage.incidents.write_grown()
         yield from self._save(is_last=True)
         if self._first_fault and not self._saved.places.logged:  # nothing was ever read
@@ -240,7 +243,7 @@ class _Watcher:
             is_faulty = True
         # A file that is useless from its start stays unread, for a model that fits it.
         if n_scored > 0 or piece.n_before or not is_faulty:
-            self.follower.accept(piece)
+            self.follower.accept()
             self._is_unsaved = True
 
     def _judge(self, batches: list[Judged]) -> None:
@@ -265,7 +268,7 @@ class _Watcher:
         self._health.add("unreadable", str(path), cause)
         self._first_fault = self._first_fault or cause
 
-    def _pass_time(self) -> None:
+    def _tell_silence(self) -> None:
         now, places = time.time(), self._saved.places
         limit = self._silence or max(_SHORTEST_SILENCE, 3 * row_period(self._detector))
         for root in map(str, self._roots):
@@ -274,8 +277,10 @@ class _Watcher:
                 since = f"nothing has been logged since {timestamp(int(latest) * SECOND)[:19]}Z"
                 check, news = ("silent", since) if is_silent else ("resumed", "rows come again")
                 self._health.add(check, root, f"{root}: {news}")
-        if places.logged:
-            seconds = max(0, now - max(places.logged.values()))
+
+    def _pass_time(self) -> None:
+        if logged := self._saved.places.logged:
+            seconds = max(0, time.time() - max(logged.values()))
             self._judge(self._stream.wait(seconds))
             self._triage.wait(seconds)
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from driftsieve.errors import InputError
 
 Rank = tuple[float, int]  # the day's highest score, and then the digits of the count of alerts
-_DAYS_KEPT = 8  # for rows that come late
+_MOST_RANKED = 20_000  # earlier days are kept, since a table may be in order of user
 
 
 class Day(Struct):
@@ -36,7 +36,7 @@ class Budget(Struct):
 
     def day(self, number: int) -> Day:
         if number not in self.days:
-            if len(self.days) == _DAYS_KEPT:
+            if len(self.days) > max(2, _MOST_RANKED // max(self.size or 0, 20)):
                 del self.days[next(iter(self.days))]
             self.days[number] = Day()
         return self.days[number]

@@ -17,8 +17,9 @@ from driftsieve.detector.policy.budget import Budget
 
 SECOND = 10**6  # times are microseconds since 1970
 DAY = 86_400 * SECOND
+SHORTEST_GAP = 3600 * SECOND
 FLOOD_SOURCES = 5
-MOST_OPEN = 50_000
+MOST_OPEN, MOST_CLOSED = 50_000, 100_000
 MOST_LISTED = 10_000  # a flood with so many sources is written, and starts a new list
 _MOST_LISTED_IN_ALL = 500_000
 _GROWTH = 10
@@ -45,6 +46,7 @@ class Incident(Struct, gc=False, array_like=True):
     # Of the alert with the highest score. Its row stands in until the batch has been explained.
     peak_row: int | None = None
     reasons: list[dict[str, Any]] = []
+    short_past: bool = False
     model: str | None = None  # these two are those of its latest alert
     entity_type: str | None = None
     is_held: bool = True
@@ -70,11 +72,17 @@ class Incident(Struct, gc=False, array_like=True):
             "score": self.score,
             "predicted": self.kind,
             "reasons": self.reasons,
+            "short_past": self.short_past,
             "destination": self.destination,
             "sources": None if self.sources is None else list(self.sources),
             "merged_into": self.merged_into,
             "model": self.model,
         }
+
+
+def _name(*identity: object) -> str:
+    """The letters in front keep a spreadsheet from taking an id for a number."""
+    return "inc-" + hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
 
 
 def timestamp(time: int) -> str:
@@ -84,19 +92,21 @@ def timestamp(time: int) -> str:
 
 
 class Progress(Struct):
-    """With the open incidents, all that must be kept to go on."""
+    """With the incidents, all that must be kept to go on."""
 
     clock: int = -(2**62)  # the latest time of any row
     n_alerts: int = 0
-    latest_closed: int = -(2**62)  # the latest start of a closed incident
     budget: Budget = field(default_factory=Budget)
 
 
 class Incidents:
     """The caller takes away what gathers in `written`, `changed` and `samples`."""
 
-    def __init__(self, gap: int, progress: Progress, still_open: Iterable[Incident] = ()) -> None:
-        self.gap, self.progress = gap, progress
+    def __init__(
+        self, progress: Progress, still_open: Iterable[Incident] = (), closed: Iterable[str] = ()
+    ) -> None:
+        self.gap, self.progress = SHORTEST_GAP, progress
+        self._closed = OrderedDict.fromkeys(closed)  # ids, which must not be used again
         self.written: list[Incident] = []  # each as it was at that moment
         self.changed: dict[str, Incident] = {}
         self.samples: list[tuple[str, int]] = []  # an incident, and a row that it keeps
@@ -109,16 +119,14 @@ class Incidents:
             self._register(incident)
 
     def add(self, alerts: Iterable[Alert], is_timed: bool) -> None:
-        progress, gap, of_entity, floods = self.progress, self.gap, self._of_entity, self._floods
-        due, earliest = -(2**63), max(gap, DAY)  # a long flow is logged long after its start
+        progress, of_entity, floods = self.progress, self._of_entity, self._floods
+        due = -(2**63)
         for row, time, clock, entity, destination, kind, score in alerts:
             if clock > due:
                 due = self.close_quiet(clock)
             progress.n_alerts += 1
             incident = of_entity.get((entity, kind)) or floods.get((destination, kind))
-            while incident and not (
-                incident.first_seen - earliest <= time <= incident.last_seen + gap
-            ):
+            while incident and not self._continues(incident, time):
                 self._close(incident)
                 incident = floods.get((destination, kind))
             if incident is None:
@@ -165,26 +173,22 @@ class Incidents:
             if incident.count > incident.written_count:
                 self._write(incident)
 
+    def _continues(self, incident: Incident, time: int) -> bool:
+        """A flow is logged when it ends, which may be hours after its time."""
+        return incident.first_seen - self.gap - DAY <= time <= incident.last_seen + self.gap
+
     def _start(
         self, entity: str | None, destination: str | None, kind: Any, time: int, is_timed: bool
     ) -> Incident:
         aimed = self._aimed_at.get((destination, kind), {})
         for each in sorted(aimed.values(), key=_TURN):
-            if abs(time - each.last_seen) > self.gap:
+            if not self._continues(each, time):
                 self._close(each)
         is_flood = len(aimed) + 1 >= FLOOD_SOURCES
         entity = destination if is_flood else entity
-        # Only an incident that starts no later than a closed one could repeat its id.
-        is_new_time = is_timed and time > self.progress.latest_closed
-        identity = (
-            entity,
-            kind,
-            is_flood,
-            is_timed and time,
-            is_new_time or self.progress.n_alerts,
-        )
-        # The letters in front keep a spreadsheet from taking the id for a number.
-        name = "inc-" + hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
+        name = _name(entity, kind, is_flood, time if is_timed else self.progress.n_alerts)
+        if name in self._closed:
+            name = _name(name, self.progress.n_alerts)
         incident = Incident(name, entity, kind, destination, time, time, is_timed)
         if is_flood:
             self._absorb(incident, sorted(aimed.values(), key=_TURN))
@@ -197,6 +201,7 @@ class Incidents:
         """They keep their own counts, so that every alert is counted once."""
         flood.sources = dict.fromkeys(part.entity or "" for part in parts)
         flood.first_seen = min(flood.first_seen, *(part.first_seen for part in parts))
+        flood.last_seen = max(flood.last_seen, *(part.last_seen for part in parts))
         flood.is_held = all(part.is_held for part in parts)
         for part in parts:
             part.merged_into = flood.id
@@ -272,6 +277,8 @@ class Incidents:
             if incident.destination is not None:
                 self._unaim(incident)
         incident.status = "closed"
-        self.progress.latest_closed = max(self.progress.latest_closed, incident.first_seen)
+        self._closed[incident.id] = None
+        if len(self._closed) > MOST_CLOSED:
+            self._closed.popitem(last=False)
         self.changed[incident.id] = incident
         self._write(incident)

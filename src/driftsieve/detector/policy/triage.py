@@ -11,7 +11,14 @@ import polars as pl
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.policy.allow import AllowList
 from driftsieve.detector.policy.budget import daily_size
-from driftsieve.detector.policy.incidents import DAY, SECOND, Incident, Incidents, Progress
+from driftsieve.detector.policy.incidents import (
+    DAY,
+    SECOND,
+    SHORTEST_GAP,
+    Incident,
+    Incidents,
+    Progress,
+)
 from driftsieve.detector.scoring import N_REASONS, reason_columns
 from driftsieve.detector.stream import Clock, Judged, JudgedStream, Judging, entity_names
 from driftsieve.extract.common import find_fields, first_column
@@ -24,7 +31,6 @@ _FIELDS = ("time", "source", "destination", "destination_port")
 # Where the model names no group or time, and the rows are no flows.
 _ENTITIES = ("user", "username", "host", "hostname", "ip", "entity", "report", "sha256")
 _TIMES = ("window", "date", "day")
-_SHORTEST_GAP = 3600
 _GAP_PERIODS = 3  # a weekend does not end an incident of daily rows
 _EARLIEST, _LATEST = -(2**55), 2**57  # years 828 and 6536, which a timestamp can spell
 
@@ -37,6 +43,7 @@ _TABLE = pl.Schema(
         "reasons": pl.List(
             pl.Struct({"feature": pl.String, "value": pl.String, "contribution": pl.Float64})
         ),
+        "short_past": pl.Boolean(),
         "destination": pl.String(),
         "sources": pl.List(pl.String),
         "merged_into": pl.String(),
@@ -53,12 +60,11 @@ class Triage:
         options: Judging,
         gap: str | int | None,
         max_incidents: int | str | None,
-        progress: Progress,
-        still_open: Iterable[Incident] = (),
+        incidents: Incidents,
     ) -> None:
         self._options, self._gap = options, None if gap is None else duration_seconds(gap, "gap")
-        progress.budget.size = daily_size(max_incidents)
-        self.incidents = Incidents(0, progress, still_open)
+        incidents.progress.budget.size = daily_size(max_incidents)
+        self.incidents = incidents
         self.allow: AllowList | None = None
         self.n_allowed: Counter[int] = Counter()  # by the number of the rule
         self.samples: list[tuple[str, str]] = []  # an incident, and one of its rows as JSON
@@ -67,8 +73,8 @@ class Triage:
         """Go on with this model. Returns the stream whose batches `push` takes."""
         self._detector, self._name = detector, name
         self._clock = Clock(self._options.date_order, detector.encoder.date_order)
-        gap = self._gap or max(_SHORTEST_GAP, _GAP_PERIODS * row_period(detector))
-        self.incidents.gap = int(gap * SECOND)
+        usual = max(SHORTEST_GAP, _GAP_PERIODS * row_period(detector) * SECOND)
+        self.incidents.gap = self._gap * SECOND if self._gap else usual
         spellings = (name for field in _FIELDS for name in spellings_of(field))
         optional = [*spellings, *_ENTITIES, *_TIMES]
         return JudgedStream(detector, self._options, ["time", "group"], optional=optional)
@@ -160,6 +166,8 @@ class Triage:
         for incident in grown:
             incident.model, incident.entity_type = self._name, entity_type
             if incident.peak_row is not None:
+                marks = batch.short_past
+                incident.short_past = marks is not None and bool(marks[incident.peak_row])
                 incident.reasons, incident.peak_row = reasons[incident.peak_row], None
 
     def _reasons(self, batch: Judged, peaks: np.ndarray) -> Iterable[list[dict[str, Any]]]:
@@ -190,12 +198,12 @@ def time_column(columns: Sequence[str]) -> str | None:
     return find_fields(columns, []).get("time") or first_column(_TIMES, columns)
 
 
-def row_period(detector: Detector) -> float:
+def row_period(detector: Detector) -> int:
     """The seconds that one row sums up: a window, a day, or none for single events."""
     if periods := [step.period for step in detector.steps if step.period]:
         return max(periods)
     span = detector.reference and detector.reference.span
-    return DAY / SECOND if span and not any(end % DAY for end in span) else 0
+    return DAY // SECOND if span and not any(end % DAY for end in span) else 0
 
 
 def _entity_type(column: str) -> str:
@@ -213,7 +221,9 @@ def incident_table(incidents: Iterable[Incident]) -> pl.DataFrame:
         "%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us"
     )
     table.insert_column(8, pl.Series("predicted", [each.kind for each in incidents], strict=False))
-    held_back = pl.Series([each.is_held and not each.merged_into for each in incidents], dtype=bool)
+    held_back = pl.Series(
+        [each.is_held and not each.merged_into for each in incidents], dtype=pl.Boolean
+    )
     return table.with_columns(times, held_back=held_back)
 
 
@@ -235,7 +245,7 @@ def find_incidents(
     >>> ds.find_incidents(detector, "conn.log").select("entity", "count")  # doctest: +SKIP
     """
     options = Judging(**keywords)
-    triage = Triage(options, gap, max_incidents, Progress())
+    triage = Triage(options, gap, max_incidents, Incidents(Progress()))
     triage.allow = None if allow is None else AllowList(allow, options.date_order)
     found: dict[str, Incident] = {}
     for batch in triage.use(detector).read(table):
