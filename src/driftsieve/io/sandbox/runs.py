@@ -4,19 +4,21 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 from isal import isal_zlib
 
 from driftsieve.errors import InputError
+from driftsieve.io.limits import MAX_DOCUMENT_BYTES
 from driftsieve.io.sandbox.activity import Observer
 from driftsieve.io.sandbox.columns import Features
 from driftsieve.io.sandbox.counts import activity_counts, call_counts, dropped_counts
 from driftsieve.io.sandbox.report import Behavior, Document, decode
 from driftsieve.io.sandbox.tokens import activity_tokens, call_tokens, report_tokens
 from driftsieve.io.sandbox.trace import Trace, starts_of
-from driftsieve.io.source import Source, open_bytes, read_document
+from driftsieve.io.source import Source, joined, open_bytes
 from driftsieve.parallel import thread_map
 
 _LARGEST_COUNT = 2**53
@@ -62,8 +64,7 @@ def load_reports(
 def _load(features: Features, path: Path) -> SandboxRun:
     name = os.fsencode(path).decode(errors="replace")
     try:
-        with open_bytes(path) as file:
-            document = decode(read_document(file, str(path)))
+        document = decode(_read(path))
         return SandboxRun(name, list(_rows(document, features)), document.hashes)
     except InputError as error:
         failure = str(error).removeprefix(f"{path}: ")
@@ -74,6 +75,14 @@ def _load(features: Features, path: Path) -> SandboxRun:
     except RecursionError:
         failure = "JSON is nested too deeply"
     return SandboxRun(name, failure=failure)
+
+
+def _read(path: Path) -> bytes:
+    """A file that is not packed is read in one piece, which saves copying it."""
+    with open_bytes(path) as file:
+        content = file.read(min(path.stat().st_size, MAX_DOCUMENT_BYTES))
+        rest = iter(partial(file.read, 1 << 20), b"")
+        return joined(chain([content], rest), str(path)) if file.peek(1) else content
 
 
 def _rows(document: Document, features: Features) -> Iterator[Row]:

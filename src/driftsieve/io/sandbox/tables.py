@@ -97,7 +97,8 @@ def _flags(rows: Sequence[Row], names: list[str]) -> Iterator[pl.Series]:
     flags = np.zeros((len(names) + 1, len(rows)), np.int8)  # the last takes the unwanted tokens
     for number, row in enumerate(rows if names else ()):
         flags[np.fromiter(map(places.get, row.tokens, repeat(-1)), np.intp), number] = 1
-    return map(pl.Series, names, flags)
+    cells, n_rows = pl.Series(flags.ravel()), len(rows)  # slices are quicker to make than Series
+    return (cells.slice(place * n_rows, n_rows).alias(name) for name, place in places.items())
 
 
 def report_batches(paths: list[Source], request: Request) -> Iterator[tuple[Reading, pl.DataFrame]]:

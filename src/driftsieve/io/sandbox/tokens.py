@@ -25,26 +25,23 @@ _PREFIXES = {
 _LONGEST = 1024  # characters, as Cuckoo cuts its strings
 
 _SHARED_PROFILES = r"(?:public|default|default user|all users|desktop\.ini)(?![^\\\"])"
-_NEUTRAL = (
-    (re.compile(MACHINE_SID + r"(?:-\d+)?"), r"\1-<sid>"),
-    (re.compile(MACHINE_GUID), r"\1{<guid>}"),
-    (
-        re.compile(
-            rf"(?i)(\\(?:users|documents and settings|docume~1)\\)(?!{_SHARED_PROFILES})[^\\\"*]+"
-        ),
-        r"\1<user>",
-    ),
+_SID, _GUID = re.compile(MACHINE_SID + r"(?:-\d+)?"), re.compile(MACHINE_GUID)
+_USER = re.compile(
+    rf"(?i)(\\(?:users|documents and settings|docume~1)\\)(?!{_SHARED_PROFILES})[^\\\"*]+"
 )
 # Where a sample makes names up. Windows' own folders and keys are full of names that only look it.
 _MAY_BE_RANDOM = re.compile(
-    r"(?!.*c:\\(?:windows\\(?!temp\\)|program files)[^ ]*(?: \(x86\)[^ ]*)?$)"
+    r"(?!(?!SYSTEM:COMMAND)[A-Z:_]+c:\\(?:windows\\(?!temp\\)|program files))"
     r"(?:FILE|DIRECTORY|NETWORK|REG:WRITTEN|DROP:EXT|SYSTEM:(?:MUTEX|COMMAND|DLL_LOADED:.*\\))"
 )
-_WORD = re.compile(rf"(?i){GUID}|[a-z0-9]{{4,}}|[a-z0-9]+(?=\.tmp\b)")
 _RANDOM = re.compile(
-    r"""(?ix) .*-.* | \d+ | (?=.*\d)[0-9a-f]{6,}  # a GUID, a number, hexadecimal
-    | .*\d{4}.* | (?=.{6}).*\d[a-z]+\d.*  # digits among the letters
-    | (?=.{7}).*[b-df-hj-np-tv-xz]{5}.*  # more consonants in a row than words have"""
+    rf"""(?ix) (?<![a-z0-9]) (?: {GUID} | (?=
+        [a-z0-9]+ \.tmp\b
+      | (?=[a-f]*\d) [a-f0-9]{{6,}} (?![a-z0-9])  # hexadecimal
+      | [a-z0-9]*? \d{{4}}
+      | (?=[a-z0-9]{{6}}) [a-z]* \d+ [a-z]+ \d  # digits among the letters
+      | (?=[a-z0-9]{{7}}) [a-z0-9]*? [b-df-hj-np-tv-xz]{{5}}  # more consonants than words have
+    ) [a-z0-9]+ )"""
 )
 
 
@@ -114,16 +111,12 @@ def _forms(prefix: str, value: str, sample: str) -> list[str]:
     neutral = value = value if prefix.startswith("REG") else value.lower()
     if sample:
         neutral = re.sub(rf"(?i)(?<=\\){re.escape(sample)}(?=\.|$)", "<sample>", neutral)
-    for pattern, form in _NEUTRAL:
-        neutral = pattern.sub(form, neutral)
+    if "-" in neutral:
+        neutral = _GUID.sub(r"\1{<guid>}", _SID.sub(r"\1-<sid>", neutral))
+    neutral = _USER.sub(lambda found: found[1] + "<user>", neutral)
     if _MAY_BE_RANDOM.match(prefix + value):
-        neutral = _WORD.sub(_unless_random, neutral)
+        neutral = _RANDOM.sub("<random>", neutral)
     return _plain([prefix + each for each in dict.fromkeys([neutral, value])])
-
-
-def _unless_random(word: re.Match[str]) -> str:
-    is_temporary = word.string.startswith(".tmp", word.end())
-    return "<random>" if is_temporary or _RANDOM.fullmatch(word[0]) else word[0]
 
 
 def _plain(tokens: list[str]) -> list[str]:
