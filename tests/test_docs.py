@@ -114,7 +114,7 @@ def test_the_ransomware_guide_sees_drift_and_recovers(tmp_path, monkeypatch):
 def test_the_insider_guide_ranks_insiders_first(tmp_path):
     follow("insider", tmp_path)
     follow("scenario-stack", tmp_path)
-    insiders = pl.read_csv(tmp_path / "company/answers/insiders.csv")["user"]
+    insiders = pl.read_csv(tmp_path / "branch/answers/insiders.csv")["user"]
     assert set(pl.read_csv(tmp_path / "ranking.csv")["user"][:5]) <= set(insiders)
 
 

@@ -60,13 +60,21 @@ def test_raw_logs_and_their_extracted_tables_get_the_same_verdicts(site, cli):
     assert cli("info", site / "model.sieve", "--json").json["extract"] == ["flows", "windows"]
 
 
-def test_evaluate_and_drift_take_raw_logs(site):
+def test_evaluate_drift_adapt_and_update_take_raw_logs(site, cli):
     detector, flows = ds.load(site / "model.sieve"), pl.read_parquet(site / "labelled.parquet")
     figures = ds.evaluate(detector, ds.extract_windows(flows)).figures()
     assert ds.evaluate(detector, flows).figures() == figures
     other = flows.with_columns(pl.col("label").replace("benign", "fine")).rename({"label": "kind"})
     assert ds.evaluate(detector, other, label="kind", benign="fine").figures() == figures
     assert ds.drift(detector, site / "conn.log").to_dict()["rows"] >= figures["rows"]
+    cli("drift", site / "model.sieve", site / "conn.log", "-o", site / "to-label.csv")
+    assert {"host", "window", "label"} < set(ds.read_table(site / "to-label.csv").columns)
+    for successor in (
+        ds.update(detector, flows),
+        ds.adapt(detector, site / "conn.log", false_alarm_rate=0.02),
+    ):
+        assert successor.steps == detector.steps
+        assert successor.score(site / "conn.log")["alert"].any()
 
 
 @pytest.mark.parametrize("extract", [(), "windows"])
