@@ -135,10 +135,15 @@ def test_the_step_takes_reports_in_every_command(cli, generate, tmp_path):
     figures = json.loads(cli("evaluate", model, folder, "--json", "--report", page).out)
     assert [(point["calls"], point["runs"]) for point in figures["starts"]] == [(5, 90), (30, 90)]
     assert "Detection against calls" in page.read_text()
-    assert ds.load(model).score(folder / "2020").height == 15
+    assert ds.load(model).score(folder / "2020", keep="*").height == 15
     whole = tmp_path / "whole.csv"
     cli("extract", "sandbox", folder, "--tokens", "-o", whole)
     assert "fitted on --first 5,30 and these rows are whole runs" in cli("score", model, whole).err
+
+
+def test_runs_of_two_tables_stay_apart_though_their_names_agree():
+    parts = [ds.extract_sandbox(sequences(2, seed), first="2,4") for seed in (0, 1)]
+    assert Runs.find(pl.concat(parts, how="diagonal")).of_row.tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
 
 
 def test_tables_of_starts_and_of_whole_runs_do_not_mix():

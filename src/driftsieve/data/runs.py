@@ -10,7 +10,7 @@ import polars as pl
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.tokens import shows_absent
 from driftsieve.errors import InputError, notes
-from driftsieve.io.folders import has_stream
+from driftsieve.io.folders import are_reports, has_stream
 from driftsieve.io.names import nameless
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.sandbox.columns import (
@@ -49,7 +49,10 @@ class Runs:
                 "--first, in one unit"
             )
         names = table[[name for name in (REPORT, SHA256) if name in table.columns]]
-        return cls(column, number_keys(names.hash_rows().to_numpy(writable=True)), lengths)
+        # Tables that were joined may use one name twice, but a run has each length only once.
+        turn = pl.int_range(pl.len()).over(*names.columns, pl.lit(pl.Series(lengths)))
+        keys = names.with_columns(turn=turn).hash_rows().to_numpy(writable=True)
+        return cls(column, number_keys(keys), lengths)
 
     @property
     def starts(self) -> Starts:
@@ -85,6 +88,8 @@ def _lengths(table: pl.DataFrame, column: str) -> np.ndarray:
 
 def read_run_parts(files: list[Source], request: Request) -> Iterable[Part]:
     """With every column, unless those that the model needs show what kind of table it is."""
+    if are_reports(files):
+        return read_parts(files, request)
     if not has_stream(files):
         optional = [*request.optional, *RUN_COLUMNS, TOKENS]
         first = next(parts := read_parts(files, replace(request, optional=optional)))

@@ -146,7 +146,7 @@ class Sandbox(Step):
         return has_features(columns)
 
     def start(self, wanted: Wanted = None) -> Run:
-        return _SandboxRun(self, SequenceReader(self._asking(wanted)))
+        return _Sequences(self, SequenceReader(self._asking(wanted)))
 
     def request(self, file: Source, wanted: Wanted = None) -> Request:
         return self._asking(wanted) if are_reports([file]) else Request(text_columns=HASHES)
@@ -162,17 +162,10 @@ class Sandbox(Step):
         label, time = (None if name == ours else name for ours, name in names.items())
         tables: Iterable[pl.DataFrame]
         if not mark_malformed:
-            options = (
-                "manifest",
-                "presence",
-                "tokens",
-                "signatures",
-                "sparse",
-                "first",
-                "date_order",
+            own = {"label": label, "time": time, "n_jobs": self.jobs}
+            table = sandbox_table(
+                source, **{k: v for k, v in vars(self).items() if k != "jobs"} | own
             )
-            given = {name: getattr(self, name) for name in options}
-            table = sandbox_table(source, label=label, time=time, n_jobs=self.jobs, **given)
             tables = [table] if isinstance(table, pl.DataFrame) else table
         elif _are_reports(source) and (wanted is None or set(names.values()) & set(wanted)):
             labelling = _Labelling(self.manifest, label, time, self.date_order, insists=False)
@@ -184,7 +177,7 @@ class Sandbox(Step):
         yield from ((table.rename(names, strict=False), "") for table in tables)
 
 
-class _SandboxRun(Run):
+class _Sequences(Run):
     def __init__(self, step: Step, sequences: SequenceReader) -> None:
         super().__init__(step)
         self._sequences = sequences
@@ -254,7 +247,7 @@ def _are_reports(source: Any) -> bool:
 
 
 def _load_sequences(source: Any, features: Features) -> tuple[list[SandboxRun], list[pl.Series]]:
-    name = source_name(as_list(source)[0]) if is_path(source) else ""
+    name = "+".join(map(source_name, as_list(source)[:3])) if is_path(source) else ""
     table = to_table(source, text_columns=HASHES)
     return load_sequences(table, require_calls(table, name or "the table"), features, name)
 

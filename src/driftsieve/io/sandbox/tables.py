@@ -148,9 +148,8 @@ def asked_tables(
     """Names that are no report's features are left out, so that a model of other data finds them
     missing and never scores zeros. With none asked for, it has all features.
     """
-    names = (
-        list(filter(is_report_feature, asked)) if asked else feature_columns(runs, features, True)
-    )
+    names = [name for name in asked if has_features([name])]
+    names = names if asked else feature_columns(runs, features, sparse=True)
     marks = [pl.Series(MALFORMED, [run.failure for run in runs], pl.String)]
     if asked:
         marks.append(pl.Series(RUN, np.arange(len(runs))))
