@@ -106,7 +106,11 @@ def adapt(
         *(start, fitted, detector.examples, known, rows, encoder.n_categories),
         *(raisable if raisable.any() else None, rate, seed, n_jobs),
     ).learn()
-    if (n_left := len(learned.calibration.benign_scores)) < site_rows_needed(rate):
+    calibration = learned.calibration
+    if encoder.starts:  # the budget is per run, and the highest scores bound those of the runs
+        n_runs = len(calibration.benign_scores) // len(encoder.starts.lengths)
+        calibration = replace(calibration, benign_scores=calibration.benign_scores[-n_runs:])
+    if (n_left := len(calibration.benign_scores)) < site_rows_needed(rate):
         raise _too_few(n_left, n_needed, rate)
 
     own = rows.take(rows["is_drawn"] & (rows["side"] != ATTACK))
@@ -115,7 +119,7 @@ def adapt(
         detector,
         encoder=encoder,
         model=learned.model,
-        calibration=learned.calibration,
+        calibration=calibration,
         false_alarm_rate=rate,
         site=Site(sample(own.values, n_kept), known, fitted),
         fit_result=None,
