@@ -1,11 +1,16 @@
 from datetime import date
 
+import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import driftsieve as ds
 from driftsieve.methods.auto.selector import DriftSelector
 from driftsieve.workflows import update
+from driftsieve.workflows.new_rows import NewRows
+from driftsieve.workflows.prepare import Options, prepare
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +148,72 @@ def test_the_command_leaves_the_old_model_alone(cli, old, table, tmp_path):
     assert result["new"]["f1"] > result["old"]["f1"]
     assert "out: 'fading" in cli("update", model, rows, "-o", new, "--model", "forest").out
     assert model.read_bytes() == before
+
+
+@pytest.fixture(scope="module")
+def steady():
+    """Synthetic rows in which `mark` says nothing, until it marks a new kind of attack."""
+    rows = ds.make_drifting(3400, drift=False, n_noise=2, n_fading=0, n_redundant=0)
+    is_marked = (pl.int_range(3400) >= 3000) & (pl.col("label") == "benign")
+    is_marked &= pl.int_range(3400) % 3 == 0
+    return rows.with_columns(
+        mark=(is_marked | (pl.int_range(3400) % 500 == 0)).cast(pl.Int8),
+        label=pl.when(is_marked).then(pl.lit("ransomware")).otherwise("label"),
+    )
+
+
+@pytest.fixture(scope="module")
+def default(steady):
+    return ds.fit(steady[:3000], time="seen", jobs=1)
+
+
+def test_a_few_rows_refit_without_a_search_and_bring_in_a_feature(default, steady, tmp_path):
+    default.save(tmp_path / "old.sieve")
+    new = ds.update(ds.load(tmp_path / "old.sieve"), steady[:3150], jobs=1)
+    result = new.fit_result
+    assert (result.evaluations, result.added, result.removed) == (0, ["mark"], [])
+    assert new.model.weights.tolist() == default.model.weights.tolist()
+    f1s = [ds.evaluate(each, steady[3150:]).alerts.f1 for each in (default, new)]
+    assert f1s[1] > max(0.9, f1s[0] + 0.2)
+    assert ds.update(default, steady[:3150], jobs=2).score(steady).equals(new.score(steady))
+
+
+def test_added_rows_are_counted_until_a_search_is_due(default, steady):
+    once = ds.update(default, steady[:3100], jobs=1)
+    twice = ds.update(once, steady[:3200], jobs=1)
+    assert twice.training["added_rows"] == pytest.approx(200, abs=5)  # a day may straddle a cut
+    assert twice.training["added_since"] == once.training["added_since"]
+    many = pl.concat([steady[:3200], *[steady[3200:]] * 3])
+    assert "added_rows" not in ds.update(twice, many, jobs=1).training
+
+
+@pytest.mark.parametrize("options", [{"method": "auto"}, {"max_features": 2}, {"model": "linear"}])
+def test_other_options_get_a_search(default, steady, options):
+    assert ds.update(default, steady[:3100], jobs=1, **options).fit_result.evaluations > 0
+
+
+@pytest.mark.parametrize("dropped", [[], ["seen"]])
+def test_picked_rows_do_not_set_the_threshold(old, first_year, table, dropped):
+    rows = pl.concat([first_year, table[-100:]]).drop(dropped)
+    prepared = prepare(rows, Options(label="verdict", time=None if dropped else "seen"))
+    new = NewRows.of(old, prepared.data, old.encoder.encode(rows))
+    plan = new.plan(None, 0.05, seed=0)
+    assert new.is_new[plan.final].sum() == new.is_new.sum() == 100
+    assert not np.intersect1d(plan.trial, np.r_[plan.tested, plan.calibration]).size
+    assert 45 <= new.is_new[plan.tested].sum() <= 60
+
+
+@pytest.mark.parametrize("n_rows", [100, 2000])
+def test_new_rows_dated_before_the_old_ones_are_compared_too(old, first_year, table, n_rows):
+    backdated = table[-n_rows:].with_columns(pl.col("seen").dt.offset_by("-5y"))
+    contest = ds.update(old, pl.concat([backdated, first_year])).fit_result.contest
+    assert contest.old.alerts.n_rows == contest.new.alerts.n_rows > n_rows / 10
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.lists(st.integers(0, 3), min_size=12, max_size=12), st.integers(0, 3))
+def test_any_dates_of_a_tiny_table_can_be_updated_on(old, table, years, shift):
+    sides = [table.filter(pl.col("verdict") == name)[:6] for name in old.classes]
+    dates = pl.Series([date(2019 + shift + each, 6, 1) for each in years])
+    new = ds.update(old, pl.concat(sides).with_columns(seen=dates), false_alarm_rate=None)
+    assert new.fit_result.held_out.alerts.n_rows > 0

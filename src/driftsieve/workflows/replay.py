@@ -1,6 +1,5 @@
 """A dated table, period by period: score, pick rows, label them and update."""
 
-import logging
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,7 +19,7 @@ from driftsieve.data.roles import Roles, time_numbers
 from driftsieve.data.sampling import RowSampler, to_seed
 from driftsieve.detector.detector import Detector
 from driftsieve.display import Displayed
-from driftsieve.errors import InputError, notes
+from driftsieve.errors import InputError, muted_notes, notes
 from driftsieve.io.times import TIME, find_date_order, parse_times
 from driftsieve.workflows.fit import fit
 from driftsieve.workflows.prepare import Options, read_sample
@@ -118,22 +117,21 @@ def replay(
     periods = {name: (names == name).arg_true() for name in names.unique().sort()}
 
     given = keywords | {"label": roles.label, "date_order": order, "decimal": decimal}
-    strategies = STRATEGIES if baselines else {OURS: STRATEGIES[OURS]}
-    loop = _Loop(past, later, periods, labels, replace(options, label=roles.label, time=dates.name))
-    with _each_note_once():
-        classes = rule.read(past[roles.label])
-        is_attack = classes.codes != (classes.presumed_benign() if classes.classes else 0)
-        if _spans_periods(times[is_past], is_attack):
-            given["time"] = dates.name
-        else:
-            notes.info(
-                "the rows before the start span no periods, so they are fitted without times"
-            )
-            given["ignore"] = [*options.ignore, dates.name]
+    classes = rule.read(past[roles.label])
+    if _spans_periods(times[is_past], classes.codes != classes.presumed_benign()):
+        given["time"] = dates.name
+    else:
+        notes.info("the rows before the start span no periods, so they are fitted without times")
+        given["ignore"] = [*options.ignore, dates.name]
+    try:
         first = fit(past, false_alarm_rate=false_alarm_rate, **given)
-        first = replace(first, fit_result=None)
-        with _progress(options.verbose, len(strategies) * len(periods)) as advance:
-            runs = {name: loop.run(first, name, advance) for name in strategies}
+    except InputError as error:
+        raise InputError(f"{error} (in the {past.height:,} rows before the start)") from error
+    strategies = STRATEGIES if baselines else [OURS]
+    loop = _Loop(past, later, periods, labels, replace(options, label=roles.label, time=dates.name))
+    # Every update would repeat the notes of the first fit.
+    with muted_notes(), _progress(options.verbose, len(strategies) * len(periods)) as advance:
+        runs = {name: loop.run(first, name, advance) for name in strategies}
     return Replay(period, int(labels), past.height, first.training["seed"], runs)
 
 
@@ -213,23 +211,6 @@ def _spans_periods(times: np.ndarray, is_attack: np.ndarray) -> bool:
     """Whether some moment has benign and attack rows both before and after it, as `fit` needs."""
     sides = times[is_attack], times[~is_attack]
     return all(map(len, sides)) and max(map(np.min, sides)) < min(map(np.max, sides))
-
-
-@contextmanager
-def _each_note_once() -> Iterator[None]:
-    """Every update would say the same of the same rows."""
-    said: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        n_said = len(said)
-        said.add(record.getMessage())
-        return len(said) > n_said
-
-    notes.addFilter(is_new)
-    try:
-        yield
-    finally:
-        notes.removeFilter(is_new)
 
 
 @contextmanager
