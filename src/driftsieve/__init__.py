@@ -24,6 +24,7 @@ _HOMES = {
     "InfoGainSelector": "estimators.selectors",
     "InputError": "errors",
     "MIFSSelector": "estimators.selectors",
+    "NoveltyDetector": "estimators.novelty",
     "SVMRFESelector": "estimators.selectors",
     "ScenarioStackingClassifier": "estimators.classifiers",
     "Strategy": "search.loop",

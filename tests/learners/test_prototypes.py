@@ -18,9 +18,8 @@ def test_the_search_finds_what_sorting_finds(n_terms, n_stored, n_queries, densi
         np.float32(rng.normal(size=(n_terms, n)) * (rng.random((n_terms, n)) < density))
         for n in (n_stored, n_queries)
     )
-    penalties = rng.random(n_stored)
-    plain = ((queries.T[:, None].astype(float) - stored.T) ** 2).sum(axis=2) + penalties
-    squares, places = NeighbourSearch(stored, penalties).nearest(queries, k)
+    plain = ((queries.T[:, None].astype(float) - stored.T) ** 2).sum(axis=2)
+    squares, places = NeighbourSearch(stored).nearest(queries, k)
     np.testing.assert_allclose(squares, np.sort(plain)[:, :k], atol=1e-4)
     np.testing.assert_allclose(squares, np.take_along_axis(plain, places, 1), atol=1e-9)
 

@@ -169,13 +169,20 @@ def _say_detector(detector: "Detector") -> None:
 
 def _say_held_out(training: dict[str, Any]) -> None:
     held_out, unseen = training["held_out"], training["held_out_unseen"]
+    if not held_out["attacks"]:
+        say(f"On {training['held_out_rows']}, {held_out['false_alarm_rate']:.2%} alert.")
+        return
     count = training["all_features_count"]
     everything = f"{'all' if count == training['candidates'] else 'best'} {count:,} features"
     columns = {"chosen features": held_out}
-    if not training.get("added_rows"):  # a refit fits no model on all features
+    if training["method"] == "novelty":
+        columns = {everything: held_out}
+    elif not training.get("added_rows"):  # a refit fits no model on all features
         columns[everything] = training["all_features"]
     if unseen and unseen["rows"] < held_out["rows"]:
-        columns["chosen, no copy in training"] = unseen
+        columns["no copy in training" if len(columns) == 1 else "chosen, no copy in training"] = (
+            unseen
+        )
     say(f"On {training['held_out_rows']}:")
     say_figures(columns)
     if points := training.get("held_out_starts"):

@@ -86,8 +86,8 @@ SEARCH = {
         str,
         "NAME",
         "How to choose features: auto, fesa, genetic, hibfs, do-ids, scenario-stack, info-gain, "
-        "mifs, svm-rfe, cfs, best-first, greedy, genetic-search, evolutionary, harmony, pca or "
-        "all.  [default: auto]",
+        "mifs, svm-rfe, cfs, best-first, greedy, genetic-search, evolutionary, harmony, "
+        "novelty, pca or all.  [default: auto]",
     ),
     "model": option(str, "NAME", "auto, forest, linear, boosted, naive-bayes, svm or linear-svm."),
     "max_features": option(int, "K", "The most features to keep."),

@@ -31,26 +31,32 @@ def to_dataset(
     X: Any, y: Any, time: Any = None, groups: Any = None, benign: Any = None, n_jobs: int | None = 1
 ) -> tuple[Dataset, Encoder | None]:
     """The rows, and the encoder to pass to `to_matrix` unless `X` is plain numbers."""
-    table = _as_table(X)
-    encoder = _shifting_encoder(X) if table is None else Encoder.fit(table)
-    matrix = to_matrix(X if table is None else table, encoder, n_jobs)
+    matrix, encoder, names = to_features(X, n_jobs)
     if y is None:
         raise InputError("this estimator requires y to be passed, but the target y is None")
     classes, codes = _number_classes(y)
     check_consistent_length(range(matrix.n_rows), codes, time, groups)
-    if matrix.n_features < _WIDE or matrix.n_rows > _LONG:
-        matrix = Matrix(matrix.values, matrix.n_categories)
-    names = [f"x{i}" for i in range(matrix.n_features)] if encoder is None else encoder.names
     data = Dataset(
         matrix,
         codes,
         classes,
         _benign_place(list(classes), codes, benign),
-        np.array(names, dtype=object),
+        names,
         None if time is None else time_numbers(to_series(time, "time")),
         None if groups is None else group_numbers(to_series(groups, "groups")),
     )
     return data, encoder
+
+
+def to_features(X: Any, n_jobs: int | None = 1) -> tuple[Matrix, Encoder | None, np.ndarray]:
+    """The rows, their encoder and the features' names."""
+    table = _as_table(X)
+    encoder = _shifting_encoder(X) if table is None else Encoder.fit(table)
+    matrix = to_matrix(X if table is None else table, encoder, n_jobs)
+    if matrix.n_features < _WIDE or matrix.n_rows > _LONG:
+        matrix = Matrix(matrix.values, matrix.n_categories)
+    names = [f"x{i}" for i in range(matrix.n_features)] if encoder is None else encoder.names
+    return matrix, encoder, np.array(names, dtype=object)
 
 
 def to_matrix(

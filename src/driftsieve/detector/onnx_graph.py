@@ -162,10 +162,10 @@ def prototype_distances(graph: Graph, model: PrototypeModel, rows: str) -> str:
     """Float64 [rows, 1]."""
     add, points = graph.add, graph.double(_points(graph, model.embedding, rows))
     nearest = []
-    for first in range(0, len(model.penalties), _PROTOTYPES_AT_ONCE):
+    for first in range(0, model.prototypes.shape[1], _PROTOTYPES_AT_ONCE):
         own = slice(first, first + _PROTOTYPES_AT_ONCE)
         prototypes = model.prototypes[:, own]
-        lengths = (prototypes.astype(float) ** 2).sum(axis=0) + model.penalties[own]
+        lengths = (prototypes.astype(float) ** 2).sum(axis=0)
         squares = add("Gemm", points, graph.double(prototypes), lengths, alpha=-2.0)
         nearest.append(graph.least(squares, min(model.k, len(lengths))))
     squares = graph.least(add("Concat", *nearest, axis=1), model.k)

@@ -4,50 +4,24 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from driftsieve.data.arrays import is_plain_array, to_matrix
-from driftsieve.data.encoding import Encoder
-from driftsieve.data.frames import is_frame
 from driftsieve.data.sampling import to_seed
-from driftsieve.estimators.base import TableEstimator
+from driftsieve.estimators.base import ModelEstimator
 from driftsieve.learners.forest import Forest
 from driftsieve.methods.do_ids import classifier as do_ids
 from driftsieve.methods.stacking import classifier as stacking
-from driftsieve.models.base import Model
 from driftsieve.selection.method import Method, parameters
 
 
-class ModelClassifier(ClassifierMixin, TableEstimator):
-    """A subclass's `fit` sets these attributes."""
-
-    model_: Model
-    columns_: np.ndarray  # the features that the model takes
+class ModelClassifier(ClassifierMixin, ModelEstimator):
     classes_: np.ndarray
-    encoder_: Encoder | None
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        if not self._is_as_fitted(X):
-            self._check(X)
-        matrix = to_matrix(X, self.encoder_, self.n_jobs, self.columns_)
-        return self.model_.probabilities(matrix, self.n_jobs)
+        return self._probabilities(X)
 
     def predict(self, X: Any) -> np.ndarray:
         probabilities = self.predict_proba(X)
         return self.classes_[probabilities.argmax(axis=1)]
-
-    def _is_as_fitted(self, X: Any) -> bool:
-        is_on_arrays = hasattr(self, "model_") and not hasattr(self, "feature_names_in_")
-        return is_on_arrays and is_plain_array(X) and X.shape[1] == self.n_features_in_
-
-    def _check(self, X: Any) -> None:
-        check_is_fitted(self, "model_")
-        if len(getattr(X, "shape", ())) != 2:
-            X = check_array(
-                X, dtype=None if self.encoder_ is None else object, ensure_all_finite=False
-            )
-        if self.encoder_ is None or not is_frame(X):  # tables are matched by name
-            validate_data(self, X, reset=False, skip_check_array=True)
 
 
 @parameters

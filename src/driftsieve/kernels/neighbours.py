@@ -9,18 +9,18 @@ _TILE = 4 * WIDTH  # stored points whose sums are held in registers together
 
 
 class NeighbourSearch:
-    """Over float32 `points` [terms, stored]. Each one's `penalty` adds to its squared distances.
+    """Over float32 `points` [terms, stored].
 
     Unlike a matrix product it adds in one order for every query, so equal rows get equal answers
     in any batch.
     """
 
-    def __init__(self, points: np.ndarray, penalties: np.ndarray | float = 0.0) -> None:
+    def __init__(self, points: np.ndarray) -> None:
         n_terms, self.n_stored = points.shape
         spare = -self.n_stored % _TILE
         tiles = np.pad(points, ((0, 0), (0, spare))).reshape(n_terms, -1, _TILE)
         self._tiles = np.ascontiguousarray(tiles.swapaxes(0, 1)).reshape(-1, n_terms * _TILE)
-        self._lengths = np.einsum("ts,ts->s", points, points, dtype=np.float64) + penalties
+        self._lengths = np.einsum("ts,ts->s", points, points, dtype=np.float64)
         self._halves = np.r_[self._lengths / 2, np.full(spare, np.inf)].astype(np.float32)
 
     def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

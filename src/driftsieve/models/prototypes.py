@@ -81,13 +81,11 @@ class Embedding:
 class PrototypeModel(Model, kind="prototypes"):
     """Gives the log-odds `slope * log(distance / radius)`.
 
-    The distance is the mean, over the `k` nearest prototypes, of the root of: the squared distance,
-    the prototype's penalty, and RESOLUTION squared.
+    The distance is the mean, over the `k` nearest prototypes, of `hypot(distance, RESOLUTION)`.
     """
 
     embedding: Embedding
     prototypes: np.ndarray  # float32 [terms, prototypes]
-    penalties: np.ndarray  # float64 [prototypes]: larger for one that is itself unusual
     k: int = 1
     radius: float = 1.0
     slope: float = 1.0  # negative if the second class is the benign one
@@ -95,11 +93,11 @@ class PrototypeModel(Model, kind="prototypes"):
     @classmethod
     def of(cls, embedding: Embedding, rows: Matrix, k: int = 1) -> "PrototypeModel":
         """With each of the rows as a prototype."""
-        return cls(embedding, embedding.points(rows), np.zeros(rows.n_rows), min(k, rows.n_rows))
+        return cls(embedding, embedding.points(rows), min(k, rows.n_rows))
 
     @lazy_property
     def _search(self) -> NeighbourSearch:
-        return NeighbourSearch(self.prototypes, self.penalties + RESOLUTION**2)
+        return NeighbourSearch(self.prototypes)
 
     def nearest(self, matrix: Matrix, n_jobs: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
         """Each row's distance, float64, and the place of its nearest prototype."""
@@ -107,7 +105,7 @@ class PrototypeModel(Model, kind="prototypes"):
 
         def measure(rows: slice) -> tuple[np.ndarray, np.ndarray]:
             squares, places = search.nearest(self.embedding.points(matrix.take_rows(rows)), self.k)
-            return np.sqrt(squares).mean(axis=1), places[:, 0]
+            return np.sqrt(squares + RESOLUTION**2).mean(axis=1), places[:, 0]
 
         blocks = row_blocks(matrix.n_rows, self.embedding.n_terms + self.k, n_jobs)
         distances, places = zip(*thread_map(measure, blocks, n_jobs), strict=True)
@@ -117,14 +115,10 @@ class PrototypeModel(Model, kind="prototypes"):
         return self.nearest(matrix, n_jobs)[0]
 
     def probabilities(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
-        distances = np.maximum(self.distances(matrix, n_jobs), RESOLUTION)
-        return softmax(self.slope * np.log(distances / self.radius)[:, None])
+        return softmax(self.slope * np.log(self.distances(matrix, n_jobs) / self.radius)[:, None])
 
     def check(self, n_categories: np.ndarray, n_classes: int) -> None:
         self.embedding.check(n_categories)
-        expect_array(self.penalties, np.float64, (None,), "prototypes")
-        shape = (self.embedding.n_terms, len(self.penalties))
-        expect_array(self.prototypes, np.float32, shape, "prototypes")
-        expect(self.penalties >= 0, "prototypes")
-        expect(0 < self.k <= len(self.penalties) and n_classes == 2, "prototypes")
+        expect_array(self.prototypes, np.float32, (self.embedding.n_terms, None), "prototypes")
+        expect(0 < self.k <= self.prototypes.shape[1] and n_classes == 2, "prototypes")
         expect(0 < self.radius < np.inf and np.isfinite(self.slope), "prototypes")

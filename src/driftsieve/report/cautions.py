@@ -17,6 +17,11 @@ def of_detector(detector: "Detector") -> list[str]:
     training = detector.training
     cautions = _over_budget(training["held_out"], detector.false_alarm_rate)
     cautions += _against_all_features(training)
+    if detector.calibration.is_presumed and not detector.adaptation:
+        cautions.append(
+            "Rows without a label count as benign, so some of the false alarms may be attacks. "
+            "Attacks that made up more than 1% of the rows may have been learned as normal."
+        )
     if padding := training.get("padding"):
         n_added = padding["additions"]
         cautions.append(

@@ -98,6 +98,7 @@ class Method:
     client: Any = None
     verbose: bool = False
 
+    needs_attacks = True  # to learn from
     may_widen = False  # whether more features replace a choice that proves clearly worse
 
     def get_params(self, deep: bool = False) -> dict[str, Any]:

@@ -27,12 +27,14 @@ from driftsieve.errors import InputError, muted_notes, notes
 from driftsieve.extract.chain import STEP_OPTIONS, Extraction, plan_steps
 from driftsieve.extract.history import History
 from driftsieve.extract.step import Step
+from driftsieve.methods.novelty import USUAL_RATE
 from driftsieve.models.base import Model
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
 from driftsieve.workflows.held_out import Plan, plan_table
 from driftsieve.workflows.methods import is_auto, make_method, train
 from driftsieve.workflows.newcomers import newcomer_steps, with_short_pasts
+from driftsieve.workflows.novelty import is_novelty, plan_normal_rows, prepare_novelty
 from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
 from driftsieve.workflows.trial import Trial, is_clearly_worse
 
@@ -80,8 +82,14 @@ def fit(
     if steps := plan_steps(extract or (), _step_options(keywords)):
         return _fit_on_logs(steps, table, false_alarm_rate, keywords)
     options = Options(**{k: value for k, value in keywords.items() if k not in STEP_OPTIONS})
-    prepared = prepare(table, options)
-    return fit_prepared(prepared, make_method(options, prepared), options, false_alarm_rate)
+    return fit_prepared(*_prepare(table, options), options, false_alarm_rate)
+
+
+def _prepare(source: Any, options: Options) -> tuple[Prepared, Method]:
+    if is_novelty(options.method):
+        return prepare_novelty(source, options)
+    prepared = prepare(source, options)
+    return prepared, make_method(options, prepared)
 
 
 def _step_options(keywords: dict[str, Any]) -> dict[str, Any]:
@@ -104,8 +112,8 @@ def _fit_on_logs(
             "the table is extracted already: give the raw logs, or leave out --extract"
         )
     options = Options(**keywords)
-    prepared = prepare(rows, options)
-    detector = fit_prepared(prepared, make_method(options, prepared), options, false_alarm_rate)
+    prepared, method = _prepare(rows, options)
+    detector = fit_prepared(prepared, method, options, false_alarm_rate)
     return with_steps(detector, rows.steps, prepared, options)
 
 
@@ -122,6 +130,8 @@ def with_steps(
     with muted_notes(), suppress(InputError):  # too few rows; the first model then judges all
         rows, features = with_short_pasts(steps[-1], detector.features, prepared, n_steps)
         keywords |= {"only": features, "use": features, "method": "all", "model": "boosted"}
+        if is_novelty(options.method):
+            keywords |= {"method": "novelty", "model": "auto"}
         second = fit(rows, false_alarm_rate=detector.false_alarm_rate, **keywords)
         if second.classes == detector.classes:
             judge = Judge(**{each.name: getattr(second, each.name) for each in fields(Judge)})
@@ -146,10 +156,16 @@ def fit_prepared(
     compared with all features.
     """
     data = prepared.data
-    require_rows(data, MIN_ROWS, "folds and held-out rows")
     run = method.start(data, job="fit", model=options.model, false_alarm_rate=false_alarm_rate)
-    plan = plan or plan_table(data, prepared.runs, false_alarm_rate, run.seed)
-    trial_rows, deadline = _teaching(data, plan.trial, repeats, searches), run.clock.deadline
+    if method.needs_attacks:
+        require_rows(data, MIN_ROWS, "folds and held-out rows")
+        plan = plan or plan_table(data, prepared.runs, false_alarm_rate, run.seed)
+        teaching = partial(_teaching, searches=searches)
+    else:  # a distance has no threshold of its own
+        false_alarm_rate = USUAL_RATE if false_alarm_rate is None else false_alarm_rate
+        plan = plan or plan_normal_rows(prepared, false_alarm_rate, run.seed)
+        teaching = partial(_repeated)
+    trial_rows, deadline = teaching(data, plan.trial, repeats), run.clock.deadline
     if runs_twice := len(plan.trial) < len(plan.final):
         run.clock.deadline = time.monotonic() + _TRIAL_TIME * run.clock.remaining
     tried = final = train(method, options.model, trial_rows, run)
@@ -167,7 +183,7 @@ def fit_prepared(
         if keeps_all := is_clearly_worse(is_attack, outcomes, of_widest):
             tried, final, outcomes = widest, widest, of_widest
     if runs_twice and not run.clock.interrupted:
-        rows = _teaching(data, plan.final, repeats, searches)
+        rows = teaching(data, plan.final, repeats)
         final = trial.refit(tried, rows) if keeps_all else train(method, options.model, rows, run)
     if run.cut_short:
         notes.warning("the search was cut short; the features are the best found by then")

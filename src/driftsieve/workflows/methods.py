@@ -22,6 +22,7 @@ from driftsieve.methods.genetic import GeneticSelector
 from driftsieve.methods.hibfs import HIBFSSelector
 from driftsieve.methods.info_gain import InfoGainSelector
 from driftsieve.methods.mifs import MIFSSelector
+from driftsieve.methods.novelty import NoveltyMethod
 from driftsieve.methods.pca import PCAMethod
 from driftsieve.methods.stacking.classifier import ScenarioStackingClassifier
 from driftsieve.methods.svm_rfe import SVMRFESelector
@@ -44,6 +45,7 @@ METHODS: dict[str, Callable[[], Method]] = {
     "svm-rfe": SVMRFESelector,
     "cfs": CFSSelector,
     **{search: partial(WrapperSelector, search=search) for search in SEARCHES},
+    "novelty": NoveltyMethod,
     "pca": PCAMethod,
     "all": AllSelector,
 }
@@ -84,7 +86,7 @@ def make_method(options: Options, prepared: Prepared) -> Method:
 
 def _require_monotone(method: Method, options: Options) -> None:
     promise = "cannot promise that adding to a column never lowers the score (--attacker-adds)"
-    if not isinstance(method, Selector):
+    if not (isinstance(method, Selector) and method.needs_attacks):
         raise InputError(
             f"the method {name_of(options.method)} builds a model of its own, which {promise}; "
             "use one that only selects columns, such as auto"

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from driftsieve.data.audit import Finding, audit_columns, find_machine
+from driftsieve.data.audit.sensors import find_by_layout
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder, sandbox_counts
 from driftsieve.data.frames import Tables, is_path, to_table
@@ -102,6 +103,7 @@ class Prepared:
     n_labelled: int
     n_unlabelled: int
     plain_rows: np.ndarray  # all rows, or the part of a sample that favours no class
+    is_presumed: bool = False  # rows without a label count as benign
     runs: Runs | None = None  # if the rows are starts of sandbox runs
 
 
@@ -109,14 +111,18 @@ def prepare(source: Any, options: Options, needs_benign: bool = True) -> Prepare
     """`source` is a polars or pandas table, or what `read_table` takes."""
     rule = LabelRule().given(options.benign, options.unlabelled)
     if sparse := read_wide_sparse(source):
-        return _prepare_sparse(*sparse, rule, options, needs_benign)
+        return prepare_sparse(*sparse, rule, options, needs_benign)
     sampler = RowSampler(options.label, rule, options.max_rows, options.seed)
     table, decimal = read_sample(source, sampler, options)
     return prepare_sample(table, sampler, replace(options, decimal=decimal), needs_benign)
 
 
 def prepare_sample(
-    table: pl.DataFrame, sampler: RowSampler, options: TableOptions, needs_benign: bool = True
+    table: pl.DataFrame,
+    sampler: RowSampler,
+    options: TableOptions,
+    needs_benign: bool = True,
+    keeps_constants: bool = False,
 ) -> Prepared:
     roles = Roles.find(table, options.label, options.time, options.group)
     labels, benign = _classes(table[roles.label], sampler.rule, options, needs_benign)
@@ -126,7 +132,7 @@ def prepare_sample(
         left_out = findings
     else:
         matrix, encoder, findings, left_out = _column_features(
-            table, roles, labels.codes != benign, options
+            table, roles, labels.codes != benign, options, keeps_constants
         )
     data = Dataset(
         matrix,
@@ -152,9 +158,15 @@ def _raisable(options: TableOptions, encoder: Encoder, columns: list[str]) -> np
 
 
 def _column_features(
-    table: pl.DataFrame, roles: Roles, is_attack: np.ndarray, options: TableOptions
+    table: pl.DataFrame,
+    roles: Roles,
+    is_attack: np.ndarray,
+    options: TableOptions,
+    keeps_constants: bool,
 ) -> tuple[Matrix, Encoder, list[Finding], list[Finding]]:
-    features, findings, left_out = choose_features(table, roles, is_attack, options)
+    features, findings, left_out = choose_features(
+        table, roles, is_attack, options, keeps_constants
+    )
     if not features.width:
         reasons = "; ".join(f"{each.column!r} {each.message}" for each in left_out[:5])
         hint = f": {reasons}. --use COLUMN brings one back" if reasons else ""
@@ -235,7 +247,7 @@ def read_sample(
     return table, decimal
 
 
-def _prepare_sparse(
+def prepare_sparse(
     matrix: Matrix,
     label: pl.Series,
     names: list[str],
@@ -280,7 +292,11 @@ def _classes(
 
 
 def choose_features(
-    table: pl.DataFrame, roles: Roles, is_attack: np.ndarray, options: TableOptions
+    table: pl.DataFrame,
+    roles: Roles,
+    is_attack: np.ndarray,
+    options: TableOptions,
+    keeps_constants: bool = False,
 ) -> tuple[pl.DataFrame, list[Finding], list[Finding]]:
     """The columns that pass the audit or that the user insists on, its findings, and those of
     the findings that cost a column its place.
@@ -291,11 +307,20 @@ def choose_features(
     if start_column(columns):
         candidates = [name for name in candidates if name not in RUN_COLUMNS]
     findings = audit_columns(table, candidates, is_attack, roles.label)
+    if keeps_constants:
+        findings = _but_constant_numbers(findings, table)
     left_out = [each for each in findings if each.leaves_out and each.column not in insisted]
     kept = set(candidates).difference(each.column for each in left_out)
     kept |= insisted - {roles.label, *expand_columns(options.ignore, columns)}
     features = pl.DataFrame([column for column in table.get_columns() if column.name in kept])
     return features, findings, left_out
+
+
+def _but_constant_numbers(findings: list[Finding], table: pl.DataFrame) -> list[Finding]:
+    """A count that normal rows never raise is what shows a novel one best."""
+    numbers = {each.name for each in table if each.dtype.is_numeric() and each.count()}
+    kept = numbers.difference(find_by_layout(table.columns))
+    return [each for each in findings if each.kind != "constant" or each.column not in kept]
 
 
 def _note_doubts(doubts: list[Finding]) -> None:

@@ -41,12 +41,13 @@ class Trial:
         if runs := self.prepared.runs:  # an alert at any of its starts is a run's alert
             peaks = runs.peaks(calibration, scores)
             calibration, scores = calibration[peaks], scores[peaks]
+        held_out = Calibration.of(scores, data.is_attack[calibration])
         return Detector(
             self.prepared.encoder.take(trained.columns),
             trained.model,
             data.classes.tolist(),
             data.benign,
-            Calibration.of(scores, data.is_attack[calibration]),
+            replace(held_out, is_presumed=self.prepared.is_presumed),
             self.false_alarm_rate,
             self.prepared.roles,
             training={},

@@ -56,7 +56,7 @@ class Ruler:
 
     def second_distances(self, values: np.ndarray, stored: PrototypeModel) -> np.ndarray:
         """To the second nearest of the `stored` rows, since the nearest may be the row itself."""
-        if len(stored.penalties) < 2:
+        if stored.prototypes.shape[1] < 2:
             return np.full(values.shape[1], np.inf)
         matrix = Matrix(np.asfortranarray(values.T), self.n_categories)
         first, both = (replace(stored, k=k).distances(matrix, self.n_jobs) for k in (1, 2))

@@ -1,0 +1,75 @@
+"""Choosing the benign rows that stand for all of them. The recipe is ours."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from driftsieve.data.dataset import Dataset
+from driftsieve.data.matrix import Matrix
+from driftsieve.learners.base import Learner
+from driftsieve.learners.linear import distinct_rows
+from driftsieve.models.prototypes import Embedding, PrototypeModel
+
+_CANDIDATES_EACH, _ROUNDS = 4, 4
+_FEWEST_PROTOTYPES, _MOST_CELLS = 256, 8_000_000  # a wide table gets fewer
+_APART = 1.3  # times the isolation of other rare rows: less is only the tail of the benign ones
+_MOST_EMBEDDED, _CROWD = 4096, 1024
+
+
+@dataclass(frozen=True)
+class Prototypes(Learner):
+    """For two classes, of which only the benign one is looked at.
+
+    `trim` is the share of those rows, the most isolated, that may be attacks and are left out.
+    """
+
+    n_prototypes: int = 4096
+    trim: float = 0.0
+
+    def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> PrototypeModel:
+        rng, matrix = np.random.default_rng(seed), data.matrix
+        most = min(self.n_prototypes, max(_MOST_CELLS // data.n_features, _FEWEST_PROTOTYPES))
+        rows, weights = distinct_rows(data)
+        rows, weights = rows[~data.is_attack[rows]], weights[~data.is_attack[rows]]
+        rows = rows[_draw(weights, max(_CANDIDATES_EACH * most, _MOST_EMBEDDED // 4), rng)]
+        embedding = Embedding.fit(matrix.take_rows(rows[:_MOST_EMBEDDED]))
+        if self.trim:
+            crowd = matrix.take_rows(rng.permutation(np.flatnonzero(~data.is_attack))[:_CROWD])
+            rows = rows[self._is_usual(embedding, matrix.take_rows(rows), crowd, n_jobs)]
+        candidates = matrix.take_rows(rows)
+        if len(rows) > most:
+            candidates = candidates.take_rows(_covering(embedding, candidates, most, rng, n_jobs))
+        return replace(PrototypeModel.of(embedding, candidates), slope=-1.0 if data.benign else 1.0)
+
+    def _is_usual(
+        self, embedding: Embedding, rows: Matrix, crowd: Matrix, n_jobs: int | None
+    ) -> np.ndarray:
+        """Isolation is the distance to more rows than the attacks could be, so that a flood of
+        copies cannot vouch for itself."""
+        model = PrototypeModel.of(embedding, crowd, 2 + round(3 * self.trim * crowd.n_rows))
+        highest, high = np.quantile(
+            model.distances(crowd, n_jobs), [1 - self.trim, 1 - 3 * self.trim]
+        )
+        distances = model.distances(rows, n_jobs)
+        return distances <= max(highest, _APART * high, distances.min())
+
+
+def _covering(
+    embedding: Embedding, rows: Matrix, count: int, rng: np.random.Generator, n_jobs: int | None
+) -> np.ndarray:
+    """The first half of `count` rows, and then in rounds those that lie far from all so far."""
+    size = count // (2 * _ROUNDS)
+    chosen = [np.arange(count - _ROUNDS * size)]
+    others, distances = np.arange(len(chosen[0]), rows.n_rows), np.inf
+    for _ in range(_ROUNDS if size else 0):
+        latest = PrototypeModel.of(embedding, rows.take_rows(chosen[-1]))
+        distances = np.minimum(distances, latest.distances(rows.take_rows(others), n_jobs))
+        drawn = _draw(distances, size, rng)
+        chosen.append(others[drawn])
+        others, distances = np.delete(others, drawn), np.delete(distances, drawn)
+    return np.concatenate(chosen)
+
+
+def _draw(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Places, by weight and without replacement."""
+    return np.argsort(rng.exponential(size=len(weights)) / weights)[:count]
