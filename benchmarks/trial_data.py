@@ -46,8 +46,12 @@ def hidden_in_turn(rows, fewest=1):
             yield Split(name, rows.filter(~is_test), rows.filter(is_test))
 
 
+def ransomware_rows():
+    return labelled(table("mlran").drop("sample_id", "family"), "label", "goodware")
+
+
 def ransomware():
-    rows = labelled(table("mlran").drop("sample_id", "family"), "label", "goodware")
+    rows = ransomware_rows()
     year = rows["first_seen"].cast(pl.String).str.head(4).cast(int)
     features = tuple(rows.drop("first_seen", "label").columns)
     for cut in range(2015, 2023):
@@ -85,16 +89,18 @@ def unsw_hidden():
     yield from hidden_in_turn(labelled(rows, "attack_cat", "Normal"))
 
 
-def luflow():
-    def month(pattern):
-        files = sorted((data_folder() / "network/luflow").glob(pattern))
-        rows = pl.concat(map(ds.read_table, files), how="vertical_relaxed")
-        # Some times have lost the leading zeros of their fraction.
-        second = pl.col("time_start").cast(pl.String).str.head(10).cast(int)
-        rows = rows.filter(pl.col("label") != "outlier").with_columns(time_start=second)
-        return rows.drop("src_ip", "dest_ip", "src_port", "time_end")
+def luflow_days(pattern):
+    files = sorted((data_folder() / "network/luflow").glob(pattern))
+    rows = pl.concat(map(ds.read_table, files), how="vertical_relaxed")
+    # Some times have lost the leading zeros of their fraction.
+    second = pl.col("time_start").cast(pl.String).str.head(10).cast(int)
+    rows = rows.filter(pl.col("label") != "outlier").with_columns(time_start=second)
+    return rows.drop("src_ip", "dest_ip", "src_port", "time_end")
 
-    yield Split("December", month("2020.07.*"), month("2020.12.*"), {"time": "time_start"})
+
+def luflow():
+    july, december = luflow_days("2020.07.*"), luflow_days("2020.12.*")
+    yield Split("December", july, december, {"time": "time_start"})
 
 
 def pe_headers(cut=2011):

@@ -20,7 +20,7 @@ from driftsieve.selection.base import descending
 from driftsieve.selection.method import Choice, parameters
 
 _SCREEN = blends.MEMBERS[1]  # the trees that spread their trust, and so try every feature
-_ENOUGH = 0.95  # of the importance of all features
+_ENOUGH = 0.9  # of the importance of all features
 _MOST_GROWTH = 0.1
 _ADDED_WEIGHT, _MOST_ATTACK_WEIGHT, _LEAST_WEIGHT = 3, 3, 0.1
 _HALF_LIFE, _LEAST_HALF_LIFE = 0.05, 1000  # in rows added, as a share of the others and as a count
