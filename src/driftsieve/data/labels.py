@@ -18,8 +18,8 @@ BENIGN_NAMES = (*BENIGN_WORDS, "0", "false")
 UNLABELLED_NAMES = ("", "unknown", "background", "unlabelled", "unlabeled")
 _PLACEHOLDERS = ("needmanuallabel", "flow=*background*", "<none>")  # CICFlowMeter, CTU-13, nfdump
 # What analysts type for an alert that is no attack, and for one that they have not decided.
-_DISMISSALS = ("false_positive", "false_alarm", "fp", "dismiss", "dismissed", "ok", "no", "clean")
-_UNDECIDED = ("?", "unsure", "not_sure", "maybe", "open", "pending", "todo", "tbd")
+_DISMISSALS = "false_positive false_alarm fp dismiss dismissed ok no n clean legitimate"
+_UNDECIDED = "? - unsure not_sure undecided maybe open pending todo tbd"
 UNLABELLED = -1
 MAX_CLASSES = 1000
 
@@ -67,7 +67,7 @@ class LabelRule:
     def for_verdicts(self) -> "LabelRule":
         """Also with the words that analysts type, which would each be a class of attack."""
         benign, undecided = (
-            [word.replace("_", space) for word in words for space in " _-"]
+            [word.replace("_", space) for word in words.split() for space in (*" _-", "")]
             for words in (_DISMISSALS, _UNDECIDED)
         )
         return LabelRule([*self.benign, *benign], [*self.unlabelled, *undecided])
