@@ -153,7 +153,7 @@ def latest(folder: Path) -> dict:
 
 
 def kills(folder: Path, given: argparse.Namespace) -> None:
-    """The log grows by random bytes and is rotated, and each run is killed soon after a save."""
+    """The log grows by random bytes, and each run is killed soon after a save."""
     whole, rng, log = long_log(folder, 400_000), random.Random(given.seed), folder / "grown.log"
     output, text = ["-o", folder / "events.jsonl"], whole.read_bytes()
     run(*watching(folder, given.model, whole), *output, "--once", "--flush")

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from datetime import date
 
 import polars as pl
 import pytest
@@ -196,6 +197,36 @@ def test_allowed_alerts_are_hidden_and_counted_until_the_rule_ends(watch, latest
     assert sum(each["predicted"] == "scan" and each["count"] > 50 for each in left) == 3
     n_hidden = sum(each["count"] for each in events if each.get("check") == "allowed")
     assert sum(e["count"] for e in every.values()) - sum(e["count"] for e in left) == n_hidden > 150
+
+
+def test_an_allow_list_is_read_again_when_its_rule_is_taken_out(site, log, tmp_path):
+    header, rows = log
+    (rules := tmp_path / "allow.csv").write_text("address,end\n0.0.0.0/0,2030-01-01\n")
+    (path := tmp_path / "conn.log").write_bytes(header + b"".join(rows[:40]))
+    events = ds.watch(site / "flows.sieve", path, state=tmp_path / "state", allow=rules)
+    assert next(events)["check"] == "allowed"
+    rules.write_text("address,end\n")
+    path.write_bytes(header + b"".join(rows[:80]))
+    assert next(events)["count"] == 1
+    events.close()
+
+
+def test_a_user_is_allowed_by_name_and_a_weekend_ends_no_incident(tmp_path):
+    days = pl.date_range(date(2024, 1, 1), date(2024, 6, 28), eager=True)
+    rows = [
+        {"user": user, "date": day, "uploads": 50 * is_leak + day.day % 5, "label": int(is_leak)}
+        for user in ("ann", "bob", "cy")
+        for day in days.filter(days.dt.weekday() < 6)
+        for is_leak in [user != "cy" and day.month % 2 == 0]
+    ]
+    table = pl.DataFrame(rows)
+    detector = ds.fit(table, time="date", method="all", model="forest", jobs=1)
+    (rules := tmp_path / "allow.csv").write_text("entity,end\nBOB,2024-04-30\n")
+    found = ds.find_incidents(detector, table, allow=rules)
+    assert sorted(found["entity", "count"].rows()) == [
+        ("ann", 20), ("ann", 21), ("ann", 22), ("bob", 20)
+    ]  # fmt: skip
+    assert set(found["entity_type"]) == {"user"}
 
 
 def test_incidents_beyond_the_days_top_are_counted_and_listed(cli, watch, latest, site, tmp_path):

@@ -6,14 +6,20 @@ import polars as pl
 
 from driftsieve.extract.rules import read_rules, typed_field
 from driftsieve.io.names import fold
+from driftsieve.io.reading import Request
 from driftsieve.io.source import Source
+from driftsieve.io.table import read_parts
 
 
 class AllowList:
     """A rule whose `class` is an attack of the model hides only that. Any other class is a name."""
 
     def __init__(self, path: Source, date_order: str | None) -> None:
-        self._rules = read_rules(path, date_order, for_alerts=True)
+        # Its last rule may have been taken out.
+        has_rows = any(
+            True for _ in read_parts([path], Request(text_columns=["*"]), may_be_empty=True)
+        )
+        self._rules = read_rules(path, date_order, for_alerts=True) if has_rows else []
 
     def first_rules(self, alerts: pl.DataFrame, attacks: list[Any]) -> pl.Series:
         """For each alert, the number of the first rule that allows it, or null.
