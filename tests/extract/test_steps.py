@@ -76,6 +76,14 @@ def test_windows_and_their_history_are_equal_in_any_batches_and_lose_no_flow(log
     assert_frame_equal(streamed(whole.steps, table, places), expected, check_exact=True)
 
 
+def test_the_history_of_flows_follows_the_log_in_a_table_too():
+    table = flows([(second, second, "a", "x") for second in (0, 50, 20, 70, 60, 90)])
+    whole = Extraction(plan_steps(["flows", "history"], {}), table)
+    expected = stacked(whole)
+    assert expected["past_steps"].to_list() == [0, 1, 1, 2, 2, 3]
+    assert_frame_equal(streamed(whole.steps, table, [2, 3]), expected)
+
+
 def test_a_late_flow_counts_in_the_oldest_open_window():
     rows = [(0, 1), (590, 1), (10, 1), (610, 1), (20, 1), (30, 900)]
     windows = extract_windows(flows([(*row, "a", "x") for row in rows]))

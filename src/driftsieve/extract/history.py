@@ -18,7 +18,16 @@ from driftsieve.data.frames import is_path, is_stream, to_table
 from driftsieve.data.marks import PAST_STEPS, SETTING, SHORT_PAST, is_mark
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import Summary, text
-from driftsieve.extract.step import Input, Run, State, Step, Wanted, stacked
+from driftsieve.extract.step import (
+    DISORDER_SHARE,
+    LONGEST_DELAY,
+    Input,
+    Run,
+    State,
+    Step,
+    Wanted,
+    stacked,
+)
 from driftsieve.io.cells import read_numbers
 from driftsieve.io.names import (
     MALFORMED,
@@ -97,6 +106,7 @@ class History(Step):
     date_order: str | None = None
     decimal: str | None = None
     measures: list[str] | None = None  # the columns that get a history, chosen in fitting
+    follows_log: bool = False  # flows come as they were logged, so a little out of order
 
     @property
     def entity(self) -> str:
@@ -112,7 +122,9 @@ class History(Step):
             group, time = group or previous.entity or "", previous.clock or time
         if not group or not time:
             raise InputError("history needs --group for the user or host, and --time")
-        return replace(self, group=group, time=time)
+        kind = previous and previous.kind
+        label = self.label or {"insider": "scenario", "windows": "label"}.get(kind or "")
+        return replace(self, group=group, time=time, label=label, follows_log=kind == "flows")
 
     def fitting(self, keywords: dict[str, Any]) -> dict[str, Any]:
         return keywords | {"group": self.group, "time": self.time}
@@ -158,7 +170,7 @@ class _HistoryRun(Run):
 
     def __init__(self, step: History, wanted: Wanted) -> None:
         super().__init__(step)
-        self._wanted, self._has_told = wanted, False
+        self._wanted, self._has_told = wanted, step.follows_log
         self._own, self._peers = _Series(), _Series()
         if step.measures is not None:
             self._plan(step.measures)
@@ -174,8 +186,14 @@ class _HistoryRun(Run):
 
     def through(self, batches: Input) -> Iterator[pl.DataFrame]:
         """A table may be in any order, and needs no memories afterwards."""
-        if (table := stacked(batch for batch, _ in batches())).width:
-            yield self._with_history(table, is_whole=True)
+        if (table := stacked(batch for batch, _ in batches())).is_empty():
+            return
+        if self.step.follows_log:
+            times = self._times(table)
+            if ((times.cum_max() - times) > LONGEST_DELAY).sum() <= DISORDER_SHARE * len(table):
+                yield self.push(table)
+                return
+        yield self._with_history(table, is_whole=True)
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
         parts = []

@@ -22,6 +22,10 @@ from driftsieve.io.table import read_parts
 # Each is the class of that name, capitalised, in the module of that name.
 STEPS = ("flows", "windows", "history", "insider", "sandbox")
 
+# No sensor logs a flow this many microseconds after its end. Where more than this share of the
+# flows is so far behind, they are not in the order of a log.
+LONGEST_DELAY, DISORDER_SHARE = 11 * 60 * 10**6, 0.25
+
 State = dict[str, pl.DataFrame]
 Wanted = Collection[str] | None  # the columns that will be used; None is all of them
 Input = Callable[[], Iterable[tuple[pl.DataFrame, Source]]]  # reads from the start at each call

@@ -19,7 +19,16 @@ from driftsieve.data.marks import SETTING
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.chain import Extraction, plan_steps
 from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts
-from driftsieve.extract.step import Input, Run, State, Step, Wanted, stacked
+from driftsieve.extract.step import (
+    DISORDER_SHARE,
+    LONGEST_DELAY,
+    Input,
+    Run,
+    State,
+    Step,
+    Wanted,
+    stacked,
+)
 from driftsieve.extract.window_features import (
     FEATURES,
     ON_REQUEST,
@@ -35,9 +44,8 @@ from driftsieve.io.times import TIME, duration_seconds
 
 _LATENESS = 300  # Zeek logs a TCP flow that was never closed after so many idle seconds
 _MICRO, _NEVER, _LONGEST_FLOW = 10**6, -(1 << 62), 366 * 86_400
-# No sensor logs a flow this long after its end. Such flows one after another show that the clock
-# was set back, or that another capture has begun.
-_LONGEST_DELAY, _NEW_CAPTURE_FLOWS, _DISORDER_SHARE = 11 * 60 * _MICRO, 100, 0.25
+# So many flows in a row beyond any delay show that the clock was set back, or another capture.
+_NEW_CAPTURE_FLOWS = 100
 _MOST_OPEN_FLOWS, _FLOOD_SHARE, _PIECE_FLOWS = 1_000_000, 0.01, 1 << 18
 
 
@@ -177,7 +185,7 @@ class _WindowsRun(Run):
 
     @property
     def _is_disorderly(self) -> bool:
-        return self._n_all_behind > _DISORDER_SHARE * self._n_flows
+        return self._n_all_behind > DISORDER_SHARE * self._n_flows
 
     def _slim(self, flows: pl.DataFrame) -> pl.DataFrame:
         """Only what the features need, with `time` and `end` as numbers."""
@@ -216,7 +224,7 @@ class _WindowsRun(Run):
         """Give flows their windows, up to any that show a new capture. Returns how many."""
         starts, ends = flows["time"].to_numpy(), flows["end"].to_numpy()
         clocks = np.maximum(np.maximum.accumulate(starts), self._clock)
-        is_behind, n_taken, n_behind = ends < clocks - _LONGEST_DELAY, len(flows), 0
+        is_behind, n_taken, n_behind = ends < clocks - LONGEST_DELAY, len(flows), 0
         if is_behind.any():
             places = np.arange(len(flows))
             runs = places - np.maximum.accumulate(np.where(is_behind, -1 - self._n_behind, places))

@@ -78,7 +78,7 @@ def score_beacons(
 def _slot(key: int, time: int, pairs: np.ndarray) -> int:
     """The pair's own place, or else that of a stale pair, or of the one with the fewest contacts:
     so the addresses of a scan push out one another, and no beacon."""
-    first = np.int64((np.uint64(key) * _GOLDEN) >> np.uint64(40)) % (N_PAIRS // _WAYS) * _WAYS
+    first = int(np.int64((np.uint64(key) * _GOLDEN) >> np.uint64(40))) % (N_PAIRS // _WAYS) * _WAYS
     weakest, least = first, np.inf
     for slot in range(first, first + _WAYS):
         if pairs[slot, _KEY] == key:

@@ -61,8 +61,8 @@ def row_model(model: Model, n_categories: np.ndarray) -> RowModel:
 @row_model.register
 def _trees(model: TreeModel, n_categories: np.ndarray) -> RowModel:
     bins, n_trees, n_outputs = model.binning, len(model.roots), model.leaves.shape[1]
-    arrays = (bins.is_category, bins.starts, bins.tables, bins.missing_codes)
-    arrays += (model.roots, model.nodes, model.leaves)
+    tables = bins.is_category, bins.starts, bins.tables, bins.missing_codes
+    arrays = (*tables, model.roots, model.nodes, model.leaves)
     n_scratch = len(n_categories) + 2 * n_trees + 1
 
     def predict(row: np.ndarray) -> list[float]:

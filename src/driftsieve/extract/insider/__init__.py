@@ -47,7 +47,7 @@ _PC_FEATURES = ("distinct_pcs", "other_pcs", "other_users_pcs")
 _LATENESS = timedelta(hours=1)
 _LONGEST_DELAY = timedelta(days=30)  # an event from further back shows that a clock was wrong
 _MOST_REMEMBERED = 1_000_000  # names, and pairs of user and PC
-_UNSTORED: dict[str, Any] = {"default": None, "compare": False, "metadata": {"stored": False}}
+_UNSTORED = {"stored": False}
 
 
 def extract_insider(
@@ -77,8 +77,9 @@ class Insider(Step):
     config: dict[str, Any] = field(default_factory=dict)  # with the domain and date order found
     counts: dict[str, list[str]] | None = None  # the columns that each log gave in fitting
     has_undated_directory: bool = True
-    answers: Source | None = field(**_UNSTORED)
-    found: dict[str, list[Path]] | None = field(**_UNSTORED)  # the files of a whole source
+    # For one whole source: its answers, if they lie elsewhere, and its files.
+    answers: Source | None = field(default=None, metadata=_UNSTORED)
+    found: dict[str, list[Path]] | None = field(default=None, metadata=_UNSTORED)
 
     def __post_init__(self) -> None:
         stored_config(self.config)
@@ -195,7 +196,7 @@ class _InsiderRun(Run):
         if self._answers:
             self._answers.look_for(log, events)
         latest: Any = events["time"].max()
-        self._latest = latest if self._has_waited else max(latest, self._latest)
+        self._latest = latest if self._has_waited else max(latest, self._latest or latest)
         self._has_waited = False
 
     def wait(self, seconds: float) -> pl.DataFrame:
@@ -319,8 +320,9 @@ class _Totals:
         self.parts: list[pl.DataFrame] = []
 
     @property
-    def first_day(self) -> Any:
-        return min((part["date"].min() for part in self.parts if len(part)), default=date.max)
+    def first_day(self) -> date:
+        firsts: list[Any] = [part["date"].min() for part in self.parts if len(part)]
+        return min(firsts, default=date.max)
 
     def add(self, part: pl.DataFrame) -> None:
         self.parts.append(part)
