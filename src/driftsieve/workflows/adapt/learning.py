@@ -18,6 +18,7 @@ from driftsieve.models.prototypes import Embedding, PrototypeModel
 from driftsieve.parallel import thread_map
 from driftsieve.workflows.adapt.matching import (
     RANGE_SHARE,
+    RANK_WEIGHT,
     Matches,
     Ruler,
     nearest,
@@ -31,7 +32,7 @@ _MOST_LEARNED, _MOST_LEARNED_CELLS, _FEWEST_LEARNED = 20_000, 2_000_000, 2000
 _N_FOLDS, _N_STRETCHES = 3, 60
 _VERDICT_WEIGHT = 20  # the most that a row with a verdict counts for
 # A row is normal if it has this share of the site nearby, which a few attacks cannot give it.
-_N_PROTOTYPES, _NEIGHBOUR_SHARE, _RANK_WEIGHT = 1000, 0.02, 2.0
+_N_PROTOTYPES, _NEIGHBOUR_SHARE = 1000, 0.02
 _UNUSUAL_WEIGHTS = (4.0, 1.0)  # with no trust in the fitted model, and with full trust
 # The share of the site's rows above the fitted model's threshold for 1% false alarms.
 _TRUSTED_ALERTS, _DISTRUSTED_ALERTS = 0.03, 0.1
@@ -182,7 +183,7 @@ class Lesson:
         return np.sort(rows[: int(share * most)])
 
     def _normal(self, matrix: Matrix) -> PrototypeModel:
-        embedding = Embedding.fit(matrix, _RANK_WEIGHT, RANGE_SHARE)
+        embedding = Embedding.fit(matrix, RANK_WEIGHT, RANGE_SHARE)
         drawn = np.random.default_rng(self.seed).permutation(matrix.n_rows)[:_N_PROTOTYPES]
         k = max(5, round(_NEIGHBOUR_SHARE * len(drawn)))
         return PrototypeModel.of(embedding, matrix.take_rows(drawn), k)

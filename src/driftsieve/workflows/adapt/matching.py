@@ -11,7 +11,8 @@ from driftsieve.data.matrix import Matrix, number_copies
 from driftsieve.detector.examples import Examples
 from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 
-RANGE_SHARE = 0.005  # of `Embedding.fit`: small, so that a rare value stands out
+# Of `Embedding.fit`. The share is small, so that a rare value stands out.
+RANK_WEIGHT, RANGE_SHARE = 2.0, 0.005
 _TYPICAL = 0.8  # this share of the known attacks would match the others
 _LEAST_RADIUS, _LEAST_RATIO = 1.5 * RESOLUTION, 0.25
 _LOOSE_RATIO = 0.5
@@ -30,7 +31,7 @@ class Matches(NamedTuple):
 
 @dataclass(frozen=True)
 class Ruler:
-    """Distances on the scale of the training rows, so that they mean the same in every run."""
+    """Distances on one scale for the training rows, the site's and those with a verdict."""
 
     embedding: Embedding
     n_categories: np.ndarray
@@ -39,7 +40,9 @@ class Ruler:
     @classmethod
     def fit(cls, values: np.ndarray, n_categories: np.ndarray, n_jobs: int | None) -> "Ruler":
         return cls(
-            Embedding.fit(Matrix(values.T, n_categories), 0, RANGE_SHARE), n_categories, n_jobs
+            Embedding.fit(Matrix(values.T, n_categories), RANK_WEIGHT, RANGE_SHARE),
+            n_categories,
+            n_jobs,
         )
 
     def stored(self, values: np.ndarray, k: int = 1) -> PrototypeModel:
