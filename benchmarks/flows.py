@@ -28,7 +28,7 @@ from measure import data_folder
 import driftsieve as ds
 from driftsieve.extract.flows import JOINED
 from driftsieve.extract.flows.features import SUMMED
-from driftsieve.extract.flows.rarity import RECENT_FLOWS
+from driftsieve.extract.flows.rarity import RARITY, RECENT_FLOWS
 from driftsieve.search.metrics import Curve
 
 NAMES = {"dns": "query", "ssl": "server_name", "http": "host"}
@@ -39,6 +39,7 @@ CONN = {
     "resp_pkts": "packets_received",
 }  # fmt: skip
 RATE = 0.01
+LEFT_OUT = {"conn alone": JOINED, "with the logs": [RARITY], "and rarity": []}
 
 
 def write_copies(folder, n_copies):
@@ -190,7 +191,7 @@ def joins(given):
     for name, test in captures.items():
         train = pl.concat(rows for other, rows in captures.items() if other != name)
         truth = (test["label"] != "benign").to_numpy()
-        for title, ignored in (("conn alone", JOINED), ("joined", ())):
+        for title, ignored in LEFT_OUT.items():
             figures, chosen = [], Counter()
             for seed in range(given.seeds):
                 options = {"false_alarm_rate": RATE, "seed": seed, "jobs": given.jobs}

@@ -168,3 +168,8 @@ def test_a_reply_has_the_label_of_its_flow_and_icmp_matches_no_port(put):
     )
     rules = put("rules.csv", "destination,port,start,class", "10.0.0.2,443,2024-03-04,c2")
     assert extract_labels(records, rules)["label"].to_list() == ["c2", "c2", "benign", "unknown"]
+
+
+def test_any_log_with_addresses_can_be_labelled(put):
+    log = put("dns.tsv", "ts\tuid\tid.orig_h\tid.resp_h\tquery", "1.0\tC1\t10.0.0.1\t10.0.0.2\ta")
+    assert extract_labels(log, put("r.csv", "source,class", "10.0.0.1,c2"))["label"][0] == "c2"

@@ -10,7 +10,7 @@ from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts, fi
 from driftsieve.extract.flows.pairing import Pairing
 from driftsieve.extract.flows.records import Fields, Records, flow_table
 from driftsieve.extract.rules import read_rules, typed_field
-from driftsieve.io.layouts import layout_of, layouts
+from driftsieve.io.layouts import flow_layout
 from driftsieve.io.names import distinct_names, find_column
 from driftsieve.io.source import Source
 
@@ -77,7 +77,7 @@ def _span(fields: pl.DataFrame) -> str:
 def _typed_fields(flows: pl.DataFrame, needed: list[str], date_order: str | None) -> pl.DataFrame:
     """A one-way record that is a reply has the fields of the flow that it belongs to."""
     find_fields(flows.columns, needed)
-    layout = layout_of(flows.columns) or layouts()["plain"]
+    layout = flow_layout(flows.columns)
     fields, typed = Fields(Records(layout, flows, pl.Series()), date_order), {}
     for name in needed:
         if name == "time":

@@ -215,3 +215,19 @@ def test_a_user_adds_a_layout(put, monkeypatch):
     monkeypatch.setenv("DRIFTSIEVE_LAYOUTS", str(mine))
     row = ds.extract_flows(log).select("time", "source", "duration", "bytes_sent").row(0)
     assert row == (START, "a", 1.5, 10)
+
+
+def test_a_table_that_only_has_zeeks_ids_holds_flows():
+    ends = {"ts": [EPOCH], "uid": ["C1"], "id.orig_h": ["a"], "id.resp_h": ["b"]}
+    assert ds.extract_flows(pl.DataFrame(ends | {"bytes": [5]}))["bytes_sent"].to_list() == [5]
+
+
+@pytest.mark.parametrize("sensor", ["zeek", "zeek json", "suricata", "cidds", "aws vpc"])
+def test_keeping_every_column_changes_no_flow(put, sensor):
+    flows = ds.extract_flows(put("flows.log", *SENSORS[sensor]), keep=["*"])
+    assert flows[:, :11].rows() == [FLOW]
+
+
+def test_kept_ids_stay_as_written(put):
+    path = put("t.csv", "time,source,ticket", f"{EPOCH},007,00002")
+    assert ds.extract_flows(path, keep="ticket")["source", "ticket"].rows() == [("007", "00002")]

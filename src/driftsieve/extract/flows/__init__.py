@@ -17,7 +17,7 @@ from driftsieve.extract.flows.records import COLUMNS, LAYERS, needed_columns
 from driftsieve.extract.flows.run import JOINED, FlowsRun
 from driftsieve.extract.step import Step, Wanted, stacked
 from driftsieve.io.folders import Sources, as_list, list_logs
-from driftsieve.io.layouts import layout_of, layouts, spellings_of
+from driftsieve.io.layouts import flow_layout, layouts, spellings_of
 from driftsieve.io.names import MALFORMED, fits, match_names
 from driftsieve.io.reading import Request
 from driftsieve.io.source import Source, source_name
@@ -99,7 +99,7 @@ class Flows(Step):
     def request(self, file: Source, wanted: Wanted = None) -> Request:
         return Request(
             text_columns=[*spellings_of("source"), *spellings_of("destination")],
-            verbatim=["Sport", "Dport"],
+            verbatim=["Sport", "Dport", *(name for name in wanted or () if name not in _OWN)],
             date_order=self.date_order,
             logs=_logs(_among(FEATURES, wanted)),
             choose=partial(self._needed, wanted),
@@ -111,9 +111,8 @@ class Flows(Step):
 
     def carried(self, columns: Sequence[str], wanted: Wanted) -> list[str]:
         """The labels, and any other columns that are wanted as the sensor wrote them."""
-        plain = layouts()["plain"]
-        layout = layout_of(columns) or plain
-        found = set(layout.find([*layout.labels, *plain.labels], columns))
+        layout = flow_layout(columns)
+        found = set(layout.find([*layout.labels, *layouts()["plain"].labels], columns))
         asked = [name for name in [*(wanted or ()), self.label] if name and name not in _OWN]
         found.update(_named(asked, columns), [MALFORMED])
         return [name for name in columns if name in found and name not in _OWN]

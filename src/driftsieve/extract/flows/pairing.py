@@ -131,14 +131,14 @@ def _joined(asks: pl.DataFrame, replies: pl.DataFrame) -> pl.DataFrame:
     # On a clock of whole seconds, a reply in the next second may have followed at once.
     is_whole = (start % _SECOND == 0) & (reply_start - start == _SECOND)
     reply_end = reply_end - is_whole.cast(pl.Int64) * _SECOND
-    start = pl.min_horizontal(start, reply_start)
-    seconds = (pl.max_horizontal(end, reply_end) - start) / _SECOND
+    first = pl.min_horizontal(start, reply_start)
+    seconds = (pl.max_horizontal(end, reply_end) - first) / _SECOND
     is_timed = pl.col("duration").is_not_null()
     own = {"time", "duration", *ENDS, *VOLUMES, _DEADLINE}
     return asks.with_columns(
         *(column.fill_null(replies[column.name]) for column in asks if column.name not in own),
         pl.lit(None, pl.Int64).alias(_DEADLINE),
-        time=start.cast(asks["time"].dtype),
+        time=first.cast(asks["time"].dtype),
         duration=pl.when(is_timed).then(seconds),
         bytes_received=replies["bytes_sent"],
         packets_received=replies["packets_sent"],

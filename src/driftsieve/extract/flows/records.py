@@ -54,9 +54,9 @@ def needed_columns(columns: Sequence[str], carried: Sequence[str]) -> list[str]:
 def by_layout(batch: pl.DataFrame) -> Iterator[Records]:
     """The records of each log in the batch. Lines that could not be read count as flows."""
     places = pl.int_range(batch.height, eager=True)
-    first = layout_of(batch.columns) or layouts()["plain"]
-    if not first.log_column:
-        yield Records(first, batch, places)
+    first = layout_of(batch.columns)
+    if first is None or not first.log_column or _is_own_table(first, batch.columns):
+        yield Records(first if first and first.fields else layouts()["plain"], batch, places)
         return
     logs = [each for each in layouts().values() if each.log and each.log_column == first.log_column]
     named = first.find(first.log_column, batch.columns)
@@ -76,6 +76,13 @@ def by_layout(batch: pl.DataFrame) -> Iterator[Records]:
         if is_own.any():
             yield Records(layout, batch.filter(is_own), places.filter(is_own))
             is_free &= ~is_own
+
+
+def _is_own_table(layout: Layout, columns: Sequence[str]) -> bool:
+    """Whether a user's table of flows merely has a sensor's ids: it has labels or volumes."""
+    if layout.holds != "other" or layout.find(layout.log_column, columns):
+        return False
+    return bool(layout.find(["label"], columns) or fields_of(columns).keys() & VOLUMES)
 
 
 def _has_marks(batch: pl.DataFrame, layout: Layout) -> pl.Series:

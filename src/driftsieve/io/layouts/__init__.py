@@ -131,6 +131,12 @@ def layout_of(columns: Sequence[str]) -> Layout | None:
     return next((each for each in layouts().values() if each.recognises(columns)), None)
 
 
+def flow_layout(columns: Sequence[str]) -> Layout:
+    """The layout by which to read a table as flows, whatever it holds."""
+    layout = layout_of(columns)
+    return layout if layout and layout.holds == "flows" else layouts()["plain"]
+
+
 def spellings_of(field: str) -> list[str]:
     """The names that a field of flows has in any layout."""
     flows = (layout for layout in layouts().values() if layout.holds == "flows")
@@ -139,11 +145,10 @@ def spellings_of(field: str) -> list[str]:
 
 def fields_of(columns: Sequence[str], layout: Layout | None = None) -> dict[str, str]:
     """The column of each field of a flow: by the table's layout, or else by any layout's name."""
-    plain = layouts()["plain"]
-    layout = layout or layout_of(columns) or plain
+    layout = layout or flow_layout(columns)
     found = layout.locate(columns)
     taken = {*found.values(), *layout.find(layout.identifiers, columns)}
-    for field in _ENDS + _COUNTS if layout is plain else _ENDS:
+    for field in _ENDS + _COUNTS if layout.name == "plain" else _ENDS:
         spelled = [name for name in layout.find(spellings_of(field), columns) if name not in taken]
         if spelled and field not in found:
             found[field] = spelled[0]
@@ -174,10 +179,10 @@ def headerless_layout(rows: list[list[str]]) -> Layout | None:
 def _load(user_files: str) -> dict[str, Layout]:
     entries: dict[str, dict[str, Any]] = {}
     found: dict[str, Layout] = {}
-    for file in [Path(__file__).with_name("known.toml"), *user_files.split(os.pathsep)[::-1]]:
-        if file:
-            own = _read(Path(file), entries)
-            found = own | {name: layout for name, layout in found.items() if name not in own}
+    others = map(Path, filter(None, reversed(user_files.split(os.pathsep))))
+    for file in (Path(__file__).with_name("known.toml"), *others):
+        own = _read(file, entries)
+        found = own | {name: layout for name, layout in found.items() if name not in own}
     return found
 
 
