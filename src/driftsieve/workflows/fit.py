@@ -146,16 +146,16 @@ def fit_prepared(
     false_alarm_rate: float | None,
     plan: Plan | None = None,
     repeats: np.ndarray | None = None,
-    searches: bool = True,
+    stand_in: Method | None = None,
 ) -> Detector:
     """Without a time column, one set of held-out rows gives the threshold and the figures.
 
     With one, the figures have to come from the latest rows, but those are the rows that a detector
     most needs. So the method runs twice: on the past, to be judged, and then on all periods.
-    `repeats` says how many times each row counts in training. A method that `searches` is
-    compared with all features.
+    `repeats` says how many times each row counts in training. A method that runs no search has a
+    lighter `stand_in` for the trial, and is not compared with all features.
     """
-    data = prepared.data
+    data, searches = prepared.data, stand_in is None
     run = method.start(data, job="fit", model=options.model, false_alarm_rate=false_alarm_rate)
     if method.needs_attacks:
         require_rows(data, MIN_ROWS, "folds and held-out rows")
@@ -168,7 +168,7 @@ def fit_prepared(
     trial_rows, deadline = teaching(data, plan.trial, repeats), run.clock.deadline
     if runs_twice := len(plan.trial) < len(plan.final):
         run.clock.deadline = time.monotonic() + _TRIAL_TIME * run.clock.remaining
-    tried = final = train(method, options.model, trial_rows, run)
+    tried = final = train(stand_in or method, options.model, trial_rows, run)
     run.clock.deadline = deadline
 
     trial = Trial(prepared, plan, false_alarm_rate, run)
@@ -182,7 +182,7 @@ def fit_prepared(
         of_widest = of_rival if is_allowed else trial.verdicts(widest)
         if keeps_all := is_clearly_worse(is_attack, outcomes, of_widest):
             tried, final, outcomes = widest, widest, of_widest
-    if runs_twice and not run.clock.interrupted:
+    if not searches or (runs_twice and not run.clock.interrupted):
         rows = teaching(data, plan.final, repeats)
         final = trial.refit(tried, rows) if keeps_all else train(method, options.model, rows, run)
     if run.cut_short:

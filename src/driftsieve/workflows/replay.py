@@ -154,6 +154,8 @@ class _Loop:
         again |= {"time": options.time, "jobs": options.jobs, "scheduler": options.scheduler}
         for name, places in self.periods.items():
             advance(f"{strategy}, {name}")
+            if detector.fit_result.cut_short and options.budget is None:
+                raise KeyboardInterrupt  # a search took it, and kept its best so far
             rows = self.later[places]
             try:
                 evaluation = evaluate(detector, rows, jobs=options.jobs)

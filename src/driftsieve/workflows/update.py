@@ -109,14 +109,16 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     rows = NewRows.of(detector, prepared.data, matrix)
     if not rows.is_new.any():
         notes.warning("no labelled row is new to the old detector; are the new labels filled in?")
-    require_rows(prepared.data, MIN_ROWS, "folds and held-out rows")
-    plan = rows.plan(prepared.runs, false_alarm_rate, to_seed(method.random_state))
+    plan = None
+    if method.needs_attacks:
+        require_rows(prepared.data, MIN_ROWS, "folds and held-out rows")
+        plan = rows.plan(prepared.runs, false_alarm_rate, to_seed(method.random_state))
     is_present = np.isin(prepared.data.names, list(present.values()))
     may_refit = "method" not in keywords and matrix is not None
     if may_refit and (refit := _refit(detector, options, method, rows, is_present)):
         weighed = replace(prepared.data, weights=emphasis(prepared.data, rows.is_added))
         prepared = replace(prepared, data=weighed)
-        new = fit_prepared(prepared, refit, options, false_alarm_rate, plan, searches=False)
+        new = fit_prepared(prepared, refit, options, false_alarm_rate, plan, None, refit.lighter())
         new = replace(new, training=new.training | _since_search(detector, new, rows))
     else:
         new = fit_prepared(prepared, method, options, false_alarm_rate, plan, rows.repeats())

@@ -1,5 +1,6 @@
 """`auto` without its search, for an update with few new rows. The rules are ours."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,15 @@ class Refit(DriftSelector):
 
     learner: Any = None
     may_widen = False
+
+    def lighter(self) -> "Refit":
+        """With the smaller members that the search validates with."""
+        padded = self.learner.detect
+        quick = dict(zip(blends.MEMBERS, blends.QUICK_MEMBERS, strict=True))
+        blend = replace(padded.learner, members=tuple(map(quick.get, padded.learner.members)))
+        return self.with_params(
+            learner=replace(self.learner, detect=replace(padded, learner=blend))
+        )
 
     def select(self, data: Dataset, run: Run) -> Choice:
         space, mask = self.space(data), np.isin(data.names, self.start_from)
