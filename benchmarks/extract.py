@@ -76,7 +76,7 @@ def sandbox_json_load(folder: Path) -> list[int]:
 
 def insider_driftsieve(folder: Path) -> list[int]:
     days = extract_insider(folder / "http.csv")
-    return [len(days), *days.drop("user", "date").sum().row(0)]
+    return [len(days), *days.drop("user", "date", "setting:config").sum().row(0)]
 
 
 def insider_pandas(folder: Path) -> list[int]:

@@ -10,6 +10,10 @@ from contest import Job, Work
 from numpy.lib.stride_tricks import sliding_window_view
 
 import driftsieve as ds
+from driftsieve.data.marks import is_mark
+from driftsieve.extract.chain import Extraction, plan_steps
+from driftsieve.extract.step import stacked
+from driftsieve.extract.window_features import OWN_NAMES
 from jobs.data import made
 from jobs.inputs import LOG_ROWS, log
 
@@ -35,6 +39,7 @@ def extracting(name, inputs, ours, peer, theirs):
 
 def check_equal(ours, theirs):
     if isinstance(ours, pl.DataFrame):
+        ours = ours.drop(filter(is_mark, ours.columns))
         ours, theirs = ours.to_pandas(), theirs.reset_index(drop=True)
         pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, check_like=True, atol=1e-4)
     else:
@@ -52,6 +57,7 @@ def raw_logs(options):
 def flows(options):
     """Zeek's flows, for us and for pandas, and rules that name 50 of their addresses."""
     table = ds.read_table(log("conn.log", None, options))
+    table = table.with_columns(pl.col("conn_state").fill_null("SF"), proto=pl.lit("tcp"))
     rules = pl.DataFrame({"address": [f"10.0.3.{i}" for i in range(50)], "class": "c2"})
     rules.write_csv(options.folder / "rules.csv")
     return table, table.to_pandas(), options.folder / "rules.csv"
@@ -64,12 +70,18 @@ def labels_by_pandas(_, flows, rules):
     return flows.assign(label=label)
 
 
+def windows_by_driftsieve(table, *_):
+    """The columns that the baseline makes, and likewise by each flow's start."""
+    wanted = ["flows", *VOLUMES, *(name for name in OWN_NAMES if "beacon" not in name)]
+    return stacked(Extraction(plan_steps("windows", {"lateness": "1d"}), table, wanted))
+
+
 def windows_by_pandas(_, flows, rules):
     """It takes the flows to be in order of time."""
     flows = flows.assign(
         window=pd.to_datetime(flows["ts"] // 300 * 300, unit="s"),
         host=flows["id.orig_h"],
-        failed=(flows["conn_state"].isin(FAILED_STATES) * 1.0).where(flows["conn_state"].notna()),
+        failed=flows["conn_state"].isin(FAILED_STATES) * 1.0,
     )
 
     def rhythm(keys):
@@ -165,9 +177,7 @@ JOBS = [
         "pandas",
         labels_by_pandas,
     ),
-    extracting(
-        "windows", flows, lambda table, *_: ds.extract_windows(table), "pandas", windows_by_pandas
-    ),
+    extracting("windows", flows, windows_by_driftsieve, "pandas", windows_by_pandas),
     extracting(
         "history",
         user_days,
