@@ -24,7 +24,7 @@ _FORMULA = r"^'*(\s*[=@+\-＝＠＋－]|[\t\r])"  # noqa: RUF001
 _HARMLESS = r"^'*[+-](\d+\.?\d*([eE][+-]?\d+)?)?$"
 # Unicode's control characters but for tab and line feed, and its overrides of text direction.
 _CONTROL = r"[\p{Cc}\u202a-\u202e\u2066-\u2069&&[^\t\n]]"
-_SLICE_CELLS, _HELD_BYTES = 500_000, 32 << 20
+_SLICE_CELLS, _HELD_BYTES, _FEW_ROWS = 500_000, 32 << 20, 2000
 # The reader passes over a spreadsheet's lines of totals and units, so rows like them are quoted.
 TOTAL = r"(?:(?:grand )?total|sum)s?:?"
 UNIT = re.compile(r"-|\(\D+\)|\[\D+\]")
@@ -155,7 +155,10 @@ def _write_parquet(batches: Iterator[pl.DataFrame], file: BinaryIO) -> None:
                     held = held.clear()
                 held = pl.concat([held, batch], how="vertical_relaxed") if held.width else batch
             rows = pl.concat([*parts, held.lazy()], how="vertical_relaxed")
-            rows.cast({pl.Null: pl.String}).rename(names).sink_parquet(file)
+            # A row group is built in memory, which rows of very long cells would fill.
+            n_rows = 1 + _HELD_BYTES * held.height // max(1, int(held.estimated_size()))
+            group = n_rows if n_rows < _FEW_ROWS else None
+            rows.cast({pl.Null: pl.String}).rename(names).sink_parquet(file, row_group_size=group)
         except pl.exceptions.PolarsError as error:
             raise OSError(str(error)) from error
 
