@@ -39,9 +39,7 @@ _LABELS = {
 }
 _WINDOWS = {
     "window": option(str, "LENGTH", "Such as 30s, 5m, 1h or 1d.  [default: 5m]"),
-    "lateness": option(
-        str, "LENGTH", "Wait this long for late flows.  [default: 2m, or the window]"
-    ),
+    "lateness": option(str, "LENGTH", "Wait this long for late flows.  [default: 5m at most]"),
     "label": column("The flows' label, if not called label."),
     "benign": ROLES["benign"],
     "unlabelled": ROLES["unlabelled"],
