@@ -149,6 +149,11 @@ def test_confirming_a_few_rows_catches_an_attack_that_had_become_normal(fitted):
     assert taught.adaptation["attack_labels"] == ["chat"]
 
 
+def test_a_confirmed_attack_that_looks_ordinary_does_not_condemn_its_neighbours(adapted):
+    taught = ds.adapt(adapted, as_verdicts(ordinary(30, 6), "beacon"))
+    assert alerts(taught, ordinary(31, 9000)) < 0.03  # the budget, and six rows' near copies
+
+
 def test_dismissing_the_highest_rows_does_not_loosen_the_threshold(fitted):
     rows = ordinary(17)
     adapted = ds.adapt(fitted, rows.drop("label"))

@@ -30,15 +30,20 @@ from driftsieve.workflows.adapt.reading import ATTACK, BENIGN, Rows
 _TREES = Boosted(n_rounds=50, learning_rate=0.2, feature_share=0.4)
 _MOST_LEARNED, _MOST_LEARNED_CELLS, _FEWEST_LEARNED = 20_000, 2_000_000, 2000
 _N_FOLDS, _N_STRETCHES = 3, 60
-_VERDICT_WEIGHT = 20  # the most that a row with a verdict counts for
+_VERDICT_WEIGHT = 50  # the most that a row with a verdict counts for
 # A row is normal if it has this share of the site nearby, which a few attacks cannot give it.
 _N_PROTOTYPES, _NEIGHBOUR_SHARE = 1000, 0.02
 _UNUSUAL_WEIGHTS = (4.0, 1.0)  # with no trust in the fitted model, and with full trust
 # The share of the site's rows above the fitted model's threshold for 1% false alarms.
 _TRUSTED_ALERTS, _DISTRUSTED_ALERTS = 0.03, 0.1
 _SUSPECT = 0.01  # of the rows: the fitted model's highest are not learned as normal
-_MOST_MATCHING = 0.1
-_ALIKE = 0.5  # of a row's distance to the normal rows: a verdict that near also speaks for it
+_MOST_MATCHING = 0.1  # of the rows, less those within this many radii of a confirmed attack:
+_EXPLAINED = 4
+# A row is like a confirmed attack within these shares of its distance to the normal rows: the
+# first for an ordinary row, and the second for one of the most unusual tenth.
+_ALIKE, _UNUSUAL = (0.4, 1.0), 0.9
+_NEARER = 0.85  # of its distance to a dismissed row
+_ENOUGH_CONFIRMED = 10  # with so many, being unusual counts half
 
 
 @dataclass(frozen=True)
@@ -76,21 +81,30 @@ class Lesson:
 
         usual = np.hstack([kept.attacks, kept.benign]) if self.examples else sample(rows.values)
         spanned = [usual, sample(rows.values, 1000), self.verdicts.attacks, self.verdicts.benign]
-        ruler = Ruler.fit(np.hstack(spanned), self.n_categories, self.n_jobs)
+        # Ranks tell a copy from a row whose small values differ, but bring far extremes together.
+        ruler, plain_ruler = (
+            Ruler.fit(np.hstack(spanned), self.n_categories, weight, self.n_jobs)
+            for weight in (RANK_WEIGHT, 0)
+        )
         dismissed = ruler.near_copies(self.verdicts.benign, usual)
         confirmed = ruler.near_copies(self.verdicts.attacks, usual)
         is_confirmed = is_near(confirmed, matrix, self.n_jobs)
         is_dismissed = is_near(dismissed, matrix, self.n_jobs) & ~is_confirmed
 
-        matches = self._matches(ruler, own_scores, is_open & ~is_dismissed)
+        matches = self._matches(plain_ruler, own_scores, is_open & ~is_dismissed)
         is_known = matches.close | is_open & is_confirmed
-        self._require_mostly_benign(matches.loose & ~is_confirmed, is_known)
+        is_unexplained = matches.loose & ~is_near(
+            confirmed and replace(confirmed, radius=_EXPLAINED * confirmed.radius),
+            matrix,
+            self.n_jobs,
+        )
+        self._require_mostly_benign(is_unexplained, is_known)
         learned = self._learned_rows(self._is_site(is_known))
         normal = self._normal(matrix.take_rows(learned))
         distances = once_per_copy(partial(normal.distances, n_jobs=self.n_jobs), scored)
         is_alike = self._like_confirmed(normal.embedding, distances[: len(rows)])
         is_known |= is_alike & is_open & ~is_dismissed
-        self._require_mostly_benign(matches.loose & ~is_confirmed, is_known)
+        self._require_mostly_benign(is_unexplained, is_known)
         is_site = self._is_site(is_known)
 
         trust = self._trust(own_scores[is_site])
@@ -101,6 +115,7 @@ class Lesson:
         trees, held_out = self._trees(kept, is_taught, is_known | (sides == ATTACK))
         # Padding could make a row look usual, so a monotone model does without the distance.
         weight = np.interp(trust, (0, 1), _UNUSUAL_WEIGHTS) if self.raisable is None else 0
+        weight *= np.interp(self.verdicts.attacks.shape[1], (0, _ENOUGH_CONFIRMED), (1, 0.5))
         model = replace(
             self.start,
             trust=trust,
@@ -192,9 +207,12 @@ class Lesson:
         """Bool [rows]: far nearer to a confirmed attack than to the normal and dismissed rows."""
         matrix, verdicts = self._matrix(self.rows.values), self.verdicts
         to_attack = nearest(embedding, matrix, self._matrix(verdicts.attacks), self.n_jobs)
-        near = np.flatnonzero(is_alike := to_attack < _ALIKE * distances)
+        shares = np.where(distances > np.quantile(distances, _UNUSUAL), *_ALIKE[::-1])
+        near = np.flatnonzero(is_alike := to_attack < shares * distances)
         rows, dismissed = matrix.take_rows(near), self._matrix(verdicts.benign)
-        is_alike[near] = to_attack[near] < 0.7 * nearest(embedding, rows, dismissed, self.n_jobs)
+        is_alike[near] = to_attack[near] < _NEARER * nearest(
+            embedding, rows, dismissed, self.n_jobs
+        )
         return is_alike
 
     def _trust(self, fitted_scores: np.ndarray) -> float:

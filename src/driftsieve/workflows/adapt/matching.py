@@ -15,7 +15,7 @@ from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 RANK_WEIGHT, RANGE_SHARE = 2.0, 0.005
 _TYPICAL = 0.8  # this share of the known attacks would match the others
 _LEAST_RADIUS, _LEAST_RATIO = 1.5 * RESOLUTION, 0.25
-_LOOSE_RATIO = 0.5
+_LOOSE_RADIUS, _LOOSE_RATIO = 0.75, 0.5  # another category is further than that
 _FLOOD_MARGIN = 2  # on the number of attacks that the matches suggest were missed
 _REACH = 1.5  # of those, beyond the distance at which nearly all known attacks match
 _LEAST_COPY_RADIUS, _COPY_SHARE = 0.125, 0.5  # of the usual distance to the nearest other row
@@ -26,7 +26,7 @@ class Matches(NamedTuple):
     """Bool [rows]."""
 
     close: np.ndarray  # as near to a known attack as those are to each other
-    loose: np.ndarray  # or at least much nearer to one than to any benign training row
+    loose: np.ndarray  # or fairly near, and much nearer than to any benign training row
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,11 @@ class Ruler:
     n_jobs: int | None
 
     @classmethod
-    def fit(cls, values: np.ndarray, n_categories: np.ndarray, n_jobs: int | None) -> "Ruler":
+    def fit(
+        cls, values: np.ndarray, n_categories: np.ndarray, rank_weight: float, n_jobs: int | None
+    ) -> "Ruler":
         return cls(
-            Embedding.fit(Matrix(values.T, n_categories), RANK_WEIGHT, RANGE_SHARE),
+            Embedding.fit(Matrix(values.T, n_categories), rank_weight, RANGE_SHARE),
             n_categories,
             n_jobs,
         )
@@ -91,7 +93,7 @@ class Ruler:
         widest, loosest = (_REACH * np.quantile(each, 0.99) for each in (spacing, own_ratios))
         others = np.flatnonzero(~close & (distances <= widest) & (ratios < min(loosest, 1)))
         close[others[np.argsort(ratios[others], kind="stable")[:n_missed]]] = True
-        return Matches(close, close | (ratios < _LOOSE_RATIO))
+        return Matches(close, close | (distances <= _LOOSE_RADIUS) & (ratios < _LOOSE_RATIO))
 
 
 def nearest(embedding: Embedding, rows: Matrix, to: Matrix, n_jobs: int | None) -> np.ndarray:
