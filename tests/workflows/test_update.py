@@ -217,3 +217,11 @@ def test_any_dates_of_a_tiny_table_can_be_updated_on(old, table, years, shift):
     dates = pl.Series([date(2019 + shift + each, 6, 1) for each in years])
     new = ds.update(old, pl.concat(sides).with_columns(seen=dates), false_alarm_rate=None)
     assert new.fit_result.held_out.alerts.n_rows > 0
+
+
+def test_a_novelty_detector_is_updated_on_rows_without_labels(steady):
+    benign = steady.filter(label="benign").drop("label", "mark")
+    old = ds.fit(benign[:1000], method="novelty", time="seen", jobs=1)
+    new = ds.update(old, benign, jobs=1)
+    assert (new.training["method"], new.training["rows"]) == ("novelty", benign.height)
+    assert new.roles == old.roles

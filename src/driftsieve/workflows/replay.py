@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import nan
 from typing import Any
 
@@ -116,7 +116,7 @@ def replay(
     names = calendar.name(calendar.place(pl.Series(times[~is_past]).cast(TIME)))
     periods = {name: (names == name).arg_true() for name in names.unique().sort()}
 
-    given = keywords | {"label": roles.label, "date_order": order, "decimal": decimal}
+    given = dict(keywords, label=roles.label, date_order=order, decimal=decimal)
     classes = rule.read(past[roles.label])
     if _spans_periods(times[is_past], classes.codes != classes.presumed_benign()):
         given["time"] = dates.name
@@ -128,7 +128,7 @@ def replay(
     except InputError as error:
         raise InputError(f"{error} (in the {past.height:,} rows before the start)") from error
     strategies = STRATEGIES if baselines else [OURS]
-    loop = _Loop(past, later, periods, labels, replace(options, label=roles.label, time=dates.name))
+    loop = _Loop(past, later, periods, labels, roles.label, options)
     # Every update would repeat the notes of the first fit.
     with muted_notes(), _progress(options.verbose, len(strategies) * len(periods)) as advance:
         runs = {name: loop.run(first, name, advance) for name in strategies}
@@ -141,6 +141,7 @@ class _Loop:
     later: pl.DataFrame
     periods: Mapping[str, pl.Series]  # places in `later`
     n_labels: int
+    label: str
     options: Options
 
     def run(
@@ -164,7 +165,7 @@ class _Loop:
                 )
                 if pick and len(found) < len(self.periods):
                     count = min(self.n_labels, rows.height)
-                    picks = pick(detector, rows.drop(options.label), count, rng, options.jobs)
+                    picks = pick(detector, rows.drop(self.label), count, rng, options.jobs)
                     labelled = pl.concat([labelled, rows[picks]])
                     detector = update(detector, labelled, **again)
             except InputError as error:

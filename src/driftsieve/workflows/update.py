@@ -14,6 +14,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.marks import settings_of
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.roles import LABEL_NAMES
 from driftsieve.data.sampling import RowSampler, to_seed
 from driftsieve.data.splits import require_rows
 from driftsieve.detector.calibration import benign_rows_needed
@@ -27,7 +28,8 @@ from driftsieve.selection.method import Method
 from driftsieve.workflows.fit import FitResult, fit_prepared, with_steps
 from driftsieve.workflows.methods import is_auto, make_method
 from driftsieve.workflows.new_rows import NewRows
-from driftsieve.workflows.prepare import MIN_ROWS, Options, prepare_sample, read_sample
+from driftsieve.workflows.novelty import is_novelty, prepare_novelty
+from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare_sample, read_sample
 from driftsieve.workflows.trial import is_clearly_worse
 
 # Rows added since the last search, as a share of all, at which it is run again. At a limit on size
@@ -79,21 +81,7 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     returned, unless the keywords rule it out.
     """
     false_alarm_rate = keywords.pop("false_alarm_rate", detector.false_alarm_rate)
-    given, schema = Options(**detector.recipe.with_keywords(keywords)), detector.encoder
-    sampler = _Sampler(detector, given)
-    marks = ("label", "benign", "unlabelled", "date_order", "decimal")
-    table = detector.extracted(table, Reading(**{name: keywords.get(name) for name in marks}))
-    reading = replace(
-        given, decimal=given.decimal or schema.decimal, group=given.group or detector.roles.group
-    )
-    table, decimal = read_sample(table, sampler, reading, list(schema.vocabularies))
-    settings_of(table, schema.settings, "the model was fitted with")
-    recipe = detector.recipe.for_columns(table.columns)
-    options = Options(**_roles(detector, table, keywords) | recipe.with_keywords(keywords))
-    time = find_column(options.time or "", table.columns)
-    date_order = options.date_order or (time and find_date_order(table[time])) or schema.date_order
-    reading = replace(options, decimal=decimal, date_order=date_order)
-    prepared = prepare_sample(table, sampler, reading)
+    prepared, method, options = _prepare(detector, table, keywords)
     if 2 * prepared.data.n_rows < detector.training.get("rows", 0):
         notes.warning(
             "the old detector learned from %s rows and the new one has only %s; give the old "
@@ -102,26 +90,17 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
         )
 
     present = match_names(detector.features, prepared.encoder.names)
-    method = make_method(options, prepared)
     if "start_from" in method.get_params(deep=False):
         method = method.with_params(start_from=list(present.values()))
     matrix = _as_old_sees(detector, prepared.table)
     rows = NewRows.of(detector, prepared.data, matrix)
     if not rows.is_new.any():
         notes.warning("no labelled row is new to the old detector; are the new labels filled in?")
-    plan = None
-    if method.needs_attacks:
-        require_rows(prepared.data, MIN_ROWS, "folds and held-out rows")
-        plan = rows.plan(prepared.runs, false_alarm_rate, to_seed(method.random_state))
     is_present = np.isin(prepared.data.names, list(present.values()))
-    may_refit = "method" not in keywords and matrix is not None
-    if may_refit and (refit := _refit(detector, options, method, rows, is_present)):
-        weighed = replace(prepared.data, weights=emphasis(prepared.data, rows.is_added))
-        prepared = replace(prepared, data=weighed)
-        new = fit_prepared(prepared, refit, options, false_alarm_rate, plan, None, refit.lighter())
-        new = replace(new, training=new.training | _since_search(detector, new, rows))
-    else:
-        new = fit_prepared(prepared, method, options, false_alarm_rate, plan, rows.repeats())
+    refit = None
+    if "method" not in keywords and matrix is not None:
+        refit = _refit(detector, options, method, rows, is_present)
+    new = _successor(detector, prepared, refit or method, options, false_alarm_rate, rows)
     new = with_steps(new, detector.steps, prepared, options)
     old, n_scores = detector, len(detector.calibration.benign_scores)
     if false_alarm_rate is None or benign_rows_needed(false_alarm_rate) <= n_scores:
@@ -131,7 +110,7 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     is_starved = prepared.data.n_rows < _FAR_FEWER * old.training.get("rows", 0)
     is_unfit = (contest and contest.is_lost) or (is_starved and not (contest and contest.is_won))
     # An old feature that a few rows merely leave constant is no reason to give up the detector.
-    allowed = prepared.roles.candidates(table.columns, options.ignore, options.only)
+    allowed = prepared.roles.candidates(prepared.table.columns, options.ignore, options.only)
     is_still_wanted = (
         old.false_alarm_rate == false_alarm_rate
         and all(getattr(old.recipe, each) == getattr(new.recipe, each) for each in _ESSENTIAL)
@@ -148,6 +127,67 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     added = [name for name in new.features if name not in present.values()]
     removed = [name for name in old.features if present.get(name) not in new.features]
     return replace(new, fit_result=UpdateResult(**found, added=added, removed=removed))
+
+
+def _prepare(
+    detector: Detector, table: Any, keywords: dict[str, Any]
+) -> tuple[Prepared, Method, Options]:
+    """As `fit` would, with the detector's options in place of those that are not given."""
+    given, schema = Options(**detector.recipe.with_keywords(keywords)), detector.encoder
+    marks = ("label", "benign", "unlabelled", "date_order", "decimal")
+    table = detector.extracted(table, Reading(**{k: keywords[k] for k in marks if k in keywords}))
+    if is_novelty(given.method):
+        options = Options(**_novelty_roles(detector) | detector.recipe.with_keywords(keywords))
+        prepared, method = prepare_novelty(table, options)
+        settings_of(prepared.table, schema.settings, "the model was fitted with")
+        return prepared, method, options
+    sampler = _Sampler(detector, given)
+    reading = replace(
+        given, decimal=given.decimal or schema.decimal, group=given.group or detector.roles.group
+    )
+    table, decimal = read_sample(table, sampler, reading, list(schema.vocabularies))
+    settings_of(table, schema.settings, "the model was fitted with")
+    recipe = detector.recipe.for_columns(table.columns)
+    options = Options(**_roles(detector, table, keywords) | recipe.with_keywords(keywords))
+    time = find_column(options.time or "", table.columns)
+    date_order = options.date_order or (time and find_date_order(table[time])) or schema.date_order
+    reading = replace(options, decimal=decimal, date_order=date_order)
+    prepared = prepare_sample(table, sampler, reading)
+    return prepared, make_method(options, prepared), options
+
+
+def _novelty_roles(detector: Detector) -> dict[str, Any]:
+    """A label column of a usual name is found if it is there, and need not be."""
+    roles, recipe = vars(detector.roles), detector.training.get("recipe", {})
+    values = {name: recipe.get(name) for name in ("benign", "unlabelled")}
+    is_usual = any(find_column(name, [detector.roles.label]) for name in LABEL_NAMES)
+    return roles | values | ({"label": None} if is_usual else {})
+
+
+def _successor(
+    old: Detector,
+    prepared: Prepared,
+    method: Method,
+    options: Options,
+    false_alarm_rate: float | None,
+    rows: NewRows,
+) -> Detector:
+    if not method.needs_attacks:
+        return fit_prepared(prepared, method, options, false_alarm_rate)
+    data = prepared.data
+    require_rows(data, MIN_ROWS, "folds and held-out rows")
+    plan = rows.plan(prepared.runs, false_alarm_rate, to_seed(method.random_state))
+    if not isinstance(method, Refit):
+        return fit_prepared(prepared, method, options, false_alarm_rate, plan, rows.repeats())
+    prepared = replace(prepared, data=replace(data, weights=emphasis(data, rows.is_added)))
+    new = fit_prepared(prepared, method, options, false_alarm_rate, plan, None, method.lighter())
+    times = data.time if rows.are_later else None
+    since_search = {
+        "added_rows": old.training.get("added_rows", 0) + int(rows.is_new.sum()),
+        "added_since": None if times is None else int(times[rows.is_added].min()),
+        "all_features_count": len(new.features),  # no other model was fitted
+    }
+    return replace(new, training=new.training | since_search)
 
 
 def _refit(
@@ -170,17 +210,7 @@ def _refit(
         and method.space(rows.data).allows(is_present)
     )
     learner = learner_of(old.model) if is_as_before else None
-    return learner and Refit(**method.get_params(), learner=learner)
-
-
-def _since_search(old: Detector, new: Detector, rows: NewRows) -> dict[str, Any]:
-    """What a refitted detector's `training` says of the rows that no search has seen."""
-    times = rows.data.time if rows.are_later else None
-    return {
-        "added_rows": old.training.get("added_rows", 0) + int(rows.is_new.sum()),
-        "added_since": None if times is None else int(times[rows.is_added].min()),
-        "all_features_count": len(new.features),  # no other model was fitted
-    }
+    return None if learner is None else Refit(**method.get_params(), learner=learner)
 
 
 class _Sampler(RowSampler):
