@@ -1,4 +1,4 @@
-"""Whether new rows differ from those that a detector was trained on. No label is needed."""
+"""Whether new rows differ from a detector's training rows, and hurt it. No label is needed."""
 
 from dataclasses import asdict, dataclass, field, replace
 from math import inf, lgamma, log
@@ -11,6 +11,7 @@ from driftsieve.analysis.evaluation import Reading, Scorecard
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.analysis.periods import Periods
 from driftsieve.analysis.picking import Picker
+from driftsieve.analysis.staleness import Staleness, StaleTest
 from driftsieve.data.encoding import Encoder
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector
@@ -150,12 +151,22 @@ class Drift(Displayed):
     rates: Rates
     training_rates: Rates  # on held-out rows of the training period
     moved_rates: list[str]  # of `alert_rate` and `doubtful_share`
+    staleness: Staleness
     quality: Evaluation | None = None  # if there are labels
     n_unscored: int = 0  # rows with an error; those that could be read are still compared
     period_unit: str | None = None
     periods: dict[str, "Drift"] = field(default_factory=dict)  # in order of time, each on its own
     to_label: pl.DataFrame | None = None  # whole rows, the most valuable first
     to_label_rows: list[int] = field(default_factory=list)  # their places in the data, from 0
+
+    @property
+    def stale(self) -> bool:
+        """Whether the detector is likely to be hurt."""
+        return self.staleness.stale
+
+    @property
+    def stale_reason(self) -> str:
+        return self.staleness.reason
 
     @property
     def drifted(self) -> bool:
@@ -179,6 +190,8 @@ class Drift(Displayed):
 
     def _summary(self) -> dict[str, Any]:
         return {
+            "stale": self.stale,
+            "stale_reason": self.stale_reason,
             "drifted": self.drifted,
             "features": self.features,
             "rows": self.n_rows,
@@ -191,6 +204,7 @@ class Drift(Displayed):
 def drift(detector: Detector, table: Any, *, to_label: int | None = None, **keywords: Any) -> Drift:
     """Compare the rows of a polars or pandas table, or of files, with the training rows.
 
+    The result says whether they have `drifted`, and whether the detector is likely to be `stale`.
     `to_label` asks for that many rows that are most worth labelling. The other keywords are the
     command's options, as listed in `analysis.evaluation.Reading`.
     """
@@ -227,6 +241,7 @@ class _Watch:
     def __init__(self, detector: Detector, reference: Reference) -> None:
         self._reference = reference
         self._test = ShiftTest(reference, detector.encoder)
+        self._stale_test = StaleTest(detector)
         self._training, self._n_held_out = _held_out_rates(
             detector.calibration, detector.threshold, reference.attack_share
         )
@@ -234,11 +249,13 @@ class _Watch:
         self._is_whole = (np.modf(reference.marks)[0] % 0.5 == 0).all(axis=1)
         self._counts: dict[Any, np.ndarray] = {}  # by the start of the period
         self._sums: dict[Any, np.ndarray] = {}  # of what `Rates` has the means
+        self._scores: dict[Any, np.ndarray] = {}  # as the stale test counts them
 
     def add(self, batch: Judged, starts: pl.Series) -> None:
         matrix, rated = batch.matrix, _rated(batch.verdicts.alert, batch.verdicts.credibility)
         if not batch.is_read.any():
             return
+        scores = np.where(batch.is_sound, batch.verdicts.score, np.nan)[batch.is_read]
         if not batch.is_read.all():
             rows = np.flatnonzero(batch.is_read)
             matrix, starts, rated = matrix.take_rows(rows), starts[rows], [r[rows] for r in rated]
@@ -249,7 +266,9 @@ class _Watch:
         places = parts.to_numpy(writable=True)
         counts = histograms(self._reference.marks, matrix, places, len(distinct))
         sums = np.array([np.bincount(places, each) for each in rated]).T
-        for start, own_counts, own_sums in zip(distinct, counts, sums, strict=True):
+        by_part = np.split(scores[places.argsort()], np.bincount(places).cumsum()[:-1])
+        for start, own_counts, own_sums, own in zip(distinct, counts, sums, by_part, strict=True):
+            self._scores[start] = self._scores.get(start, 0) + self._stale_test.count(own)
             self._counts[start] = self._counts.get(start, 0) + own_counts
             self._sums[start] = self._sums.get(start, 0) + own_sums
 
@@ -276,7 +295,8 @@ class _Watch:
         ]
         rates = Rates(*(sums / n_rows).tolist())
         shifts = self._test.shifts(counts, self._is_whole)
-        return Drift(n_rows, shifts, rates, self._training, moved_rates, quality)
+        staleness = self._stale_test.judge(np.sum([self._scores[at] for at in starts], axis=0))
+        return Drift(n_rows, shifts, rates, self._training, moved_rates, staleness, quality)
 
     def _rate_moved(self, place: int, count: int, n_rows: int) -> bool:
         """A model is surer of rows that it was fitted on, and new rows may repeat those or not.

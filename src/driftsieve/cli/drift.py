@@ -1,6 +1,6 @@
 """`driftsieve drift`: whether new rows differ, and whether that is likely to hurt a detector."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from typer import Exit
 
@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 _DRIFT_FOUND = 3
 _USUAL_TO_LABEL, _MOST_LISTED = 100, 20
 _DRIFT_OPTIONS = {
+    "exit_on": option(
+        Literal["drift", "stale"],
+        "drift|stale",
+        "Which finding gives exit status 3.  [default: drift]",
+    ),
     "table": written("Write the rows most worth labelling here."),
     "to_label": option(int, "N", f"How many of them.  [default: {_USUAL_TO_LABEL}]"),
 }
@@ -45,15 +50,16 @@ def drift(
     as_json: AsJson = False,
     **keywords: Any,
 ) -> None:
-    """Say whether new rows differ from the training rows.
+    """Say whether a detector is stale, and what has drifted.
 
-    If they do, the exit status is 3. No labels are needed.
+    Stale means likely to miss more attacks or raise more false alarms. Drift is any change in the
+    rows, and gives exit status 3. No labels are needed.
     """
     from driftsieve.analysis.drift import drift
     from driftsieve.detector.detector import load
     from driftsieve.io.write import write_table
 
-    table = keywords.pop("table", None)
+    table, exit_on = keywords.pop("table", None), keywords.pop("exit_on", None)
     if table == "-" or (not table and "to_label" in keywords):
         raise InputError("the rows to label need a file; name it with -o")
     if table:
@@ -66,10 +72,12 @@ def drift(
     if as_json:
         say_json(result.to_dict())
     else:
+        say(f"{'Stale' if result.stale else 'Not stale'}. {result.stale_reason}")
+        say()
         _say_drift(result)
         say_list("Take care:", cautions.of_drift(result))
         say(_next_step(result, table))
-    if result.drifted:
+    if result.stale if exit_on == "stale" else result.drifted:
         raise Exit(_DRIFT_FOUND)
 
 
@@ -108,8 +116,17 @@ def _say_drift_periods(result: "Drift") -> None:
         figures = each.quality.figures() if each.quality else {}
         numbers = [each.rates.alert_rate, each.rates.credibility, *map(figures.get, measured)]
         rates = ", ".join(_RATES[rate] for rate in each.moved_rates)
-        rows.append([name, f"{each.n_rows:,}", *map(number, numbers), len(each.features), rates])
-    header = ["rows", "alert rate", "credibility", *(TITLES[key] for key in measured)]
+        rows.append(
+            [
+                name,
+                "yes" if each.stale else "no",
+                f"{each.n_rows:,}",
+                *map(number, numbers),
+                len(each.features),
+                rates,
+            ]
+        )
+    header = ["stale", "rows", "alert rate", "credibility", *(TITLES[key] for key in measured)]
     say_table([str(result.period_unit), *header, "features moved", "also moved"], rows)
 
 
@@ -117,8 +134,10 @@ def _next_step(result: "Drift", table: str | None) -> str:
     update = "`driftsieve update` with them and the old rows"
     if table:
         wrote = f"Wrote the {len(result.to_label_rows):,} rows most worth labelling to {table}"
-        return f"{wrote}. Label them, and run {update}." if result.drifted else wrote
-    if not result.drifted:
+        return (
+            f"{wrote}. Label them, and run {update}." if result.stale or result.drifted else wrote
+        )
+    if not result.stale:
         return "Only labels show attacks that have come to look benign."
     if result.quality:
         return f"If the labelled rows show too many mistakes, run {update}."
