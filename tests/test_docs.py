@@ -103,7 +103,7 @@ def test_the_ransomware_guide_sees_drift_and_recovers(tmp_path, monkeypatch):
     follow("ransomware", tmp_path)
     monkeypatch.chdir(tmp_path)
     moved = as_json("drift", "ransomware.sieve", "new.parquet")["features"]
-    assert any(name.startswith("api:Crypt") for name in moved)
+    assert any(name.startswith("API:Crypt") for name in moved)
     old, new = (
         as_json("evaluate", model, "check.parquet")["f1"]
         for model in ("ransomware.sieve", "ransomware-2.sieve")

@@ -164,6 +164,7 @@ def test_a_wide_table_is_sparse_and_stays_so(folder, monkeypatch):
     sparse = ds.extract_sandbox(folder, tokens=True)
     assert sparse.columns == ["report", "sha256", "label", "tokens"]
     assert prepare(sparse, Options()).data.matrix.is_sparse
+    assert len(ds.audit(sparse, test=dense[:3]).left_out) == 1  # the key with a SID
     shared = [name for name in filter(is_token, dense.columns) if dense[name].sum() > 1]
     for table in (sparse, pl.concat([sparse[:30], dense[30:]], how="diagonal")):
         matrix, names = token_matrix(table)

@@ -14,17 +14,18 @@ from driftsieve.data.audit.rows import (
     find_overlap,
     find_sorted_labels,
 )
-from driftsieve.data.encoding import Encoder
+from driftsieve.data.encoding import Encoder, sandbox_counts
 from driftsieve.data.frames import to_table
 from driftsieve.data.labels import UNLABELLED, LabelRule, Labels, require_benign
-from driftsieve.data.matrix import hash_rows
+from driftsieve.data.matrix import Matrix, hash_rows
 from driftsieve.data.roles import LABEL_NAMES, Roles, verdict_columns, without_verdicts
+from driftsieve.data.tokens import is_sparse
 from driftsieve.display import Displayed
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import match_names, nameless, require_column
 from driftsieve.io.times import parse_times
 from driftsieve.kernels.rows import number_keys
-from driftsieve.workflows.prepare import TableOptions, choose_features
+from driftsieve.workflows.prepare import TableOptions, choose_features, token_features
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,22 @@ def audit(table: Any, *, test: Any = None, **keywords: Any) -> Audit:
         y = labels.codes[is_labelled]
         require_benign(labels, options.benign)
         is_attack = y != replace(labels, codes=y).presumed_benign()
-    features, findings, left_out = choose_features(table, roles, is_attack, options)
+    matrix: Matrix | None
+    if is_sparse(table):
+        matrix, encoder, _, findings = token_features(table, roles, options)
+        left_out = findings
+    else:
+        features, findings, left_out = choose_features(table, roles, is_attack, options)
+        encoder = replace(Encoder.fit(features), counts=sandbox_counts(features.columns))
+        matrix = encoder.encode(features) if features.width else None
     message = "is a verdict that `score` wrote"
     verdicts = [Finding("label", name, message, True) for name in ours if name not in table.columns]
     findings, left_out = findings + verdicts, left_out + verdicts
     if doubt := rule.doubt(labels.classes):
         findings.append(Finding("unlabelled", None, f"the label column {roles.label!r} {doubt}"))
 
-    if features.width:
-        encoder = Encoder.fit(features)
-        hashes = hash_rows(encoder.encode(features))
+    if matrix is not None:
+        hashes = hash_rows(matrix)
         findings += find_copies(number_keys(hashes), y)
         if test is not None:
             test = to_table(test, text_columns=list(encoder.vocabularies), **options.reading)
@@ -83,7 +90,7 @@ def audit(table: Any, *, test: Any = None, **keywords: Any) -> Audit:
         findings += find_confined_classes(microseconds, y[is_dated], labels.classes)
     return Audit(
         findings,
-        features.columns,
+        encoder.names,
         [str(each.column) for each in left_out],
         roles.label or None,
         n_rows,

@@ -128,7 +128,7 @@ def prepare_sample(
     labels, benign = _classes(table[roles.label], sampler.rule, options, needs_benign)
     runs, columns = Runs.find(table), table.columns
     if is_sparse(table):
-        matrix, encoder, columns, findings = _token_features(table, roles, options)
+        matrix, encoder, columns, findings = token_features(table, roles, options)
         left_out = findings
     else:
         matrix, encoder, findings, left_out = _column_features(
@@ -176,7 +176,7 @@ def _column_features(
     return encoder.encode(features), encoder, findings, left_out
 
 
-def _token_features(
+def token_features(
     table: pl.DataFrame, roles: Roles, options: TableOptions
 ) -> tuple[Matrix, Encoder, list[str], list[Finding]]:
     """Of a sparse table: its tokens alone, all its columns, and the tokens that name a machine."""
