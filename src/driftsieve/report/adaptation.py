@@ -42,7 +42,7 @@ def cautions(detector: "Detector") -> list[str]:
             "Verdicts overrule --attacker-adds: additions can make a row a near copy of a "
             "dismissed one, or no longer that of a confirmed one."
         )
-    if not found["confirmed"]:
+    if not (found["confirmed"] or found["dismissed"]):
         lines.append(
             "Without labels, detection here is unknown. `drift -o FILE` picks rows to label; give "
             "that file to `adapt --verdicts`."
@@ -54,4 +54,4 @@ def group(found: Mapping[str, Any]) -> str:
     """The values that made its central row alert, and whose its rows are."""
     values = {name: found["example"][name] for name in found["reasons"]}
     text = ", ".join(f"{k} {'empty' if v in (None, '') else v}" for k, v in values.items())
-    return text + (f"; most of {', '.join(found['entities'])}" if found["entities"] else "")
+    return text + (f"; mostly {', '.join(found['entities'])}" if found["entities"] else "")

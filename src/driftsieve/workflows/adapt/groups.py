@@ -15,6 +15,7 @@ from driftsieve.workflows.adapt.matching import sample
 from driftsieve.workflows.adapt.reading import Rows
 
 _MOST_GROUPS, _MOST_CLUSTERED, _N_REASONS, _N_ENTITIES = 12, 2000, 3, 3
+_APART = 1.3  # a little less than two categories are
 
 
 @serial_blas
@@ -28,13 +29,7 @@ def review_groups(
     if not len(rows):
         return []
     some = rows.take(sample(np.arange(len(rows))[None], _MOST_CLUSTERED)[0])
-    points = np.ascontiguousarray(embedding.points(some.matrix(judge.encoder)).T)
-    clusters = k_means(points, min(_MOST_GROUPS, len(some)), np.random.default_rng(0))
-    members = [np.flatnonzero(clusters == each) for each in np.unique(clusters)]
-    spreads = [((points[own] - np.median(points[own], axis=0)) ** 2).sum(axis=1) for own in members]
-    central = some.take(
-        np.array([own[each.argmin()] for own, each in zip(members, spreads, strict=True)])
-    )
+    central = some.take(_centres(embedding.points(some.matrix(judge.encoder))))
 
     matrix = central.matrix(judge.encoder)
     _, places = PrototypeModel.of(embedding, matrix).nearest(rows.matrix(judge.encoder), n_jobs)
@@ -57,6 +52,19 @@ def review_groups(
             }
         )
     return groups
+
+
+def _centres(points: np.ndarray) -> np.ndarray:
+    """The central row of each cluster of [terms, rows], unless a larger cluster lies close by."""
+    points = np.ascontiguousarray(points.T)
+    clusters = k_means(points, min(_MOST_GROUPS, len(points)), np.random.default_rng(0))
+    sizes, centres = np.bincount(clusters), list[int]()
+    for cluster in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
+        own = np.flatnonzero(clusters == cluster)
+        centre = own[np.linalg.norm(points[own] - np.median(points[own], axis=0), axis=1).argmin()]
+        if (np.linalg.norm(points[centres] - points[centre], axis=1) > _APART).all():
+            centres.append(centre)
+    return np.array(centres)
 
 
 def _cells(encoder: Encoder, row: np.ndarray) -> dict[str, Any]:
