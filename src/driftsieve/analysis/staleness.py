@@ -38,12 +38,14 @@ class StaleTest:
     False
     """
 
-    def __init__(self, detector: Detector) -> None:
-        calibration, threshold = detector.calibration, detector.threshold
-        training = detector.training
+    def __init__(self, detector: Detector, false_alarm_rate: float | None = None) -> None:
+        """`false_alarm_rate` sets another threshold than the detector's own."""
+        calibration, training = detector.calibration, detector.training
+        threshold = calibration.threshold(false_alarm_rate or detector.false_alarm_rate)
         # After `adapt` the held-out figures are of another site, and after a refit of hard rows.
         is_typical = not (detector.adaptation or training.get("added_rows"))
-        held_out = training.get("held_out", {}) if is_typical else {}
+        applies = is_typical and threshold == detector.threshold
+        held_out = training.get("held_out", {}) if applies else {}
         self._miss_rate = 1 - (1 if (rate := held_out.get("detection_rate")) is None else rate)
         self._false_alarm_rate = max(LEAST_FALSE_ALARM_RATE, held_out.get("false_alarm_rate") or 0)
         share = detector.reference.attack_share if detector.reference else 0
