@@ -23,13 +23,13 @@ _LIBRARIES = ("numpy", "scipy", "numba", "polars", "scikit-learn")
 def write_report(result: Any, path: str | os.PathLike[str], *, command: str | None = None) -> None:
     """Write one HTML file, which runs no script and loads nothing.
 
-    `result` is a detector, or what `evaluate`, `drift`, `compare`, `select` or `audit` returned.
-    The page gives `command` as the way to repeat it.
+    `result` is a detector, or what `evaluate`, `drift`, `replay`, `compare`, `select` or `audit`
+    returned. The page gives `command` as the way to repeat it.
     """
     if not isinstance(result, Displayed):
         raise InputError(
-            "a report takes a detector or the result of evaluate, drift, compare, select or "
-            f"audit, not a {type(result).__name__}"
+            "a report takes a detector or the result of evaluate, drift, replay, compare, select "
+            f"or audit, not a {type(result).__name__}"
         )
     page = _render(result, "page.html", command).encode()
     with atomic_write(path) as file:
