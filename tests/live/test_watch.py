@@ -184,6 +184,19 @@ def test_time_passing_closes_incidents_and_tells_of_silence(
     assert list(checks(watch(path, model=model))) == ["resumed"]
 
 
+def test_a_slow_reader_of_events_is_not_taken_for_an_idle_log(site, log, tmp_path, monkeypatch):
+    header, rows = log
+    (path := tmp_path / "conn.log").write_bytes(header + b"".join(rows[:5]))
+    monkeypatch.setattr(watcher, "_SAVING_SHARE", 1)
+    events, now = ds.watch(site / "flows.sieve", path, state=tmp_path / "state"), time.time()
+    first = next(events)
+    path.write_bytes(header + b"".join(rows[:40]))
+    monkeypatch.setattr(time, "time", lambda: now + 7200)
+    second = next(events)
+    assert (second["id"], second["status"], second["count"]) == (first["id"], "open", 10)
+    events.close()
+
+
 def test_allowed_alerts_are_hidden_and_counted_until_the_rule_ends(watch, latest, site, tmp_path):
     (rules := tmp_path / "allow.csv").write_text(
         "destination,port,end,class,note\n203.0.113.0/25,443,2024-03-05,,updates\n"

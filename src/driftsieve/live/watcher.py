@@ -128,6 +128,7 @@ class _Watcher:
         deadline = None
         while True:
             self._reload()
+            looked = time.time()
             for piece in self.follower.pieces(self._once, flush):
                 n_before = len(self._triage.incidents.changed)
                 self._take(piece)
@@ -140,16 +141,17 @@ class _Watcher:
             if self._once and not (self.follower.is_waiting and time.monotonic() < deadline):
                 break
             if not self._once:
-                self._tell_silence()
-                self._pass_time()
+                if time.time() - looked < 1:  # after a backlog, more may have come meanwhile
+                    self._tell_silence(looked)
+                    self._pass_time(looked)
                 if self._is_save_due(is_caught_up=True):
                     yield from self._save()
             time.sleep(_POLL_SECONDS)
         if flush:
             self._judge(self._stream.flush())
         else:
-            self._tell_silence()
-        self._pass_time()
+            self._tell_silence(looked)
+        self._pass_time(looked)
         self._triage.incidents.write_grown()
         yield from self._save(is_last=True)
         if self._first_fault and not self._saved.places.logged:  # nothing was ever read
@@ -268,8 +270,8 @@ class _Watcher:
         self._health.add("unreadable", str(path), cause)
         self._first_fault = self._first_fault or cause
 
-    def _tell_silence(self) -> None:
-        now, places = time.time(), self._saved.places
+    def _tell_silence(self, now: float) -> None:
+        places = self._saved.places
         limit = self._silence or max(_SHORTEST_SILENCE, 3 * row_period(self._detector))
         for root in map(str, self._roots):
             latest = places.logged.get(root, places.since[root] / 1e9)
@@ -278,9 +280,9 @@ class _Watcher:
                 check, news = ("silent", since) if is_silent else ("resumed", "rows come again")
                 self._health.add(check, root, f"{root}: {news}")
 
-    def _pass_time(self) -> None:
+    def _pass_time(self, now: float) -> None:
         if logged := self._saved.places.logged:
-            seconds = max(0, time.time() - max(logged.values()))
+            seconds = max(0, now - max(logged.values()))
             self._judge(self._stream.wait(seconds))
             self._triage.wait(seconds)
 
