@@ -8,10 +8,12 @@ import sys
 import time
 from datetime import date
 
+import numpy as np
 import polars as pl
 import pytest
 
 import driftsieve as ds
+from driftsieve.detector.policy import triage
 from driftsieve.live import follow, watcher
 
 FIXED = {"kind", "id", "entity", "first_seen", "last_seen", "count", "score", "predicted"}
@@ -89,7 +91,10 @@ def test_events_that_were_not_taken_come_again(latest, site, tmp_path, monkeypat
     left = events("state")
     first = next(left)
     left.close()
+    monkeypatch.setattr(watcher, "_MOST_UNSTAGED", 1)
+    monkeypatch.setattr(triage, "_ALERTS_AT_ONCE", 30)
     again = list(events("state"))
+    monkeypatch.undo()
     assert again[0] == first
     assert latest(again) == latest(events("whole"))
 
@@ -182,6 +187,24 @@ def test_time_passing_closes_incidents_and_tells_of_silence(
     assert list(checks(events)) == ["silent"]
     path.write_bytes(header + b"".join(rows[:50]))
     assert list(checks(watch(path, model=model))) == ["resumed"]
+
+
+@pytest.mark.parametrize("has_drifted", [False, True])
+def test_a_stale_model_is_told_of_once(watch, tmp_path, has_drifted):
+    rng = np.random.default_rng(0)
+
+    def rows(attack_size):
+        label = rng.random(3000) < 0.3
+        size = rng.normal(size=3000) + attack_size * label
+        return pl.DataFrame(
+            {"time": 1_700_000_000 + 60 * np.arange(3000), "size": size, "label": label}
+        )
+
+    model, path = tmp_path / "model.sieve", tmp_path / "rows.csv"
+    ds.fit(rows(5), only="size", method="all", model="linear").save(model)
+    rows(2 if has_drifted else 5).write_csv(path)
+    assert ("stale" in checks(watch(path, model=model))) == has_drifted
+    assert watch(path, model=model) == []
 
 
 def test_a_slow_reader_of_events_is_not_taken_for_an_idle_log(site, log, tmp_path, monkeypatch):

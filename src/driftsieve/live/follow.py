@@ -27,7 +27,6 @@ from driftsieve.live.listing import PACKED_ENDINGS, Found, Listing
 from driftsieve.live.log import Log, Place, header_of, lacks_header, read_start, whole_records
 from driftsieve.live.pieces import Piece, is_document
 
-_SMALLEST_PIECE = 1 << 20
 _MOST_GONE = 1000  # places of files that are no longer there, and may yet come back
 _MOST_HELD = _MOST_HEADERS = 32
 _HOLD_SECONDS = 10  # after a file has left, for its writer to notice
@@ -76,7 +75,6 @@ class Follower:
         ours: Sequence[Path] = (),
     ) -> None:
         self.places, self._rank = places, rank
-        self._piece_bytes = min(_SMALLEST_PIECE, BLOCK_BYTES)
         self.is_waiting = False  # for a file that is still being copied
         self._listing = Listing(paths, places.since, ours)
         self._held: dict[tuple[int, int], _Held] = {}  # open, to be read on if they are removed
@@ -123,9 +121,6 @@ class Follower:
             places.headers[found.series] = header
             if len(places.headers) > _MOST_HEADERS:
                 del places.headers[next(iter(places.headers))]
-
-    def scale_pieces(self, factor: float) -> None:
-        self._piece_bytes = min(max(int(self._piece_bytes * factor), _SMALLEST_PIECE), BLOCK_BYTES)
 
     def reconsider(self) -> None:
         """Look again at the files that were refused or passed over."""
@@ -236,7 +231,7 @@ class Follower:
             key = os.urandom(6).hex()
             log.go_to(Place(inherited=self._inherited(found, log.start)))
         is_whole = is_end or log.is_packed or found.age > _SETTLED_SECONDS
-        while text := log.next_records(self._piece_bytes, is_whole):
+        while text := log.next_records(BLOCK_BYTES, is_whole):
             piece = Piece(
                 found.path, found.is_named, log.start, text, log.context, log.place.n_lines
             )

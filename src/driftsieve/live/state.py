@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import polars as pl
+from isal import isal_zlib
 from msgspec import Struct, field
 
 from driftsieve.detector.policy.incidents import MOST_CLOSED, Incident, Progress
@@ -17,6 +18,7 @@ from driftsieve.extract.step import State
 from driftsieve.io.source import Source
 from driftsieve.live.follow import Places
 from driftsieve.live.health import Health
+from driftsieve.live.staleness import Tally
 
 _FORMAT = 1
 _DATABASE = "state.sqlite"
@@ -25,6 +27,7 @@ _TABLES = f"""
     BEGIN;
     CREATE TABLE parts (name TEXT PRIMARY KEY, content BLOB);
     CREATE TABLE steps (name TEXT PRIMARY KEY, content BLOB);
+    CREATE TABLE outbox (content BLOB);
     CREATE TABLE incidents (id TEXT UNIQUE, is_open INTEGER, content BLOB);
     CREATE INDEX by_status ON incidents (is_open);
     CREATE TABLE samples (incident TEXT, content TEXT);
@@ -49,6 +52,7 @@ class Saved(Struct):
     places: Places = field(default_factory=Places)
     progress: Progress = field(default_factory=Progress)
     health: Health = field(default_factory=Health)
+    tally: Tally = field(default_factory=Tally)
     labels: Labels = field(default_factory=Labels)
     model: str | None = None
 
@@ -80,31 +84,41 @@ class Store:
         found = self._database.execute("SELECT name, content FROM steps")
         return {name: pl.read_parquet(content) for name, content in found}
 
-    def save(
+    def stage(
         self,
-        parts: Mapping[str, bytes],
-        steps: State,
         incidents: Iterable[Incident],
         samples: Sequence[tuple[str, str]],
+        events: list[dict[str, Any]],
     ) -> None:
+        """Takes these out of memory. They count only from the next `commit` on."""
+        database = self._database
         rows = [(each.id, each.status == "open", msgspec.json.encode(each)) for each in incidents]
+        # A replaced row gets a new rowid, and does not set off the trigger.
+        database.executemany("REPLACE INTO incidents VALUES (?, ?, ?)", rows)
+        database.executemany("INSERT INTO samples VALUES (?, ?)", samples)
+        if not all(is_open for _, is_open, _ in rows):
+            database.execute(
+                "DELETE FROM incidents WHERE is_open = 0 AND rowid <= (SELECT rowid"
+                " FROM incidents WHERE is_open = 0 ORDER BY rowid DESC LIMIT 1 OFFSET ?)",
+                [MOST_CLOSED],
+            )
+        if events:
+            content = isal_zlib.compress(msgspec.json.encode(events), 1)
+            database.execute("INSERT INTO outbox VALUES (?)", [content])
+
+    def commit(self, parts: Mapping[str, bytes], steps: State) -> None:
         with self._database as database:
             database.executemany("REPLACE INTO parts VALUES (?, ?)", parts.items())
             database.execute("DELETE FROM steps")
             database.executemany("INSERT INTO steps VALUES (?, ?)", map(_packed, steps.items()))
-            # A replaced row gets a new rowid, and does not set off the trigger.
-            database.executemany("REPLACE INTO incidents VALUES (?, ?, ?)", rows)
-            database.executemany("INSERT INTO samples VALUES (?, ?)", samples)
-            if not all(is_open for _, is_open, _ in rows):
-                database.execute(
-                    "DELETE FROM incidents WHERE is_open = 0 AND rowid <= (SELECT rowid"
-                    " FROM incidents WHERE is_open = 0 ORDER BY rowid DESC LIMIT 1 OFFSET ?)",
-                    [MOST_CLOSED],
-                )
 
-    def drop(self, part: str) -> None:
-        with self._database as database:
-            database.execute("DELETE FROM parts WHERE name = ?", [part])
+    def undelivered(self) -> Iterator[list[dict[str, Any]]]:
+        """A batch of events counts as delivered when the next is asked for."""
+        oldest = "SELECT rowid, content FROM outbox ORDER BY rowid LIMIT 1"
+        while found := self._database.execute(oldest).fetchone():
+            yield msgspec.json.decode(isal_zlib.decompress(found[1]))
+            with self._database as database:
+                database.execute("DELETE FROM outbox WHERE rowid = ?", found[:1])
 
 
 def _packed(named: tuple[str, pl.DataFrame]) -> tuple[str, bytes]:
@@ -125,8 +139,9 @@ def open_store(folder: Source, create: bool = False) -> Iterator[Store]:
                 raise InputError(f"{folder}: written by a newer driftsieve; upgrade driftsieve")
             if not version:
                 database.executescript(_TABLES)
+            database.execute(f"PRAGMA journal_size_limit = {16 << 20}")  # it shrinks after a burst
             yield Store(database)
-    except (sqlite3.Error, msgspec.DecodeError) as error:
+    except (sqlite3.Error, msgspec.DecodeError, isal_zlib.error) as error:
         raise InputError(f"{path}: cannot use the state: {error}") from error
 
 

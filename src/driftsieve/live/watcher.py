@@ -6,7 +6,7 @@ stop can lose nothing, and what is given out again after it is the same to the l
 
 import hashlib
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from driftsieve.analysis.staleness import StaleTest
 from driftsieve.detector.detector import Detector, load
 from driftsieve.detector.policy.allow import AllowList
 from driftsieve.detector.policy.incidents import DAY, SECOND, Incidents, timestamp
@@ -30,16 +31,16 @@ from driftsieve.live.choosing import first_time, is_wanted
 from driftsieve.live.follow import Failure, Follower, Rank
 from driftsieve.live.pieces import Piece
 from driftsieve.live.siem import FORMATS, Event
+from driftsieve.live.staleness import Tally
 from driftsieve.live.state import Labels, Store, locked, open_store
 
 _POLL_SECONDS = 0.1
 _SAVE_SECONDS = 5  # at least this often, while rows come and raise nothing
 _SAVING_SHARE = 0.1  # of the time, at most, goes on saving during a backlog
-_MOST_UNSAVED = 20_000  # incidents and events, which take far more memory than their rows
+_MOST_UNSTAGED = 5000  # incidents or events in memory
 _PATIENCE_SECONDS = 3  # of a single run, with a file that is being copied
 _SHORTEST_SILENCE = 900
-_OUTBOX, _MODEL = "outbox", "model"
-_MODEL_GIVEN, _MODEL_COPY = "given.sieve", "before.sieve"
+_MODEL, _MODEL_GIVEN, _MODEL_COPY = "model", "given.sieve", "before.sieve"
 
 
 def watch(
@@ -83,7 +84,6 @@ def event_batches(
         stack.callback(watcher.follower.close)
         for events in watcher.run(flush):
             yield list(map(FORMATS[format], events))
-            store.drop(_OUTBOX)
 
 
 class _Watcher:
@@ -115,6 +115,7 @@ class _Watcher:
         ours = [Path(path) for path in (folder, model, allow, output) if path]
         self.follower = Follower(self._roots, saved.places, self._rank, ours)
         self._versions = {path: _version(path) for path in (model, allow) if path}
+        self._has_staged_events = False
         self._load_allow_list()
         self._start_model()
         self._reading: Reading | None = None
@@ -122,18 +123,13 @@ class _Watcher:
         self._is_unsaved, self._saved_at, self._next_save = True, time.monotonic(), 0.0
 
     def run(self, flush: bool) -> Iterator[list[Event]]:
-        if undelivered := self._store.part(_OUTBOX):
-            yield msgspec.json.decode(undelivered)
-        yield from self._save()  # where following began
+        yield from self._save()  # where following began; it gives what the last run could not
         deadline = None
         while True:
             self._reload()
             looked = time.time()
             for piece in self.follower.pieces(self._once, flush):
-                n_before = len(self._triage.incidents.changed)
                 self._take(piece)
-                n_changed = len(self._triage.incidents.changed) - n_before
-                self.follower.scale_pieces(min(4, _MOST_UNSAVED / (n_changed + 1)))
                 if self._is_save_due(is_caught_up=False):
                     yield from self._save()
                     self._reload()
@@ -153,6 +149,7 @@ class _Watcher:
             self._tell_silence(looked)
         self._pass_time(looked)
         self._triage.incidents.write_grown()
+        self._tell_stale(self._saved.tally.judge(self._stale_test))
         yield from self._save(is_last=True)
         if self._first_fault and not self._saved.places.logged:  # nothing was ever read
             raise InputError(self._first_fault)
@@ -183,6 +180,9 @@ class _Watcher:
 
     def _use(self, detector: Detector, name: str, content: bytes) -> None:
         self._stream = self._triage.use(detector, name)
+        self._stale_test = StaleTest(detector, self._options.false_alarm_rate)
+        if self._saved.tally.scale != (scale := [name, self._options.false_alarm_rate]):
+            self._saved.tally = Tally(scale)
         self._detector, self._saved.model = detector, name
         self._unsaved_parts = {_MODEL: content}
         self._saved.labels = Labels(detector.roles.label, detector.classes, detector.benign)
@@ -249,9 +249,13 @@ class _Watcher:
             self._is_unsaved = True
 
     def _judge(self, batches: list[Judged]) -> None:
+        incidents = self._triage.incidents
         for batch in batches:
-            self._triage.push(batch)
             self._is_unsaved = True
+            for scores, clocks in self._triage.push(batch):
+                self._tell_stale(self._saved.tally.add(self._stale_test, scores, clocks))
+                if max(len(incidents.written), len(incidents.changed)) > _MOST_UNSTAGED:
+                    self._stage()
 
     def _tell_marked(self, name: str, table: pl.DataFrame, batches: list[Judged]) -> int:
         """Steps that sum rows up leave out those that the reader marked."""
@@ -298,31 +302,35 @@ class _Watcher:
             self._health.add("held_back", day, f"{{count}} held back on {day}", n_held, adds=False)
         self._health.has_changed("held", held)
 
+    def _tell_stale(self, found: tuple[int, str] | None) -> None:
+        if found and self._health.has_changed("stale", [self._saved.model, found[0]]):
+            message = f"the model looks stale on {timestamp(found[0] * DAY)[:10]}. {found[1]}"
+            self._health.add("stale", str(self._saved.model), message)
+
     def _is_save_due(self, is_caught_up: bool) -> bool:
         now, incidents = time.monotonic(), self._triage.incidents
-        if max(len(incidents.written), len(incidents.changed)) > _MOST_UNSAVED / 2:
-            return True
-        if incidents.written or self._health.has_news():
+        if incidents.written or self._has_staged_events or self._health.has_news():
             return is_caught_up or now >= self._next_save
         is_late = now >= max(self._saved_at + _SAVE_SECONDS, self._next_save)
         return is_late and (self._is_unsaved or bool(incidents.changed))
 
+    def _stage(self, health: Sequence[Event] = ()) -> None:
+        incidents = self._triage.incidents
+        events = [*(each.as_event() for each in incidents.written), *health]
+        self._store.stage(incidents.changed.values(), self._triage.samples, events)
+        self._triage.clear()
+        self._has_staged_events |= bool(events)
+
     def _save(self, is_last: bool = False) -> Iterator[list[Event]]:
-        began, incidents = time.monotonic(), self._triage.incidents
         self._tell_hidden()
-        events = [each.as_event() for each in incidents.written]
-        events += self._health.events(self._saved.model, is_last)
+        self._stage(self._health.events(self._saved.model, is_last))
+        began = time.monotonic()
         parts = self._unsaved_parts | {"saved": msgspec.json.encode(self._saved)}
-        if events:
-            parts[_OUTBOX] = msgspec.json.encode(events)
-        samples = self._triage.samples
-        self._store.save(parts, self._stream.state(), incidents.changed.values(), samples)
-        for gathered in (incidents.written, incidents.changed, samples, self._unsaved_parts):
-            gathered.clear()
-        self._is_unsaved, self._saved_at = False, time.monotonic()
+        self._store.commit(parts, self._stream.state())
+        self._unsaved_parts, self._saved_at = {}, time.monotonic()
+        self._is_unsaved = self._has_staged_events = False
         self._next_save = began + (self._saved_at - began) / _SAVING_SHARE
-        if events:
-            yield events
+        yield from self._store.undelivered()
 
 
 def _read_model(path: Source) -> tuple[Detector, str, bytes]:

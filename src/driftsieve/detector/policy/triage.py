@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ _FIELDS = ("time", "source", "destination", "destination_port")
 # Where the model names no group or time, and the rows are no flows.
 _ENTITIES = ("user", "username", "host", "hostname", "ip", "entity", "report", "sha256")
 _TIMES = ("window", "date", "day")
+_ALERTS_AT_ONCE = 10_000
 _GAP_PERIODS = 3  # a weekend does not end an incident of daily rows
 _EARLIEST, _LATEST = -(2**55), 2**57  # years 828 and 6536, which a timestamp can spell
 
@@ -53,7 +55,7 @@ _TABLE = pl.Schema(
 
 
 class Triage:
-    """The caller takes away what gathers in `n_allowed`, `samples` and `incidents`."""
+    """The caller takes what gathers in `samples` and `incidents`, and then calls `clear`."""
 
     def __init__(
         self,
@@ -79,30 +81,56 @@ class Triage:
         optional = [*spellings, *_ENTITIES, *_TIMES]
         return JudgedStream(detector, self._options, ["time", "group"], optional=optional)
 
-    def push(self, batch: Judged) -> None:
-        rows, incidents = batch.rows, self.incidents
+    def push(self, batch: Judged) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Takes the batch a stretch at a time, since incidents fill far more memory than rows.
+
+        Yields the scores of each stretch, but for allowed alerts, and the clock at each of them.
+        """
+        incidents, is_alert = self.incidents, batch.verdicts.alert & batch.is_sound
         times, clocks, is_timed = self._times(batch)
-        alerts = np.flatnonzero(batch.verdicts.alert & batch.is_sound)
-        if len(alerts):
-            columns = find_fields(rows.columns, [])
-            name = columns.get("source") or first_column(_ENTITIES, rows.columns)
-            entities = rows[name] if batch.entities is None and name else batch.entities
-            fields = {field: rows[column] for field, column in columns.items()}
-            table = self._alerts(batch, alerts, times, fields, entities)
-            kept, n_before = table["row"].to_numpy(), incidents.progress.n_alerts
-            cells = (
-                *(each.tolist() for each in (kept, times[kept], clocks[kept])),
-                *(table[name].to_list() for name in ("entity", "target", "kind")),
-                batch.verdicts.score[kept].tolist(),
-            )
-            n_written = len(incidents.written)
-            incidents.add(zip(*cells, strict=True), is_timed)
-            versions = [*incidents.written[n_written:], *incidents.changed.values()]
-            grown = [each for each in versions if each.turn > n_before]
-            self._describe(batch, grown, None if entities is None else entities.name)
-            self._keep_samples(rows)
-        incidents.progress.clock = int(clocks[-1])
-        incidents.close_quiet(incidents.progress.clock)
+        scores = np.where(batch.is_sound, batch.verdicts.score, np.nan)
+        starts = [0, *np.flatnonzero(is_alert)[_ALERTS_AT_ONCE::_ALERTS_AT_ONCE], len(scores)]
+        for start, stop in pairwise(starts):
+            is_counted = ~is_alert[start:stop]
+            if not is_counted.all():
+                alerts = start + np.flatnonzero(~is_counted)
+                is_counted[self._merge(batch, alerts, times, clocks, is_timed) - start] = True
+            incidents.progress.clock = int(clocks[stop - 1])
+            incidents.close_quiet(incidents.progress.clock)
+            yield scores[start:stop][is_counted], clocks[start:stop][is_counted]
+
+    def _merge(
+        self,
+        batch: Judged,
+        alerts: np.ndarray,
+        times: np.ndarray,
+        clocks: np.ndarray,
+        is_timed: bool,
+    ) -> np.ndarray:
+        """Returns those of the alerts that no rule allows."""
+        rows, incidents = batch.rows, self.incidents
+        columns = find_fields(rows.columns, [])
+        name = columns.get("source") or first_column(_ENTITIES, rows.columns)
+        entities = rows[name] if batch.entities is None and name else batch.entities
+        fields = {field: rows[column] for field, column in columns.items()}
+        table = self._alerts(batch, alerts, times, fields, entities)
+        kept, n_before = table["row"].to_numpy(), incidents.progress.n_alerts
+        cells = (
+            *(each.tolist() for each in (kept, times[kept], clocks[kept])),
+            *(table[name].to_list() for name in ("entity", "target", "kind")),
+            batch.verdicts.score[kept].tolist(),
+        )
+        n_written = len(incidents.written)
+        incidents.add(zip(*cells, strict=True), is_timed)
+        versions = [*incidents.written[n_written:], *incidents.changed.values()]
+        grown = [each for each in versions if each.turn > n_before]
+        self._describe(batch, grown, None if entities is None else entities.name)
+        self._keep_samples(rows)
+        return kept
+
+    def clear(self) -> None:
+        for gathered in (self.incidents.changed, self.incidents.written, self.samples):
+            gathered.clear()
 
     def wait(self, seconds: float) -> None:
         """Nothing has been logged for so long."""
@@ -249,8 +277,7 @@ def find_incidents(
     triage.allow = None if allow is None else AllowList(allow, options.date_order)
     found: dict[str, Incident] = {}
     for batch in triage.use(detector).read(table):
-        triage.push(batch)
-        found |= triage.incidents.changed
-        for gathered in (triage.incidents.changed, triage.incidents.written, triage.samples):
-            gathered.clear()
+        for _ in triage.push(batch):
+            found |= triage.incidents.changed
+            triage.clear()
     return incident_table(found.values()).drop("model")
