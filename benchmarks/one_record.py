@@ -47,7 +47,8 @@ def main() -> None:
         "score_one": (detector.score_one, records),
         "LightGBM": (lambda row: peer.predict(row, num_threads=1), list(numbers[1][:, None])),
     }
-    runs = [[microseconds(*side) for side in sides.values()] for _ in range(REPEATS)]
+    runs = [[microseconds(*side) for side in sides.values()] for _ in range(1 + REPEATS)]
+    del runs[0]  # it warms both up
     print(f"{len(detector.features)} features, {np.mean(verdicts):.0%} of the records alert")
     for name, times in zip(sides, np.array(runs).T, strict=True):
         print(f"{name}: {times.mean():.0f} us a record ({times.min():.0f} to {times.max():.0f})")

@@ -101,6 +101,15 @@ def test_a_pushed_stream_gets_the_verdicts_of_the_file(site):
     assert scores.tolist() == detector.score(site / "conn.log")["score"].to_list()
 
 
+def test_a_model_of_flows_judges_one_raw_record(site):
+    detector = ds.fit(site / "labelled.parquet", extract="flows", ignore="*rarity", **QUICK)
+    rows = ds.read_table(site / "conn.log").head(5)
+    expected = detector.score(rows)["score"].to_list()
+    assert [detector.score_one(each)["score"] for each in rows.to_dicts()] == pytest.approx(
+        expected
+    )
+
+
 def test_a_newcomer_is_marked_and_can_alert_on_the_first_day(days, tmp_path, caplog):
     keywords = {"group": "user", "time": "day", "false_alarm_rate": 0.02, "max_features": 2}
     ds.fit(days, extract="history", **QUICK | keywords).save(tmp_path / "model.sieve")
@@ -128,6 +137,8 @@ def test_a_model_of_an_extracted_table_marks_a_short_past_too(days, tmp_path):
     detector = ds.fit(history(days), time="day", group="user", **QUICK)
     history(days.tail(900)).write_csv(tmp_path / "month.csv")
     assert detector.score(tmp_path / "month.csv")["short_past"].all()
+    with pytest.raises(ds.InputError, match="lacks columns"):
+        detector.score_one(days.row(0, named=True))
 
 
 def test_insider_logs_go_through_every_command(tmp_path_factory, cli):

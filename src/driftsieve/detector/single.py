@@ -103,6 +103,8 @@ class RecordJudge:
 
     def _find_omitted(self, keys: tuple[str, ...]) -> set[str]:
         """The features that a record with these keys leaves out, as JSON logs do for no value."""
+        if self._judge.steps or self._judge.encoder.has_history:  # then it is a raw record
+            return set()
         names = [*map(str, keys)]
         found, tops = match_names(self._judge.features, names), {f"{name}." for name in names}
         return {n for n in self._may_lack if n not in found and not n.startswith(tuple(tops))}

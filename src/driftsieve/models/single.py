@@ -65,10 +65,16 @@ def _trees(model: TreeModel, n_categories: np.ndarray) -> RowModel:
     arrays = (*tables, model.roots, model.nodes, model.leaves)
     n_scratch = len(n_categories) + 2 * n_trees + 1
 
+    spare: list[tuple[np.ndarray, np.ndarray]] = []  # scratch space that no thread is using
+
     def predict(row: np.ndarray) -> list[float]:
-        sums = np.empty(n_outputs, np.float32)
-        sum_row_leaves(row, *arrays, np.empty(n_scratch, np.int64), sums)
-        totals = sums.tolist()
+        try:
+            space = spare.pop()
+        except IndexError:
+            space = np.empty(n_scratch, np.int64), np.empty(n_outputs, np.float32)
+        sum_row_leaves(row, *arrays, *space)
+        totals = space[1].tolist()
+        spare.append(space)
         return _softmax(totals) if model.is_boosted else [total / n_trees for total in totals]
 
     return predict
@@ -86,7 +92,7 @@ def _novelty(model: NoveltyModel, n_categories: np.ndarray) -> RowModel:
 
     def predict(row: np.ndarray) -> list[float]:
         excess = nearest_centre(terms(row), *clusters).item() / model.radius
-        return _softmax([model.slope * math.log(max(excess, 1))])
+        return _logistic(model.slope * math.log(excess)) if excess > 1 else [0.5, 0.5]
 
     return predict
 
@@ -104,7 +110,14 @@ def _blend(model: BlendModel, n_categories: np.ndarray) -> RowModel:
                 margins[label] += weight * math.log(chance + floor)
         return _softmax(margins)
 
-    return predict
+    def predict_two(row: np.ndarray) -> list[float]:
+        margin = 0.0
+        for member, weight, floor in parts:
+            first, second = member(row)
+            margin += weight * math.log((second + floor) / (first + floor))
+        return _logistic(margin)
+
+    return predict_two if n_classes == 2 else predict
 
 
 @row_model.register
@@ -124,12 +137,15 @@ def _terms(design: Design) -> Callable[[np.ndarray], np.ndarray]:
     return make
 
 
+def _logistic(margin: float) -> list[float]:
+    odds = math.exp(-abs(margin))
+    less, more = odds / (1 + odds), 1 / (1 + odds)
+    return [less, more] if margin > 0 else [more, less]
+
+
 def _softmax(margins: list[float]) -> list[float]:
-    if len(margins) <= 2:
-        margin = margins[0] if len(margins) == 1 else margins[1] - margins[0]
-        odds = math.exp(-abs(margin))
-        less, more = odds / (1 + odds), 1 / (1 + odds)
-        return [less, more] if margin > 0 else [more, less]
+    if len(margins) == 1:
+        return _logistic(margins[0])
     top = max(margins)
     powers = [math.exp(margin - top) for margin in margins]
     total = sum(powers)
