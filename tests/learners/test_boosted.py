@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xgboost
@@ -8,10 +10,10 @@ from driftsieve.data.arrays import to_dataset, to_matrix
 from driftsieve.learners.boosted import Boosted
 
 
-def by_xgboost(learner, X, y, X_new):
+def by_xgboost(learner, X, y, X_new, **settings):
     priors = np.log(np.bincount(y) + 0.5)
     start = priors[1:] - priors[0] if len(priors) == 2 else priors - priors.mean()
-    settings = {
+    settings |= {
         "max_depth": learner.depth,
         "eta": learner.learning_rate,
         "colsample_bynode": learner.feature_share,
@@ -26,6 +28,16 @@ def by_xgboost(learner, X, y, X_new):
     booster = xgboost.train(settings, rows, learner.n_rounds)
     found = booster.predict(xgboost.DMatrix(X_new, base_margin=np.tile(start, (len(X_new), 1))))
     return np.c_[1 - found, found] if len(priors) == 2 else found
+
+
+@pytest.mark.parametrize("benign", [0, 1])
+def test_monotone_trees_are_xgboosts(benign):
+    X, y = make_classification(3000, 8, n_informative=5, random_state=0)
+    X, raisable = X.clip(-3, 3).round(), np.arange(8) < 6
+    data = replace(to_dataset(X, y, benign=benign)[0], raisable=raisable)
+    learner, signs = Boosted(8, depth=3, feature_share=1), raisable * (1 - 2 * benign)
+    expected = by_xgboost(learner, X, y, X, monotone_constraints=tuple(signs.tolist()))
+    assert learner.fit(data, 0).probabilities(data.matrix) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

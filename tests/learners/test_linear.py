@@ -20,3 +20,15 @@ def test_every_short_cut_reaches_the_peer_s_optimum(n_rows, n_terms, filled, off
     terms = np.vstack([np.ones(terms.shape[1]), terms]).astype(np.float32)
     chances = expit(fit_logistic(terms, y, counts, 1.0) @ terms)
     np.testing.assert_allclose(chances, peer.predict_proba(terms[1:].T)[:, 1], atol=5e-3)
+
+
+def test_weights_of_one_sign_are_the_best_of_that_sign():
+    """The optimum has no slope in a free weight, and slopes outwards in one held at zero."""
+    rng, directions = np.random.default_rng(0), np.array([0, 1, 1, -1, -1, 0])
+    terms = np.vstack([np.ones(20_000), rng.normal(size=(5, 20_000))]).astype(np.float32)
+    y = rng.random(20_000) < expit([0.5, 1, -1, 1, -1, -1] @ terms)
+    weights = fit_logistic(terms, y, np.ones(len(y)), 1.0, directions)
+    slopes = (terms @ (expit(weights @ terms) - y) + weights) / len(y)
+    assert np.sign(weights).tolist() == [1, 1, 0, 0, -1, -1]
+    assert slopes[weights != 0] == pytest.approx(0, abs=1e-3)
+    assert (slopes * directions)[weights == 0].min() > 0.1

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from driftsieve.data.arrays import to_dataset, to_matrix
+from driftsieve.data.arrays import to_dataset
+from driftsieve.data.matrix import Matrix
 from driftsieve.learners.base import Learner
 from driftsieve.learners.linear import Linear
 from driftsieve.learners.padding import Padded
@@ -31,7 +32,7 @@ def test_padded_attacks_are_caught_more_often(benign):
     data, attacks = to_dataset(X, y ^ benign, benign=benign)[0], X_new[y_new == 1]
     attacks[:, :3] = 1
     plain, hardened = (
-        np.mean(each.fit(data, 0).scores(to_matrix(attacks), benign) > 0.5)
+        np.mean(each.fit(data, 0).scores(Matrix.of_numbers(attacks), benign) > 0.5)
         for each in (Linear(), Padded(Linear()))
     )
     assert hardened > plain + 0.2

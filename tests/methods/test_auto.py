@@ -172,3 +172,14 @@ def test_novelty_stays_out_while_benign_rows_keep_changing():
     X, y = attacks_unlike_each_other()
     time = np.arange(len(y))
     assert not members(np.c_[X, np.exp(time / 200)], y, time=time)["Novelty"]
+
+
+@pytest.mark.parametrize("most", range(1, 8))
+def test_a_limit_on_cost_does_not_pass_max_evaluations(most):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=300)
+    data = to_dataset(rng.normal(size=(300, 6)) + y[:, None], y)[0]
+    selector = ds.DriftSelector(costs=[1, 2, 1, 2, 1, 2], max_cost=4, max_evaluations=most)
+    run = selector.start(data)
+    selector.select(data, run)
+    assert run.evaluations <= most

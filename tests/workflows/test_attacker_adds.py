@@ -120,8 +120,8 @@ def test_the_exported_graph_gives_the_same_scores(tmp_path):
     rows = table(200, seed=1).with_columns(count_low=pl.Series([np.nan, 3.0] * 100))
     ds.export_onnx(detector, tmp_path / "model.onnx")
     session = InferenceSession(str(tmp_path / "model.onnx"))
-    inputs = {name: rows[name].to_numpy().astype(np.float32) for name in detector.features}
-    scores = session.run(["score"], inputs)[0]
+    inputs = {name: rows[[name]].to_numpy().astype(np.float32) for name in detector.features}
+    scores = session.run(["score"], inputs)[0].ravel()
     assert scores == pytest.approx(detector.score(rows)["score"].to_numpy(), abs=1e-5)
 
 
