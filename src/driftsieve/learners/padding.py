@@ -14,7 +14,7 @@ from driftsieve.learners.linear import Linear
 from driftsieve.models.base import Model
 
 _FEWEST_FLAGS = 64  # among fewer, each carries too much to be discounted
-_MOST_ADDED, _FLAGS_PER_ADDED = 15, 16
+_MOST_ADDED, _FLAGS_PER_ADDED = 10, 24
 _MOST_CHANCE = 0.5
 _WEIGHT = 0.02  # of a padded copy beside its row; more would cost detection of plain attacks
 _MOST_COPIES = 2000
@@ -24,7 +24,7 @@ _MOST_COPIES = 2000
 class Padded(Learner):
     """For two classes. On a table of flags, `learner` also gets padded copies of the attacks.
 
-    A flag is added with a chance that grows with the square of its weight for benign in a linear
+    A flag is added with a chance that grows with the cube of its weight for benign in a linear
     model, since an attacker would pick the strongest.
     """
 
@@ -52,7 +52,7 @@ def _chances(data: Dataset, seed: int) -> np.ndarray:
         return np.zeros(data.n_features)
     linear = Linear().fit(data, seed)
     for_benign = linear.weights[0] * (2 * data.benign - 1)
-    pulls = is_open * np.bincount(linear.design.features, np.maximum(for_benign, 0) ** 2)
+    pulls = is_open * np.bincount(linear.design.features, np.maximum(for_benign, 0) ** 3)
     n_added = min(_MOST_ADDED, is_open.sum() / _FLAGS_PER_ADDED)
     return np.minimum(n_added * pulls / max(pulls.sum(), 1e-30), _MOST_CHANCE)
 
