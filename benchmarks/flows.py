@@ -28,7 +28,7 @@ from measure import data_folder
 import driftsieve as ds
 from driftsieve.extract.flows import JOINED
 from driftsieve.extract.flows.features import SUMMED
-from driftsieve.extract.flows.rarity import RARITY, RECENT_FLOWS
+from driftsieve.extract.flows.rarity import RARITY, RECENT_FLOWS, RECENT_SECONDS
 from driftsieve.search.metrics import Curve
 
 NAMES = {"dns": "query", "ssl": "server_name", "http": "host"}
@@ -77,7 +77,10 @@ def entropy(names):
 def rarity(flows):
     places = pd.Series(np.arange(len(flows)))
     nexts = places.groupby([flows["source"], flows["destination"]], observed=True).shift(-1)
-    lasts = np.fmin(nexts - 1, places + RECENT_FLOWS).astype(int)
+    ends = flows["time"].to_numpy("M8[s]").astype(int) + flows["duration"].astype(int)
+    clock = ends.rolling(1000, min_periods=1).max().diff().fillna(0).clip(0).cumsum()
+    in_time = clock.searchsorted(clock + RECENT_SECONDS, "right") - 1
+    lasts = np.fmin(nexts - 1, np.minimum(places + RECENT_FLOWS, in_time)).astype(int)
     groups = pd.factorize(flows["destination"])[0] << 32
     order = np.argsort(groups + places.to_numpy())
     n_others = np.empty(len(flows))

@@ -5,7 +5,7 @@ import json
 import math
 import random
 from collections import Counter
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import polars as pl
@@ -196,17 +196,42 @@ def test_entropy_is_that_of_the_bytes(names):
     assert entropies(pl.Series(names, dtype=pl.String)).to_list() == expected
 
 
-@given(st.lists(st.tuples(*[st.sampled_from("abc")] * 2), max_size=30), st.integers(1, 9))
-def test_rarity_counts_the_other_sources_of_recent_flows(pairs, size):
-    expected = []
-    for place, (source, destination) in enumerate(pairs):
-        others = {s for s, d in pairs[max(0, place - 5) : place] if d == destination} - {source}
-        expected.append(1 / (1 + len(others)))
-    flows = pl.DataFrame(pairs, schema=rarity.Rarity().recent.schema, orient="row")
+contacts = st.tuples(st.sampled_from("abc"), st.sampled_from("xy"), st.sampled_from([0, 900, 3600]))
+
+
+def rarities(rows, size):
+    """Of (source, destination, seconds), in batches of this size."""
+    schema = {"source": pl.String, "destination": pl.String, "time": pl.Int64}
+    flows = pl.DataFrame(rows, schema=schema, orient="row")
+    flows = flows.with_columns(pl.from_epoch("time"), duration=0.0)
+    measure = rarity.Rarity().measure
+    return [each for batch in flows.iter_slices(size) for each in measure(batch)]
+
+
+@given(st.lists(contacts, max_size=30), st.integers(1, 9))
+def test_rarity_counts_the_other_sources_of_recent_flows(gaps, size):
+    times = accumulate(gap for _, _, gap in gaps)
+    rows, expected = [(*row[:2], time) for row, time in zip(gaps, times, strict=True)], []
+    for place, (source, destination, time) in enumerate(rows):
+        recent = [row for row in rows[max(0, place - 5) : place] if row[2] >= time - 3600]
+        expected.append(1 / len({source, *(s for s, d, _ in recent if d == destination)}))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(rarity, "RECENT_FLOWS", 5)
-        measure = rarity.Rarity().measure
-        assert [x for batch in flows.iter_slices(size) for x in measure(batch)] == expected
+        patch.setattr(rarity, "_CLOCK_FLOWS", 2)
+        assert rarities(rows, size) == expected
+
+
+def test_rarity_forgets_in_time_even_after_a_time_in_the_future(monkeypatch):
+    monkeypatch.setattr(rarity, "_CLOCK_FLOWS", 2)
+    rows = [("a", "y", 4 * 10**9), *((source, "x", 7200 * n) for n, source in enumerate("abcde"))]
+    assert rarities(rows, 1)[-2:] == rarities(rows, 9)[-2:] == [1, 1]
+
+
+def test_a_days_file_has_the_rarity_that_it_has_within_a_week(generate):
+    table = ds.read_table(generate("make_flows", n_days=4) / "conn.log")
+    is_last_day = table["ts"] // DAY == table["ts"].max() // DAY
+    within = ds.extract_flows(table)[rarity.RARITY].filter(is_last_day)
+    assert (ds.extract_flows(table.filter(is_last_day))[rarity.RARITY] == within).mean() > 0.95
 
 
 hashes = st.lists(st.integers(0, 20) | st.integers(0, 2**64 - 1), max_size=40)

@@ -231,3 +231,14 @@ def test_keeping_every_column_changes_no_flow(put, sensor):
 def test_kept_ids_stay_as_written(put):
     path = put("t.csv", "time,source,ticket", f"{EPOCH},007,00002")
     assert ds.extract_flows(path, keep="ticket")["source", "ticket"].rows() == [("007", "00002")]
+
+
+@pytest.mark.parametrize("kept", [list(ZEEK), ["ts", "uid", "id.orig_h", "conn_state"]])
+def test_a_flow_whose_state_is_unset_is_a_flow(kept):
+    assert len(ds.extract_flows(pl.DataFrame([ZEEK, ZEEK | {"conn_state": None}])[kept])) == 2
+
+
+def test_records_of_other_logs_in_a_table_are_counted(caplog):
+    weird = {"ts": EPOCH, "uid": "C1", "id.orig_h": "10.0.0.1", "name": "odd"}
+    assert len(ds.extract_flows(pl.DataFrame([ZEEK, weird]))) == 1
+    assert "left out 1 records that hold no flow" in caplog.text

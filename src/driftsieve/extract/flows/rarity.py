@@ -6,7 +6,9 @@ import polars as pl
 from driftsieve.extract.flows.lookup import first_places
 
 RARITY = "destination_rarity"
-RECENT_FLOWS = 100_000
+# A run starts with no past, so a longer memory would make a day's file unlike a month's.
+RECENT_SECONDS, RECENT_FLOWS = 3600, 100_000
+_CLOCK_FLOWS = 1000
 _SHIFT = 32  # a group's number and a place in one integer
 _PLACE = (1 << _SHIFT) - 1
 
@@ -18,22 +20,38 @@ class Rarity:
     """
 
     def __init__(self) -> None:
-        self.recent = pl.DataFrame(schema={"source": pl.String, "destination": pl.String})
+        ends = dict.fromkeys(("source", "destination"), pl.String)
+        self.recent = pl.DataFrame(schema=ends | dict.fromkeys(("end", "clock"), pl.Int64))
+
+    def _clocked(self, flows: pl.DataFrame) -> pl.DataFrame:
+        """With a clock in seconds that follows the latest end among the last flows, but never
+        runs back. So neither a wrong time nor an older capture stops it for long.
+        """
+        seconds = pl.col("duration").cast(pl.Int64, strict=False).fill_null(0)
+        end = pl.col("time").dt.epoch("s").fill_null(0) + seconds
+        flows = flows.select("source", "destination", end=end)
+        latest = pl.concat([self.recent["end"].tail(_CLOCK_FLOWS), flows["end"]])
+        steps = latest.rolling_max(_CLOCK_FLOWS, min_samples=1).diff().tail(flows.height)
+        start = self.recent["clock"][-1] if self.recent.height else 0
+        return flows.with_columns(clock=start + steps.fill_null(0).clip(0).cum_sum())
 
     def measure(self, flows: pl.DataFrame) -> pl.Series:
         n_past = self.recent.height
-        both = pl.concat([self.recent, flows[self.recent.columns]], rechunk=True)
-        self.recent, places = both.tail(RECENT_FLOWS), np.arange(both.height)
+        both = pl.concat([self.recent, self._clocked(flows)], rechunk=True)
+        places, clock = np.arange(both.height), both["clock"].to_numpy()
+        n_recent = both.height - int(np.searchsorted(clock, clock[-1] - RECENT_SECONDS))
+        self.recent = both.tail(max(min(n_recent, RECENT_FLOWS), _CLOCK_FLOWS))
         hashes = both["destination"].hash().to_numpy()
         destinations = first_places(hashes, hashes).astype(np.int64) << _SHIFT
         hashes = hashes ^ both["source"].hash(1).to_numpy()
         pairs = first_places(hashes, hashes).astype(np.int64) << _SHIFT
         # A flow stands for its source until that one's next flow there, or until it is too old.
-        by_pair, lasts = np.sort(pairs + places), places + RECENT_FLOWS
+        in_time = np.searchsorted(clock, clock + RECENT_SECONDS, "right") - 1
+        by_pair, lasts = np.sort(pairs + places), np.minimum(places + RECENT_FLOWS, in_time)
         gaps = np.diff(by_pair)
         has_next = np.flatnonzero(gaps <= RECENT_FLOWS)
         rows = by_pair[has_next] & _PLACE
-        lasts[rows] = rows + gaps[has_next] - 1
+        lasts[rows] = np.minimum(lasts[rows], rows + gaps[has_next] - 1)
         starts, ends = np.sort(destinations + places), np.sort(destinations + lasts)
         n_others = np.empty(both.height, np.int64)
         n_others[starts & _PLACE] = places - np.searchsorted(ends, starts)

@@ -28,6 +28,7 @@ _PROTOCOLS = {
     **dict.fromkeys(("rtp", "rtcp", "udt"), "udp"),  # Argus names what UDP carries
 }
 _WITH_PORTS = ("tcp", "udp", "sctp")
+_OTHER_LOG = Layout(name="other", holds="other", recognise=[])
 NOT_IP = ("man", "arp", "rarp", "llc", "lldp", "stp", "ipx/spx")
 
 
@@ -62,11 +63,12 @@ def by_layout(batch: pl.DataFrame) -> Iterator[Records]:
     named = first.find(first.log_column, batch.columns)
     is_bad = batch[MALFORMED].is_not_null() if MALFORMED in batch else places < 0
     is_free = places >= 0
-    for layout in logs if named else (each for each in logs if each.recognises(batch.columns)):
+    logs = [each for each in logs if named or each.recognises(batch.columns)]
+    for layout in logs:
         if named:
             is_own = (batch[named[0]].cast(pl.String) == layout.log).fill_null(False) & ~is_bad
         else:
-            is_own = _has_marks(batch, layout) & ~is_bad
+            is_own = _has_marks(batch, layout, len(logs) > 1) & ~is_bad
         if layout.holds == "flows":
             is_own |= is_bad
         is_own &= is_free
@@ -76,6 +78,8 @@ def by_layout(batch: pl.DataFrame) -> Iterator[Records]:
         if is_own.any():
             yield Records(layout, batch.filter(is_own), places.filter(is_own))
             is_free &= ~is_own
+    if is_free.any():
+        yield Records(_OTHER_LOG, batch.filter(is_free), places.filter(is_free))
 
 
 def _is_own_table(layout: Layout, columns: Sequence[str]) -> bool:
@@ -85,11 +89,14 @@ def _is_own_table(layout: Layout, columns: Sequence[str]) -> bool:
     return bool(layout.find(["label"], columns) or fields_of(columns).keys() & VOLUMES)
 
 
-def _has_marks(batch: pl.DataFrame, layout: Layout) -> pl.Series:
+def _has_marks(batch: pl.DataFrame, layout: Layout, is_mixed: bool) -> pl.Series:
     """Which rows have any of the fields that tell this log from the others."""
-    ids = layout.find(layout.spellings("id"), batch.columns)
-    columns = [name for name in layout.marks(batch.columns) if name not in ids]
-    if not columns:
+    fields = layout.locate(batch.columns)
+    volumes = [fields[name] for name in VOLUMES if name in fields]
+    columns = [
+        name for name in (*layout.marks(batch.columns), *volumes) if name != fields.get("id")
+    ]
+    if not columns or (layout.holds == "flows" and not volumes and not is_mixed):
         return pl.repeat(True, batch.height, eager=True)
     return pl.select(pl.any_horizontal(batch[name].is_not_null() for name in columns)).to_series()
 

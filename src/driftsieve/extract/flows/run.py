@@ -50,7 +50,7 @@ class FlowsRun(Run):
         self._joins = Joins([name for name in self._joined if name != RARITY])
         self._seen: set[str] = set()  # the fields that flows have had
         self._sensors: Counter[str] = Counter()
-        self._n_skipped, self._is_made = 0, False
+        self._n_skipped, self._n_others, self._is_made = 0, 0, False
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
         return self._take(by_layout(batch), file)
@@ -67,7 +67,7 @@ class FlowsRun(Run):
                     with_flows.add(file)
                     deferred.append((records, file))
                 else:
-                    with_others.add(file)
+                    with_others.update([file] * (records.layout.holds != "other"))
                     yield self._take([records], file)
             are_apart = with_others and with_others.isdisjoint(with_flows)
             while sum(each.rows.height for each, _ in deferred) > (0 if are_apart else most):
@@ -85,6 +85,8 @@ class FlowsRun(Run):
         if self._n_skipped:
             cause = "without a time or a source address, or not of IP"
             notes.warning("left out %s flows %s", f"{self._n_skipped:,}", cause)
+        if self._n_others:
+            notes.warning("left out %s records that hold no flow", f"{self._n_others:,}")
         is_chosen = len(self._joined) < len(JOINED) and self._sensors
         for kind, n_left in self._joins.n_left().items():
             if n_left:
@@ -106,6 +108,8 @@ class FlowsRun(Run):
                 paired.append(self._pairing.push(flows, records.layout))
             elif records.layout.holds in self._joins.kinds:
                 self._joins.add(Fields(records, self.step.date_order), records.places)
+            elif records.layout.holds == "other":
+                self._n_others += records.rows.height
         return self._finished(self._onward(stacked(paired)))
 
     def _flows(self, records: Records) -> pl.DataFrame:
