@@ -118,7 +118,7 @@ def test_the_insider_guide_ranks_insiders_first(tmp_path):
     assert set(pl.read_csv(tmp_path / "ranking.csv")["user"][:5]) <= set(insiders)
 
 
-@pytest.mark.parametrize("page", [*ON_FLOWS, "extract", "reference"])
+@pytest.mark.parametrize("page", [*ON_FLOWS, "extract", "reference", "sensors"])
 def test_the_examples_of_a_page_run(page, flow_files):
     follow(page, flow_files)
 
