@@ -5,7 +5,10 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 import driftsieve as ds
-from driftsieve.data.splits import whole_stretches
+from driftsieve.data.matrix import Matrix
+from driftsieve.learners.prototypes import N_STRETCHES, left_out_scores, stretch_numbers
+from driftsieve.models.prototypes import Embedding, PrototypeModel
+from driftsieve.workflows.novelty import without_outbreak
 
 
 def traffic(n_rows, n_attacks=0, seed=0):
@@ -101,7 +104,7 @@ def test_threads_and_the_number_of_prototypes():
 @pytest.mark.parametrize(
     ("rows", "keywords", "message"),
     [
-        (traffic(300), {}, "takes 398 benign or unlabelled rows, and there are 300"),
+        (traffic(150), {}, "takes 199 benign or unlabelled rows, and there are 150"),
         (traffic(500, 500), {}, "no row is benign or unlabelled.*--benign"),
         (traffic(500), {"label": "verdict"}, "verdict"),
         (traffic(500), {"max_features": 2}, "--max-features does not go with"),
@@ -119,11 +122,39 @@ def test_an_ignored_label_is_none():
     assert (training["rows"], training["held_out"]["attacks"]) == (500, 0)
 
 
-@pytest.mark.parametrize(("n_rows", "share"), [(2, 0.5), (41, 0.3), (10_000, 0.2)])
-def test_stretches_divide_the_rows(n_rows, share):
-    rest, held = whole_stretches(np.arange(n_rows), share, 0)
-    assert sorted([*rest, *held]) == list(range(n_rows)) and len(held) == np.ceil(share * n_rows)
-    assert np.count_nonzero(np.diff(held) > 1) <= 53
+def test_left_out_scores_are_those_of_a_model_without_the_stretch():
+    values = np.random.default_rng(0).poisson(3, (200, 3))
+    rows, stretches = Matrix.of_numbers(values), stretch_numbers(200)
+    embedding = Embedding.fit(rows)
+    model = PrototypeModel.of(embedding, Matrix.of_numbers(np.unique(values, axis=0)))
+    plain = [
+        PrototypeModel.of(embedding, Matrix.of_numbers(values[stretches != each])).scores(
+            Matrix.of_numbers(values[stretches == each]), 0
+        )
+        for each in range(N_STRETCHES)
+    ]
+    np.testing.assert_allclose(left_out_scores(model, rows, 1), np.concatenate(plain), atol=1e-6)
+
+
+def test_one_outbreak_among_few_rows_does_not_set_the_threshold():
+    rows = pl.concat([traffic(400), traffic(15, 15), traffic(400, seed=2)]).drop("label")
+    alerts = ds.evaluate(fit(rows), FUTURE).alerts
+    assert alerts.detection_rate == 1 and alerts.false_alarm_rate < 0.015
+
+
+@pytest.mark.parametrize(
+    ("places", "high", "n_left"),
+    [
+        (range(100, 112), 0.9, 988),
+        (range(0, 960, 80), 0.9, 1000),  # spread over time
+        (range(100, 112), 0.55, 1000),  # no gap
+        (range(100, 130), 0.9, 1000),  # too many
+    ],
+)
+def test_what_counts_as_an_outbreak(places, high, n_left):
+    scores = np.random.default_rng(0).uniform(0.1, 0.5, 1000)
+    scores[places] = high
+    assert len(without_outbreak(scores, 0.02)) == n_left
 
 
 def test_the_estimator_keeps_scikit_learns_conventions():

@@ -23,6 +23,7 @@ from driftsieve.report import cautions
 
 if TYPE_CHECKING:
     from driftsieve.analysis.drift import Drift
+    from driftsieve.detector.detector import Detector
 
 _DRIFT_FOUND = 3
 _USUAL_TO_LABEL, _MOST_LISTED = 100, 20
@@ -65,7 +66,8 @@ def drift(
     if table:
         keywords.setdefault("to_label", _USUAL_TO_LABEL)
         keywords["as_text"] = is_delimited(table)
-    result = drift(load(model_file), data, **keywords)
+    detector = load(model_file)
+    result = drift(detector, data, **keywords)
     if result.to_label is not None:
         write_table(result.to_label, table)
     save_report(result, report)
@@ -76,7 +78,7 @@ def drift(
         say()
         _say_drift(result)
         say_list("Take care:", cautions.of_drift(result))
-        say(_next_step(result, table))
+        say(_next_step(result, table, detector))
     if result.stale if exit_on == "stale" else result.drifted:
         raise Exit(_DRIFT_FOUND)
 
@@ -130,8 +132,10 @@ def _say_drift_periods(result: "Drift") -> None:
     say_table([str(result.period_unit), *header, "features moved", "also moved"], rows)
 
 
-def _next_step(result: "Drift", table: str | None) -> str:
+def _next_step(result: "Drift", table: str | None, detector: "Detector") -> str:
     update = "`driftsieve update` with them and the old rows"
+    if detector.adaptation or detector.training["method"] == "novelty":
+        update = "`driftsieve adapt` on recent rows, with the labelled ones as --verdicts"
     if table:
         wrote = f"Wrote the {len(result.to_label_rows):,} rows most worth labelling to {table}"
         return (

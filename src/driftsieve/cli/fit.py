@@ -54,7 +54,7 @@ def fit(
     fading = "Set aside as fading with time (--require COLUMN keeps one):"
     say_list(fading, result.fading, _MOST_LISTED)
     say_left_out(result.left_out)
-    say(f"Scored {result.evaluations:,} subsets. Saved {output}")
+    say(f"Scored {result.evaluations:,} subsets. " * bool(result.evaluations) + f"Saved {output}")
 
 
 @shared_options(_FITTING)

@@ -4,7 +4,6 @@ Without one, splits are stratified by class, and a group (or else the copies of 
 one side.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,6 @@ from driftsieve.kernels.rows import deal_units
 
 # With fewer distinct rows than this per part, repeats are the data's nature and not copies.
 _DISTINCT_PER_PART = 10
-_N_STRETCHES = 53  # a prime, so that they fall at all hours of a few days
 
 
 class Fold(NamedTuple):
@@ -117,17 +115,6 @@ def partition(data: Dataset, shares: Sequence[float], seed: int) -> np.ndarray:
             "without splitting a group; add groups, or leave out --group"
         )
     return parts
-
-
-def whole_stretches(rows: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rest of `rows`, and that share of them in runs that are spread evenly over them.
-
-    Neighbours in a log are alike, so single rows would each leave a near copy on the other side.
-    """
-    n_held, start = math.ceil(share * len(rows)), np.random.default_rng(seed).random()
-    n_stretches = min(_N_STRETCHES, 1 + len(rows) // 8)
-    order = np.argsort((np.arange(len(rows)) * n_stretches / len(rows) + start) % 1, kind="stable")
-    return np.sort(rows[order[n_held:]]), np.sort(rows[order[:n_held]])
 
 
 def require_rows(data: Dataset, need: int, purpose: str) -> None:

@@ -10,13 +10,12 @@ from sklearn.utils.validation import validate_data
 from driftsieve.data.arrays import to_features
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.sampling import to_seed
-from driftsieve.data.splits import whole_stretches
-from driftsieve.detector.calibration import Calibration, benign_rows_needed
 from driftsieve.errors import InputError
 from driftsieve.estimators.base import ModelEstimator
+from driftsieve.learners.prototypes import left_out_scores, without
 from driftsieve.methods.novelty import CLASSES, USUAL_RATE, USUAL_TRIM, prototype_learner
-from driftsieve.selection.method import parameters
-from driftsieve.workflows.held_out import HELD_OUT_SHARE
+from driftsieve.selection.method import are_chances, parameters
+from driftsieve.workflows.novelty import without_outbreak
 
 
 @parameters
@@ -27,7 +26,7 @@ class NoveltyDetector(OutlierMixin, ModelEstimator):
     gives -1 for an outlier and 1 for any other row, and `score_samples` is lower for outliers.
 
     false_alarm_rate : float
-        The share of new normal rows that should be called outliers. Held-out rows set `offset_`.
+        The share of new normal rows that should be called outliers, on average.
     n_prototypes : int
         The most rows to store.
     trim : float
@@ -48,23 +47,19 @@ class NoveltyDetector(OutlierMixin, ModelEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` is ignored."""
-        learner, need = prototype_learner(self), benign_rows_needed(self.false_alarm_rate)
+        learner = prototype_learner(self)
+        are_chances(self, "false_alarm_rate")
         matrix, encoder, names = to_features(X, self.n_jobs)
         validate_data(self, X, skip_check_array=True)
         if (n_rows := matrix.n_rows) < 2:
             raise InputError("1 sample is too few; some are needed to set the threshold")
         data = Dataset(matrix, np.zeros(n_rows, np.int32), np.array(CLASSES), 0, names).weighed()
-        seed, share = to_seed(self.random_state), np.clip(need / n_rows, HELD_OUT_SHARE, 0.5)
-        taught, held = whole_stretches(np.arange(n_rows), share, seed)
-        model = learner.fit(data.take_rows(taught), seed, self.n_jobs)
-        scores, rate = model.scores(matrix.take_rows(held), 0, self.n_jobs), self.false_alarm_rate
-        if len(held) >= need:
-            self.offset_ = -Calibration(np.sort(scores), scores[:0]).threshold(rate)
-        else:  # too few for a promise, so the best guess
-            self.offset_ = -float(np.quantile(scores, 1 - rate))
-        if n_rows < self.n_prototypes:  # more stored rows bring others nearer, so the rate holds
-            usual = np.union1d(taught, held[scores <= -self.offset_])
-            model = learner.fit(data.take_rows(usual), seed, self.n_jobs)
+        model = learner.fit(data, to_seed(self.random_state), self.n_jobs)
+        scores = left_out_scores(model, matrix, self.n_jobs)
+        usual = without_outbreak(scores, learner.trim)
+        # A hair above it, so that rounding cannot make its ties outliers.
+        self.offset_ = -float(np.quantile(usual, 1 - self.false_alarm_rate)) * (1 + 1e-9)
+        model = without(model, matrix.take_rows(np.flatnonzero(scores > -self.offset_)))
         self.model_, self.encoder_, self.columns_ = model, encoder, np.arange(matrix.n_features)
         return self
 

@@ -8,8 +8,10 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
 from driftsieve.learners.base import Learner
 from driftsieve.learners.linear import distinct_rows
-from driftsieve.models.prototypes import Embedding, PrototypeModel
+from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 
+N_STRETCHES = 20
+_SAME = 1.001 * RESOLUTION
 _CANDIDATES_EACH, _ROUNDS = 4, 4
 _FEWEST_PROTOTYPES, _MOST_CELLS = 256, 8_000_000  # a wide table gets fewer
 _APART = 1.3  # times the isolation of other rare rows: less is only the tail of the benign ones
@@ -31,7 +33,7 @@ class Prototypes(Learner):
         most = min(self.n_prototypes, max(_MOST_CELLS // data.n_features, _FEWEST_PROTOTYPES))
         rows, weights = distinct_rows(data)
         rows, weights = rows[~data.is_attack[rows]], weights[~data.is_attack[rows]]
-        rows = rows[_draw(weights, max(_CANDIDATES_EACH * most, _MOST_EMBEDDED // 4), rng)]
+        rows = rows[_draw(weights, _CANDIDATES_EACH * max(most, _FEWEST_PROTOTYPES), rng)]
         embedding = Embedding.fit(matrix.take_rows(rows[:_MOST_EMBEDDED]))
         if self.trim:
             crowd = matrix.take_rows(rng.permutation(np.flatnonzero(~data.is_attack))[:_CROWD])
@@ -52,6 +54,34 @@ class Prototypes(Learner):
         )
         distances = model.distances(rows, n_jobs)
         return distances <= max(highest, _APART * high, distances.min())
+
+
+def left_out_scores(model: PrototypeModel, rows: Matrix, n_jobs: int | None) -> np.ndarray:
+    """The scores of the rows that the model was fitted on, as if each one's stretch had not been.
+
+    Neighbours in a log are alike, so leaving out single rows would leave near copies of them.
+    """
+    distances, places = model.nearest(rows, n_jobs)
+    stretches, is_stored = stretch_numbers(rows.n_rows), distances < _SAME
+    is_in = np.zeros((N_STRETCHES, model.prototypes.shape[1]), bool)
+    is_in[stretches[is_stored], places[is_stored]] = True
+    for stretch, is_own in enumerate(is_in & (is_in.sum(axis=0) == 1)):
+        helped = np.flatnonzero((stretches == stretch) & is_own[places])
+        if len(helped) and not is_own.all():
+            others = replace(model, prototypes=model.prototypes.compress(~is_own, axis=1))
+            distances[helped] = others.distances(rows.take_rows(helped), n_jobs)
+    return distances / (distances + model.radius)
+
+
+def without(model: PrototypeModel, rows: Matrix) -> PrototypeModel:
+    """The model less those prototypes that are among the rows."""
+    distances, places = model.nearest(rows)
+    kept = np.delete(model.prototypes, places[distances < _SAME], axis=1)
+    return replace(model, prototypes=np.ascontiguousarray(kept)) if kept.size else model
+
+
+def stretch_numbers(n_rows: int) -> np.ndarray:
+    return np.arange(n_rows) * N_STRETCHES // n_rows
 
 
 def _covering(

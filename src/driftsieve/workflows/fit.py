@@ -233,8 +233,16 @@ def fit_prepared(
         "recipe": recipe.keywords() | {k: as_keys(v) for k, v in labels.items() if v is not None},
     }
     detector = trial.detector(final, plan.calibration)
+    n_apart = len(plan.calibration) - len(detector.calibration.benign_scores)
+    if prepared.is_presumed and not prepared.runs and n_apart:
+        notes.warning("%s rows came in a burst, far from all others, and count as attacks", n_apart)
     is_small = np.count_nonzero(~data.is_attack) < _FEW_BENIGN
-    if is_auto(options.model) and isinstance(method, Selector) and is_small:
+    if (
+        is_auto(options.model)
+        and isinstance(method, Selector)
+        and is_small
+        and method.needs_attacks
+    ):
         detector = trial.completed(
             detector, final, _repeated(data, np.arange(data.n_rows), repeats)
         )

@@ -10,10 +10,10 @@ from driftsieve.analysis.periods import spell_time
 from driftsieve.data.labels import UNLABELLED, LabelRule, Labels
 from driftsieve.data.roles import LABEL_NAMES
 from driftsieve.data.sampling import RowSampler
-from driftsieve.data.splits import whole_stretches
 from driftsieve.detector.calibration import benign_rows_needed, site_rows_needed
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import find_column
+from driftsieve.learners.prototypes import stretch_numbers
 from driftsieve.methods.novelty import CLASSES, USUAL_TRIM, NoveltyMethod
 from driftsieve.selection.method import Method
 from driftsieve.workflows.held_out import HELD_OUT_SHARE, Plan
@@ -28,6 +28,7 @@ from driftsieve.workflows.prepare import (
 )
 
 _UNSUITED = ("max_features", "max_cost", "attacker_adds")
+_FAR, _BURST_ROWS, _BURST_SHARE = 1.5, 4, 0.3
 
 
 def is_novelty(method: Any) -> bool:
@@ -106,28 +107,42 @@ class _Sampler(RowSampler):
 
 
 def plan_normal_rows(prepared: Prepared, false_alarm_rate: float, seed: int) -> Plan:
-    """As `plan_rows`, but attacks are only ever judged."""
+    """The rows that teach a model also set its threshold, by `left_out_scores`, and so are in
+    order. Attacks are only ever judged."""
     data = prepared.data
     need = (site_rows_needed if prepared.is_presumed else benign_rows_needed)(false_alarm_rate)
     normal, attacks = np.flatnonzero(~data.is_attack), np.flatnonzero(data.is_attack)
-    if len(normal) < 2 * need:
+    if len(normal) < need:
         raise InputError(
-            f"a false-alarm rate of {false_alarm_rate:g} takes {2 * need:,} benign or unlabelled "
+            f"a false-alarm rate of {false_alarm_rate:g} takes {need:,} benign or unlabelled "
             f"rows, and there are {len(normal):,}. Add rows or allow a higher --false-alarm-rate"
         )
-    if data.time is not None:
-        normal = normal[np.argsort(data.time[normal], kind="stable")]
-    elif data.groups is not None:
-        normal = normal[np.argsort(data.groups[normal], kind="stable")]
-    taught, held = whole_stretches(normal, max(HELD_OUT_SHARE, need / len(normal)), seed)
+    if (order := data.groups if data.time is None else data.time) is not None:
+        normal = normal[np.argsort(order[normal], kind="stable")]
     if data.time is not None:
         cut = int(data.time[normal[int((1 - HELD_OUT_SHARE) * len(normal))]])
         if len(past := normal[data.time[normal] < cut]) >= len(normal) / 2:
-            trial, setting = whole_stretches(past, len(held) / len(normal), seed)
             later = np.flatnonzero(data.time >= cut)
             when = f"from {spell_time(cut)} on, in a trial run on the earlier rows"
-            return Plan(taught, held, trial, [(setting, later)], f"the {len(later):,} rows {when}")
+            return Plan(normal, normal, past, [(past, later)], f"the {len(later):,} rows {when}")
         notes.warning("too few distinct times to judge the detector on later rows")
-    halves = [(held[i::2], np.r_[held[1 - i :: 2], attacks[i::2]]) for i in (0, 1)]
+    n_parts = round(1 / HELD_OUT_SHARE)
+    is_held = stretch_numbers(len(normal)) % n_parts == seed % min(n_parts, len(normal))
+    taught, held = normal[~is_held], normal[is_held]
     also = f" and all {len(attacks):,} attacks" if len(attacks) else ""
-    return Plan(taught, held, taught, halves, f"{len(held):,} held-out rows{also}")
+    judged = f"{len(held):,} rows{also}, in a trial run on the others"
+    return Plan(normal, normal, taught, [(taught, np.r_[held, attacks])], judged)
+
+
+def without_outbreak(scores: np.ndarray, most: float) -> np.ndarray:
+    """The scores of unlabelled rows in their order, less those of an outbreak, which would set a
+    threshold above the next one. The rule is ours.
+
+    An outbreak is under the share `most` of the rows, stands far above the rest, and has most
+    such rows in a stretch or two. Odd benign rows come at all times.
+    """
+    distances, stretches = scores / (1 - scores), stretch_numbers(len(scores))
+    is_far = distances > _FAR * np.quantile(distances, 1 - most, method="lower")
+    counts = np.bincount(stretches, is_far)
+    is_burst = counts >= max(_BURST_ROWS, _BURST_SHARE * counts.sum())
+    return scores[~(is_far & is_burst[stretches])]

@@ -13,13 +13,16 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.io.times import TIME
+from driftsieve.learners.prototypes import Prototypes, left_out_scores
 from driftsieve.methods.info_gain import information_gain
+from driftsieve.models.prototypes import PrototypeModel
 from driftsieve.search.metrics import alarm_rates, low_alarm_shares
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 from driftsieve.selection.base import descending
 from driftsieve.selection.method import Trained
 from driftsieve.workflows.held_out import Plan
+from driftsieve.workflows.novelty import without_outbreak
 from driftsieve.workflows.prepare import Prepared
 
 _FEWEST_RIVALS, _MOST_RIVAL_CELLS = 500, 100_000_000
@@ -37,17 +40,24 @@ class Trial:
         """With its threshold from the `calibration` rows."""
         data = self.prepared.data
         matrix = data.matrix.take_columns(trained.columns).take_rows(calibration)
-        scores = trained.model.scores(matrix, data.benign, self.run.n_jobs)
+        model, learner = trained.model, trained.learner
+        if isinstance(learner, Prototypes) and isinstance(model, PrototypeModel):
+            scores = left_out_scores(model, matrix, self.run.n_jobs)
+        else:
+            scores = model.scores(matrix, data.benign, self.run.n_jobs)
         if runs := self.prepared.runs:  # an alert at any of its starts is a run's alert
             peaks = runs.peaks(calibration, scores)
             calibration, scores = calibration[peaks], scores[peaks]
         held_out = Calibration.of(scores, data.is_attack[calibration])
+        if isinstance(learner, Prototypes) and self.prepared.is_presumed:
+            usual = np.sort(without_outbreak(scores, learner.trim))
+            held_out = Calibration(usual, usual[:0], is_presumed=True)
         return Detector(
             self.prepared.encoder.take(trained.columns),
             trained.model,
             data.classes.tolist(),
             data.benign,
-            replace(held_out, is_presumed=self.prepared.is_presumed),
+            held_out,
             self.false_alarm_rate,
             self.prepared.roles,
             training={},
