@@ -132,7 +132,7 @@ def test_every_sensor_gives_the_same_row(put, sensor):
     path = put("flows.log", *SENSORS[sensor])
     flows = ds.extract_flows(path)
     assert flows.columns == [*COLUMNS, "failed", *JOINED]
-    assert flows[:, :12].rows() == [(*FLOW, False)]
+    assert flows[:, :13].rows() == [(*FLOW, False, 1)]
     assert flows.schema == ds.extract_flows(put("conn.log", *SENSORS["zeek"])).schema
     assert ds.extract_flows(ds.read_table(path)).equals(flows)
 

@@ -66,9 +66,10 @@ class FlowsRun(Run):
                 if records.layout.holds == "flows":
                     with_flows.add(file)
                     deferred.append((records, file))
-                else:
-                    with_others.update([file] * (records.layout.holds != "other"))
-                    yield self._take([records], file)
+                    continue
+                if records.layout.holds in self._joins.kinds:
+                    with_others.add(file)
+                yield self._take([records], file)
             are_apart = with_others and with_others.isdisjoint(with_flows)
             while sum(each.rows.height for each, _ in deferred) > (0 if are_apart else most):
                 records, its_file = deferred.popleft()
@@ -104,7 +105,7 @@ class FlowsRun(Run):
                 except InputError as error:
                     raise InputError(f"{file}: {error}" if file else str(error)) from None
                 if self._is_made:
-                    return self._finished(flows)
+                    return self._finished(self._with_rarity(flows))
                 paired.append(self._pairing.push(flows, records.layout))
             elif records.layout.holds in self._joins.kinds:
                 self._joins.add(Fields(records, self.step.date_order), records.places)
@@ -128,7 +129,8 @@ class FlowsRun(Run):
             *map(rows.get_column, self.step.carried(rows.columns, self._wanted)),
         )
         if self._is_made:
-            flows = flows.with_columns(_as_made(rows, name) for name in self._joined)
+            made = (name for name in self._joined if name in rows or name != RARITY)
+            flows = flows.with_columns(_as_made(rows, name) for name in made)
         is_flow = ~flows["protocol"].is_in(NOT_IP).fill_null(False)
         for field in self._seen & {"time", "source"}:
             # A table that we made has both columns, though its sensor may have had neither.
@@ -155,9 +157,12 @@ class FlowsRun(Run):
         return fields
 
     def _onward(self, flows: pl.DataFrame) -> pl.DataFrame:
-        if flows.height and RARITY in self._joined:
-            flows = flows.with_columns(self._rarity.measure(flows))
+        flows = self._with_rarity(flows)
         return self._joins.push(flows) if self._joins.kinds else flows
+
+    def _with_rarity(self, flows: pl.DataFrame) -> pl.DataFrame:
+        is_due = flows.height and RARITY in self._joined and RARITY not in flows
+        return flows.with_columns(self._rarity.measure(flows)) if is_due else flows
 
     def _finished(self, flows: pl.DataFrame) -> pl.DataFrame:
         if not flows.height:
