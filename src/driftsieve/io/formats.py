@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from driftsieve.io import arff, jsonl, parquet, svmlight, xlsx, zeek
+from driftsieve.io import arff, jsonl, npz, parquet, svmlight, xlsx, zeek
 from driftsieve.io.blocks import Blocks
 from driftsieve.io.delimited import read_delimited
 from driftsieve.io.reading import Reading
@@ -38,6 +38,8 @@ def read_frames(stream: io.BufferedReader, reading: Reading) -> Iterator[pl.Data
     magic = stream.peek(512)
     if parquet.is_parquet(magic):
         return parquet.read_parquet(stream, reading)
+    if npz.is_npz(magic):
+        return npz.read_npz(stream, reading)
     if xlsx.is_xlsx(magic):
         return xlsx.read_xlsx(stream, reading)
     for pattern, reason in _REFUSALS.items():

@@ -85,7 +85,8 @@ def _decompressed(file: Any, name: str, stack: ExitStack) -> io.BufferedReader:
             return stack.enter_context(io.BufferedReader(unpacked))
     if magic.startswith(b"PK\x03\x04"):
         archive = stack.enter_context(zipfile.ZipFile(file))
-        if "xl/workbook.xml" in archive.namelist():
+        members = archive.namelist()
+        if "xl/workbook.xml" in members or any(each.endswith(".npy") for each in members[:1]):
             file.seek(0)
             return file
         member = _only_table(archive, name)
