@@ -31,6 +31,7 @@ _OPTIONS = {
     "format": option(str, "csv|jsonl", "What goes to standard output.  [default: csv]"),
     "keep": columns("Carry this column through."),
     "explain": flag("--explain", "Add the three features that raised each alert most."),
+    "explain_all": flag("--explain-all", "As --explain, and say why the other rows did not alert."),
     "alerts_only": flag("--alerts-only", "Leave out what is judged benign."),
     "rank": flag("--rank", "List users or hosts, the most suspect first."),
     "group": column("The users or hosts to rank; implies --rank.  [default: as in fitting]"),
@@ -59,6 +60,8 @@ def score(
     roles = {role: keywords.pop(role) for role in ("group", "time") if role in keywords}
     rank = keywords.pop("rank", False) or "group" in roles
     alerts_only = keywords.pop("alerts_only", False)
+    if keywords.pop("explain_all", False):
+        keywords["explain"] = "all"
     if keep and rank:
         raise InputError("--keep is for verdicts on rows, and a ranking has a line per group")
     if roles and not rank:

@@ -14,7 +14,7 @@ from driftsieve.detector.examples import Examples, Site
 from driftsieve.detector.reasons import contributions
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
-from driftsieve.detector.scoring import rank_entities, score_batches, without_quiet_rows
+from driftsieve.detector.scoring import Explain, rank_entities, score_batches, without_quiet_rows
 from driftsieve.detector.storage import read_object, write_object
 from driftsieve.detector.stream import Judge, Judging, Verdicts
 from driftsieve.display import Displayed
@@ -45,6 +45,13 @@ class Detector(Judge, Displayed):
         return self.training.get("adaptation")
 
     @property
+    def known_attacks(self) -> np.ndarray:
+        if self.examples is None or not (attacks := self.examples.attacks).size:
+            return super().known_attacks
+        alerts = self.judge(Matrix(attacks.T, self.encoder.n_categories), jobs=1).alert
+        return attacks.compress(alerts, axis=1) if alerts.any() else attacks
+
+    @property
     def baseline_score(self) -> float:
         row = Matrix(self.baseline[None].copy(order="F"), self.encoder.n_categories)
         return float(self.judge(row).score[0])
@@ -55,14 +62,15 @@ class Detector(Judge, Displayed):
         *,
         keep: str | Sequence[str] = (),
         alerts_only: bool = False,
-        explain: bool = False,
+        explain: Explain = False,
         **keywords: Any,
     ) -> pl.DataFrame:
         """`score`, `alert`, `predicted` and `credibility` for each row of a table or of files.
 
         Only the detector's features are needed. A row that cannot be judged has nulls there, and
         the cause in `error`. `keep` carries columns through, and `explain` adds each alert's three
-        strongest reasons. `false_alarm_rate`, `date_order` and `decimal` replace the fitted ones.
+        strongest reasons; with `explain="all"`, other rows get the three that held them back most.
+        `false_alarm_rate`, `date_order` and `decimal` replace the fitted ones.
         """
         keep = [keep] if isinstance(keep, str) else list(map(str, keep))
         batches = score_batches(self, table, Judging(**keywords), keep, explain)
@@ -84,7 +92,7 @@ class Detector(Judge, Displayed):
             judge = vars(self)["_record_judge"] = RecordJudge(self)
         return judge(record)
 
-    def rank(self, table: Any, *, explain: bool = False, **keywords: Any) -> pl.DataFrame:
+    def rank(self, table: Any, *, explain: Explain = False, **keywords: Any) -> pl.DataFrame:
         """A row per user or host, highest `peak_score` first. `group` and `time` default to the
         fitted columns, and the other keywords are those of `score`.
         """

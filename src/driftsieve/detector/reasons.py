@@ -2,7 +2,8 @@
 
 The contributions are Shapley values, estimated by turning that baseline into the row one feature
 at a time, in a few fixed orders and their reverses. That asks nothing of a model but its output,
-and the steps of each walk add up to the whole difference.
+and the steps of each walk add up to the whole difference. A row that did not alert is measured
+from the nearest known attack instead.
 """
 
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from driftsieve.models.composite import TwoStageModel
 _MOST_ORDERS, _STEPS_PER_ROW = 8, 256  # models of many features get fewer orders
 _BLOCK_CELLS = 1 << 22
 _BASELINE_ROWS = 500
+_MOST_ATTACKS = 64
 _NEGLIGIBLE = 1e-6
 
 
@@ -91,6 +93,34 @@ def scores_and_log_odds(
     probabilities = model.probabilities(matrix, n_jobs)
     score, tiny = attack_score(probabilities, benign), np.finfo(float).tiny
     return np.stack([score, np.log(score + tiny) - np.log(probabilities[:, benign] + tiny)])
+
+
+def shortfalls(
+    model: Model, benign: int, attacks: np.ndarray, matrix: Matrix, n_jobs: int | None
+) -> Contributions:
+    """How far each feature holds a row's score below that of the nearest of `attacks`, which is
+    float32 [features, rows]."""
+    attacks = attacks[:, :: -(-attacks.shape[1] // _MOST_ATTACKS)]
+    nearest = _nearest(matrix, attacks)
+    found = np.empty((2, matrix.n_rows, matrix.n_features))
+    for attack in np.unique(nearest):
+        rows = np.flatnonzero(nearest == attack)
+        found[:, rows] = contributions(
+            model, benign, attacks[:, attack], matrix.take_rows(rows), n_jobs
+        )
+    return Contributions(*-found)
+
+
+def _nearest(matrix: Matrix, others: np.ndarray) -> np.ndarray:
+    """A feature adds up to 1 to a distance: all of it for another category or a gap, and for a
+    number its difference as a share of the two."""
+    values, distances = matrix.by_column(), []
+    for other in others.T:
+        with np.errstate(invalid="ignore"):
+            shares = np.abs(values - other[:, None]) / (np.abs(values) + np.abs(other[:, None]))
+        shares[matrix.is_category[:, None] | np.isnan(shares)] = 1
+        distances.append((shares * _differs(values, other)).cumsum(axis=0)[-1])
+    return np.argmin(distances, axis=0)
 
 
 def _orders(n_features: int) -> list[np.ndarray]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -14,20 +15,21 @@ from driftsieve.data.marks import SHORT_PAST
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import INPUT_PREFIX
 from driftsieve.data.runs import verdict_per_run
-from driftsieve.detector.reasons import contributions
+from driftsieve.detector.reasons import contributions, shortfalls
 from driftsieve.detector.stream import Judge, Judged, Judging, judged_batches
 from driftsieve.errors import InputError, notes
 from driftsieve.io.names import expand_columns, match_names, nameless
 from driftsieve.io.nested import simple
 from driftsieve.io.sandbox.columns import REPORT, RUN
 
+Explain = bool | Literal["all"]  # whether alerts get reasons, or all rows
 N_REASONS = 3
 ERROR = "error"  # the column that says why a row has no verdict
 _REASONS = cs.starts_with("reason_")
 
 
 def score_batches(
-    judge: Judge, source: Any, options: Judging, keep: Sequence[str] = (), explain: bool = False
+    judge: Judge, source: Any, options: Judging, keep: Sequence[str] = (), explain: Explain = False
 ) -> Iterator[pl.DataFrame]:
     """The columns to `keep`, and then the verdicts."""
     if any("*" in name for name in keep):
@@ -57,42 +59,64 @@ def _kept_name(name: str, ours: Sequence[str]) -> str:
     return INPUT_PREFIX + name if is_taken else name
 
 
-def verdict_table(judge: Judge, batch: Judged, explain: bool, jobs: int | None) -> pl.DataFrame:
+def verdict_table(judge: Judge, batch: Judged, explain: Explain, jobs: int | None) -> pl.DataFrame:
     predicted = pl.Series(judge.classes).gather(batch.verdicts.predicted)
     frame = pl.DataFrame(batch.verdicts._asdict() | {"predicted": predicted})
     if batch.errors.count():
         frame = frame.select(pl.when(batch.errors.is_null()).then(pl.all()))
     if explain:
-        alerts = np.flatnonzero(batch.verdicts.alert & batch.is_sound)
-        frame = frame.hstack(reason_columns(judge, batch.rows, batch.matrix, alerts, jobs))
+        columns = partial(reason_columns, judge, batch.rows, batch.matrix, jobs=jobs)
+        reasons = columns(np.flatnonzero(batch.verdicts.alert & batch.is_sound))
+        if explain == "all":
+            others = columns(np.flatnonzero(~batch.verdicts.alert & batch.is_sound), is_quiet=True)
+            reasons = list(map(pl.Series.fill_null, reasons, others))
+        frame = frame.hstack(reasons)
     if batch.short_past is not None:
         frame = frame.hstack([pl.Series(SHORT_PAST, batch.short_past)])
     return frame.hstack([batch.errors.alias(ERROR)])
 
 
 def reason_columns(
-    judge: Judge, rows: pl.DataFrame, matrix: Matrix, alerts: np.ndarray, jobs: int | None
+    judge: Judge,
+    rows: pl.DataFrame,
+    matrix: Matrix,
+    explained: np.ndarray,
+    jobs: int | None,
+    is_quiet: bool = False,
 ) -> list[pl.Series]:
-    """For each place: the feature, its cell as text, and its contribution. Null on other rows."""
+    """For each place: the feature, its cell as text, and its contribution. Null on other rows.
+
+    The `explained` rows alerted, unless `is_quiet`.
+    """
+    reasons = partial(_reasons, jobs=jobs, is_quiet=is_quiet)
     if judge.newcomers is None or (found := judge.of_newcomers(rows)) is None:
-        return _reasons(judge, rows, matrix, alerts, jobs)
+        return reasons(judge, rows, matrix, explained)
     places, own = found
-    columns = _reasons(judge, rows, matrix, np.setdiff1d(alerts, places), jobs)
-    own_alerts = np.flatnonzero(np.isin(places, alerts))
-    of_newcomers = _reasons(judge.newcomers, rows[places], own, own_alerts, jobs)
+    columns = reasons(judge, rows, matrix, np.setdiff1d(explained, places))
+    own_explained = np.flatnonzero(np.isin(places, explained))
+    of_newcomers = reasons(judge.newcomers, rows[places], own, own_explained)
     return [each.scatter(places, new) for each, new in zip(columns, of_newcomers, strict=True)]
 
 
 def _reasons(
-    judge: Judge, rows: pl.DataFrame, matrix: Matrix, alerts: np.ndarray, jobs: int | None
+    judge: Judge,
+    rows: pl.DataFrame,
+    matrix: Matrix,
+    explained: np.ndarray,
+    jobs: int | None,
+    is_quiet: bool,
 ) -> list[pl.Series]:
     features = np.full((rows.height, N_REASONS), -1)
     amounts = np.full(features.shape, np.nan)
-    if len(alerts):
-        alerted = matrix.take_rows(alerts)
-        found = contributions(judge.model, judge.benign, judge.baseline, alerted, jobs)
-        features[alerts] = found.strongest(N_REASONS)
-        amounts[alerts] = np.take_along_axis(found.score, features[alerts], axis=1)
+    if len(explained):
+        part = matrix.take_rows(explained)
+        if is_quiet:
+            found = shortfalls(judge.model, judge.benign, judge.known_attacks, part, jobs)
+        else:
+            found = contributions(judge.model, judge.benign, judge.baseline, part, jobs)
+        features[explained] = found.strongest(N_REASONS)
+        signed = -found.score if is_quiet else found.score
+        amounts[explained] = np.take_along_axis(signed, features[explained], axis=1)
         amounts[features < 0] = np.nan
 
     names, spelled = judge.features, match_names(judge.features, rows.columns)
@@ -118,7 +142,7 @@ def _as_written(cells: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
 
-def rank_entities(judge: Judge, source: Any, options: Judging, explain: bool) -> pl.DataFrame:
+def rank_entities(judge: Judge, source: Any, options: Judging, explain: Explain) -> pl.DataFrame:
     """Memory follows the number of entities, and not that of rows."""
     options = replace(options, group=options.group or judge.column_of("group"))
     if options.group is None:

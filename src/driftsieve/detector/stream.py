@@ -72,6 +72,11 @@ class Judge:
         return unknown if self.typical_benign is None else self.typical_benign
 
     @property
+    def known_attacks(self) -> np.ndarray:
+        """Encoded rows that alert, [features, rows]; without any, the typical benign row."""
+        return self.baseline[:, None]
+
+    @property
     def keys(self) -> list[str]:
         """The columns that say whose a row is and when, if the steps made it."""
         return [*filter(None, (self.steps[-1].entity, self.steps[-1].clock))] if self.steps else []

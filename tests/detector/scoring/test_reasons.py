@@ -49,6 +49,30 @@ def test_the_first_reason_is_the_planted_one(fitted, model, method):
     ]
 
 
+def test_a_quiet_row_is_told_apart_from_the_nearest_attack(cli, tmp_path):
+    """Each of two attacks needs a pair of features. Each quiet row has one half of a pair."""
+    cells = np.random.default_rng(0).integers(2, size=(600, 4))
+    cells = cells[cells[:, :2].any(axis=1) != cells[:, 2:].any(axis=1)]
+    table = pl.DataFrame(cells, ["writes", "renames", "scans", "logins"])
+    detector = ds.fit(
+        table.with_columns(label=cells.sum(axis=1) == 2), method="all", model="forest"
+    )
+    rows = pl.DataFrame([[1, 0, 0, 0], [0, 0, 0, 1], [1, 1, 0, 0]], table.columns, orient="row")
+    verdicts = detector.score(rows, explain="all")
+    assert verdicts["alert", "reason_1", "reason_1_value", "reason_2"][:2].rows() == [
+        (False, "renames", "0", None),
+        (False, "scans", "0", None),
+    ]
+    assert verdicts["reason_1_contribution"][:2].to_list() == pytest.approx([-1, -1], abs=0.1)
+    assert verdicts[2].equals(detector.score(rows, explain=True)[2])
+    assert verdicts[1].equals(detector.score(rows[1], explain="all"))
+
+    detector.save(tmp_path / "m.sieve")
+    rows.write_csv(tmp_path / "rows.csv")
+    ran = cli("score", tmp_path / "m.sieve", tmp_path / "rows.csv", "--explain-all", "--json")
+    assert ran.json["verdicts"][0]["reason_1"] == "renames"
+
+
 def test_estimates_are_near_exact_shapley_values(fitted, flows):
     detector = fitted()
     matrix = detector.encoder.encode(flows)
