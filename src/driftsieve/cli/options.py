@@ -85,9 +85,9 @@ SEARCH = {
     "method": option(
         str,
         "NAME",
-        "How to choose features: auto, fesa, genetic, hibfs, do-ids, scenario-stack, info-gain, "
-        "mifs, svm-rfe, cfs, best-first, greedy, genetic-search, evolutionary, harmony, "
-        "novelty, pca or all.  [default: auto]",
+        "How to choose features: auto, fesa, genetic, hibfs, info-gain, mifs, mrmr, boruta, l1, "
+        "stability, importance, svm-rfe, cfs, best-first, greedy, genetic-search, evolutionary, "
+        "harmony, vote, do-ids, scenario-stack, novelty, pca or all.  [default: auto]",
     ),
     "model": option(str, "NAME", "auto, forest, linear, boosted, naive-bayes, svm or linear-svm."),
     "max_features": option(int, "K", "The most features to keep."),

@@ -21,6 +21,7 @@ from driftsieve.data.labels import (
 from driftsieve.data.matrix import ArrayMatrix, Matrix
 from driftsieve.data.roles import group_numbers, time_numbers
 from driftsieve.errors import InputError
+from driftsieve.memory import require_memory
 from driftsieve.parallel import require_polars
 
 # Only a wide and short array is worth converting a few columns at a time.
@@ -75,6 +76,18 @@ def to_matrix(
         return ArrayMatrix(numbers, n_jobs, columns)
     matrix = Matrix.of_numbers(numbers)
     return matrix if columns is None else matrix.take_columns(columns)
+
+
+def to_frame(X: Any, names: list[str]) -> pl.DataFrame:
+    """`X` as a polars table. `names` are for the columns of an array."""
+    if (table := _as_table(X, names)) is not None:
+        return table
+    numbers = check_array(X, accept_sparse=["csc", "csr", "coo"], ensure_all_finite=False)
+    if not isinstance(numbers, np.ndarray):
+        rows, columns = numbers.shape
+        require_memory(2 * numbers.dtype.itemsize * rows * columns, "a sparse X as a table")
+        numbers = numbers.toarray(order="F")
+    return pl.DataFrame(list(map(to_series, numbers.T, names)))
 
 
 def is_plain_array(X: Any) -> bool:

@@ -11,15 +11,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from driftsieve.estimators.base import TableEstimator
 from driftsieve.methods import (
+    boruta,
     bounds,
     cfs,
     fesa,
     genetic,
     hibfs,
+    importance,
     info_gain,
+    l1,
     mifs,
+    mrmr,
     outside,
+    stability,
     svm_rfe,
+    vote,
     wrapper,
 )
 from driftsieve.methods.auto import selector as auto
@@ -63,6 +69,9 @@ class SelectorEstimator(SelectorMixin, TableEstimator, Selector):
 class AllSelector(SelectorEstimator, bounds.AllSelector): ...
 
 
+class BorutaSelector(SelectorEstimator, boruta.BorutaSelector): ...
+
+
 class CFSSelector(SelectorEstimator, cfs.CFSSelector): ...
 
 
@@ -80,16 +89,31 @@ class GeneticSelector(SelectorEstimator, genetic.GeneticSelector): ...
 class HIBFSSelector(SelectorEstimator, hibfs.HIBFSSelector): ...
 
 
+class ImportanceSelector(SelectorEstimator, importance.ImportanceSelector): ...
+
+
 class InfoGainSelector(SelectorEstimator, info_gain.InfoGainSelector): ...
 
 
+class L1Selector(SelectorEstimator, l1.L1Selector): ...
+
+
 class MIFSSelector(SelectorEstimator, mifs.MIFSSelector): ...
+
+
+class MRMRSelector(SelectorEstimator, mrmr.MRMRSelector): ...
+
+
+class StabilitySelector(SelectorEstimator, stability.StabilitySelector): ...
 
 
 class StrategySelector(SelectorEstimator, outside.StrategySelector): ...
 
 
 class SVMRFESelector(SelectorEstimator, svm_rfe.SVMRFESelector): ...
+
+
+class VoteSelector(SelectorEstimator, vote.VoteSelector): ...
 
 
 class WrapperSelector(SelectorEstimator, wrapper.WrapperSelector): ...

@@ -56,7 +56,7 @@ class CFSMerit:
     """Called with bool [subsets, features]. A pair of features is measured when first needed."""
 
     def __init__(self, data: Dataset, n_jobs: int | None) -> None:
-        self._binned, self._n_rows = _bin(data, n_jobs), data.n_rows
+        self._binned, self._n_rows = bin_features(data, n_jobs), data.n_rows
         self._n_threads = min(
             thread_count(n_jobs), 1 + len(self._binned.rows) // _ENTRIES_PER_THREAD
         )
@@ -104,7 +104,9 @@ class CFSMerit:
         return np.concatenate(thread_map(measure, parts, self._n_threads))
 
 
-def _bin(data: Dataset, n_jobs: int | None) -> Binned:
+def bin_features(data: Dataset, n_jobs: int | None) -> Binned:
+    """Numbers are cut by MDL, and each category is a bin."""
+
     def bin_block(block: slice) -> list[tuple[int, int, np.ndarray, np.ndarray]]:
         part = data.matrix.take_columns(block)
         counted = tally(part.values, data.y, data.n_classes)

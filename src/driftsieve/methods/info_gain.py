@@ -1,5 +1,6 @@
 """Information gain, as WEKA's InfoGainAttributeEval computes it, and screening by it."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from driftsieve.kernels.tally import tally
 from driftsieve.parallel import thread_map
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
-from driftsieve.selection.base import Selector, descending, nothing_informative
+from driftsieve.selection.base import Selector, best_scoring, descending
 from driftsieve.selection.method import parameters
 
 
@@ -41,11 +42,7 @@ class InfoGainSelector(Selector):
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
         space = self.space(data, 32)
         self.scores_ = information_gain(data, run.n_jobs, self.missing_is_value)
-        ranking = descending(self.scores_)
-        if not self.scores_.any():
-            return nothing_informative(space)
-        informative = space.fill(ranking[: np.count_nonzero(self.scores_)])
-        return space.fill(ranking) if self.max_features or not informative.any() else informative
+        return best_scoring(self.scores_, space, self.max_features is not None)
 
 
 @dataclass(frozen=True)
@@ -61,6 +58,24 @@ class Candidates:
         widened = np.full(len(self.is_candidate), fill, values.dtype)
         widened[self.is_candidate] = values
         return widened
+
+    def without_twins(self) -> "Candidates":
+        """For a model that would share out the credit among equal columns."""
+        n_features = self.data.n_features
+        kept = distinct_features(self.data, np.arange(n_features), self.space)
+        if len(kept) == n_features:
+            return self
+        is_kept = self.widen(np.isin(np.arange(n_features), kept))
+        return Candidates(is_kept, self.data.take_columns(kept), self.space.within(kept))
+
+
+def distinct_features(data: Dataset, features: np.ndarray, space: Space) -> np.ndarray:
+    """Of equal columns the required ones stay, or else the cheapest, or the first in `features`."""
+    first: dict[bytes, int] = {}
+    for feature in features[np.lexsort((space.costs[features], ~space.required[features]))]:
+        values = data.matrix.take_columns(slice(feature, feature + 1)).by_column()
+        first.setdefault(hashlib.sha256(values.data).digest(), feature)
+    return np.union1d(list(first.values()), np.flatnonzero(space.required))
 
 
 def screen(data: Dataset, space: Space, most: int, n_jobs: int | None) -> Candidates:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.errors import InputError
+from driftsieve.errors import InputError, notes
 from driftsieve.learners.external import seeded_clone
 from driftsieve.methods.info_gain import information_gain
 from driftsieve.search.loop import Steps, Stepwise, Strategy
@@ -21,7 +21,8 @@ class OutsideSelector(Selector):
     """Anything with `fit` and `get_support`.
 
     It sees one column per feature, with text as integer codes and gaps as the median. Classes are
-    numbered from 0, and the attack is 1 where there are two.
+    numbered from 0, and the attack is 1 where there are two. A choice beyond the limits is cut
+    by the selector's own scores or its model's weights, and else by information gain.
     """
 
     selector: Any = None
@@ -37,7 +38,39 @@ class OutsideSelector(Selector):
         mask[selector.get_support()] = True
         if not mask.any():
             raise InputError("the selector kept no feature")
-        return mask
+        if (space := self.space(data)).allows(mask):
+            return mask
+        ranking = np.lexsort((-information_gain(data, run.n_jobs), -_merits(selector, mask)))
+        kept = space.fill(ranking[mask[ranking]])
+        if not kept.any():
+            raise InputError("each feature that the selector kept costs more than is allowed")
+        notes.info(f"the selector chose {mask.sum():,} features; {kept.sum():,} suit the limits")
+        return kept
+
+
+def as_selector(given: Any) -> Selector:
+    """One of ours as it is, and scikit-learn's wrapped."""
+    if isinstance(given, Selector):
+        return given
+    if isinstance(given, type) or not (hasattr(given, "fit") and hasattr(given, "get_support")):
+        raise InputError(f"a method is a name or has fit and get_support, unlike {given!r}")
+    return OutsideSelector(selector=given)
+
+
+def _merits(selector: Any, mask: np.ndarray) -> np.ndarray:
+    """A model inside a selector has seen either all the features or the chosen ones."""
+    model, merits = getattr(selector, "estimator_", None), np.zeros(len(mask))
+    if hasattr(selector, "scores_"):
+        found = np.nan_to_num(np.asarray(selector.scores_, float), nan=-np.inf)
+    elif hasattr(model, "coef_"):
+        found = np.abs(np.atleast_2d(model.coef_)).sum(axis=0)
+    else:
+        found = getattr(model, "feature_importances_", merits)
+    if np.shape(found) == mask.shape:
+        return found
+    if np.shape(found) == (mask.sum(),):
+        merits[mask] = found
+    return merits
 
 
 @parameters

@@ -59,6 +59,15 @@ def nothing_informative(space: Space) -> np.ndarray:
     return space.fill(np.arange(space.n_features), 1)
 
 
+def best_scoring(scores: np.ndarray, space: Space, fills_up: bool) -> np.ndarray:
+    """The features of highest score. Those that score 0 join only if it `fills_up` the space."""
+    if not scores.any():
+        return nothing_informative(space)
+    ranking = descending(scores)
+    informative = space.fill(ranking[: np.count_nonzero(scores)])
+    return space.fill(ranking) if fills_up or not informative.any() else informative
+
+
 def descending(scores: np.ndarray) -> np.ndarray:
     """Features by falling score. Ties go to the earlier column."""
     return np.argsort(-scores, kind="stable")

@@ -12,21 +12,15 @@ from driftsieve.io.names import find_column
 from driftsieve.learners.base import Learner
 from driftsieve.learners.bayes import NaiveBayes
 from driftsieve.learners.registry import BAYES_IN_STAGES, LEARNERS, make_learner
-from driftsieve.methods.auto.selector import DriftSelector
 from driftsieve.methods.auto.validation import choose_learner
 from driftsieve.methods.bounds import AllSelector
-from driftsieve.methods.cfs import CFSSelector
 from driftsieve.methods.do_ids.classifier import DOIDSClassifier
-from driftsieve.methods.fesa import FeSASelector
-from driftsieve.methods.genetic import GeneticSelector
-from driftsieve.methods.hibfs import HIBFSSelector
-from driftsieve.methods.info_gain import InfoGainSelector
-from driftsieve.methods.mifs import MIFSSelector
 from driftsieve.methods.novelty import NoveltyMethod
+from driftsieve.methods.outside import as_selector
 from driftsieve.methods.pca import PCAMethod
+from driftsieve.methods.registry import SELECTORS
 from driftsieve.methods.stacking.classifier import ScenarioStackingClassifier
-from driftsieve.methods.svm_rfe import SVMRFESelector
-from driftsieve.methods.wrapper import SEARCHES, WrapperSelector
+from driftsieve.methods.vote import VoteSelector
 from driftsieve.search.run import Run
 from driftsieve.search.space import prices
 from driftsieve.selection.base import Selector
@@ -34,17 +28,10 @@ from driftsieve.selection.method import Method, Trained, name_of
 from driftsieve.workflows.prepare import Options, Prepared
 
 METHODS: dict[str, Callable[[], Method]] = {
-    "auto": DriftSelector,
-    "fesa": FeSASelector,
-    "genetic": GeneticSelector,
-    "hibfs": HIBFSSelector,
+    **SELECTORS,
+    "vote": VoteSelector,
     "do-ids": DOIDSClassifier,
     "scenario-stack": ScenarioStackingClassifier,
-    "info-gain": InfoGainSelector,
-    "mifs": MIFSSelector,
-    "svm-rfe": SVMRFESelector,
-    "cfs": CFSSelector,
-    **{search: partial(WrapperSelector, search=search) for search in SEARCHES},
     "novelty": NoveltyMethod,
     "pca": PCAMethod,
     "all": AllSelector,
@@ -55,7 +42,9 @@ def make_method(options: Options, prepared: Prepared) -> Method:
     """A named `--model` is also the one that judges subsets, where the method has one."""
     if isinstance(options.method, Method):
         method = options.method
-    elif str(options.method).lower() in METHODS:
+    elif not isinstance(options.method, str):
+        method = as_selector(options.method)
+    elif options.method.lower() in METHODS:
         method = METHODS[options.method.lower()]()
     else:
         raise no_such("method", options.method, METHODS)

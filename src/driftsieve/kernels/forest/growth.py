@@ -10,7 +10,6 @@ import numpy as np
 from driftsieve.kernels.forest.histograms import best_cut, count_lanes, take_cut
 from driftsieve.kernels.forest.workspace import (
     LANES,
-    MAX_DEPTH,
     ROW_BITS,
     WEIGHT_SHIFT,
     Rows,
@@ -176,7 +175,7 @@ def grow_trees(
                 n_present += totals[label] > 0
                 total += totals[label]
             found = -1
-            if n_present > 1 and depth < MAX_DEPTH:
+            if n_present > 1 and depth < work.max_depth:
                 found = _find_split(rows, bag, start, n_present, totals, total, n_tries, seed, work)
 
             if found >= 0:

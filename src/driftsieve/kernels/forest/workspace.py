@@ -63,10 +63,13 @@ class Workspace(NamedTuple):
     pending_totals: np.ndarray  # their weight per class
     poisson: np.ndarray
     normal: np.ndarray
+    max_depth: int
 
     @classmethod
-    def sized(cls, n_rows: int, n_probes: int, n_features: int, n_classes: int) -> "Workspace":
-        depth = min(n_rows, MAX_DEPTH) + 2
+    def sized(
+        cls, n_rows: int, n_probes: int, n_features: int, n_classes: int, max_depth: int = MAX_DEPTH
+    ) -> "Workspace":
+        depth = min(n_rows, max_depth) + 2
         return cls(
             np.empty(2 * n_rows, np.int64),
             np.empty((n_rows // 2 + 1, n_classes), np.float32),
@@ -84,6 +87,7 @@ class Workspace(NamedTuple):
             np.empty((depth, 7), np.int64),
             np.empty((depth, n_classes), np.int64),
             *quantile_tables(),
+            int(max_depth),
         )
 
 

@@ -1,6 +1,5 @@
 """`auto`: the features that hold on rows unlike the training rows."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ from driftsieve.methods.auto.elimination import Elimination
 from driftsieve.methods.auto.fading import fading_features
 from driftsieve.methods.auto.folds import Sample
 from driftsieve.methods.auto.validation import Validation
-from driftsieve.methods.info_gain import information_gain
+from driftsieve.methods.info_gain import distinct_features, information_gain
 from driftsieve.parallel import serial_blas
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
@@ -65,7 +64,7 @@ class DriftSelector(Selector):
         ranking = descending(gains + is_present)
         widened = replace(space, max_size=max(_POOL, 2 * (self.max_features or 0)), max_cost=np.inf)
         pool = np.flatnonzero(widened.fill(ranking[space.affordable[ranking]]))
-        pool = _without_twins(sample.data, pool, space, is_present)
+        pool = distinct_features(sample.data, pool[descending(is_present[pool].astype(int))], space)
 
         def whole(mask: np.ndarray) -> np.ndarray:
             return np.isin(np.arange(data.n_features), pool[mask])
@@ -95,14 +94,3 @@ class DriftSelector(Selector):
         for mask, chosen in elimination.improvements(run):
             curve = elimination.curve(chosen)
             yield replace(choice, mask=whole(mask), learner=chosen.learner, curve=curve)
-
-
-def _without_twins(
-    data: Dataset, pool: np.ndarray, space: Space, is_present: np.ndarray
-) -> np.ndarray:
-    """Of equal columns the required ones stay, or else the cheapest, the present or the first."""
-    first: dict[bytes, int] = {}
-    for feature in pool[np.lexsort((~is_present[pool], space.costs[pool], ~space.required[pool]))]:
-        values = data.matrix.take_columns(slice(feature, feature + 1)).by_column()
-        first.setdefault(hashlib.sha256(values.data).digest(), feature)
-    return np.union1d(list(first.values()), np.flatnonzero(space.required))

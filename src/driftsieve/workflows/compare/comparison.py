@@ -13,7 +13,7 @@ from driftsieve.data.sampling import to_seed
 from driftsieve.data.splits import require_rows
 from driftsieve.errors import InputError, no_such, notes
 from driftsieve.methods.bounds import AllSelector, Trivial
-from driftsieve.methods.outside import OutsideSelector, ResizedSelector
+from driftsieve.methods.outside import ResizedSelector, as_selector
 from driftsieve.search.cluster import Cluster, Shared
 from driftsieve.search.metrics import make_metric
 from driftsieve.selection.base import Selector
@@ -209,11 +209,7 @@ def _named(methods: Any) -> dict[str, Any]:
 
 
 def _as_method(method: Any) -> Any:
-    if isinstance(method, str | Method):
-        return method
-    if not (hasattr(method, "fit") and hasattr(method, "get_support")):
-        raise InputError(f"a method is a name or has fit and get_support, unlike {method!r}")
-    return OutsideSelector(selector=method)
+    return method if isinstance(method, str | Method) else as_selector(method)
 
 
 def _share_out(

@@ -1,0 +1,135 @@
+"""Every selector at 16 and at 32 features, on the detection trials, with one final model.
+
+    DRIFTSIEVE_DATA=DIR python benchmarks/selector_ranks.py [-o ranks.csv] [--splits N] [--seeds N]
+
+Each selector's choice is cut or filled up to the size, as by `compare --equal-size`. A forest then
+learns from it, and the figure is its detection rate at 1% false alarms on the test rows. Selectors
+are ranked within each trial and size. Each run is added to the CSV file, and is not run again.
+"""
+
+import argparse
+import csv
+import logging
+import time
+import warnings
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from trial_data import DESIGN
+
+from driftsieve.learners.forest import Forest
+from driftsieve.methods.outside import ResizedSelector
+from driftsieve.methods.registry import SELECTORS
+from driftsieve.search.loop import Clock
+from driftsieve.search.metrics import Curve
+from driftsieve.search.run import Run
+from driftsieve.workflows.compare.folds import against_test
+from driftsieve.workflows.methods import METHODS
+from driftsieve.workflows.prepare import Options, prepare
+
+SIZES, RATE = (16, 32), 0.01
+NAMES = [*SELECTORS, "vote"]
+TRIALS = [name for name in DESIGN if name != "luflow"]  # its ten columns leave nothing to choose
+KEYS = ("trial", "split", "seed", "size", "selector")
+
+
+class ProcessorClock(Clock):
+    """Counts the time of this process, so that other work on the machine cuts no search short."""
+
+    @property
+    def remaining(self):
+        seconds = max(0.0, self.deadline - time.process_time())
+        self.ran_out |= not seconds
+        return seconds
+
+
+def spread_out(splits, count):
+    """The middle one of each of `count` equal runs."""
+    count = min(count, len(splits))
+    return [splits[(2 * place + 1) * len(splits) // (2 * count)] for place in range(count)]
+
+
+def encoded(split, n_rows):
+    options = Options(label="label", use=split.use, max_rows=n_rows, **split.roles)
+    prepared = prepare(split.train, options)
+    test = split.test.sample(min(n_rows, split.test.height), seed=0)
+    folds = against_test(prepared, test, options, 1)
+    return prepared.data, folds.data.take_rows(folds.repeats[0][0].test)
+
+
+def measure(train, test, seed, size, name, budget):
+    selector = ResizedSelector(selector=METHODS[name]().with_params(max_features=size))
+    start = time.process_time()
+    run = Run(seed, n_jobs=1, clock=ProcessorClock(start + budget))
+    columns = np.flatnonzero(selector.with_params(max_features=size).choose(replace(train), run))
+    seconds = time.process_time() - start
+    forest = Forest().fit(train.sides().weighed().take_columns(columns), seed)
+    scores = forest.scores(test.matrix.take_columns(columns), train.sides().benign)
+    return Curve.trace(test.is_attack, scores).detection_at(RATE), seconds, run.cut_short
+
+
+def run_missing(given):
+    """Returns the keys of all the runs that were asked for."""
+    if not given.output.exists():
+        given.output.write_text(",".join([*KEYS, "detected", "seconds", "cut_short"]) + "\n")
+    with given.output.open(newline="") as file:
+        done = {tuple(line[: len(KEYS)]) for line in csv.reader(file)}
+    asked = []
+    for trial in given.trials or TRIALS:
+        for split in spread_out(list(DESIGN[trial]()), given.splits):
+            tables = cache(partial(encoded, split, given.rows))
+            for task in product(range(given.seeds), SIZES, NAMES):
+                asked.append(key := tuple(map(str, (trial, split.name, *task))))
+                if key not in done:
+                    figures = measure(*tables(), *task, given.budget)
+                    with given.output.open("a", newline="") as file:
+                        csv.writer(file, lineterminator="\n").writerow([*key, *figures])
+    return pl.DataFrame(asked, KEYS, orient="row")
+
+
+def ranks(runs):
+    """A row per selector. Equal figures share their ranks."""
+    means = runs.group_by("trial", "size", "selector", maintain_order=True).agg(pl.mean("detected"))
+    ranked = means.with_columns(rank=pl.col("detected").rank(descending=True).over("trial", "size"))
+    by_size = [
+        pl.col(figure).filter(pl.col("size") == str(size)).mean().alias(f"{figure} at {size}")
+        for figure, size in product(("rank", "detected"), SIZES)
+    ]
+    table = ranked.group_by("selector").agg(pl.mean("rank"), *by_size)
+    costs = runs.group_by("selector").agg(pl.mean("seconds"), pl.sum("cut_short"))
+    by_trial = means.pivot("trial", index="selector", values="detected", aggregate_function="mean")
+    return table.join(costs, "selector").join(by_trial, "selector").sort("rank", "selector")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("trials", nargs="*", metavar="TRIAL", help=", ".join(TRIALS))
+    parser.add_argument("-o", dest="output", type=Path, default=Path("ranks.csv"))
+    parser.add_argument("--splits", type=int, default=3, help="the most of each trial")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--rows", type=int, default=20_000, help="the most to train and to test on")
+    parser.add_argument("--budget", type=float, default=5, help="processor seconds for a search")
+    given = parser.parse_args()
+    logging.getLogger("driftsieve").setLevel(logging.ERROR)
+    warnings.simplefilter("ignore")
+
+    asked = run_missing(given)
+    runs = pl.read_csv(given.output, schema_overrides=dict.fromkeys(KEYS, pl.String))
+    with pl.Config(
+        tbl_formatting="MARKDOWN",
+        tbl_hide_column_data_types=True,
+        tbl_hide_dataframe_shape=True,
+        tbl_rows=-1,
+        tbl_cols=-1,
+        tbl_width_chars=400,
+        float_precision=3,
+    ):
+        print(ranks(runs.join(asked, KEYS, how="semi")))
+
+
+if __name__ == "__main__":
+    main()
