@@ -4,11 +4,13 @@
 
 Figures are the detection rate at 1% false alarms on the test rows, and the processor seconds to fit
 and score, on one thread. The peers get signed logarithms, standardised, and one-hot text; preparing
-those is not timed. `unlabelled` is ours when it is not told that the rows are benign.
+those is not timed. `fit` is told that the rows are benign, and also runs its audit and a trial run;
+`NoveltyDetector` takes them as unlabelled.
 """
 
 import argparse
 import logging
+import sys
 import time
 import warnings
 
@@ -42,15 +44,16 @@ def scaled(train, test):
 def scorers(train, test, seed, peers):
     """Names, and functions that fit and score."""
 
-    def ours(rows):
-        detector = ds.fit(rows, method="novelty", seed=seed, jobs=1)
+    def command():
+        detector = ds.fit(
+            train.with_columns(label=pl.lit("benign")), method="novelty", seed=seed, jobs=1
+        )
         return detector.score(test, jobs=1)["score"].fill_null(1).to_numpy()
 
     def estimator():
         return -ds.NoveltyDetector(random_state=seed, n_jobs=1).fit(train).score_samples(test)
 
-    yield "driftsieve", lambda: ours(train.with_columns(label=pl.lit("benign")))
-    yield "unlabelled", lambda: ours(train)
+    yield "fit", command
     yield "NoveltyDetector", estimator
     peers = [name for name in peers if not seed or name == "isolation forest"]  # the rest use none
     if peers:
@@ -64,7 +67,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="TRIAL", help=", ".join(DESIGN))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--most-rows", type=int, default=15_000, help="to fit on, and to score")
+    parser.add_argument("--most-rows", type=int, default=10_000, help="to fit on, and to score")
     parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
     given = parser.parse_args()
     logging.getLogger("driftsieve").setLevel(logging.ERROR)
@@ -73,6 +76,7 @@ def main():
 
     results = []
     for trial in given.names or DESIGN:
+        print(trial, file=sys.stderr)
         for split in DESIGN[trial]():
             train, test = (
                 rows.gather_every(-(-rows.height // given.most_rows)).drop(split.roles.values())
