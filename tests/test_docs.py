@@ -111,6 +111,16 @@ def test_the_ransomware_guide_sees_drift_and_recovers(tmp_path, monkeypatch):
     assert new > old
 
 
+def test_the_guide_without_labels_catches_the_next_days_attacks(tmp_path, monkeypatch):
+    follow("adapt", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    driftsieve("extract", "labels", "today/conn.log", "--rules", "today/rules.csv", "-o", "t.csv")
+    for model in ("own.sieve", "site-2.sieve"):
+        figures = as_json("evaluate", model, "t.csv")
+        assert figures["detection_rate"] > 0.7
+        assert figures["false_alarm_rate"] < 0.05
+
+
 def test_the_insider_guide_ranks_insiders_first(tmp_path):
     follow("insider", tmp_path)
     follow("scenario-stack", tmp_path)
