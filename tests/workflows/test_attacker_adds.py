@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.datasets import dump_svmlight_file
 from sklearn.linear_model import LogisticRegression
 
 import driftsieve as ds
@@ -156,3 +157,20 @@ def test_the_command_says_what_holds(cli, tmp_path):
     hardened = cli(*fit, "--attacker-adds", "*").out
     assert "Adding to any feature never lowers" in hardened and "evade" not in hardened
     assert cli("info", model, "--json").json["monotone_features"] == NAMES[:2]
+
+
+def test_adapting_to_a_site_keeps_the_promise():
+    site = table(3000, seed=4).filter(label="benign").drop("label")
+    adapted = ds.adapt(fitted("benign is the second class"), site, false_alarm_rate=0.02)
+    for name, low, high in ("flag_benign", 0, 1), ("count_middle", 20, 60), ("count_gaps", None, 5):
+        assert lowest_change(adapted, name, low, high) >= -1e-7
+
+
+def test_a_sparse_table_gives_the_dense_one_s_detector(tmp_path, monkeypatch):
+    rows, path = table(), tmp_path / "rows.svm"
+    dump_svmlight_file(rows[NAMES[:4]].to_numpy(), rows["label"] == "attack", str(path))
+    dense = ds.fit(path, attacker_adds="*")
+    monkeypatch.setattr("driftsieve.workflows.prepare._MOST_DENSE_CELLS", 0)
+    sparse = ds.fit(path, attacker_adds="*")
+    assert sparse.monotone_features == sparse.features == dense.features
+    assert sparse.score(path)["score"].to_numpy() == pytest.approx(dense.score(path)["score"])
