@@ -135,7 +135,7 @@ def low_alarm_detection(y: np.ndarray, benign_class: int, scores: np.ndarray) ->
     is_attack = y != benign_class
     if is_attack.all() or not is_attack.any():
         return nan
-    return quality_of(alarm_rates(is_attack, scores), y[is_attack], np.count_nonzero(~is_attack))
+    return quality_of(alarm_rates(is_attack, scores), y[is_attack], int((~is_attack).sum()))
 
 
 def quality_of(rates: np.ndarray, classes: np.ndarray, n_benign: int) -> float:
@@ -146,7 +146,7 @@ def quality_of(rates: np.ndarray, classes: np.ndarray, n_benign: int) -> float:
 
 def low_alarm_shares(is_attack: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """For each attack, the share of those false-alarm rates at which it is caught."""
-    return _caught_shares(alarm_rates(is_attack, scores), np.count_nonzero(~is_attack))
+    return _caught_shares(alarm_rates(is_attack, scores), int((~is_attack).sum()))
 
 
 def _caught_shares(rates: np.ndarray, n_benign: int) -> np.ndarray:
