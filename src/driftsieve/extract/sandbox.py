@@ -162,7 +162,7 @@ class Sandbox(Step):
         label, time = (None if name == ours else name for ours, name in names.items())
         tables: Iterable[pl.DataFrame]
         if not mark_malformed:
-            own = {"label": label, "time": time, "n_jobs": self.jobs}
+            own: dict[str, Any] = {"label": label, "time": time, "n_jobs": self.jobs}
             table = sandbox_table(
                 source, **{k: v for k, v in vars(self).items() if k != "jobs"} | own
             )
