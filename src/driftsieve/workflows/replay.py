@@ -98,8 +98,8 @@ def replay(
     >>> found = ds.replay(table, time="seen", start="2022-01", period="year", labels=50)
     >>> list(found.periods)
     ['2022', '2023']
-    >>> found.mean()["f1"] > 0.9
-    True
+    >>> [each["labels_so_far"] for each in found.figures()]
+    [0, 50]
     """
     require_count(labels)
     options, calendar = Options(time=time, **keywords), Periods(period)
