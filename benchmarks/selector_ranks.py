@@ -1,10 +1,11 @@
-"""Every selector at 16 and at 32 features, on the detection trials, with one final model.
+"""Every selector at 16 and at 32 features, on the detection trials, with the same final models.
 
     DRIFTSIEVE_DATA=DIR python benchmarks/selector_ranks.py [-o ranks.csv] [--splits N] [--seeds N]
 
-Each selector's choice is cut or filled up to the size, as by `compare --equal-size`. A forest then
-learns from it, and the figure is its detection rate at 1% false alarms on the test rows. Selectors
-are ranked within each trial and size. Each run is added to the CSV file, and is not run again.
+Each selector's choice is cut or filled up to the size, as by `compare --equal-size`. A forest, boosted
+trees and a linear model then learn from it. The figure is the mean of their detection rates at 1%
+false alarms on the test rows, and selectors are ranked by it within each trial and size. Each run is
+added to the CSV file, and is not run again.
 """
 
 import argparse
@@ -21,7 +22,9 @@ import numpy as np
 import polars as pl
 from trial_data import DESIGN
 
+from driftsieve.learners.boosted import Boosted
 from driftsieve.learners.forest import Forest
+from driftsieve.learners.linear import Linear
 from driftsieve.methods.outside import ResizedSelector
 from driftsieve.methods.registry import SELECTORS
 from driftsieve.search.loop import Clock
@@ -34,6 +37,7 @@ from driftsieve.workflows.prepare import Options, prepare
 SIZES, RATE = (16, 32), 0.01
 NAMES = [*SELECTORS, "vote"]
 TRIALS = [name for name in DESIGN if name != "luflow"]  # its ten columns leave nothing to choose
+MODELS = {"forest": Forest(), "boosted": Boosted(), "linear": Linear()}
 KEYS = ("trial", "split", "seed", "size", "selector")
 
 
@@ -67,15 +71,16 @@ def measure(train, test, seed, size, name, budget):
     run = Run(seed, n_jobs=1, clock=ProcessorClock(start + budget))
     columns = np.flatnonzero(selector.with_params(max_features=size).choose(replace(train), run))
     seconds = time.process_time() - start
-    forest = Forest().fit(train.sides().weighed().take_columns(columns), seed)
-    scores = forest.scores(test.matrix.take_columns(columns), train.sides().benign)
-    return Curve.trace(test.is_attack, scores).detection_at(RATE), seconds, run.cut_short
+    rows, tested = train.sides().weighed().take_columns(columns), test.matrix.take_columns(columns)
+    scores = [model.fit(rows, seed).scores(tested, rows.benign) for model in MODELS.values()]
+    detected = [Curve.trace(test.is_attack, each).detection_at(RATE) for each in scores]
+    return *detected, seconds, run.cut_short
 
 
 def run_missing(given):
     """Returns the keys of all the runs that were asked for."""
     if not given.output.exists():
-        given.output.write_text(",".join([*KEYS, "detected", "seconds", "cut_short"]) + "\n")
+        given.output.write_text(",".join([*KEYS, *MODELS, "seconds", "cut_short"]) + "\n")
     with given.output.open(newline="") as file:
         done = {tuple(line[: len(KEYS)]) for line in csv.reader(file)}
     asked = []
@@ -93,13 +98,17 @@ def run_missing(given):
 
 def ranks(runs):
     """A row per selector. Equal figures share their ranks."""
-    means = runs.group_by("trial", "size", "selector", maintain_order=True).agg(pl.mean("detected"))
-    ranked = means.with_columns(rank=pl.col("detected").rank(descending=True).over("trial", "size"))
-    by_size = [
-        pl.col(figure).filter(pl.col("size") == str(size)).mean().alias(f"{figure} at {size}")
-        for figure, size in product(("rank", "detected"), SIZES)
-    ]
-    table = ranked.group_by("selector").agg(pl.mean("rank"), *by_size)
+    runs, figures = runs.with_columns(detected=pl.mean_horizontal(*MODELS)), ["detected", *MODELS]
+    means = runs.group_by("trial", "size", "selector", maintain_order=True).agg(pl.mean(*figures))
+    ranked = means.with_columns(
+        pl.col(figures).rank(descending=True).over("trial", "size").name.prefix("rank by ")
+    )
+    rank = pl.col("rank by detected")
+    table = ranked.group_by("selector").agg(
+        rank.mean().alias("rank"),
+        *(rank.filter(pl.col("size") == str(size)).mean().alias(f"at {size}") for size in SIZES),
+        pl.mean(*(f"rank by {model}" for model in MODELS), "detected"),
+    )
     costs = runs.group_by("selector").agg(pl.mean("seconds"), pl.sum("cut_short"))
     by_trial = means.pivot("trial", index="selector", values="detected", aggregate_function="mean")
     return table.join(costs, "selector").join(by_trial, "selector").sort("rank", "selector")
