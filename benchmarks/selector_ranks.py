@@ -2,10 +2,10 @@
 
     DRIFTSIEVE_DATA=DIR python benchmarks/selector_ranks.py [-o ranks.csv] [--splits N] [--seeds N]
 
-Each selector's choice is cut or filled up to the size, as by `compare --equal-size`. A forest, boosted
-trees and a linear model then learn from it. The figure is the mean of their detection rates at 1%
-false alarms on the test rows, and selectors are ranked by it within each trial and size. Each run is
-added to the CSV file, and is not run again.
+Each selector's choice is cut or filled up to the size, as by `compare --equal-size`. A forest,
+boosted trees and a linear model then learn from it. The figure is the mean of their detection rates
+at 1% false alarms on the test rows, and selectors are ranked by it within each trial and size. Each
+run is added to the CSV file, and is not run again.
 """
 
 import argparse

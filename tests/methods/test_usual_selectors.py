@@ -129,6 +129,13 @@ def test_stability_is_the_share_of_halves():
     assert shares["strong"] == shares["fair"] == 1 and min(shares.values()) < 0.5
 
 
+def test_stability_keeps_its_best_feature_if_none_reaches_the_threshold():
+    noise = np.random.default_rng(0).normal(size=(600, 300))
+    selector = ds.StabilitySelector(threshold=1).fit(noise, Y)
+    assert selector.scores_.max() < 1
+    assert selector.scores_[selector.support_].tolist() == [selector.scores_.max()]
+
+
 @each_selector
 def test_each_class_gets_its_feature_and_text_and_gaps_count(make):
     y = np.arange(600) % 4

@@ -57,5 +57,5 @@ class StabilitySelector(Selector):
         weights = candidates.widen(sizes.mean(axis=0))
         merits = self.scores_ + weights / (1 + weights) / self.n_resamples  # weight breaks ties
         if self.max_features is None:
-            merits *= self.scores_ >= self.threshold
+            merits *= (self.scores_ >= self.threshold) | (merits == merits.max())
         return best_scoring(merits, space, self.max_features is not None)
