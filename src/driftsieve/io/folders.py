@@ -18,7 +18,7 @@ Sources = Source | Iterable[Source]
 _HEAD_BYTES = 1 << 16
 TABLE_NAME = re.compile(
     r"^[^.]*$|\.(csv|tsv|tab|psv|txt|data?|log|labeled|jsonl?|ndjson|parquet|pq|arff|xlsx"
-    r"|binetflow|svm|svmlight|libsvm|gz|bz2|xz|zst|zip)($|[.-]\d)",
+    r"|npz|binetflow|svm|svmlight|libsvm|gz|bz2|xz|zst|zip)($|[.-]\d)",
     re.IGNORECASE,
 )
 _JSON_NAME = re.compile(r"\.json(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
