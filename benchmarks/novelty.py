@@ -94,7 +94,8 @@ def main():
         means = results.pivot("name", index="trial", values=figure, aggregate_function="mean")
         means = pl.concat([means, means.mean().with_columns(trial=pl.lit(f"mean {figure}"))])
         print(means.write_csv(separator="\t", float_precision=3))
-    by_seed = results.group_by("name", "seed", "trial").mean().group_by("name", "seed").mean()
+    by_seed = results.group_by("name", "seed", "trial").agg(pl.mean("detected"))
+    by_seed = by_seed.group_by("name", "seed").agg(pl.mean("detected"))
     ranges = by_seed.group_by("name").agg(least=pl.min("detected"), most=pl.max("detected"))
     print(ranges.sort("name").write_csv(separator="\t", float_precision=3))
 

@@ -6,9 +6,13 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import driftsieve as ds
 from driftsieve.data.matrix import Matrix
-from driftsieve.learners.prototypes import N_STRETCHES, left_out_scores, stretch_numbers
+from driftsieve.learners.prototypes import (
+    N_STRETCHES,
+    left_out_scores,
+    stretch_numbers,
+    without_outbreak,
+)
 from driftsieve.models.prototypes import Embedding, PrototypeModel
-from driftsieve.workflows.novelty import without_outbreak
 
 
 def traffic(n_rows, n_attacks=0, seed=0):

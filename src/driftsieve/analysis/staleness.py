@@ -46,7 +46,8 @@ class StaleTest:
         is_typical = not (detector.adaptation or training.get("added_rows"))
         applies = is_typical and threshold == detector.threshold
         held_out = training.get("held_out", {}) if applies else {}
-        self._miss_rate = 1 - (1 if (rate := held_out.get("detection_rate")) is None else rate)
+        rate = held_out.get("detection_rate")
+        self._miss_rate: float = 0 if rate is None else 1 - rate
         self._false_alarm_rate = max(LEAST_FALSE_ALARM_RATE, held_out.get("false_alarm_rate") or 0)
         share = detector.reference.attack_share if detector.reference else 0
         has_sides = len(calibration.attack_scores) and len(calibration.benign_scores)

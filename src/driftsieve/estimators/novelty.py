@@ -12,10 +12,9 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.sampling import to_seed
 from driftsieve.errors import InputError
 from driftsieve.estimators.base import ModelEstimator
-from driftsieve.learners.prototypes import left_out_scores, without
+from driftsieve.learners.prototypes import left_out_scores, without, without_outbreak
 from driftsieve.methods.novelty import CLASSES, USUAL_RATE, USUAL_TRIM, prototype_learner
 from driftsieve.selection.method import are_chances, parameters
-from driftsieve.workflows.novelty import without_outbreak
 
 
 @parameters

@@ -1,4 +1,4 @@
-"""Choosing the benign rows that stand for all of them. The recipe is ours."""
+"""Choosing the benign rows that stand for all, and scoring those same rows. The recipe is ours."""
 
 from dataclasses import dataclass, replace
 
@@ -11,6 +11,7 @@ from driftsieve.learners.linear import distinct_rows
 from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 
 N_STRETCHES = 20
+_FAR, _BURST_ROWS, _BURST_SHARE = 1.5, 4, 0.3
 _SAME = 1.001 * RESOLUTION
 _CANDIDATES_EACH, _ROUNDS = 4, 4
 _FEWEST_PROTOTYPES, _MOST_CELLS = 256, 8_000_000  # a wide table gets fewer
@@ -71,6 +72,20 @@ def left_out_scores(model: PrototypeModel, rows: Matrix, n_jobs: int | None) -> 
             others = replace(model, prototypes=model.prototypes.compress(~is_own, axis=1))
             distances[helped] = others.distances(rows.take_rows(helped), n_jobs)
     return distances / (distances + model.radius)
+
+
+def without_outbreak(scores: np.ndarray, most: float) -> np.ndarray:
+    """The scores of unlabelled rows in their order, less those of an outbreak, which would set a
+    threshold above the next one. The rule is ours.
+
+    An outbreak is under the share `most` of the rows, stands far above the rest, and has most
+    such rows in a stretch or two. Odd benign rows come at all times.
+    """
+    distances, stretches = scores / (1 - scores), stretch_numbers(len(scores))
+    is_far = distances > _FAR * np.quantile(distances, 1 - most, method="lower")
+    counts = np.bincount(stretches, is_far)
+    is_burst = counts >= max(_BURST_ROWS, _BURST_SHARE * counts.sum())
+    return scores[~(is_far & is_burst[stretches])]
 
 
 def without(model: PrototypeModel, rows: Matrix) -> PrototypeModel:

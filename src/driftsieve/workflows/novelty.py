@@ -28,7 +28,6 @@ from driftsieve.workflows.prepare import (
 )
 
 _UNSUITED = ("max_features", "max_cost", "attacker_adds")
-_FAR, _BURST_ROWS, _BURST_SHARE = 1.5, 4, 0.3
 
 
 def is_novelty(method: Any) -> bool:
@@ -132,17 +131,3 @@ def plan_normal_rows(prepared: Prepared, false_alarm_rate: float, seed: int) -> 
     also = f" and all {len(attacks):,} attacks" if len(attacks) else ""
     judged = f"{len(held):,} rows{also}, in a trial run on the others"
     return Plan(normal, normal, taught, [(taught, np.r_[held, attacks])], judged)
-
-
-def without_outbreak(scores: np.ndarray, most: float) -> np.ndarray:
-    """The scores of unlabelled rows in their order, less those of an outbreak, which would set a
-    threshold above the next one. The rule is ours.
-
-    An outbreak is under the share `most` of the rows, stands far above the rest, and has most
-    such rows in a stretch or two. Odd benign rows come at all times.
-    """
-    distances, stretches = scores / (1 - scores), stretch_numbers(len(scores))
-    is_far = distances > _FAR * np.quantile(distances, 1 - most, method="lower")
-    counts = np.bincount(stretches, is_far)
-    is_burst = counts >= max(_BURST_ROWS, _BURST_SHARE * counts.sum())
-    return scores[~(is_far & is_burst[stretches])]

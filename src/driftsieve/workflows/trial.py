@@ -13,7 +13,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.io.times import TIME
-from driftsieve.learners.prototypes import Prototypes, left_out_scores
+from driftsieve.learners.prototypes import Prototypes, left_out_scores, without_outbreak
 from driftsieve.methods.info_gain import information_gain
 from driftsieve.models.prototypes import PrototypeModel
 from driftsieve.search.metrics import alarm_rates, low_alarm_shares
@@ -22,7 +22,6 @@ from driftsieve.search.space import Space
 from driftsieve.selection.base import descending
 from driftsieve.selection.method import Trained
 from driftsieve.workflows.held_out import Plan
-from driftsieve.workflows.novelty import without_outbreak
 from driftsieve.workflows.prepare import Prepared
 
 _FEWEST_RIVALS, _MOST_RIVAL_CELLS = 500, 100_000_000
