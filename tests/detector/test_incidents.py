@@ -1,4 +1,5 @@
 import random
+from itertools import pairwise
 
 import msgspec
 import pytest
@@ -21,7 +22,7 @@ def merge(alerts, size=None, stops=()):
         clock = max(clock, seconds * SECOND)
         rows.append((row, seconds * SECOND, clock, *rest))
     edges = sorted({0, *(stop for stop in stops if stop < len(rows)), len(rows)})
-    for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+    for start, stop in pairwise(edges):
         merger.add(rows[start:stop], is_timed=True)
         merger.close_quiet(rows[stop - 1][2])
         written += [each.as_event() for each in merger.written]

@@ -170,6 +170,16 @@ def test_a_log_that_is_replaced_while_it_is_read_is_begun_again(tmp_path, monkey
     assert reader.read() == list(range(5000, 6000))
 
 
+def test_a_log_that_grew_after_rotation_copied_it_is_read_once(tmp_path):
+    (log := tmp_path / "conn.log").write_text(ZEEK + rows(0, 2))
+    reader = Reader(tmp_path)
+    assert reader.read() == [0, 1]
+    append(log, rows(2, 4))
+    shutil.copy(log, tmp_path / "conn.log.1")
+    append(log, rows(4, 6))
+    assert reader.read() == [2, 3, 4, 5]
+
+
 def test_a_removed_file_is_read_to_its_end(tmp_path):
     with (log := tmp_path / "conn.log").open("w", buffering=1) as file:
         file.write(ZEEK + rows(0, 2))
@@ -196,7 +206,7 @@ def test_files_under_one_long_header_are_told_apart(tmp_path):
     header = "n," + ",".join(f"feature_{number}" for number in range(9000)) + "\n"
     for name, numbers in (("a.csv", (0, 3)), ("b.csv", (3, 4))):
         (tmp_path / name).write_text(header + rows(*numbers, "{}" + ",0" * 9000 + "\n"))
-    assert Reader(tmp_path).read() == [0, 1, 2, 3]
+    assert sorted(Reader(tmp_path).read()) == [0, 1, 2, 3]
 
 
 def test_a_last_line_without_an_end_waits_until_the_log_is_complete(tmp_path):

@@ -23,7 +23,7 @@ from msgspec import Struct
 from driftsieve.errors import InputError
 from driftsieve.io.blocks import BLOCK_BYTES
 from driftsieve.io.source import open_bytes
-from driftsieve.live.listing import PACKED_ENDINGS, Found, Listing
+from driftsieve.live.listing import Found, Listing
 from driftsieve.live.log import Log, Place, header_of, lacks_header, read_start, whole_records
 from driftsieve.live.pieces import Piece, is_document
 
@@ -37,14 +37,14 @@ _SETTLED_SECONDS = 3600  # by then a last line without a line feed is all that t
 
 
 class Places(Struct):
-    """All that must be kept to go on. msgspec copies the defaults."""
+    """All that must be kept to go on."""
 
     logs: dict[str, Place] = {}
-    documents: dict[str, None] = {}
-    done: dict[str, str] = {}
-    headers: dict[str, bytes] = {}
-    since: dict[str, int] = {}
-    logged: dict[str, float] = {}
+    documents: dict[str, None] = {}  # digests of the files that are read whole
+    done: dict[str, str] = {}  # by a file's signature, the key of its log or document
+    headers: dict[str, bytes] = {}  # the latest of each series of files
+    since: dict[str, int] = {}  # for each path, when following began, in nanoseconds
+    logged: dict[str, float] = {}  # and when it was last written to, in seconds
 
 
 class Rank(NamedTuple):
@@ -89,8 +89,10 @@ class Follower:
         files += self._departed({found.inode for found in files})
         self._forget(files)
         new = [found for found in files if self._is_new(found, is_end)]
-        if not is_thorough:  # unpacking one over and over as it grows would hold up the others
-            new = [f for f in new if f.path.suffix not in PACKED_ENDINGS or f.age > _COPY_SECONDS]
+        if not is_thorough:  # unpacking a large one over and over would hold up the others
+            new = [
+                f for f in new if not (f.is_packed and f.size > 1 << 22 and f.age < _COPY_SECONDS)
+            ]
         ranks = {}
         for found in new:
             try:
@@ -173,11 +175,11 @@ class Follower:
         return stream
 
     def _failed(self, found: Found, error: InputError) -> Iterator[Failure]:
-        is_being_packed = found.path.suffix in PACKED_ENDINGS and found.age < _PACK_SECONDS
+        is_being_packed = found.is_packed and found.age < _PACK_SECONDS
         if is_being_packed or not found.path.exists():
             self.is_waiting = True
             return
-        if found.path.suffix in PACKED_ENDINGS:  # damage is told once; a refusal may be lifted
+        if found.is_packed:  # damage is told once; a refusal may be lifted
             self.places.done[found.signature] = _PASSED
         yield Failure(found.path, error)
 
@@ -271,8 +273,9 @@ def _in_order(ranks: dict[Found, Rank]) -> list[Found]:
     """A file that leads comes before the other file within whose time it starts."""
     starts = [-math.inf, *sorted(rank.time for rank in ranks.values() if not rank.leads)]
 
-    def turn(found: Found) -> tuple[float, bool, float]:
+    def turn(found: Found) -> tuple[float, bool, float, int]:
         time, leads = ranks[found]
-        return starts[bisect(starts, time) - 1], not leads, time
+        # A copy that rotation made goes before the log, which may have grown since.
+        return starts[bisect(starts, time) - 1], not leads, time, found.size * (time < math.inf)
 
     return sorted(ranks, key=turn)

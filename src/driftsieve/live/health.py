@@ -28,7 +28,7 @@ class Health(Struct):
     """News of one check and subject is told at once, and then summed up every five minutes."""
 
     notices: dict[str, Notice] = {}
-    conditions: dict[str, Any] = {}
+    conditions: dict[str, Any] = {}  # the latest value of each, to tell only of changes
 
     def add(
         self, check: str, subject: str, message: str, count: int | None = None, adds: bool = True

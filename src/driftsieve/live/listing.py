@@ -14,8 +14,8 @@ from driftsieve.io.folders import TABLE_NAME, natural_order
 from driftsieve.io.source import is_side_file
 
 _STAMP = r"[._-]\d[\d:._T-]*"
-PACKED_ENDINGS = (".gz", ".bz2", ".xz", ".zip")
-_PACKED = f"({'|'.join(map(re.escape, PACKED_ENDINGS))})?"
+_PACKED_ENDINGS = (".gz", ".bz2", ".xz", ".zip")
+_PACKED = f"({'|'.join(map(re.escape, _PACKED_ENDINGS))})?"
 _ARCHIVE_DAYS = 31
 _RECENT_SECONDS = 7200
 _SCAN_SHARE = 0.05  # of the time, at most, goes on listing a large archive
@@ -28,11 +28,16 @@ class Found(NamedTuple):
     may_start: bool  # otherwise it is read only if it continues a known log
     inode: tuple[int, int] = (0, 0)
     signature: str = ""  # changes with any change to the file
+    size: int = 0
     changed: float = 0  # when it was last written to, or moved here
 
     @property
     def age(self) -> float:
         return abs(time.time() - self.changed)
+
+    @property
+    def is_packed(self) -> bool:
+        return self.path.suffix in _PACKED_ENDINGS
 
     @property
     def series(self) -> str:
@@ -43,6 +48,7 @@ class Found(NamedTuple):
         return self._replace(
             inode=(status.st_dev, status.st_ino),
             signature=f"{status.st_ino:x}.{status.st_size:x}.{status.st_ctime_ns:x}",
+            size=status.st_size,
             changed=status.st_ctime,
         )
 
