@@ -39,6 +39,19 @@ def timed(work, repeats=1):
     return min(seconds), result
 
 
+def as_markdown():
+    """Within this, tables print whole and as Markdown."""
+    return pl.Config(
+        tbl_formatting="MARKDOWN",
+        tbl_hide_column_data_types=True,
+        tbl_hide_dataframe_shape=True,
+        tbl_rows=-1,
+        tbl_cols=-1,
+        tbl_width_chars=400,
+        float_precision=3,
+    )
+
+
 def random_masks(n_masks, n_features, size):
     order = np.random.default_rng(0).random((n_masks, n_features)).argsort(axis=1)
     return order < size

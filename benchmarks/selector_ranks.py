@@ -20,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from measure import as_markdown
 from trial_data import DESIGN
 
 from driftsieve.learners.boosted import Boosted
@@ -128,15 +129,7 @@ def main():
 
     asked = run_missing(given)
     runs = pl.read_csv(given.output, schema_overrides=dict.fromkeys(KEYS, pl.String))
-    with pl.Config(
-        tbl_formatting="MARKDOWN",
-        tbl_hide_column_data_types=True,
-        tbl_hide_dataframe_shape=True,
-        tbl_rows=-1,
-        tbl_cols=-1,
-        tbl_width_chars=400,
-        float_precision=3,
-    ):
+    with as_markdown():
         print(ranks(runs.join(asked, KEYS, how="semi")))
 
 

@@ -14,7 +14,7 @@ import warnings
 import numpy as np
 import polars as pl
 from lightgbm import LGBMClassifier
-from measure import as_numbers, timed
+from measure import as_markdown, as_numbers, timed
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from trial_data import CONFIRMATION, DESIGN, OTHERS
@@ -111,15 +111,7 @@ def main():
     )
     if given.output:
         rows.write_csv(given.output)
-    with pl.Config(
-        tbl_formatting="MARKDOWN",
-        tbl_hide_column_data_types=True,
-        tbl_hide_dataframe_shape=True,
-        tbl_rows=-1,
-        tbl_cols=-1,
-        tbl_width_chars=400,
-        float_precision=3,
-    ):
+    with as_markdown():
         for group in (DESIGN, CONFIRMATION):
             if (own := rows.filter(pl.col("trial").is_in(list(group)))).height:
                 by_trial = own.group_by("trial", "seed").agg(pl.exclude("split").mean())

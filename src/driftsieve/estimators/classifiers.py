@@ -64,7 +64,7 @@ def _as_counts(sample_weight: Any, n_rows: int) -> np.ndarray:
         raise InputError(f"sample_weight has shape {weights.shape}, and there are {n_rows:,} rows")
     if weights.min() < 0 or not weights.any():
         raise InputError("sample_weight must not be negative, nor zero in all rows")
-    total, n_weighted = weights.sum(), np.count_nonzero(weights)
+    total, n_weighted = weights.sum(), int(np.count_nonzero(weights))
     return weights * (np.clip(total, n_weighted, max(n_weighted, _MOST_WEIGHT)) / total)
 
 

@@ -88,7 +88,7 @@ def _load(file: io.BytesIO, reading: Reading) -> dict[str, Any]:
         matrix = csr_array(matrix)
         matrix.data = _plain(matrix.data, "data", reading)
         return {"X": matrix}
-    plain = {}
+    plain: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         fields = {field: array[field] for field in array.dtype.names or ()} or {name: array}
         plain |= {key: _plain(values, key, reading) for key, values in fields.items()}
@@ -137,7 +137,7 @@ def _parts(
         if name in arrays and arrays[name].shape == (width,) and arrays[name].dtype.kind == "U":
             header = arrays.pop(name).tolist()
             break
-    others = {}
+    others: dict[str, np.ndarray] = {}
     for name, values in arrays.items():
         is_label = bool(_LABEL.fullmatch(name)) and "label" not in (*arrays, *others, *header)
         if values.shape in ((n_rows,), (n_rows, 1)):

@@ -1,5 +1,7 @@
 """Minimum redundancy, maximum relevance (doi:10.1109/TPAMI.2005.159)."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import entr
 
@@ -12,7 +14,7 @@ from driftsieve.search.run import Run
 from driftsieve.selection.base import Selector, half_of, nothing_informative
 from driftsieve.selection.method import at_least, parameters
 
-_CRITERIA = {
+_CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "quotient": lambda relevance, redundancy: relevance / (redundancy + 1e-6),
     "difference": np.subtract,
 }
@@ -56,7 +58,7 @@ class MRMRSelector(Selector):
         mask, redundancy = np.zeros(data.n_features, bool), np.zeros(data.n_features)
         is_useful, picks = relevance > 0, np.flatnonzero(space.required)
         while True:
-            for pick in picks:
+            for pick in picks.tolist():
                 shared, is_twin = information.with_feature(pick)
                 redundancy += shared
                 is_useful &= ~is_twin

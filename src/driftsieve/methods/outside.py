@@ -59,7 +59,8 @@ def as_selector(given: Any) -> Selector:
 
 def _merits(selector: Any, mask: np.ndarray) -> np.ndarray:
     """A model inside a selector has seen either all the features or the chosen ones."""
-    model, merits = getattr(selector, "estimator_", None), np.zeros(len(mask))
+    model: Any = getattr(selector, "estimator_", None)
+    merits = np.zeros(len(mask))
     if hasattr(selector, "scores_"):
         found = np.nan_to_num(np.asarray(selector.scores_, float), nan=-np.inf)
     elif hasattr(model, "coef_"):
