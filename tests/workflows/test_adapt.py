@@ -290,3 +290,68 @@ def test_an_infected_public_capture_does_not_become_normal(real_data):
     detector = ds.fit(rows[::4], method="all", model="boosted", false_alarm_rate=0.01)
     with pytest.raises(ds.InputError, match="like attacks that the detector knows"):
         ds.adapt(detector, rows[1::4].drop("label"))
+
+
+def user_days(seed, n_days, extra=0):
+    """An attack is five times the user's own count. With `extra`, so are some ordinary days."""
+    rng, (days, users) = np.random.default_rng(seed), np.divmod(np.arange(n_days * 40), 40)
+    is_attack = (rng.random(len(days)) < 0.04) & (extra == 0)
+    files = (5 + users % 5 + rng.random(len(days))) * (1 + 4 * is_attack) + extra * (days % 3 == 1)
+    dates = np.datetime64("2024-01-01") + days
+    return pl.DataFrame({"user": users, "day": dates, "files": files, "label": is_attack})
+
+
+@pytest.fixture(scope="module")
+def with_history():
+    roles = {"group": "user", "time": "day", "extract": "history", "max_features": 3}
+    quick = {"method": "info-gain", "model": "boosted", "false_alarm_rate": 0.02}
+    return ds.fit(user_days(0, 100), **roles, **quick)
+
+
+def test_the_budget_holds_on_logs_in_which_everyone_has_a_short_past(with_history, tmp_path):
+    site, later = (user_days(seed, 25, extra=300).drop("label") for seed in (1, 2))
+    ds.adapt(with_history, site).save(tmp_path / "site.sieve")
+    detector = ds.load(tmp_path / "site.sieve")
+    assert alerts(with_history, later) > 0.2
+    assert alerts(detector, later) < 0.04
+    assert detector.adaptation["rows"] == len(site)
+    assert detector.adaptation["unadapted_past"] == "long"
+    settled = ds.extract_history(user_days(3, 100), group="user", time="day")[-1000:]
+    assert detector.score(settled)["alert"].equals(with_history.score(settled)["alert"])
+
+
+@pytest.mark.parametrize("first_row", [0, 2500])
+def test_verdicts_hold_for_rows_with_a_short_past(with_history, first_row):
+    table = ds.extract_history(user_days(1, 100), group="user", time="day")
+    detector = ds.adapt(with_history, table[first_row:].filter(~pl.col("label")).drop("label"))
+    assert detector.adaptation["unadapted_past"] == ("short" if first_row else None)
+    early = table[:400].filter(detector.score(table[:400])["alert"])[:3]
+    quiet = ds.adapt(detector, verdicts=as_verdicts(early, "benign"))
+    assert (len(early), alerts(quiet, early)) == (3, 0)
+    assert alerts(ds.adapt(quiet, undo=early), early) == 1
+
+
+def numbers(seed, n_features, n_benign, n_attacks, shift=0):
+    """Three of the features tell attacks, and the others are noise."""
+    values = np.random.default_rng(seed).normal(10, 1, (n_benign + n_attacks, n_features))
+    is_attack = np.arange(len(values)) >= n_benign
+    values[:, :3] += np.where(is_attack, 3, shift)[:, None]
+    table = pl.DataFrame(values, orient="row").with_columns(label=is_attack)
+    return table.sample(fraction=1, shuffle=True, seed=seed)
+
+
+def test_dismissals_lift_the_refusal_of_traffic_that_only_resembles_attacks():
+    fitted = ds.fit(numbers(0, 4, 2000, 500), method="all", model="boosted", false_alarm_rate=0.01)
+    site = numbers(1, 4, 2000, 0, shift=6).drop("label")
+    with pytest.raises(ds.InputError, match="like attacks"):
+        ds.adapt(fitted, site)
+    detector = ds.adapt(fitted, site, verdicts=as_verdicts(site[:30], "benign"))
+    assert alerts(detector, numbers(2, 4, 2000, 0, shift=6)) < 0.04
+    assert alerts(detector, numbers(3, 4, 0, 200)) > 0.9
+
+
+def test_a_dismissal_that_a_confirmation_overrules_is_reported(fitted):
+    rows = traffic(5, chat=2)
+    confirmed = ds.adapt(fitted, ordinary(1).drop("label"), verdicts=rows)
+    assert confirmed.adaptation["overruled"] == 0
+    assert ds.adapt(confirmed, verdicts=as_verdicts(rows, "benign")).adaptation["overruled"] == 2

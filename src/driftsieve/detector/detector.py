@@ -10,7 +10,6 @@ import polars as pl
 
 from driftsieve.data.batches import parsed_batches
 from driftsieve.data.matrix import Matrix
-from driftsieve.detector.examples import Examples, Site
 from driftsieve.detector.reasons import contributions
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
@@ -35,8 +34,6 @@ class Detector(Judge, Displayed):
     reference: Reference | None = None  # what `drift` compares new rows with
     recipe: Recipe = field(default_factory=Recipe)
     fit_result: Any = field(default=None, metadata={"stored": False})
-    examples: Examples | None = None  # of the training rows, for `adapt`
-    site: Site | None = None
     monotone_features: list[str] = field(default_factory=list)  # raising them never lowers a score
 
     @property
@@ -115,8 +112,8 @@ class Detector(Judge, Displayed):
         if self.newcomers:
             _check_judge(self.newcomers)
             expect(len(self.newcomers.classes) == len(self.classes), "classes")
-        for part in filter(None, (self.reference, self.examples, self.site)):
-            part.check(self.encoder.n_categories)
+        if self.reference:
+            self.reference.check(self.encoder.n_categories)
         expect(
             self.false_alarm_rate is None or 0 < self.false_alarm_rate <= 0.5, "false-alarm rate"
         )
@@ -134,6 +131,8 @@ def _check_judge(judge: Judge) -> None:
     expect(np.isfinite([*judge.encoder.offsets.values()]), "offsets")
     judge.model.check(judge.encoder.n_categories, len(judge.classes))
     judge.calibration.check()
+    for part in filter(None, (judge.examples, judge.site)):
+        part.check(judge.encoder.n_categories)
     baseline, sizes = np.nan_to_num(judge.baseline, posinf=np.inf), judge.encoder.n_categories
     expect_array(baseline, np.float32, sizes.shape, "typical row")
     expect((sizes == 0) | (baseline >= 0) & (baseline < sizes), "typical row")

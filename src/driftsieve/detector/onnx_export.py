@@ -10,6 +10,7 @@ import polars as pl
 
 from driftsieve import __version__
 from driftsieve.data.encoding import SYNONYMS, Encoder, category_keys
+from driftsieve.data.marks import PAST_STEPS
 from driftsieve.detector.detector import Detector
 from driftsieve.errors import InputError, notes
 from driftsieve.io.atomic import atomic_write
@@ -31,6 +32,11 @@ def export_onnx(detector: Detector, path: str | os.PathLike[str]) -> None:
 
     from driftsieve.detector.onnx_graph import ML, Graph, attack_score
 
+    if detector.newcomers:
+        notes.warning(
+            "the graph lacks the model for a short past: use it only where %r is %s or more",
+            *(PAST_STEPS, detector.newcomer_steps),
+        )
     prefix = "_"
     while any(name.startswith(prefix) for name in detector.features):
         prefix += "_"

@@ -15,6 +15,7 @@ from driftsieve.data.marks import PAST_STEPS
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import Roles
 from driftsieve.detector.calibration import Calibration
+from driftsieve.detector.examples import Examples, Site
 from driftsieve.errors import notes
 from driftsieve.extract.chain import Chain, extracted, with_options
 from driftsieve.extract.common import BENIGN
@@ -52,6 +53,8 @@ class Judge:
     typical_benign: np.ndarray | None = field(default=None, kw_only=True)  # float32 [features]
     labels: LabelRule = field(default_factory=LabelRule, kw_only=True)
     steps: list[Step] = field(default_factory=list, kw_only=True)  # from raw logs to its rows
+    examples: Examples | None = field(default=None, kw_only=True)  # training rows, for `adapt`
+    site: Site | None = field(default=None, kw_only=True)
     # With history: a second model, for rows that have fewer earlier steps than this.
     newcomers: "Judge | None" = field(default=None, kw_only=True)
     newcomer_steps: int = field(default=0, kw_only=True)

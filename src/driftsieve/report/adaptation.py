@@ -37,6 +37,16 @@ def cautions(detector: "Detector") -> list[str]:
             f"Rows that could not be scored were left out: {found['unscored']:,}. `score` gives "
             "each one's error."
         )
+    if past := found["unadapted_past"]:
+        lines.append(
+            f"Too few rows have a {past} past, so such rows keep the fitted threshold. A long past "
+            f"is {detector.newcomer_steps} earlier steps or more; adapt again on logs with both."
+        )
+    if found["overruled"]:
+        lines.append(
+            f"Dismissed rows that still alert, as near copies of confirmed ones: "
+            f"{found['overruled']:,}. If the confirmation was wrong, give its row to --undo."
+        )
     if detector.monotone_features and (found["dismissed"] or found["confirmed"]):
         lines.append(
             "Verdicts overrule --attacker-adds: additions can make a row a near copy of a "

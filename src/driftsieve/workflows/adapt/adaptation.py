@@ -1,9 +1,9 @@
 """`adapt`: which rows and verdicts count, and the detector that comes of them."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -17,9 +17,9 @@ from driftsieve.detector.detector import Detector
 from driftsieve.detector.examples import Examples, Site
 from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.reference import Reference
-from driftsieve.detector.stream import Judging, Verdicts
+from driftsieve.detector.stream import Judge, Judging, Verdicts
 from driftsieve.errors import InputError
-from driftsieve.models.adapted import AdaptedModel
+from driftsieve.models.adapted import AdaptedModel, is_near
 from driftsieve.workflows.adapt.groups import review_groups
 from driftsieve.workflows.adapt.learning import Learned, Lesson
 from driftsieve.workflows.adapt.matching import sample
@@ -76,60 +76,114 @@ def adapt(
     n_drawn = min(
         np.clip(_ROWS_ABOVE / rate, *_SAMPLE_ROWS), _SAMPLE_CELLS / len(detector.features)
     )
-    parts = [reader.read(table, max(int(n_drawn), n_needed))]
-    n_read = reader.n_rows
-    if verdicts is not None:
-        parts.append(reader.read(verdicts, 0))
-        if not len(parts[-1]):
-            raise InputError(
-                f"the verdicts have no label in column {judging.label or detector.roles.label!r}; "
-                "fill it in, or name another with --label"
-            )
-    encoder, new = with_new_categories(detector.encoder, Rows.joined(parts))
-    earlier = _verdicts_left(detector, undo, reader)
-    is_fresh = _stand_for_site(new, n_needed, detector.site is None)
-    if not is_fresh:
-        has_news = (new["side"] != UNLABELLED).any() or undo is not None or table is None
-        if not (detector.site and has_news):
-            raise _too_few(int((new["is_drawn"] & (new["side"] != ATTACK)).sum()), n_needed, rate)
-        new = new.take(new["side"] != UNLABELLED)
-        new = replace(new, facts=new.facts.with_columns(is_drawn=False))
-        new = Rows.joined([Rows.of(detector.site.rows, UNLABELLED, is_drawn=True), new])
-        n_read = detector.site.rows.shape[1]
+    sites, judged = reader.read(table, max(int(n_drawn), n_needed)), reader.read(verdicts, 0)
+    if verdicts is not None and not any(len(each.rows) for each in judged):
+        raise InputError(
+            f"the verdicts have no label in column {judging.label or detector.roles.label!r}; "
+            "fill it in, or name another with --label"
+        )
+    undone = replace(reader, attack_labels=set()).read(undo, MOST_VERDICTS)
+    judges: list[Judge] = [*filter(None, (detector, detector.newcomers))]
+    left = [_verdicts_left(judge, each.rows) for judge, each in zip(judges, undone, strict=True)]
+    if undo is not None and all(
+        _count(after) == _count(_verdicts_of(judge))
+        for judge, after in zip(judges, left, strict=True)
+    ):
+        raise InputError("nothing to undo: the detector holds no verdict on any of those rows")
 
-    known = _merged(earlier, new, _on_site(detector, encoder))
-    start = _as_fitted(detector)
-    fitted = detector.site.fitted if detector.site else detector.calibration
-    rows, n_jobs = _with_verdicts(new, known), judging.jobs
-    raisable = np.isin(detector.features, detector.monotone_features)
-    learned = Lesson(
-        *(start, fitted, detector.examples, known, rows, encoder.n_categories),
-        *(raisable if raisable.any() else None, rate, seed, n_jobs),
-    ).learn()
-    calibration = learned.calibration
-    if encoder.starts:  # the budget is per run, and the highest scores bound those of the runs
-        n_runs = len(calibration.benign_scores) // len(encoder.starts.lengths)
-        calibration = replace(calibration, benign_scores=calibration.benign_scores[-n_runs:])
-    if (n_left := len(calibration.benign_scores)) < site_rows_needed(rate):
-        raise _too_few(n_left, n_needed, rate)
-
-    own = rows.take(rows["is_drawn"] & (rows["side"] != ATTACK))
-    n_kept = int(np.clip(_KEPT_CELLS // len(encoder.names), *_KEPT_ROWS))
-    adapted = replace(
-        detector,
-        encoder=encoder,
-        model=learned.model,
-        calibration=calibration,
-        false_alarm_rate=rate,
-        site=Site(sample(own.values, n_kept), known, fitted),
-        fit_result=None,
-    )
-    adapted = _with_site_as_usual(adapted, rows.take(rows["is_drawn"] & ~learned.is_known), seed)
-    summary = _summary(detector, adapted, rows, learned, n_read, n_jobs) | {
+    parts = [
+        _Part.of(judge, Rows.joined([site.rows, labelled.rows]), site.n_rows, earlier, n_needed)
+        for judge, site, labelled, earlier in zip(judges, sites, judged, left, strict=True)
+    ]
+    has_news = any(part.has_verdicts for part in parts) or undo is not None or table is None
+    if not (any(part.is_fresh for part in parts) or (detector.site and has_news)):
+        raise _too_few(max(part.n_usable for part in parts), n_needed, rate)
+    monotone = detector.monotone_features
+    found = [part.adapted(monotone, rate, seed, judging.jobs) for part in parts]
+    summary = _joined([each.summary for each in found]) | {
         "unscored": reader.n_unscored,
         "attack_labels": sorted(reader.attack_labels),
     }
-    return replace(adapted, training=detector.training | {"adaptation": summary})
+    adapted = replace(
+        cast(Detector, found[0].judge),
+        newcomers=found[1].judge if detector.newcomers else None,
+        training=detector.training | {"adaptation": summary},
+        fit_result=None,
+    )
+    return _with_site_as_usual(adapted, found[0].usual, seed) if found[0].usual else adapted
+
+
+class _Outcome(NamedTuple):
+    judge: Judge
+    usual: Dataset | None  # the site's rows that are taken for benign
+    summary: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One of a detector's models, with its rows. After history there is one for a short past."""
+
+    judge: Judge
+    encoder: Encoder  # with the site's categories
+    rows: Rows
+    n_read: int
+    earlier: Examples  # the verdicts that still hold
+    n_usable: int  # of the new rows
+    is_fresh: bool  # they replace those of the last run
+
+    @classmethod
+    def of(cls, judge: Judge, new: Rows, n_read: int, earlier: Examples, n_needed: int) -> "_Part":
+        encoder, new = with_new_categories(judge.encoder, new)
+        last = judge.site.rows if judge.site else new.values[:, :0]
+        n_usable = int((new["is_drawn"] & (new["side"] != ATTACK)).sum())
+        if not (is_fresh := _stand_for_site(new, n_needed, not last.size)):
+            new = new.take(new["side"] != UNLABELLED)
+            new = replace(new, facts=new.facts.with_columns(is_drawn=False))
+            new, n_read = (
+                Rows.joined([Rows.of(last, UNLABELLED, is_drawn=True), new]),
+                last.shape[1],
+            )
+        return cls(judge, encoder, new, n_read, earlier, n_usable, is_fresh)
+
+    @property
+    def has_verdicts(self) -> bool:
+        return bool((self.rows["side"] != UNLABELLED).any())
+
+    def adapted(self, monotone: list[str], rate: float, seed: int, n_jobs: int | None) -> _Outcome:
+        old, encoder = self.judge, self.encoder
+        known = _merged(self.earlier, self.rows, _on_site(old, encoder))
+        fitted = old.site.fitted if old.site else old.calibration
+        rows, raisable = _with_verdicts(self.rows, known), np.isin(old.features, monotone)
+        lesson = Lesson(
+            *(_as_fitted(old), fitted, old.examples, known, rows, encoder.n_categories),
+            *(raisable if raisable.any() else None, rate, seed, n_jobs),
+        )
+        learned = lesson.learn() if self.n_read else lesson.take_verdicts()
+        calibration = learned.calibration
+        if encoder.starts:  # the budget is per run, and the highest scores bound those of the runs
+            n_runs = len(calibration.benign_scores) // len(encoder.starts.lengths)
+            calibration = replace(calibration, benign_scores=calibration.benign_scores[-n_runs:])
+        if not self.n_read:
+            calibration.require(rate)
+        elif (n_left := len(calibration.benign_scores)) < site_rows_needed(rate):
+            raise _too_few(n_left, max(_FEWEST_ROWS, site_rows_needed(rate)), rate)
+
+        is_own = rows["is_drawn"] & (rows["side"] != ATTACK)
+        n_kept = int(np.clip(_KEPT_CELLS // len(encoder.names), *_KEPT_ROWS))
+        new = replace(
+            old,
+            encoder=encoder,
+            model=learned.model,
+            calibration=calibration,
+            false_alarm_rate=rate,
+            site=Site(sample(rows.take(is_own).values, n_kept), known, fitted),
+        )
+        usual = _as_benign(new, rows.take(is_own & ~learned.is_known)) if self.n_read else None
+        if usual:
+            new = replace(new, typical_benign=typical_benign(usual, new.model))
+        overruled = _overruled(self.rows, learned.model, encoder, n_jobs)
+        summary = _summary(old, new, rows, learned, self.n_read, n_jobs)
+        return _Outcome(new, usual, summary | {"overruled": overruled})
 
 
 def _too_few(n_rows: int, n_needed: int, rate: float) -> InputError:
@@ -148,7 +202,7 @@ def _stand_for_site(rows: Rows, n_needed: int, is_first: bool) -> bool:
     return bool(n_unlabelled >= n_needed)
 
 
-def _as_fitted(detector: Detector) -> AdaptedModel:
+def _as_fitted(detector: Judge) -> AdaptedModel:
     """Every run starts from the fitted model, so that mistakes do not pile up."""
     model = detector.model
     if isinstance(model, AdaptedModel):
@@ -164,25 +218,34 @@ def _distinct(values: np.ndarray) -> np.ndarray:
     return values.take(np.sort(np.unique(_hashes(values), return_index=True)[1]), axis=1)
 
 
-def _verdicts_left(detector: Detector, undo: Any, reader: Reader) -> Examples:
+def _verdicts_of(judge: Judge) -> Examples:
+    return judge.site.verdicts if judge.site else Examples.none(len(judge.features))
+
+
+def _count(verdicts: Examples) -> int:
+    return int(verdicts.attacks.shape[1] + verdicts.benign.shape[1])
+
+
+def _verdicts_left(judge: Judge, undo: Rows) -> Examples:
     """The earlier verdicts, less any that speaks for a row of `undo`."""
-    verdicts = detector.site.verdicts if detector.site else Examples.none(len(detector.features))
-    if undo is None:
-        return verdicts
-    matrix = replace(reader, attack_labels=set()).read(undo, MOST_VERDICTS).matrix(detector.encoder)
-    left, model = [], detector.model
-    for values, side in zip(vars(verdicts).values(), ("confirmed", "dismissed"), strict=True):
-        if (copies := getattr(model, side, None)) and matrix.n_rows:
+    left, matrix = [], undo.matrix(judge.encoder)
+    sides = vars(_verdicts_of(judge)).values()
+    for values, side in zip(sides, ("confirmed", "dismissed"), strict=True):
+        if (copies := getattr(judge.model, side, None)) and matrix.n_rows:
             undone = copies.of(copies.embedding, matrix)
             distances = undone.distances(Matrix(values.T, matrix.n_categories))
             values = np.ascontiguousarray(values[:, distances > copies.radius])
         left.append(values)
-    if [each.shape for each in left] == [each.shape for each in vars(verdicts).values()]:
-        raise InputError("nothing to undo: the detector holds no verdict on any of those rows")
     return Examples(*left)
 
 
-def _on_site(detector: Detector, encoder: Encoder) -> Callable[[np.ndarray], Verdicts]:
+def _overruled(rows: Rows, model: AdaptedModel, encoder: Encoder, n_jobs: int | None) -> int:
+    """How many of this run's dismissed rows alert all the same."""
+    dismissed = rows.take(rows["side"] == BENIGN).matrix(encoder)
+    return int(is_near(model.confirmed, dismissed, n_jobs).sum()) if dismissed.n_rows else 0
+
+
+def _on_site(detector: Judge, encoder: Encoder) -> Callable[[np.ndarray], Verdicts]:
     """The detector's verdicts on [features, rows] of an `encoder` that has more categories."""
     narrowing = AdaptedModel(detector.model, detector.encoder.n_categories, detector.benign, 1.0)
     return lambda values: detector.judge(
@@ -225,26 +288,37 @@ def _with_verdicts(rows: Rows, verdicts: Examples) -> Rows:
     return Rows.joined([rows.take(is_kept), *others])
 
 
-def _with_site_as_usual(detector: Detector, rows: Rows, seed: int) -> Detector:
-    """From now on `drift` compares with the site's rows, and reasons start from one of them."""
-    rows = rows.take(sample(np.flatnonzero(rows["side"] != ATTACK)[None], _USUAL_ROWS)[0])
-    labels = np.full(len(rows), detector.benign, np.int32)
-    classes, names = np.array(detector.classes), np.array(detector.features, object)
-    data = Dataset(rows.matrix(detector.encoder), labels, classes, detector.benign, names)
-    reference = Reference.of(data, np.arange(len(rows)), partial(detector.judge), seed)
+def _as_benign(judge: Judge, rows: Rows) -> Dataset:
+    rows = rows.take(sample(np.arange(len(rows))[None], _USUAL_ROWS)[0])
+    labels = np.full(len(rows), judge.benign, np.int32)
+    classes, names = np.array(judge.classes), np.array(judge.features, object)
+    return Dataset(rows.matrix(judge.encoder), labels, classes, judge.benign, names)
+
+
+def _with_site_as_usual(detector: Detector, usual: Dataset, seed: int) -> Detector:
+    """From now on `drift` compares with the site's rows."""
+    reference = Reference.of(usual, np.arange(usual.n_rows), partial(detector.judge), seed)
     if old := detector.reference:  # these describe the labelled rows, for `evaluate` and `update`
         reference = replace(reference, rows=old.rows, span=old.span)
-    return replace(
-        detector, reference=reference, typical_benign=typical_benign(data, detector.model)
-    )
+    return replace(detector, reference=reference)
 
 
 def _summary(
-    old: Detector, new: Detector, rows: Rows, learned: Learned, n_read: int, n_jobs: int | None
+    old: Judge, new: Judge, rows: Rows, learned: Learned, n_read: int, n_jobs: int | None
 ) -> dict[str, Any]:
-    assert new.site and learned.model.normal
+    assert new.site
     is_drawn = rows["is_drawn"]
     is_known, rows = learned.is_known[is_drawn], rows.take(is_drawn)
+    summary = {
+        "rows": n_read,
+        "sampled_rows": len(rows),
+        "dismissed": new.site.verdicts.benign.shape[1],
+        "confirmed": new.site.verdicts.attacks.shape[1],
+        "trust": learned.model.trust,
+        "estimated": new.calibration.is_estimate(new.false_alarm_rate),
+    }
+    if learned.model.normal is None:
+        return summary
     scale, after = max(n_read / len(rows), 1), learned.scores[is_drawn] > new.threshold
     if old.site:
         before = _on_site(old, new.encoder)(rows.values).alert
@@ -253,13 +327,7 @@ def _summary(
     # The old detector, taking the new categories for unseen ones.
     wrapped = AdaptedModel(old.model, old.encoder.n_categories, old.benign, 1.0)
     groups = partial(review_groups, embedding=learned.model.normal.embedding, n_jobs=n_jobs)
-    return {
-        "rows": n_read,
-        "sampled_rows": len(rows),
-        "dismissed": new.site.verdicts.benign.shape[1],
-        "confirmed": new.site.verdicts.attacks.shape[1],
-        "trust": learned.model.trust,
-        "estimated": new.calibration.is_estimate(new.false_alarm_rate),
+    return summary | {
         "alert_rate_before": float(before.mean()),
         "alert_rate": float(after.mean()),
         "silenced": groups(
@@ -268,4 +336,21 @@ def _summary(
             scale=scale,
         ),
         "known_attacks": groups(new, rows=rows.take(is_known & after), scale=scale),
+    }
+
+
+def _joined(summaries: list[dict[str, Any]]) -> dict[str, Any]:
+    """Of the detector's models. One that had too few of the site's rows only took verdicts."""
+    adapted = [each for each in summaries if each["rows"]]
+    counts = ("rows", "sampled_rows", "dismissed", "confirmed", "overruled")
+    joined = adapted[0] | {key: sum(each[key] for each in summaries) for key in counts}
+    for key in ("alert_rate_before", "alert_rate"):
+        joined[key] = sum(each[key] * (each["rows"] / joined["rows"]) for each in adapted)
+    for key in ("silenced", "known_attacks"):
+        groups = (group for each in adapted for group in each[key])
+        joined[key] = sorted(groups, key=lambda group: -group["rows"])
+    pasts = zip(("long", "short"), summaries, strict=False)
+    return joined | {
+        "estimated": any(each["estimated"] for each in adapted),
+        "unadapted_past": next((past for past, each in pasts if not each["rows"]), None),
     }

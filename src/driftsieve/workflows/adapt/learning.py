@@ -79,25 +79,22 @@ class Lesson:
         fitted_scores = once_per_copy(self._fitted_scores, scored)
         own_scores = fitted_scores[: len(rows)]
 
-        usual = np.hstack([kept.attacks, kept.benign]) if self.examples else sample(rows.values)
-        spanned = [usual, sample(rows.values, 1000), self.verdicts.attacks, self.verdicts.benign]
         # Ranks tell a copy from a row whose small values differ, but bring far extremes together.
-        ruler, plain_ruler = (
-            Ruler.fit(np.hstack(spanned), self.n_categories, weight, self.n_jobs)
-            for weight in (RANK_WEIGHT, 0)
-        )
-        dismissed = ruler.near_copies(self.verdicts.benign, usual)
-        confirmed = ruler.near_copies(self.verdicts.attacks, usual)
+        ruler, plain_ruler = self._ruler(RANK_WEIGHT), self._ruler(0)
+        dismissed, confirmed = self._near_copies(ruler)
         is_confirmed = is_near(confirmed, matrix, self.n_jobs)
         is_dismissed = is_near(dismissed, matrix, self.n_jobs) & ~is_confirmed
 
-        matches = self._matches(plain_ruler, own_scores, is_open & ~is_dismissed)
-        is_known = matches.close | is_open & is_confirmed
-        is_unexplained = matches.loose & ~is_near(
+        is_explained = is_near(
             confirmed and replace(confirmed, radius=_EXPLAINED * confirmed.radius),
             matrix,
             self.n_jobs,
         )
+        matches = self._matches(plain_ruler, own_scores, is_open & ~is_dismissed)
+        if (matches.loose & ~is_explained)[rows["is_drawn"]].mean() > _MOST_MATCHING:
+            matches = self._less_dismissed(plain_ruler, matches)
+        is_known = matches.close | is_open & is_confirmed
+        is_unexplained = matches.loose & ~is_explained
         self._require_mostly_benign(is_unexplained, is_known)
         learned = self._learned_rows(self._is_site(is_known))
         normal = self._normal(matrix.take_rows(learned))
@@ -139,6 +136,44 @@ class Lesson:
         scores = model.combine(own_scores, tree_scores, distances[: len(rows)])
         scores[is_dismissed], scores[is_confirmed] = 0, 1
         return Learned(model, calibration, is_known, own_scores, scores)
+
+    def take_verdicts(self) -> Learned:
+        """Without rows of the site: the fitted model and its threshold, overruled by verdicts."""
+        dismissed, confirmed = self._near_copies(self._ruler(RANK_WEIGHT))
+        model, fitted = replace(self.start, dismissed=dismissed, confirmed=confirmed), self.fitted
+        calibration = replace(
+            fitted,
+            benign_scores=np.sort(model.combine(fitted.benign_scores, None, None)),
+            attack_scores=np.sort(model.combine(fitted.attack_scores, None, None)),
+        )
+        unscored = np.zeros(len(self.rows))
+        return Learned(model, calibration, unscored > 0, unscored, unscored)
+
+    @property
+    def _usual_rows(self) -> np.ndarray:
+        kept = self.examples
+        return np.hstack([kept.attacks, kept.benign]) if kept else sample(self.rows.values)
+
+    def _ruler(self, rank_weight: float) -> Ruler:
+        own, verdicts = sample(self.rows.values, 1000), self.verdicts
+        spanned = np.hstack([self._usual_rows, own, verdicts.attacks, verdicts.benign])
+        return Ruler.fit(spanned, self.n_categories, rank_weight, self.n_jobs)
+
+    def _near_copies(self, ruler: Ruler) -> list[PrototypeModel | None]:
+        """Of the dismissed rows, and of the confirmed."""
+        sides = (self.verdicts.benign, self.verdicts.attacks)
+        return [ruler.near_copies(side, self._usual_rows) for side in sides]
+
+    def _less_dismissed(self, ruler: Ruler, matches: Matches) -> Matches:
+        """Near copies are too few to clear a whole kind of traffic, so before a refusal each
+        match goes by whichever is nearer: a verdict of benign, or a known attack."""
+        if not self.verdicts.benign.size:
+            return matches
+        attacks = np.hstack([(self.examples or self.verdicts).attacks, self.verdicts.attacks])
+        values, is_left = self.rows.values[:, matches.loose], matches.loose.copy()
+        to_dismissed = ruler.distances(values, self.verdicts.benign)
+        is_left[matches.loose] = ruler.distances(values, attacks) < to_dismissed
+        return Matches(matches.close & is_left, is_left)
 
     def _matrix(self, values: np.ndarray) -> Matrix:
         return Matrix(values.T, self.n_categories)

@@ -71,25 +71,21 @@ class Reader:
     rule: LabelRule
     rng: np.random.Generator
     n_unscored: int = 0
-    n_rows: int = 0
     attack_labels: set[str] = field(default_factory=set)
 
-    def read(self, source: Any, n_drawn: int) -> Rows:
-        """In their order: `n_drawn` rows drawn by lot, and all that have a verdict."""
-        parts = [Rows.of(np.empty((len(self.detector.features), 0), np.float32), BENIGN, False)]
-        if source is None:
-            return parts[0]
-        limit = 1.0
-        for batch in self._batches(source):
-            sides, lots = self._sides(batch), self.rng.random(batch.matrix.n_rows)
-            self.n_rows += int(batch.is_sound.sum())
+    def read(self, source: Any, n_drawn: int) -> list["Sample"]:
+        """The rows that the detector's first model judges, and those of its second, if any."""
+        judges = filter(None, (self.detector, self.detector.newcomers))
+        samples = [Sample(judge.encoder, n_drawn) for judge in judges]
+        for batch in () if source is None else self._batches(source):
             self.n_unscored += batch.errors.count()
-            is_kept = batch.is_sound & ((lots <= limit) | (sides != UNLABELLED))
-            parts.append(self._rows(batch, np.flatnonzero(is_kept), sides, lots))
-            if sum(map(len, parts[1:])) > n_drawn + MOST_VERDICTS:
-                sample, limit = _thinned(Rows.joined(parts), n_drawn)
-                parts = [sample]
-        return _thinned(Rows.joined(parts), n_drawn)[0] if len(parts) > 1 else parts[0]
+            sides, lots = self._sides(batch), self.rng.random(batch.matrix.n_rows)
+            places, is_first = np.arange(len(sides)), batch.is_sound.copy()
+            if found := self.detector.of_newcomers(batch.rows):
+                samples[1].add(batch, *found, is_first[found[0]], sides, lots)
+                is_first[found[0]] = False
+            samples[0].add(batch, places, batch.matrix, is_first, sides, lots)
+        return samples
 
     def _batches(self, source: Any) -> Iterator[Judged]:
         """Verdicts on extracted rows may come beside raw logs, and are then read apart."""
@@ -111,17 +107,47 @@ class Reader:
         sides = np.where(labels.codes == labels.benign, BENIGN, ATTACK)
         return np.where(labels.codes == UNLABELLED, UNLABELLED, sides).astype(np.int8)
 
-    def _rows(self, batch: Judged, rows: np.ndarray, sides: np.ndarray, lots: np.ndarray) -> Rows:
-        encoder, values = self.detector.encoder, batch.matrix.take_rows(rows).by_column()
+
+class Sample:
+    """Of one model's rows, in their order: `n_drawn` drawn by lot, and all that have a verdict."""
+
+    def __init__(self, encoder: Encoder, n_drawn: int) -> None:
+        self._encoder, self._n_drawn, self._limit = encoder, n_drawn, 1.0
+        self._parts: list[Rows] = []
+        self.n_rows = 0
+
+    @property
+    def rows(self) -> Rows:
+        if not self._parts:
+            return Rows.of(np.empty((len(self._encoder.names), 0), np.float32), BENIGN, False)
+        return _thinned(Rows.joined(self._parts), self._n_drawn)[0]
+
+    def add(
+        self,
+        batch: Judged,
+        places: np.ndarray,
+        matrix: Matrix,
+        is_own: np.ndarray,
+        sides: np.ndarray,
+        lots: np.ndarray,
+    ) -> None:
+        """`matrix` and `is_own` are of those `places` in the batch."""
+        self.n_rows += int(is_own.sum())
+        kept = np.flatnonzero(is_own & ((lots <= self._limit) | (sides != UNLABELLED))[places])
+        encoder, rows, values = self._encoder, places[kept], matrix.take_rows(kept).by_column()
         facts = {"side": sides[rows], "lot": lots[rows], "row": batch.first_row + rows + 1}
-        columns = {"entity": batch.entities[rows]} if batch.entities is not None else {}
+        unknown = pl.Series(dtype=pl.String).clear(len(rows))
+        columns = {"entity": unknown if batch.entities is None else batch.entities[rows]}
         spelled = match_names(list(encoder.vocabularies), batch.rows.columns)
         for feature in np.flatnonzero(encoder.n_categories):
             is_new = pl.Series(np.isnan(values[feature]))
             if is_new.any():
                 text = as_text(batch.rows[spelled[encoder.names[feature]]][rows])
                 columns[str(feature)] = text.set(~is_new, None)
-        return Rows(values, pl.DataFrame(facts | columns))
+        self._parts.append(Rows(values, pl.DataFrame(facts | columns)))
+        if sum(map(len, self._parts[1:])) > self._n_drawn + MOST_VERDICTS:
+            sample, self._limit = _thinned(Rows.joined(self._parts), self._n_drawn)
+            self._parts = [sample]
 
 
 def _thinned(rows: Rows, n_drawn: int) -> tuple[Rows, float]:
