@@ -1,17 +1,22 @@
 """What a comparison of methods finds: a result per method and fold, and a summary per method."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, field
 from math import nan, sqrt
+from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import stdtrit
 
+from driftsieve.analysis.intervals import Interval, Measured, Resampling, as_share
+from driftsieve.analysis.periods import area_under_time
 from driftsieve.data.audit import Finding
 from driftsieve.display import Displayed
+from driftsieve.search.metrics import METRICS, Alerts, macro_f1
 
-CONFIDENCE = 0.95
+TRIVIAL = "trivial"
+_OF_ALERTS = ("detection_rate", "false_alarm_rate", "precision", "f1")
+FIGURES = (*_OF_ALERTS, "accuracy", "auc", "macro_f1")
 
 
 @dataclass(frozen=True)
@@ -31,17 +36,27 @@ class FoldResult:
     evaluations: int = 0  # subsets scored
     cut_short: bool = False  # by the budget
     seconds: dict[str, float] = field(default_factory=dict)  # to select, train and predict
-    # Where there is one test set only: the compared metric without each block of it in turn.
-    jackknife: list[float] = field(default_factory=list)
+    n_attacks: int = 0  # among the test rows
+    threshold: float | None = None  # if a false-alarm rate was asked
+    # By metric: its value without each block of the test rows in turn.
+    jackknife: dict[str, list[float]] = field(default_factory=dict)
+    # By period: `figures`, `alerts`, and `confusion` as [true class, predicted class, rows].
+    periods: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def measured(self, metric: str) -> Measured:
+        jackknife = np.array(self.jackknife.get(metric, []))
+        return Measured(self.repeat, self.fold, self.figures[metric], jackknife)
 
 
 @dataclass(frozen=True)
-class Difference:
-    """A method's metric less the baseline's, on the same folds, with a 95% interval."""
+class FoldDates:
+    """The first and last time of a fold's rows."""
 
-    mean: float
-    low: float
-    high: float
+    fold: int
+    train_from: str
+    train_to: str
+    test_from: str
+    test_to: str
 
 
 @dataclass(frozen=True)
@@ -55,11 +70,14 @@ class Summary:
     n_features: float
     mean: dict[str, float]  # by metric
     spread: dict[str, float]  # the standard deviation over folds and repeats
-    difference: Difference
+    difference: Interval  # its metric less the baseline's, on the same rows
     stability: float  # 1 if every run chose the same features, about 0 for choices at random
     chosen: dict[str, float]  # the share of runs that chose each feature, most first
     evaluations: float
     seconds: dict[str, float]  # medians, which leave out the time to load kernels
+    interval: dict[str, Interval]  # by metric
+    periods: list[dict[str, Any]]  # each `period` with its `rows`, `attacks` and figures
+    aut: dict[str, float]  # by metric, over the periods that hold benign and attack rows
 
 
 @dataclass(frozen=True)
@@ -74,19 +92,29 @@ class Comparison(Displayed):
     seen_share: float  # of test rows, those with the very features of a training row
     interrupted: bool  # by Ctrl-C, so that some runs are missing
     left_out: list[Finding]
+    false_alarm_rate: float | None  # that the thresholds were set for
+    period: str | None  # the unit
+    folds: list[FoldDates]  # if the rows have times
+
+    @property
+    def sign(self) -> int:
+        """-1 where a lower figure is the better one."""
+        return METRICS[self.metric].sign if self.metric in METRICS else 1
 
     def __getitem__(self, method: str) -> Summary:
         return {summary.method: summary for summary in self.summaries}[method]
 
     def table(self) -> pl.DataFrame:
         """A row per method, repeat and fold."""
-        rows = []
+        rows, dates = [], {each.fold: asdict(each) for each in self.folds}
         for run in self.runs:
             row = asdict(run)
-            del row["jackknife"]
+            del row["jackknife"], row["periods"]
+            added = {name: row.pop(name) for name in ("n_attacks", "threshold")}
             row |= row.pop("figures")
             row |= {f"{step}_seconds": value for step, value in row.pop("seconds").items()}
-            rows.append(row | {"n_features": None if run.error else len(run.features)})
+            row["n_features"] = None if run.error else len(run.features)
+            rows.append(row | added | dates.get(run.fold, {}))
         texts = {"error": pl.String(), "features": pl.List(pl.String)}
         table = pl.DataFrame(rows, schema_overrides=texts, infer_schema_length=None)
         return table.select(pl.exclude(*texts), "features", "error").fill_nan(None)
@@ -97,14 +125,16 @@ def summarise(
     baseline: list[FoldResult],
     metric: str,
     n_candidates: int,
-    redealt: bool,
+    resampling: Resampling,
 ) -> Summary:
-    """`runs` are one method's. `redealt` says whether each repeat has folds of its own."""
+    """`runs` are one method's."""
     errors = [run.error for run in runs if run.error]
     done = [run for run in runs if not run.error]
     figures = _by_name([run.figures for run in done])
     seconds = _by_name([run.seconds for run in done])
     counts = Counter(feature for run in done for feature in run.features)
+    periods = _by_period(done)
+    whole = [each for each in periods if 0 < each["attacks"] < each["rows"]]
     return Summary(
         runs[0].method,
         len(done),
@@ -113,11 +143,14 @@ def summarise(
         _mean([len(run.features) for run in done]),
         {name: _mean(values) for name, values in figures.items()},
         {name: sqrt(_variance(values)) for name, values in figures.items()},
-        paired_difference(done, baseline, metric, redealt),
+        paired_difference(done, baseline, metric, resampling),
         stability(list(counts.values()), len(done), n_candidates),
         {feature: count / len(done) for feature, count in counts.most_common()},
         _mean([run.evaluations for run in done]),
         {step: float(np.median(values or nan)) for step, values in seconds.items()},
+        {name: _interval(done, name, resampling) for name in figures},
+        periods,
+        {name: area_under_time([each[name] for each in whole]) for name in figures},
     )
 
 
@@ -132,32 +165,61 @@ def stability(counts: list[int], n_runs: int, n_candidates: int) -> float:
 
 
 def paired_difference(
-    runs: list[FoldResult], baseline: list[FoldResult], metric: str, redealt: bool
-) -> Difference:
-    """Nadeau and Bengio's corrected t interval over folds, or a jackknife over one test set."""
-    others = {(run.repeat, run.fold): run for run in baseline if not run.error}
-    pairs = [
-        (run, other)
-        for run in runs
-        if (other := others.get((run.repeat, run.fold)))
-        and not np.isnan(run.figures[metric] - other.figures[metric])
+    runs: list[FoldResult], baseline: list[FoldResult], metric: str, resampling: Resampling
+) -> Interval:
+    """Fold by fold and block by block, so that what is hard for both methods cancels."""
+    others = {(run.repeat, run.fold): run.measured(metric) for run in baseline if not run.error}
+    gains = [
+        own._replace(value=own.value - other.value, jackknife=own.jackknife - other.jackknife)
+        for own in (run.measured(metric) for run in runs)
+        if (other := others.get((own.repeat, own.fold)))
     ]
-    if not pairs:
-        return Difference(nan, nan, nan)
-    gains = [run.figures[metric] - other.figures[metric] for run, other in pairs]
-    if n := len(pairs[0][0].jackknife):
-        blocks = np.mean([np.subtract(a.jackknife, b.jackknife) for a, b in pairs], axis=0)
-        over_seeds = _variance(gains) / len(gains) if len(gains) > 1 else 0
-        variance = (n - 1) * float(blocks.var()) + over_seeds
-    else:
-        if not redealt:  # another seed on the same rows is no new sample of rows
-            folds = np.array([run.fold for run, _ in pairs])
-            gains = [float(np.mean(gains, where=folds == fold)) for fold in np.unique(folds)]
-        n = len(gains)
-        overlap = sum(run.n_test for run, _ in pairs) / sum(run.n_train for run, _ in pairs)
-        variance = (1 / n + overlap) * _variance(gains)
-    mean, margin = _mean(gains), float(stdtrit(n - 1, (1 + CONFIDENCE) / 2)) * sqrt(variance)
-    return Difference(mean, mean - margin, mean + margin)
+    return resampling.interval(gains)
+
+
+def _interval(runs: list[FoldResult], metric: str, resampling: Resampling) -> Interval:
+    interval = resampling.interval([run.measured(metric) for run in runs])
+    if metric not in FIGURES:
+        return interval
+    n_tests = len({run.repeat for run in runs}) * resampling.reuse  # of each row
+    n_rows, n_attacks = np.sum([(run.n_test, run.n_attacks) for run in runs], axis=0) / n_tests
+    counts = {
+        "accuracy": n_rows,
+        "detection_rate": n_attacks,
+        "false_alarm_rate": n_rows - n_attacks,
+    }
+    return as_share(interval, counts.get(metric, 0))
+
+
+def _by_period(runs: list[FoldResult]) -> list[dict[str, Any]]:
+    """In order of time, and averaged over repeats."""
+    parts: dict[str, dict[int, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        for name, part in run.periods.items():
+            parts[name][run.repeat].append(part)
+    periods = []
+    for name, repeats in sorted(parts.items()):
+        joined = _by_name(list(map(_joined, repeats.values())))
+        means = {key: _mean(values) for key, values in joined.items()}
+        counts = {key: round(means[key]) for key in ("rows", "attacks")}
+        periods.append({"period": name} | means | counts)
+    return periods
+
+
+def _joined(parts: list[dict[str, Any]]) -> dict[str, float]:
+    """One period from the folds that test it. Counts add up; other figures are averaged by rows."""
+    counts = np.array([part["alerts"] for part in parts])
+    alerts, sizes = Alerts(*counts.sum(axis=0).tolist()), counts.sum(axis=1)
+    cells = np.concatenate([part["confusion"] for part in parts])
+    confusion = np.zeros((cells[:, :2].max() + 1,) * 2)
+    np.add.at(confusion, (cells[:, 0], cells[:, 1]), cells[:, 2])
+    figures: dict[str, float] = {"rows": alerts.n_rows, "attacks": alerts.caught + alerts.missed}
+    for name in parts[0]["figures"]:
+        values = np.array([part["figures"][name] for part in parts])
+        known = ~np.isnan(values)
+        figures[name] = np.average(values[known], weights=sizes[known]) if known.any() else nan
+    figures |= {"accuracy": confusion.trace() / alerts.n_rows, "macro_f1": macro_f1(confusion)}
+    return figures | {name: getattr(alerts, name) for name in _OF_ALERTS}
 
 
 def _by_name(records: list[dict[str, float]]) -> dict[str, list[float]]:

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
-from driftsieve.analysis.comparison import Comparison, FoldResult, summarise
+from driftsieve.analysis.comparison import TRIVIAL, Comparison, FoldDates, FoldResult, summarise
+from driftsieve.data.audit import Finding
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.sampling import to_seed
 from driftsieve.data.splits import require_rows
@@ -18,29 +19,33 @@ from driftsieve.search.cluster import Cluster, Shared
 from driftsieve.search.metrics import make_metric
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
-from driftsieve.workflows.compare.folds import against_test, cross_validation
+from driftsieve.workflows.compare.folds import OuterFolds, against_test, cross_validation
 from driftsieve.workflows.compare.jobs import FoldJob, FoldLog, run_fold
+from driftsieve.workflows.compare.parts import fold_dates, name_periods, plan_parts, with_enough_benign
 from driftsieve.workflows.methods import METHODS, make_method
 from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
 
 _USUAL_FOLDS = 5
 USUAL = ("auto", "genetic", "hibfs", "info-gain", "cfs")
-TRIVIAL = "trivial"
 
 
-def compare(
-    table: Any,
-    methods: Any = None,
-    *,
-    test: Any = None,
-    folds: Any = None,
-    repeats: int = 1,
-    metric: Any = "macro_f1",
-    baseline: str = "all",
-    equal_size: bool = False,
-    max_evaluations: int | None = None,
-    **keywords: Any,
-) -> Comparison:
+@dataclass(kw_only=True)
+class Protocol(Options):
+    """The keywords of `compare`."""
+
+    method: Any = None
+    test: Any = None
+    folds: Any = None
+    repeats: int = 1
+    metric: Any = "macro_f1"
+    baseline: str = "all"
+    equal_size: bool = False
+    max_evaluations: int | None = None
+    false_alarm_rate: float | None = None
+    period: str | None = None
+
+
+def compare(table: Any, methods: Any = None, **keywords: Any) -> Comparison:
     """Compare methods, all features and a trivial model. Other keywords are those of `fit`.
 
     methods : list, or dict from a row's name to its method
@@ -57,65 +62,95 @@ def compare(
         Cut or fill every subset to exactly `max_features`, by information gain.
     max_evaluations : int
         The most subsets that a method may propose on a fold.
+    false_alarm_rate : float
+        Give each detector its own threshold for this rate, from training rows that it never sees.
+    period : str
+        With `time`, the unit of the figures per period: "day", "month" and so on.
     settings : dict
         `ROW.NAME` is a parameter of one method, and `NAME` of all that have it.
     """
-    options = Options(**keywords)
+    return plan_comparison(table, methods, Protocol(**keywords)).run()
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A comparison whose table and options have passed every check."""
+
+    protocol: Protocol
+    outer: OuterFolds
+    jobs: list[FoldJob]
+    log: FoldLog | None
+    period: str | None
+    dates: list[FoldDates]
+    left_out: list[Finding]
+
+    def run(self) -> Comparison:
+        protocol, outer, data = self.protocol, self.outer, self.outer.data
+        runs = _run_jobs(data, self.jobs, protocol, self.log)
+        if not runs:
+            raise KeyboardInterrupt
+        if all(run.error for run in runs if run.method != TRIVIAL):
+            raise InputError(f"every method failed; {runs[0].method}: {runs[0].error}")
+        by_method: dict[str, list[FoldResult]] = {}
+        for run in runs:
+            by_method.setdefault(run.method, []).append(run)
+        metric, baseline = make_metric(protocol.metric).name, by_method.get(protocol.baseline, [])
+        shared = baseline, metric, data.n_features, outer.resampling
+        return Comparison(
+            [summarise(own, *shared) for own in by_method.values()],
+            runs,
+            metric,
+            protocol.baseline,
+            outer.description + f", {protocol.repeats} repeats" * (protocol.repeats > 1),
+            str(data.classes[data.benign]),
+            data.n_features,
+            outer.seen_share,
+            len(runs) < len(self.jobs),
+            self.left_out,
+            protocol.false_alarm_rate,
+            self.period,
+            self.dates,
+        )
+
+
+def plan_comparison(table: Any, methods: Any, protocol: Protocol) -> Planned:
+    repeats, folds, rate = protocol.repeats, protocol.folds, protocol.false_alarm_rate
     if not isinstance(repeats, Integral) or repeats < 1:
         raise InputError(f"repeats must be at least 1, and whole, not {repeats!r}")
-    if test is not None and folds is not None:
+    if protocol.test is not None and folds is not None:
         raise InputError("--test takes the place of --folds; give only one of them")
-    if methods is not None and "method" in keywords:
+    if methods is not None and protocol.method is not None:
         raise InputError("give --methods or --method, not both")
-    metric_name = make_metric(metric).name
-    prepared = prepare(table, options, needs_benign=False)
+    make_metric(protocol.metric)  # an unknown one is refused before any work
+    prepared = prepare(table, protocol, needs_benign=rate is not None)
     require_rows(prepared.data, MIN_ROWS, "folds")
     if isinstance(folds, Iterable) and prepared.data.n_rows < prepared.n_labelled:
         raise InputError("the folds name rows, but the table was sampled; raise max_rows")
-    wanted = keywords.get("method", USUAL) if methods is None else methods
-    local = replace(options, scheduler=None)  # a cluster runs whole folds
-    contenders = line_up(wanted, local, prepared, equal_size, max_evaluations)
-    if baseline not in contenders:
-        raise no_such("compared method", baseline, contenders)
+    wanted = next(each for each in (methods, protocol.method, USUAL) if each is not None)
+    local = replace(protocol, scheduler=None)  # a cluster runs whole folds
+    contenders = line_up(wanted, local, prepared, protocol.equal_size, protocol.max_evaluations)
+    if protocol.baseline not in contenders:
+        raise no_such("compared method", protocol.baseline, contenders)
 
-    seeds = [to_seed((options.seed or 0) + repeat) for repeat in range(repeats)]
-    if test is None:
+    seeds = [to_seed((protocol.seed or 0) + repeat) for repeat in range(repeats)]
+    if protocol.test is None:
         outer = cross_validation(prepared.data, _USUAL_FOLDS if folds is None else folds, seeds)
     else:
-        outer = against_test(prepared, test, options, repeats)
-    jobs = [
-        FoldJob(name, method, options.model, metric, repeat, number, seed, fold, len(dealt) == 1)
-        for repeat, (seed, dealt) in enumerate(zip(seeds, outer.repeats, strict=True), 1)
-        for number, fold in enumerate(dealt, 1)
-        for name, method in contenders.items()
-    ]
+        outer = against_test(prepared, protocol.test, protocol, repeats)
     log = None
-    if options.checkpoint is not None:
-        limits = {"equal_size": equal_size, "max_evaluations": max_evaluations}
-        log = FoldLog(outer.data, options, folds=outer.repeats[0], metric=metric, **limits)
-    runs = _run_jobs(outer.data, jobs, options, log)
-    if not runs:
-        raise KeyboardInterrupt
-    if all(run.error for run in runs if run.method != TRIVIAL):
-        raise InputError(f"every method failed; {runs[0].method}: {runs[0].error}")
-    by_method = {name: [run for run in runs if run.method == name] for name in contenders}
-    data = prepared.data
-    return Comparison(
-        [
-            summarise(own, by_method[baseline], metric_name, data.n_features, outer.redealt)
-            for own in by_method.values()
-            if own
-        ],
-        runs,
-        metric_name,
-        baseline,
-        outer.description + f", {repeats} repeats" * (repeats > 1),
-        str(data.classes[data.benign]),
-        data.n_features,
-        outer.seen_share,
-        len(runs) < len(jobs),
-        prepared.left_out,
-    )
+    if protocol.checkpoint is not None:
+        shared = ("metric", "equal_size", "max_evaluations")
+        limits = {name: getattr(protocol, name) for name in shared}
+        log = FoldLog(outer.data, protocol, folds=outer.repeats[0], **limits)
+    outer = with_enough_benign(outer, rate)
+    unit, periods = name_periods(outer, protocol.period)
+    jobs = []
+    for repeat, (seed, dealt) in enumerate(zip(seeds, outer.repeats, strict=True), 1):
+        for number, fold in enumerate(dealt, 1):
+            parts = plan_parts(outer, fold, periods, rate, seed)
+            common = protocol.model, protocol.metric, repeat, number, seed, fold, parts, rate
+            jobs += [FoldJob(name, method, *common) for name, method in contenders.items()]
+    return Planned(protocol, outer, jobs, log, unit, fold_dates(outer), prepared.left_out)
 
 
 def _run_jobs(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from driftsieve.analysis.intervals import Resampling
 from driftsieve.data.batches import parsed_batches
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import UNLABELLED, class_key
@@ -16,6 +17,7 @@ from driftsieve.detector.stream import Clock
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import find_column
 from driftsieve.io.reading import Request
+from driftsieve.io.times import TIME
 from driftsieve.workflows.prepare import Prepared, TableOptions
 
 
@@ -25,6 +27,15 @@ class OuterFolds:
     repeats: list[list[Fold]]
     redealt: bool  # whether each repeat has folds of its own
     description: str
+    times: pl.Series | None = None  # of all rows; a row of a test table may have none
+
+    @property
+    def resampling(self) -> Resampling:
+        folds = self.repeats[0]
+        tested = np.concatenate([fold.test for fold in folds])
+        overlap = len(tested) / sum(len(fold.train) for fold in folds)
+        reuse = len(tested) / len(np.unique(tested))
+        return Resampling(self.redealt, overlap if self.times is None else 0.0, reuse)
 
     @property
     def seen_share(self) -> float:
@@ -42,14 +53,15 @@ def cross_validation(data: Dataset, folds: Any, seeds: list[int]) -> OuterFolds:
         apart = "" if data.groups is None else " that keep groups apart"
         return OuterFolds(data, repeats, True, f"{folds} stratified folds{apart}")
     kind = f"{'past-to-future' if is_count else 'given'} fold{'s' * (len(first) > 1)}"
-    return OuterFolds(data, [first] * len(seeds), False, f"{len(first)} {kind}")
+    times = None if data.time is None else pl.Series(data.time).cast(TIME)
+    return OuterFolds(data, [first] * len(seeds), False, f"{len(first)} {kind}", times)
 
 
 def against_test(
     prepared: Prepared, test: Any, options: TableOptions, n_repeats: int
 ) -> OuterFolds:
     """One fold: the prepared rows, and `test` encoded as they were."""
-    data = prepared.data
+    data, all_times = prepared.data, None
     rule = prepared.labels.knowing(list(data.classes), data.benign)
     try:
         matrix, table = _read_test(prepared, test, options)
@@ -64,6 +76,7 @@ def against_test(
             clock = Clock(options.date_order, prepared.encoder.date_order)
             times = clock.read(table["time"]).dt.epoch("us")
             clock.finish()
+            all_times = pl.concat([pl.Series(data.time), times]).cast(TIME)
             if n_early := int((times <= data.time.max()).sum()):
                 notes.warning("%s test rows do not follow all training rows", f"{n_early:,}")
     except InputError as error:
@@ -88,7 +101,7 @@ def against_test(
         groups=None if data.groups is None else np.r_[data.groups, groups],
     )
     fold = Fold(np.arange(data.n_rows), np.arange(data.n_rows, both.n_rows))
-    return OuterFolds(both, [[fold]] * n_repeats, False, f"{table.height:,} test rows")
+    return OuterFolds(both, [[fold]] * n_repeats, False, f"{table.height:,} test rows", all_times)
 
 
 def _read_test(prepared: Prepared, test: Any, options: TableOptions) -> tuple[Matrix, pl.DataFrame]:

@@ -1,27 +1,29 @@
 """One method on one outer fold, the unit of work of a comparison, and its checkpoint."""
 
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from math import nan
 from typing import Any
 
 import numpy as np
 
-from driftsieve.analysis.comparison import FoldResult
+from driftsieve.analysis.comparison import FIGURES, FoldResult
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold
+from driftsieve.detector.calibration import Calibration
 from driftsieve.errors import InputError
 from driftsieve.learners.base import Learner, Prediction
+from driftsieve.models.base import attack_score, likeliest_attack
 from driftsieve.search.checkpoint import Checkpoint, digest
-from driftsieve.search.metrics import METRICS, Outcome, Truth, make_metric
+from driftsieve.search.metrics import METRICS, Alerts, Outcome, Truth, make_metric
 from driftsieve.selection.method import Method
+from driftsieve.workflows.compare.parts import Parts
 from driftsieve.workflows.methods import learner_for
 from driftsieve.workflows.prepare import Options
 
-FIGURES = ("detection_rate", "false_alarm_rate", "precision", "f1", "accuracy", "auc", "macro_f1")
-_JACKKNIFE_BLOCKS = 20
-# Renamed when a method changes, whose saved results would pass for its own. "runs" is taken.
-_SECTION = "runs 2"
+# Renamed when a method changes, whose saved results would pass for its own. "runs" and
+# "runs 2" are taken.
+_SECTION = "runs 3"
 _SHARED = ("seed", "model", "max_features", "require", "costs", "max_cost", "settings")
 
 
@@ -37,7 +39,16 @@ class FoldJob:
     number: int  # the fold's
     seed: int
     fold: Fold
-    is_only_fold: bool
+    parts: Parts
+    false_alarm_rate: float | None
+
+
+class _AtThreshold(Outcome):
+    """The predicted class says whether a row alerts, however many classes there are."""
+
+    @property
+    def alerts(self) -> Alerts:  # type: ignore[override]
+        return Alerts.of_confusion(self.confusion, self.truth.benign)
 
 
 def run_fold(data: Dataset, job: FoldJob) -> FoldResult:
@@ -52,7 +63,9 @@ def run_fold(data: Dataset, job: FoldJob) -> FoldResult:
 
 
 def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
-    training, known = _without_absent_classes(data.take_rows(job.fold.train))
+    held = job.parts.threshold_rows
+    taught = job.fold.train[~np.isin(job.fold.train, held)]
+    training, known = _without_absent_classes(data.take_rows(taught))
     method = job.method.with_params(random_state=job.seed)
     run = method.start(training)
     started, selected, evaluations = time.perf_counter(), nan, None
@@ -77,22 +90,49 @@ def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
         "predict": time.perf_counter() - finished,
     }
 
-    def outcome(rows: np.ndarray) -> Outcome:
-        truth = Truth(test.y[rows], test.classes, test.benign, 1 - training.is_attack.mean())
-        prediction = Prediction(lambda: probabilities[rows])
-        return Outcome(truth, prediction, lambda: test.matrix.take_rows(rows).values)
-
-    metric, whole = make_metric(job.metric), outcome(np.arange(test.n_rows))
+    threshold, predicted = None, probabilities.argmax(axis=1).astype(np.int32)
+    if job.false_alarm_rate is not None:
+        matrix = data.matrix.take_columns(trained.columns).take_rows(held)
+        scores = trained.model.scores(matrix, training.benign, run.n_jobs)
+        threshold = Calibration.of(scores, data.is_attack[held]).threshold(job.false_alarm_rate)
+        predicted = likeliest_attack(np.delete(probabilities, test.benign, 1), test.benign)
+        predicted[attack_score(probabilities, test.benign) <= threshold] = test.benign
+    metric, benign_share = make_metric(job.metric), 1 - training.is_attack.mean()
     metrics = {name: METRICS[name] for name in FIGURES} | {metric.name: metric}
-    rests = _jackknife_rows(data, job.fold.test) if job.is_only_fold else []
+
+    def outcome(rows: np.ndarray) -> Outcome:
+        truth = Truth(test.y[rows], test.classes, test.benign, benign_share)
+        prediction = Prediction(lambda: probabilities[rows], predicted[rows])
+        kind = Outcome if threshold is None else _AtThreshold
+        return kind(truth, prediction, lambda: test.matrix.take_rows(rows).values)
+
+    def figures(of: Outcome) -> dict[str, float]:
+        return {name: float(each.measure(of)) for name, each in metrics.items()}
+
+    def of_part(rows: np.ndarray) -> dict[str, float]:
+        """A user's metric may refuse a few rows, such as those of one class."""
+        try:
+            return figures(outcome(rows))
+        except (ValueError, InputError):
+            return dict.fromkeys(metrics, nan)
+
+    def of_period(rows: np.ndarray) -> dict[str, Any]:
+        own = outcome(rows)
+        cells = np.c_[np.argwhere(own.confusion), own.confusion[own.confusion > 0]].tolist()
+        return {"figures": of_part(rows), "alerts": [*astuple(own.alerts)], "confusion": cells}
+
+    rests = list(map(of_part, job.parts.without_each_block()))
     return {
         "model": trained.model_name if len(trained.columns) else None,
         "features": test.names.tolist(),
-        "figures": {name: float(each.measure(whole)) for name, each in metrics.items()},
+        "figures": figures(outcome(np.arange(test.n_rows))),
         "evaluations": run.evaluations if evaluations is None else evaluations,
         "cut_short": run.cut_short,
         "seconds": seconds,
-        "jackknife": [float(metric.measure(outcome(rows))) for rows in rests],
+        "n_attacks": int(test.is_attack.sum()),
+        "threshold": threshold,
+        "jackknife": {name: [each[name] for each in rests] for name in metrics},
+        "periods": {name: of_period(rows) for name, rows in job.parts.periods.items()},
     }
 
 
@@ -101,15 +141,6 @@ def _without_absent_classes(data: Dataset) -> tuple[Dataset, np.ndarray]:
     known = np.union1d(np.flatnonzero(data.class_counts), [data.benign])
     y, benign = np.searchsorted(known, data.y), int(np.searchsorted(known, data.benign))
     return replace(data, y=y.astype(np.int32), classes=data.classes[known], benign=benign), known
-
-
-def _jackknife_rows(data: Dataset, test: np.ndarray) -> list[np.ndarray]:
-    """Places in `test`, less each block in turn. A group or a row's copies form part of one."""
-    units = (data.copies if data.groups is None else data.groups)[test]
-    distinct, places = np.unique(units, return_inverse=True)
-    n_blocks = min(_JACKKNIFE_BLOCKS, len(distinct))
-    blocks = np.random.default_rng(0).permutation(len(distinct))[places] % n_blocks
-    return [np.flatnonzero(blocks != block) for block in range(n_blocks) if n_blocks > 1]
 
 
 class FoldLog:

@@ -1,0 +1,95 @@
+"""95% intervals for a mean over folds, from blocks of each fold's test rows. The recipe is ours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv, stdtrit
+
+_TAIL = 0.025
+
+
+@dataclass(frozen=True)
+class Interval:
+    mean: float
+    low: float
+    high: float
+
+
+class Measured(NamedTuple):
+    """A figure of one run, or the difference between two runs on the same rows."""
+
+    repeat: int
+    fold: int
+    value: float
+    jackknife: np.ndarray  # the same without each block of test rows in turn
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """How the folds of a comparison depend on each other."""
+
+    redealt: bool = False  # each repeat has folds of its own
+    overlap: float = 0.0  # test rows per training row; 0 where folds run from past to future
+    reuse: float = 1.0  # in how many folds of one repeat a tested row is tested
+
+    def interval(self, runs: Sequence[Measured]) -> Interval:
+        """Another repeat is no new sample of rows, so it only averages out the seed."""
+        runs = [run for run in runs if not np.isnan(run.value)]
+        if not runs:
+            return Interval(nan, nan, nan)
+        repeats = _grouped(runs, "repeat")
+        if self.redealt:
+            samples = [[_pseudo_values([run]) for run in repeat] for repeat in repeats]
+        else:
+            samples = [[_pseudo_values(fold) for fold in _grouped(runs, "fold")]]
+        means = [np.mean([run.value for run in repeat]) for repeat in repeats]
+        variance = np.mean(list(map(self._variance, samples))) + _variance_of_mean(means)
+        n_blocks = min(sum(map(len, folds)) for folds in samples)
+        margin = float(stdtrit(n_blocks - 1, 1 - _TAIL)) * sqrt(variance)
+        mean = float(np.mean([run.value for run in runs]))
+        return Interval(mean, mean - margin, mean + margin)
+
+    def _variance(self, folds: list[np.ndarray]) -> float:
+        """Of the mean of these folds' pseudo-values.
+
+        Folds share training rows, so what those add does not average out. Nadeau and Bengio's
+        correction is applied to that part alone: the spread that test rows do not explain.
+        """
+        between = len(folds) * _variance_of_mean([fold.mean() for fold in folds])
+        within = float(np.mean(list(map(_variance_of_mean, folds))))
+        of_blocks = self.reuse * _variance_of_mean(np.concatenate(folds))
+        return of_blocks + self.overlap * max(0.0, between - within)
+
+
+def as_share(interval: Interval, n_rows: float = 0) -> Interval:
+    """Between 0 and 1. For a share of `n_rows`, also at least as wide as Jeffreys' binomial
+    interval, since blocks without a single error show no spread."""
+    low, high = interval.low, interval.high
+    if n_rows:
+        sides = n_rows * interval.mean + 0.5, n_rows * (1 - interval.mean) + 0.5
+        least, most = betaincinv(*sides, [_TAIL, 1 - _TAIL])
+        low, high = np.fmin(low, least), np.fmax(high, most)
+    return Interval(interval.mean, *np.clip([low, high], 0, 1).tolist())
+
+
+def _pseudo_values(runs: list[Measured]) -> np.ndarray:
+    """What each block says of the figure, averaged over runs on the same rows."""
+    value = np.mean([run.value for run in runs])
+    without = np.mean([run.jackknife for run in runs], axis=0)
+    if len(without) < 2 or np.isnan(without).any():  # the fold is then one block
+        return np.array([value])
+    return value + (len(without) - 1) * (without.mean() - without)
+
+
+def _grouped(runs: list[Measured], key: str) -> list[list[Measured]]:
+    groups: dict[int, list[Measured]] = {}
+    for run in runs:
+        groups.setdefault(getattr(run, key), []).append(run)
+    return list(groups.values())
+
+
+def _variance_of_mean(values: Sequence[float] | np.ndarray) -> float:
+    return float(np.var(values, ddof=1)) / len(values) if len(values) > 1 else 0.0
