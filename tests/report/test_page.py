@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
-from driftsieve.analysis.comparison import Difference
 from driftsieve.analysis.figures import Evaluation
+from driftsieve.analysis.intervals import Interval
 from driftsieve.data.audit import Finding
 
 KINDS = ["fit", "update", "evaluate", "drift", "compare", "select", "audit"]
@@ -121,10 +121,10 @@ def test_drift_with_and_without_labels(page_of, halves):
 @pytest.mark.parametrize(
     ("metric", "difference", "verdict"),
     [
-        ("macro_f1", Difference(0.2, 0.1, 0.3), "better"),
-        ("false_alarm_rate", Difference(0.2, 0.1, 0.3), "worse"),
-        ("macro_f1", Difference(0.2, -0.1, 0.5), "no clear difference"),
-        ("macro_f1", Difference(np.nan, np.nan, np.nan), "no clear difference"),
+        ("macro_f1", Interval(0.2, 0.1, 0.3), "better"),
+        ("false_alarm_rate", Interval(0.2, 0.1, 0.3), "worse"),
+        ("macro_f1", Interval(0.2, -0.1, 0.5), "no clear difference"),
+        ("macro_f1", Interval(np.nan, np.nan, np.nan), "no clear difference"),
     ],
 )
 def test_compare_claims_only_what_the_interval_shows(

@@ -1,15 +1,17 @@
 import json
 import pickle
+import re
 
 import numpy as np
 import polars as pl
 import pytest
 from sklearn.feature_selection import SelectFromModel, SelectKBest
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import ExtraTreeClassifier
 
 import driftsieve as ds
+from driftsieve.detector.calibration import Calibration
 from driftsieve.workflows import prepare
 from driftsieve.workflows.compare import comparison as workflow
 
@@ -164,6 +166,116 @@ def test_the_command_prints_and_writes(cli, file, tmp_path):
     assert written["macro_f1"].to_list() == [run["figures"].get("macro_f1") for run in runs]
 
 
+def test_a_period_across_two_folds_has_the_figures_of_its_rows(table, jobs):
+    rows = table.select("stable_3", "stable_4", "label", "seen").sort("seen")
+    found = ds.compare(rows, "all", period="year", **FAST)
+    tested = []
+    for (_, job), dates in zip(jobs[::2], found.folds, strict=True):
+        train, test = rows[job.fold.train], rows[job.fold.test]
+        predicted = GaussianNB().fit(train[:, :2], train["label"]).predict(test[:, :2])
+        tested.append(test.with_columns(predicted=predicted))
+        assert dates.train_to < dates.test_from and dates.test_to[:10] in str(test["seen"].max())
+    years = pl.concat(tested).with_columns(year=pl.col("seen").dt.year()).partition_by("year")
+    expected = [f1_score(each["label"], each["predicted"], average="macro") for each in years]
+    assert sum(len(run.periods) for run in found.runs[::2]) > len(years) > 1
+    assert [each["macro_f1"] for each in found["all"].periods] == pytest.approx(expected)
+    assert [each["rows"] for each in found["all"].periods] == list(map(len, years))
+    assert found["all"].aut["macro_f1"] == pytest.approx(np.trapezoid(expected) / (len(years) - 1))
+
+
+def test_a_test_table_has_periods_if_it_has_times(table):
+    past, later = table.sort("seen")[:400], table.sort("seen")[400:]
+    keywords = {"time": "seen", "model": "naive-bayes"}
+    gaps = later.with_columns(seen=pl.when(pl.int_range(400) >= 10).then("seen"))
+    assert (
+        sum(p["rows"] for p in ds.compare(past, "all", test=gaps, **keywords)["all"].periods) == 390
+    )
+    found = ds.compare(past, "all", test=later.drop("seen"), **keywords)
+    assert (found.period, found.folds, found["all"].periods) == (None, [], [])
+
+
+def test_a_metric_that_refuses_a_small_period_fails_no_run(table):
+    def strict(model, X, y):
+        if len(set(y)) < 2:
+            raise ValueError("one class")
+        return roc_auc_score(y, model.predict_proba(X)[:, 1])
+
+    found = ds.compare(table[:200], "all", metric=strict, period="week", **FAST)["all"]
+    assert not found.n_failed and found.aut[strict.__qualname__] == pytest.approx(found.aut["auc"])
+
+
+def test_each_threshold_comes_from_training_rows_that_taught_nothing(jobs):
+    rows = ds.make_drifting(3000, attacks=("a", "b")).select("stable_3", "stable_4", "label")
+    found = ds.compare(rows, "all", false_alarm_rate=0.05, folds=2, model=GaussianNB())
+    (_, job), run = jobs[0], found.runs[0]
+    held, test = rows[job.parts.threshold_rows], rows[job.fold.test]
+    assert np.isin(job.parts.threshold_rows, job.fold.train).all()
+    taught = rows[np.setdiff1d(job.fold.train, job.parts.threshold_rows)]
+    model = GaussianNB().fit(taught[:, :2], taught["label"])
+    own, new = (model.predict_proba(each[:, :2])[:, :2].sum(axis=1) for each in (held, test))
+    threshold = Calibration.of(own, (held["label"] != "benign").to_numpy()).threshold(0.05)
+    assert run.threshold == pytest.approx(threshold, abs=1e-5)
+    is_benign = (test["label"] == "benign").to_numpy()
+    assert run.figures["false_alarm_rate"] == pytest.approx((new[is_benign] > threshold).mean())
+    assert found["trivial"].mean["false_alarm_rate"] == 0
+
+
+def test_folds_with_too_short_a_past_for_the_rate_are_left_out(table, caplog):
+    found = ds.compare(table, "all", false_alarm_rate=0.02, **FAST)
+    assert found.protocol == "2 of 3 past-to-future folds" and "left out 1" in caplog.text
+
+
+def test_a_lead_in_every_period_is_clear_however_it_varies():
+    rng = np.random.default_rng(0)
+    y, days = rng.integers(2, size=1600), np.arange(1600)
+    rising = y * np.where(days < 1200, 1.3, 4) + rng.normal(size=1600)
+    rows = pl.DataFrame({"weak": y + rng.normal(size=1600), "rising": rising, "label": y})
+    rows = rows.with_columns(seen=np.datetime64("2020-01-01") + days)
+    weak = SelectKBest(lambda X, y: np.array([1.0, 0.0]), k=1)
+    assert ds.compare(rows, {"weak": weak}, **FAST)["weak"].difference.high < 0
+
+
+def test_several_tables_give_mean_ranks(cli, table, file, tmp_path):
+    other = tmp_path / "other.site.csv"
+    table.rename({"seen": "at", "label": "kind"}).reverse().write_csv(other)
+    common = ["compare", file, other, "--separate", "--methods", "info-gain", "--max-features", 1]
+    common += ["--model", "naive-bayes", "--time", "seen", "--folds", 2]
+    assert "in the table 'other'" in cli(*common).err
+    for own in ("time=at", "label=kind", "folds=3"):
+        common += ["--per-table", f"other.{own}"]
+    found = cli(*common, "--json", "-o", tmp_path / "runs.csv").json
+    assert found["mean_ranks"] == {"all": 1, "info-gain": 2}
+    assert [len(each["folds"]) for each in found["tables"].values()] == [2, 3]
+    assert pl.read_csv(tmp_path / "runs.csv")["table"].to_list() == ["rows"] * 6 + ["other"] * 9
+    common += ["--checkpoint", tmp_path / "c", "--metric", "false_alarm_rate"]
+    assert "mean rank" in cli(*common, "--report", tmp_path / "r.html", "-o", tmp_path / "t.md").out
+    assert "best mean rank" in (tmp_path / "r.html").read_text("utf-8")
+    assert "| method | mean rank | rows | other |" in (tmp_path / "t.md").read_text("utf-8")
+
+
+def test_a_method_that_fails_ranks_last_and_lower_can_be_better(table):
+    methods = {"broken": Raises(OSError), "one": SelectKBest(k=1)}
+    found = ds.compare_tables({"a": table}, methods, metric="false_alarm_rate", **FAST)
+    by_rate = sorted(["one", "all"], key=lambda name: found["a"][name].mean["false_alarm_rate"])
+    assert list(found.mean_ranks) == [*by_rate, "broken"]
+
+
+def test_names_stay_text_in_latex_markdown_and_pages(table):
+    from markdown_it import MarkdownIt
+
+    name = "[a](b) *c_d_* | <i> &amp; \\input{x} 5% $^^5c$ #~`e` www.f.org\n"
+    found = ds.compare_tables({name: table}, {name: "info-gain"}, baseline=name, **FAST)
+    for result in (found, found[name]):
+        parsed = MarkdownIt().enable(["table", "strikethrough"]).parse(ds.to_markdown(result))
+        parts = [part for token in parsed for part in token.children or []]
+        assert {part.type for part in parts} == {"text"}
+        assert name.replace("\n", "\\n") in [part.content for part in parts]
+        latex = ds.to_latex(result).partition("\n")[2]
+        assert r"\textbackslash{}input\{x\} 5\% \$" in latex and r"\input" not in latex
+        assert not re.search(r"(?<!\\)[%$#_^~<>|`]|^\[", latex, re.MULTILINE)
+        assert "<i>" not in result._repr_html_()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -179,7 +291,14 @@ def test_the_command_prints_and_writes(cli, file, tmp_path):
         (["--folds", 1], "too few folds"),
         (["--folds", 2, "--test", "x.csv"], "only one"),
         (["--max-features", 0], "every method failed"),
-        (["-o", "runs.doc"], "ending"),
+        (["-o", "runs.doc"], "'.tex'"),
+        (["--period", "month"], "needs a time column"),
+        (["--false-alarm-rate", "5"], "0.01 is 1%"),
+        (["--false-alarm-rate", "0.01%"], "held-out benign rows"),
+        (["--per-table", "rows.time=seen"], "needs --separate"),
+        (["--separate", "--per-table", "time=seen"], "TABLE.OPTION=VALUE"),
+        (["--separate", "--per-table", "row.time=seen"], "did you mean 'rows'"),
+        (["--separate", "--per-table", "rows.metric=auc"], "cannot differ"),
     ],
 )
 def test_bad_usage_is_refused(cli, file, arguments, message):

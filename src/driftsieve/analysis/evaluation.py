@@ -21,6 +21,7 @@ from driftsieve.analysis.periods import (
     check_share,
     check_windows,
 )
+from driftsieve.analysis.rejection import RejectionLog
 from driftsieve.data.batches import whole_rows
 from driftsieve.data.frames import is_stream
 from driftsieve.data.labels import MAX_CLASSES, UNLABELLED, as_keys, class_key
@@ -114,7 +115,7 @@ class Scorecard:
         self._outcomes = Tally()
         self._parts: dict[str, Tally] = defaultdict(Tally)
         self._entities = EntityLog(reading.group or detector.roles.group or "")
-        self._starts = StartLog()
+        self._starts, self._rejections = StartLog(), RejectionLog()
         self._windows: list[pl.DataFrame] = []
         self._span = detector.reference and detector.reference.span
         self._n_labelled = self._n_unlabelled = self._n_early = self.n_unscored = 0
@@ -148,6 +149,7 @@ class Scorecard:
             }
         ).filter(is_labelled)
         self._outcomes.add(rows[["period", "seen", "truth", "predicted", "score"]])
+        self._rejections.add(rows)
         self._starts.add(batch.rows, is_labelled, rows)
         if self._evasion:
             is_attack, alert = rows["is_attack"].to_numpy(), rows["alert"].to_numpy()
@@ -203,6 +205,7 @@ class Scorecard:
             breaches=self._time_breaches(periods) + check_share(share, attack_share),
             overlap=overlap if overlap.n_checked else None,
             entities=self._entities.result(),
+            set_aside=self._rejections.result(),
             earliness=self._starts.result(),
             parts={name: _two_sided(tally.lines()) for name, tally in self._parts.items()},
             evasion=self._evasion.result() if self._evasion else None,

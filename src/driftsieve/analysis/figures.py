@@ -11,6 +11,7 @@ from driftsieve.analysis.earliness import Earliness
 from driftsieve.analysis.entities import Entities
 from driftsieve.analysis.evasion import Evasion
 from driftsieve.analysis.periods import Breach, area_under_time
+from driftsieve.analysis.rejection import SetAside
 from driftsieve.display import Displayed
 from driftsieve.kernels.counts import confusion_matrix
 from driftsieve.search.metrics import Alerts, Curve, f1_per_class, macro_f1, ratio
@@ -52,6 +53,7 @@ class Evaluation(Displayed):
     earliness: Earliness | None = None  # if the rows are starts of sandbox runs
     parts: dict[str, "Evaluation"] = field(default_factory=dict)  # a stack's base learners
     evasion: Evasion | None = None  # with `attacker_adds`
+    set_aside: list[SetAside] = field(default_factory=list)  # by rising credibility
 
     @classmethod
     def of(
@@ -162,6 +164,7 @@ class Evaluation(Displayed):
             "unseen_rows": overlap and overlap.unseen and overlap.unseen.figures(),
             "entities": self.entities and asdict(self.entities),
             "starts": self.earliness and self.earliness.points,
+            "set_aside": [asdict(each) for each in self.set_aside],
             "learners": self.learners(),
             "evasion": evasion and [asdict(each) for each in evasion.curve],
             "most_added": evasion and evasion.most_added,

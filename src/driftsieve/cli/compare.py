@@ -3,20 +3,20 @@
 import json
 import sys
 from dataclasses import asdict
-from math import isnan
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from driftsieve.cli.audit import say_left_out
 from driftsieve.cli.console import say, say_json, say_list, say_table
-from driftsieve.cli.figures import TITLES, number
 from driftsieve.cli.options import (
+    NEW_ROWS,
     ROLES,
     SEARCH,
     AsJson,
     Data,
+    FalseAlarmRate,
     Report,
     flag,
+    is_delimited,
     option,
     save_report,
     shared_options,
@@ -26,10 +26,12 @@ from driftsieve.errors import InputError
 from driftsieve.report import cautions
 
 if TYPE_CHECKING:
-    from driftsieve.analysis.comparison import Comparison, Summary
+    from driftsieve.analysis.comparison import Comparison
+    from driftsieve.analysis.ranks import Ranking
+    from driftsieve.report.tables import Table
 
 _PROTOCOL = {
-    "table": written("Write a row per method, fold and seed."),
+    "output": written("Write a row per method, fold and seed; to .tex or .md, the tables."),
     "methods": option(
         str,
         "A,B,...",
@@ -43,13 +45,23 @@ _PROTOCOL = {
     "baseline": option(str, "ROW", "What differences are from.  [default: all]"),
     "max_evaluations": option(int, "N", "The most subsets that a method may try on a fold."),
     "equal_size": flag("--equal-size", "Cut or fill every subset to exactly --max-features."),
+    "false_alarm_rate": FalseAlarmRate,
+    "period": NEW_ROWS["period"],
+    "separate": flag("--separate", "Each DATA is a table of its own; rank the methods over them."),
+    "per_table": option(
+        list[str],
+        "TABLE.OPTION=VALUE",
+        "One table's own option, as in flows.time=ts. Repeats.",
+    ),
 }
 _OF_SEVERAL = {
     "settings": option(
         list[str], "[ROW.]NAME=VALUE", "A parameter of one method or of all.", "--set"
     )
 }
-_SHOWN = ("detection_rate", "false_alarm_rate", "macro_f1")
+_TEXTS = (".tex", ".md")
+_REPEATING = ("benign", "unlabelled", "ignore", "use", "only", "test")
+_COUNTS = ("folds", "max_rows")
 
 
 @shared_options(_PROTOCOL | ROLES | SEARCH | _OF_SEVERAL)
@@ -60,68 +72,86 @@ def compare(
     **keywords: Any,
 ) -> None:
     """Put methods side by side on the same folds."""
-    if (table := keywords.pop("table", None)) == "-":
-        raise InputError("-o takes a file here; --json prints the same rows")
+    from driftsieve.io.write import check_output
     from driftsieve.workflows.compare.comparison import compare
+    from driftsieve.workflows.compare.tables import compare_tables
 
-    comparison = compare(data, verbose=sys.stderr.isatty(), **keywords)
-    if table:
-        _write_runs(comparison, table)
-    save_report(comparison, report)
-    if as_json:
-        say_json(asdict(comparison))
+    output, per_table = keywords.pop("output", None), _by_table(keywords.pop("per_table", []))
+    if output and not output.lower().endswith(_TEXTS):
+        check_output(output, also=_TEXTS)
+    keywords["verbose"] = sys.stderr.isatty()
+    result: Comparison | Ranking
+    if keywords.pop("separate", False):
+        result = compare_tables(data, per_table=per_table, **keywords)
+    elif per_table:
+        raise InputError("--per-table needs --separate; without it, all files are one table")
     else:
-        _say_comparison(comparison)
+        result = compare(data, **keywords)
+    if output:
+        _write(result, output)
+    save_report(result, report)
+    if as_json:
+        say_json(asdict(result))
+    else:
+        _say_result(result)
 
 
-def _write_runs(comparison: "Comparison", path: str) -> None:
+def _by_table(texts: list[str]) -> dict[str, dict[str, Any]]:
+    tables: dict[str, dict[str, Any]] = {}
+    for text in texts:
+        key, _, value = text.partition("=")
+        table, _, name = key.rpartition(".")
+        if not (table and value):
+            raise InputError(f"--per-table takes TABLE.OPTION=VALUE, not {text!r}")
+        own, name = tables.setdefault(table, {}), name.replace("-", "_")
+        if name in _REPEATING:
+            own.setdefault(name, []).append(value)
+        elif name in _COUNTS and not value.isdecimal():
+            raise InputError(f"--per-table {key} takes a whole number, not {value!r}")
+        else:
+            own[name] = int(value) if name in _COUNTS else value
+    return tables
+
+
+def _write(result: "Comparison | Ranking", path: str) -> None:
     import polars as pl
 
+    from driftsieve.io.atomic import atomic_write
     from driftsieve.io.write import write_table
+    from driftsieve.report.tables import to_latex, to_markdown
 
-    table = comparison.table()
-    if Path(path).suffix.lower() in (".csv", ".tsv"):  # a cell holds no list
-        lists = [json.dumps(run.features, ensure_ascii=False) for run in comparison.runs]
+    if path.lower().endswith(_TEXTS):
+        text = (to_latex if path.lower().endswith(".tex") else to_markdown)(result)
+        with atomic_write(path) as file:
+            file.write(text.encode())
+        return
+    table = result.table()
+    if is_delimited(path):  # a cell holds no list
+        lists = [json.dumps(each, ensure_ascii=False) for each in table["features"].to_list()]
         table = table.with_columns(features=pl.Series(lists))
     write_table(table, path)
 
 
-def _say_comparison(comparison: "Comparison") -> None:
-    shown = {key: TITLES.get(key, key) for key in (comparison.metric, *_SHOWN)}
-    say(
-        f"On {comparison.protocol}, choosing among {comparison.n_candidates:,} features. "
-        f"Benign: {comparison.benign!r}."
-    )
-    gain = f"minus {comparison.baseline} [95% interval]"
-    first, *others = shown.values()
-    header = ["method", "features", first, gain, *others, "stability", "subsets"]
-    say_table(
-        [*header, "select s", "train s", "predict s"],
-        [_row(each, list(shown), comparison.baseline) for each in comparison.summaries],
-    )
-    say_list("Take care:", cautions.of_comparison(comparison))
-    say_left_out(comparison.left_out)
+def _say_result(result: "Comparison | Ranking") -> None:
+    from driftsieve.analysis.comparison import Comparison
+    from driftsieve.report import tables
+
+    if isinstance(result, Comparison):
+        _say_tables(tables.quality(result, ".4f"), tables.costs(result))
+        _say_tables(tables.by_period(result), tables.fold_dates(result))
+        say_list("Take care:", cautions.of_comparison(result))
+        say_left_out(result.left_out)
+        return
+    for name, comparison in result.tables.items():
+        say(f"Table {name!r}")
+        _say_tables(tables.quality(comparison, ".4f"))
+        say_left_out(comparison.left_out)
+    _say_tables(tables.mean_ranks(result))
+    say_list("Take care:", cautions.of_ranking(result))
 
 
-def _row(summary: "Summary", metrics: list[str], baseline: str) -> list[str]:
-    if not summary.n_runs:
-        return [summary.method, *["n/a"] * (len(metrics) + 7)]
-    gain = summary.difference
-    difference = number(gain.mean, "+.4f") + _if_known(" [{:+.4f}, {:+.4f}]", gain.low, gain.high)
-    first, *others = (
-        number(summary.mean[name]) + _if_known(" ±{:.4f}", summary.spread[name]) for name in metrics
-    )
-    return [
-        summary.method,
-        f"{summary.n_features:,.1f}",
-        first,
-        "" if summary.method == baseline else difference,
-        *others,
-        number(summary.stability, ".2f"),
-        f"{summary.evaluations:,.0f}",
-        *(number(seconds, ".3f") for seconds in summary.seconds.values()),
-    ]
-
-
-def _if_known(form: str, *values: float) -> str:
-    return "" if any(map(isnan, values)) else form.format(*values)
+def _say_tables(*tables: "Table") -> None:
+    for caption, header, rows in tables:
+        if rows:
+            say(caption)
+            say_table(header, rows)

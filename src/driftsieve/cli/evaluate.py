@@ -64,6 +64,7 @@ def evaluate(
         say_starts(evaluation.earliness.points)
     if len(evaluation.periods) > 1:
         _say_periods(evaluation)
+    _say_set_aside(evaluation)
     if learners := evaluation.learners():
         header = ["learner", "accuracy", "sensitivity", "specificity", "AUC", "avg precision"]
         say_table(header, [[name, *map(number, each.values())] for name, each in learners.items()])
@@ -103,6 +104,18 @@ def _say_periods(evaluation: "Evaluation") -> None:
     rows.append(["mean (AUT)", "", "", *(number(aut[key]) for key in _BY_PERIOD)])
     header = [str(evaluation.period_unit), "rows", "attacks", *(TITLES[k] for k in _BY_PERIOD)]
     say_table(header, rows)
+
+
+def _say_set_aside(evaluation: "Evaluation") -> None:
+    rows = [
+        [f"{level:g}", f"{share:.1%}", f"{attacks:,}", f"{mistakes:,}", *map(number, figures)]
+        for level, share, attacks, mistakes, *figures in map(astuple, evaluation.set_aside)
+        if share
+    ]
+    if rows:
+        say("With the least credible verdicts set aside for a person, and the figures of the rest:")
+        header = ["credibility below", "set aside", "attacks", "mistakes"]
+        say_table([*header, *(TITLES[key] for key in _BY_PERIOD[:4])], rows)
 
 
 def _say_evasion(evasion: "Evasion", detection_rate: float) -> None:

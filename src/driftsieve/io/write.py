@@ -57,13 +57,14 @@ def with_plain_dates(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(nameless(each).dt.date().alias(each.name) for each in dates)
 
 
-def check_output(path: Source | None) -> None:
-    """Refuse a path that `write_table` could not write."""
+def check_output(path: Source | None, also: Iterable[str] = ()) -> None:
+    """Refuse a path that `write_table` could not write. The caller can `also` write others."""
     if path is None or path == STDIN:
         return
     target = Path(path)
     if target.suffix.lower() not in _WRITERS:
-        raise InputError(f"{path}: the ending picks the format; use one of {listing(_WRITERS)}")
+        endings = listing([*_WRITERS, *also])
+        raise InputError(f"{path}: the ending picks the format; use one of {endings}")
     check_writable(path)
 
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from driftsieve.analysis.comparison import Comparison
     from driftsieve.analysis.drift import Drift
     from driftsieve.analysis.figures import Evaluation
+    from driftsieve.analysis.ranks import Ranking
     from driftsieve.detector.detector import Detector
 
 _MUCH_AUC = 0.05
@@ -77,6 +78,15 @@ def of_comparison(comparison: "Comparison") -> list[str]:
     if share := comparison.seen_share:
         cautions.append(f"{100 * share:.3g}% of test rows equal a training row in every feature.")
     return cautions
+
+
+def of_ranking(ranking: "Ranking") -> list[str]:
+    cautions = [
+        f"In {name!r}: {caution}"
+        for name, comparison in ranking.tables.items()
+        for caution in of_comparison(comparison)
+    ]
+    return cautions + ["Interrupted: only the finished tables are ranked."] * ranking.interrupted
 
 
 def _unscored(n_rows: int, effect: str) -> list[str]:

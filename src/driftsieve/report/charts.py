@@ -168,6 +168,19 @@ def evasion(evaluation: Evaluation) -> Plot:
     )
 
 
+def set_aside(evaluation: Evaluation) -> Plot:
+    points = evaluation.set_aside
+    shares = [point.share for point in points]
+    shown = {"detection_rate": "detection rate", "precision": "precision"}
+    lines = [Line(name, shares, [getattr(at, key) for at in points]) for key, name in shown.items()]
+    return Plot(
+        "Quality against the share set aside",
+        Axis.around("rows set aside", shares, "%"),
+        Axis.around("on the other rows", [line.y for line in lines], "%"),
+        lines,
+    )
+
+
 def progress(history: Sequence[tuple[int, float]]) -> Plot:
     proposals, merits = np.array(history).T
     steps = np.unique(np.linspace(0, len(history) - 1, _CURVE_STEPS).astype(int))

@@ -15,7 +15,7 @@ from driftsieve.detector.detector import Detector
 from driftsieve.display import Displayed
 from driftsieve.errors import InputError
 from driftsieve.io.atomic import atomic_write
-from driftsieve.report import adaptation, cautions, charts, views, words
+from driftsieve.report import adaptation, cautions, charts, tables, views, words
 
 _LIBRARIES = ("numpy", "scipy", "numba", "polars", "scikit-learn")
 
@@ -63,6 +63,7 @@ def _environment() -> Environment:
         "adaptation": adaptation,
         "cautions": cautions,
         "charts": charts,
+        "tables": tables,
         "views": views,
         "style_hash": b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         "versions": versions | {name: version(name) for name in _LIBRARIES},

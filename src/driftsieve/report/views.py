@@ -12,7 +12,6 @@ from driftsieve.analysis.importance import Importance, permutation_importance
 from driftsieve.data.audit import Finding
 from driftsieve.detector.detector import Detector
 from driftsieve.report.charts import Axis
-from driftsieve.search.metrics import METRICS
 
 _MOST_CLASSES = 41  # benign and 40 attacks
 
@@ -61,14 +60,9 @@ def by_message(findings: Iterable[Finding]) -> list[tuple[str, list[str]]]:
     return list(columns.items())
 
 
-def better_sign(comparison: Comparison) -> int:
-    """-1 where a lower figure is the better one."""
-    return METRICS[comparison.metric].sign if comparison.metric in METRICS else 1
-
-
 def ranked(comparison: Comparison) -> list[Summary]:
     """The methods with a figure, best first; of equals, the one with fewer features."""
-    sign, metric = better_sign(comparison), comparison.metric
+    sign, metric = comparison.sign, comparison.metric
     measured = [each for each in comparison.summaries if np.isfinite(each.mean.get(metric, np.nan))]
     return sorted(measured, key=lambda each: (-sign * each.mean[metric], each.n_features))
 

@@ -21,7 +21,12 @@ from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
 from driftsieve.workflows.compare.folds import OuterFolds, against_test, cross_validation
 from driftsieve.workflows.compare.jobs import FoldJob, FoldLog, run_fold
-from driftsieve.workflows.compare.parts import fold_dates, name_periods, plan_parts, with_enough_benign
+from driftsieve.workflows.compare.parts import (
+    fold_dates,
+    name_periods,
+    plan_parts,
+    with_enough_benign,
+)
 from driftsieve.workflows.methods import METHODS, make_method
 from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
 
