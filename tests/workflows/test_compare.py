@@ -180,16 +180,16 @@ def test_a_period_across_two_folds_has_the_figures_of_its_rows(table, jobs):
     assert sum(len(run.periods) for run in found.runs[::2]) > len(years) > 1
     assert [each["macro_f1"] for each in found["all"].periods] == pytest.approx(expected)
     assert [each["rows"] for each in found["all"].periods] == list(map(len, years))
-    assert found["all"].aut["macro_f1"] == pytest.approx(np.trapezoid(expected) / (len(years) - 1))
+    whole = np.compress([each["label"].n_unique() > 1 for each in years], expected)
+    assert found["all"].aut["macro_f1"] == pytest.approx(np.trapezoid(whole) / (len(whole) - 1))
 
 
 def test_a_test_table_has_periods_if_it_has_times(table):
     past, later = table.sort("seen")[:400], table.sort("seen")[400:]
     keywords = {"time": "seen", "model": "naive-bayes"}
     gaps = later.with_columns(seen=pl.when(pl.int_range(400) >= 10).then("seen"))
-    assert (
-        sum(p["rows"] for p in ds.compare(past, "all", test=gaps, **keywords)["all"].periods) == 390
-    )
+    found = ds.compare(past, "all", test=gaps, **keywords)
+    assert sum(period["rows"] for period in found["all"].periods) == 390
     found = ds.compare(past, "all", test=later.drop("seen"), **keywords)
     assert (found.period, found.folds, found["all"].periods) == (None, [], [])
 

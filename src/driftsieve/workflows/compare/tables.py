@@ -41,9 +41,8 @@ def compare_tables(
         if name not in named:
             raise no_such("table", name, named)
         if others := [key for key in own if key not in OWN_OPTIONS]:
-            raise InputError(
-                f"{others[0]!r} cannot differ by table; {listing(OWN_OPTIONS, 20)} can"
-            )
+            allowed = listing(OWN_OPTIONS, len(OWN_OPTIONS))
+            raise InputError(f"{others[0]!r} cannot differ by table; {allowed} can")
     plans = {}
     for number, (name, table) in enumerate(named.items(), 1):  # all are checked before any is run
         protocol = Protocol(**keywords | dict(per_table.get(name, {})))
