@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import driftsieve as ds
 from driftsieve.detector.calibration import Calibration
+from driftsieve.report.adaptation import cautions
 from driftsieve.workflows.adapt import adaptation
 
 # The service, and the logs of the usual bytes sent, bytes received and seconds.
@@ -355,3 +356,18 @@ def test_a_dismissal_that_a_confirmation_overrules_is_reported(fitted):
     confirmed = ds.adapt(fitted, ordinary(1).drop("label"), verdicts=rows)
     assert confirmed.adaptation["overruled"] == 0
     assert ds.adapt(confirmed, verdicts=as_verdicts(rows, "benign")).adaptation["overruled"] == 2
+
+
+def test_known_attacks_stay_known_among_many_features_that_say_nothing():
+    fitted = ds.fit(numbers(0, 60, 1600, 400), method="all", model="boosted", false_alarm_rate=0.01)
+    detector = ds.adapt(fitted, numbers(1, 60, 1400, 100).drop("label"))
+    assert alerts(detector, numbers(2, 60, 0, 200)) > 0.95
+    assert alerts(detector, numbers(3, 60, 1000, 0)) < 0.03
+    assert "Far more rows alert" in cautions(detector)[0]
+
+
+def test_a_class_stays_an_attack_though_its_name_is_a_word_for_no_verdict(fitted):
+    renamed = replace(fitted, classes=["open" if c == "scan" else c for c in fitted.classes])
+    verdicts = as_verdicts(traffic(5, scan=2), "open")
+    detector = ds.adapt(renamed, ordinary(1).drop("label"), verdicts=verdicts)
+    assert detector.adaptation["confirmed"] == 2

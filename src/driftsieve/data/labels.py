@@ -64,10 +64,16 @@ class LabelRule:
         keys = dict.fromkeys([attacks.pop(benign), *self.benign, *BENIGN_NAMES])
         return replace(self, benign=[key for key in keys if key not in attacks])
 
-    def for_verdicts(self) -> "LabelRule":
-        """Also with the words that analysts type, which would each be a class of attack."""
+    def for_verdicts(self, classes: Sequence[Any] = ()) -> "LabelRule":
+        """Also with the words that analysts type, unless they name one of a detector's classes."""
+        taken = as_keys(list(classes))
         benign, undecided = (
-            [word.replace("_", space) for word in words.split() for space in (*" _-", "")]
+            [
+                spelled
+                for word in words.split()
+                for space in (*" _-", "")
+                if (spelled := word.replace("_", space)) not in taken
+            ]
             for words in (_DISMISSALS, _UNDECIDED)
         )
         return LabelRule([*self.benign, *benign], [*self.unlabelled, *undecided])

@@ -32,6 +32,11 @@ def cautions(detector: "Detector") -> list[str]:
             "These rows are too few to count so low a rate. The threshold is an estimate from the "
             "tail of their scores, and the true rate may be several times higher or lower."
         )
+    if found["known_attacks"] and found["alert_rate"] > 2 * (detector.false_alarm_rate or 0):
+        lines.append(
+            "Far more rows alert than the budget allows, since they are like known or confirmed "
+            "attacks. Look into those; if they are benign, dismiss some and adapt again."
+        )
     if found["unscored"]:
         lines.append(
             f"Rows that could not be scored were left out: {found['unscored']:,}. `score` gives "

@@ -71,7 +71,7 @@ def adapt(
         detector.false_alarm_rate or _USUAL_RATE if false_alarm_rate is None else false_alarm_rate
     )
     n_needed, judging = max(_FEWEST_ROWS, site_rows_needed(rate)), Judging(**keywords)
-    rule = detector.label_rule(benign, unlabelled).for_verdicts()
+    rule = detector.label_rule(benign, unlabelled).for_verdicts(detector.classes)
     reader = Reader(detector, judging, rule, np.random.default_rng(seed))
     n_drawn = min(
         np.clip(_ROWS_ABOVE / rate, *_SAMPLE_ROWS), _SAMPLE_CELLS / len(detector.features)

@@ -209,7 +209,10 @@ class Lesson:
             close = loose = is_alert & (scores >= np.quantile(self.fitted.attack_scores, 0.25))
         elif self.examples.attacks.shape[1]:
             values, few = self.rows.values[:, is_alert], self.rate * len(scores) / 2
-            close[is_alert], loose[is_alert] = ruler.matches(self.examples, values, few)
+            known = self.fitted.attack_scores
+            n_higher = len(known) - known.searchsorted(scores[is_alert], "right")
+            shortfalls = n_higher / len(known) if len(known) else None
+            close[is_alert], loose[is_alert] = ruler.matches(self.examples, values, shortfalls, few)
         return Matches(close, loose)
 
     def _usual_threshold(self) -> float:

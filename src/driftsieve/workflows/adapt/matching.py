@@ -16,6 +16,7 @@ RANK_WEIGHT, RANGE_SHARE = 2.0, 0.005
 _TYPICAL = 0.8  # this share of the known attacks would match the others
 _LEAST_RADIUS, _LEAST_RATIO = 1.5 * RESOLUTION, 0.25
 _LOOSE_RADIUS, _LOOSE_RATIO = 0.75, 0.5  # another category is further than that
+_BLURRED = 0.75  # an attack's distance to the next one, as a share of that to a benign row
 _FLOOD_MARGIN = 2  # on the number of attacks that the matches suggest were missed
 _REACH = 1.5  # of those, beyond the distance at which nearly all known attacks match
 _LEAST_COPY_RADIUS, _COPY_SHARE = 0.125, 0.5  # of the usual distance to the nearest other row
@@ -76,23 +77,37 @@ class Ruler:
         radius = max(_LEAST_COPY_RADIUS, _COPY_SHARE * float(spacing))
         return replace(self.stored(verdicts), radius=radius)
 
-    def matches(self, examples: Examples, values: np.ndarray, few: float) -> Matches:
+    def matches(
+        self, examples: Examples, values: np.ndarray, shortfalls: np.ndarray | None, few: float
+    ) -> Matches:
         """Where more than `few` rows match, the next closest count too: part of a flood of
-        attacks would escape the match, and fill the budget."""
+        attacks would escape the match, and fill the budget.
+
+        `shortfalls` are the shares of known attacks that score higher than each row. They stand in
+        for distances where features that say nothing make all rows about equally far apart.
+        """
         attacks, benign = examples.attacks, examples.benign
         spacing = np.nan_to_num(self.spacing(attacks), posinf=RESOLUTION)
         own_ratios = spacing / self.distances(sample(attacks), benign)
         radius = max(_LEAST_RADIUS, np.quantile(spacing, _TYPICAL))
         most_ratio = np.clip(np.quantile(own_ratios, _TYPICAL), _LEAST_RATIO, 1)
         distances = self.distances(values, attacks)
-        ratios = distances / self.distances(values, benign)
+        if is_blurred := shortfalls is not None and np.median(own_ratios) > _BLURRED:
+            ratios, own_ratios, most_ratio = shortfalls, np.linspace(0, 1, len(spacing)), _TYPICAL
+            radius = _REACH * radius
+        else:
+            ratios = distances / self.distances(values, benign)
         close = (distances <= radius) & (ratios < most_ratio)
 
         recall = max(((spacing <= radius) & (own_ratios < most_ratio)).mean(), 0.5)
         n_missed = int(max(close.sum() - few, 0) * (1 / min(recall, _TYPICAL) - 1) * _FLOOD_MARGIN)
         widest, loosest = (_REACH * np.quantile(each, 0.99) for each in (spacing, own_ratios))
-        others = np.flatnonzero(~close & (distances <= widest) & (ratios < min(loosest, 1)))
+        others = np.flatnonzero(
+            ~close & (distances <= widest) & (is_blurred | (ratios < min(loosest, 1)))
+        )
         close[others[np.argsort(ratios[others], kind="stable")[:n_missed]]] = True
+        if is_blurred:
+            return Matches(close, close)
         return Matches(close, close | (distances <= _LOOSE_RADIUS) & (ratios < _LOOSE_RATIO))
 
 
