@@ -1,7 +1,7 @@
 """What `watch` promises: its speed, memory and delay, equal results, and few incidents.
 
     python benchmarks/watch.py speed DIR [--rows 20000000] [--repeats 3]
-    python benchmarks/watch.py scan DIR [--rows 2000000]
+    python benchmarks/watch.py scan DIR --rows 800000 --model flows
     python benchmarks/watch.py delay DIR
     python benchmarks/watch.py kills DIR
     python benchmarks/watch.py captures DIR

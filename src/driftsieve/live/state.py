@@ -2,6 +2,7 @@
 
 import io
 import sqlite3
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any
 
 import msgspec
 import polars as pl
-from isal import isal_zlib
 from msgspec import Struct, field
 
 from driftsieve.detector.policy.incidents import MOST_CLOSED, Incident, Progress
@@ -103,7 +103,7 @@ class Store:
                 [MOST_CLOSED],
             )
         if events:
-            content = isal_zlib.compress(msgspec.json.encode(events), 1)
+            content = zlib.compress(msgspec.json.encode(events), 1)
             database.execute("INSERT INTO outbox VALUES (?)", [content])
 
     def commit(self, parts: Mapping[str, bytes], steps: State) -> None:
@@ -116,7 +116,7 @@ class Store:
         """A batch of events counts as delivered when the next is asked for."""
         oldest = "SELECT rowid, content FROM outbox ORDER BY rowid LIMIT 1"
         while found := self._database.execute(oldest).fetchone():
-            yield msgspec.json.decode(isal_zlib.decompress(found[1]))
+            yield msgspec.json.decode(zlib.decompress(found[1]))
             with self._database as database:
                 database.execute("DELETE FROM outbox WHERE rowid = ?", found[:1])
 
@@ -141,7 +141,7 @@ def open_store(folder: Source, create: bool = False) -> Iterator[Store]:
                 database.executescript(_TABLES)
             database.execute(f"PRAGMA journal_size_limit = {16 << 20}")  # it shrinks after a burst
             yield Store(database)
-    except (sqlite3.Error, msgspec.DecodeError, isal_zlib.error) as error:
+    except (sqlite3.Error, msgspec.DecodeError, zlib.error) as error:
         raise InputError(f"{path}: cannot use the state: {error}") from error
 
 
