@@ -131,8 +131,9 @@ def _check_judge(judge: Judge) -> None:
     expect(np.isfinite([*judge.encoder.offsets.values()]), "offsets")
     judge.model.check(judge.encoder.n_categories, len(judge.classes))
     judge.calibration.check()
-    for part in filter(None, (judge.examples, judge.site)):
-        part.check(judge.encoder.n_categories)
+    for part in (judge.examples, judge.site):
+        if part:
+            part.check(judge.encoder.n_categories)
     baseline, sizes = np.nan_to_num(judge.baseline, posinf=np.inf), judge.encoder.n_categories
     expect_array(baseline, np.float32, sizes.shape, "typical row")
     expect((sizes == 0) | (baseline >= 0) & (baseline < sizes), "typical row")

@@ -105,7 +105,8 @@ def _covering(
     """The first half of `count` rows, and then in rounds those that lie far from all so far."""
     size = count // (2 * _ROUNDS)
     chosen = [np.arange(count - _ROUNDS * size)]
-    others, distances = np.arange(len(chosen[0]), rows.n_rows), np.inf
+    others = np.arange(len(chosen[0]), rows.n_rows)
+    distances = np.full(len(others), np.inf)
     for _ in range(_ROUNDS if size else 0):
         latest = PrototypeModel.of(embedding, rows.take_rows(chosen[-1]))
         distances = np.minimum(distances, latest.distances(rows.take_rows(others), n_jobs))
