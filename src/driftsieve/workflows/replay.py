@@ -116,7 +116,7 @@ def replay(
     names = calendar.name(calendar.place(pl.Series(times[~is_past]).cast(TIME)))
     periods = {name: (names == name).arg_true() for name in names.unique().sort()}
 
-    given = dict(keywords, label=roles.label, date_order=order, decimal=decimal)
+    given: dict[str, Any] = dict(keywords, label=roles.label, date_order=order, decimal=decimal)
     classes = rule.read(past[roles.label])
     if _spans_periods(times[is_past], classes.codes != classes.presumed_benign()):
         given["time"] = dates.name
