@@ -371,3 +371,11 @@ def test_a_class_stays_an_attack_though_its_name_is_a_word_for_no_verdict(fitted
     verdicts = as_verdicts(traffic(5, scan=2), "open")
     detector = ds.adapt(renamed, ordinary(1).drop("label"), verdicts=verdicts)
     assert detector.adaptation["confirmed"] == 2
+
+
+@pytest.mark.parametrize("seed", [1, 2], ids=["the fitted rows", "other rows"])
+def test_no_stored_row_vouches_for_itself_when_a_novelty_detector_is_adapted(seed):
+    own = ds.fit(numbers(1, 60, 400, 0).drop("label"), method="novelty")
+    detector = ds.adapt(own, numbers(seed, 60, 400, 0).drop("label"))
+    assert alerts(detector, numbers(3, 60, 2000, 0)) < 0.03
+    assert alerts(detector, numbers(4, 60, 200, 0, shift=10)) > 0.9

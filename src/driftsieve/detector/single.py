@@ -110,6 +110,8 @@ class RecordJudge:
         return {n for n in self._may_lack if n not in found and not n.startswith(tuple(tops))}
 
     def _as_table(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        if not record:
+            raise InputError("the record is empty")
         cells = {str(k): v.item() if isinstance(v, np.generic) else v for k, v in record.items()}
         table = pl.DataFrame({name: [cell] for name, cell in cells.items()}, strict=False)
         judge, table = self._judge, to_table(table)

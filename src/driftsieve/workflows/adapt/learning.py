@@ -12,9 +12,10 @@ from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.examples import Examples
 from driftsieve.errors import InputError
 from driftsieve.learners.boosted import Boosted
+from driftsieve.learners.prototypes import left_out_scores
 from driftsieve.models.adapted import AdaptedModel, is_near
 from driftsieve.models.base import Model
-from driftsieve.models.prototypes import Embedding, PrototypeModel
+from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 from driftsieve.parallel import thread_map
 from driftsieve.workflows.adapt.matching import (
     RANGE_SHARE,
@@ -97,7 +98,7 @@ class Lesson:
         is_unexplained = matches.loose & ~is_explained
         self._require_mostly_benign(is_unexplained, is_known)
         learned = self._learned_rows(self._is_site(is_known))
-        normal = self._normal(matrix.take_rows(learned))
+        normal, stored = self._normal(matrix, learned)
         distances = once_per_copy(partial(normal.distances, n_jobs=self.n_jobs), scored)
         is_alike = self._like_confirmed(normal.embedding, distances[: len(rows)])
         is_known |= is_alike & is_open & ~is_dismissed
@@ -129,8 +130,13 @@ class Lesson:
             is_quiet[own] = (
                 ruler.second_distances(rows.values[:, own], dismissed) <= dismissed.radius
             )
+        # No row vouches for itself there, or new rows would all look stranger than these.
+        apart = distances.copy()
+        apart[stored] = _without_itself(normal, matrix.take_rows(stored), self.n_jobs)
         calibration = self._calibration(
-            model.combine(fitted_scores, held_out, distances), is_quiet, is_known
+            model.combine(self._left_out(fitted_scores, matrix), held_out, apart),
+            is_quiet,
+            is_known,
         )
         tree_scores = trees and trees.scores(matrix, BENIGN, self.n_jobs)
         scores = model.combine(own_scores, tree_scores, distances[: len(rows)])
@@ -181,6 +187,13 @@ class Lesson:
     def _fitted_scores(self, matrix: Matrix) -> np.ndarray:
         start = self.start
         return start.fitted.scores(start.as_fitted(matrix), start.benign, self.n_jobs)
+
+    def _left_out(self, fitted_scores: np.ndarray, matrix: Matrix) -> np.ndarray:
+        """A `novelty` model stores rows, and may have been fitted on these very ones."""
+        if not isinstance(model := self.start.fitted, PrototypeModel):
+            return fitted_scores
+        own = left_out_scores(model, self.start.as_fitted(matrix), self.n_jobs)
+        return np.r_[own, fitted_scores[len(own) :]]
 
     def _is_site(self, is_known: np.ndarray) -> np.ndarray:
         """Bool [rows]: the sample of rows that are benign, or presumed so."""
@@ -235,11 +248,12 @@ class Lesson:
         rows = np.random.default_rng(self.seed).permutation(np.flatnonzero(is_chosen))
         return np.sort(rows[: int(share * most)])
 
-    def _normal(self, matrix: Matrix) -> PrototypeModel:
-        embedding = Embedding.fit(matrix, RANK_WEIGHT, RANGE_SHARE)
-        drawn = np.random.default_rng(self.seed).permutation(matrix.n_rows)[:_N_PROTOTYPES]
+    def _normal(self, matrix: Matrix, rows: np.ndarray) -> tuple[PrototypeModel, np.ndarray]:
+        """From those `rows`. Also the ones that it stores."""
+        embedding = Embedding.fit(matrix.take_rows(rows), RANK_WEIGHT, RANGE_SHARE)
+        drawn = np.random.default_rng(self.seed).permutation(rows)[:_N_PROTOTYPES]
         k = max(5, round(_NEIGHBOUR_SHARE * len(drawn)))
-        return PrototypeModel.of(embedding, matrix.take_rows(drawn), k)
+        return PrototypeModel.of(embedding, matrix.take_rows(drawn), k), drawn
 
     def _like_confirmed(self, embedding: Embedding, distances: np.ndarray) -> np.ndarray:
         """Bool [rows]: far nearer to a confirmed attack than to the normal and dismissed rows."""
@@ -296,6 +310,12 @@ class Lesson:
 
         trees = thread_map(fit, range(_N_FOLDS + 1), self.n_jobs)[-1]
         return trees, scores
+
+
+def _without_itself(normal: PrototypeModel, stored: Matrix, n_jobs: int | None) -> np.ndarray:
+    """The distances of its own `stored` rows, each from the others."""
+    k = min(normal.k + 1, stored.n_rows)
+    return (k * replace(normal, k=k).distances(stored, n_jobs) - RESOLUTION) / max(k - 1, 1)
 
 
 def _scaled(normal: PrototypeModel, distances: np.ndarray, rate: float) -> PrototypeModel:
