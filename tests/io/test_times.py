@@ -90,8 +90,21 @@ def test_looks_like_times(values, expected):
     assert looks_like_times(pl.Series(values)) is expected
 
 
-def test_serial_days_are_dates_only_under_a_name_that_says_so():
+def test_round_serial_days_are_dates_only_under_a_name_that_says_so():
     serials = [45322.0, 45322.75]
     days = parse_times(pl.Series("first_seen", serials)).dt.to_string("%F %H")
     assert days.to_list() == ["2024-01-31 00", "2024-01-31 18"]
     assert parse_times(pl.Series("time", serials)).dt.epoch("ms").to_list() == [45322000, 45322750]
+
+
+@pytest.mark.parametrize("places", [5, 10, 15])
+def test_serial_days_under_any_name_are_known_by_their_fractions(places):
+    seconds = pl.Series("ts", range(EPOCH, EPOCH + 20 * 37, 37))
+    read = parse_times((seconds / 86_400 + 25_569).round(places))
+    assert (read.dt.epoch("s") - seconds).abs().max() <= (places == 5)
+
+
+@pytest.mark.parametrize("places", [0, 3, 6, 9])
+def test_seconds_since_the_start_of_a_capture_are_no_serial_days(places):
+    seconds = (pl.Series("ts", range(20)) * 7.123456789 + 45_322).round(places)
+    assert parse_times(seconds).dt.year().unique().to_list() == [1970]

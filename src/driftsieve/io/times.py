@@ -35,7 +35,8 @@ _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%+"
 _DIGIT_FORMATS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _VERSION = r"^(\d\.\d+|\d+\.\d)\.\d\d$"  # 1.2.10 would pass for a date
 _EPOCH_RANGE = (6e8, 2.6e9)  # 1989 to 2052, in seconds
-# Spreadsheets count days from 1899-12-30. Seconds since midnight look alike, so the name decides.
+# Spreadsheets count days from 1899-12-30. Seconds since midnight or since the start of a capture
+# look alike, so the name decides, or else the fractions.
 _SERIAL_RANGE, _SERIAL_1970, _DAY_NAME = (32_874, 55_883), 25_569, "(?i)date|day|seen"
 
 
@@ -145,7 +146,8 @@ def _from_numbers(numbers: pl.Series, may_be_serial: bool) -> pl.Series:
     if dates is not None:
         return dates
     low, high = _extremes(numbers)
-    if may_be_serial and _SERIAL_RANGE[0] <= low and high < _SERIAL_RANGE[1]:
+    is_in_range = _SERIAL_RANGE[0] <= low and high < _SERIAL_RANGE[1]
+    if is_in_range and (may_be_serial or _has_fractions_of_days(numbers)):
         return (((numbers - _SERIAL_1970) * 86_400.0).round().cast(pl.Int64) * 10**6).cast(TIME)
     size = max(-low, high)
     if size >= 2**63:
@@ -156,6 +158,18 @@ def _from_numbers(numbers: pl.Series, may_be_serial: bool) -> pl.Series:
     if numbers.dtype.is_integer():
         return (numbers.cast(pl.Int64) * microseconds).cast(TIME)
     return (numbers * microseconds).round().cast(pl.Int64).cast(TIME)
+
+
+def _has_fractions_of_days(numbers: pl.Series) -> bool:
+    """Clocks give seconds to 3, 6 or 9 places. A spreadsheet gives days to 5, or in full."""
+    distinct = numbers.drop_nulls().unique().cast(pl.Float64)
+
+    def are_whole(per_unit: int) -> bool:
+        return bool(((distinct * per_unit + 0.02) % 1 < 0.04).all())
+
+    if are_whole(10**6):  # a few microseconds may all end in 0 by chance
+        return len(distinct) >= 10 and are_whole(10**5) and not are_whole(10**4)
+    return are_whole(86_400_000)
 
 
 def _from_digits(numbers: pl.Series) -> pl.Series | None:
