@@ -107,6 +107,8 @@ def test_a_table_out_of_order_and_a_stream_of_two_captures_keep_their_own_window
     assert counts(extract_windows(table.sample(fraction=1, shuffle=True, seed=0))) == expected
     steps = plan_steps("windows", {})
     assert sorted(counts(streamed(steps, table, [310, 350, 420]))) == expected
+    shuffled = table.sample(fraction=1, shuffle=True, seed=0)
+    assert sorted(counts(streamed(steps, shuffled, [200, 400]))) == expected
 
 
 def test_a_scan_leaves_bounded_state_and_ordinary_hosts_whole(monkeypatch):

@@ -151,6 +151,7 @@ class _WindowsRun(Run):
         self._classes = _Classes(step) if wanted is None or self._label in wanted else None
         self._beacons = Beacons()
         self._held: list[pl.DataFrame] = []
+        self._unsorted = pl.DataFrame()  # of a backlog that is in no log's order
         self._clock = self._first_open = _NEVER
         self._has_told = False
         self._n_behind = 0  # of the latest flows, one after another
@@ -174,7 +175,15 @@ class _WindowsRun(Run):
         return iter(parts)
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
-        rows = stacked(self._take(self._slim(batch)))
+        """A backlog that is in no log's order waits for its end, to be put in order."""
+        flows = self._slim(batch)
+        is_shuffled = _is_shuffled(flows)
+        if is_shuffled or self._unsorted.height:
+            self._unsorted = stacked([self._unsorted, flows])
+            if is_shuffled and self._unsorted.height < _MOST_OPEN_FLOWS:
+                return pl.DataFrame()
+            flows = self._sorted_backlog()
+        rows = stacked(self._take(flows))
         if self._is_disorderly and self._n_flows >= _NEW_CAPTURE_FLOWS and not self._has_told:
             notes.warning(
                 "the flows are far from the order of time, so many count in later windows than "
@@ -182,6 +191,10 @@ class _WindowsRun(Run):
             )
             self._has_told = True
         return rows
+
+    def _sorted_backlog(self) -> pl.DataFrame:
+        flows, self._unsorted = self._unsorted, pl.DataFrame()
+        return flows.sort("time", maintain_order=True) if flows.height else flows
 
     @property
     def _is_disorderly(self) -> bool:
@@ -239,6 +252,7 @@ class _WindowsRun(Run):
         return n_taken
 
     def wait(self, seconds: float) -> pl.DataFrame:
+        parts = self._take(self._sorted_backlog())
         if self._clock == _NEVER:
             return pl.DataFrame()
         now = self._clock + int(min(seconds, _LONGEST_FLOW) * _MICRO)
@@ -247,17 +261,18 @@ class _WindowsRun(Run):
             now += lag
         rows = self._close((now - self._lateness) // self._length)
         self._n_behind = 0 if rows.height else self._n_behind
-        return rows
+        return stacked([*parts, rows])
 
     def flush(self) -> pl.DataFrame:
         if not self.step.is_fitted:
             if self._classes:
                 self._classes.check()
             self.step = replace(self.step, is_fitted=True)
+        parts = self._take(self._sorted_backlog())
         self._n_behind, reached = 0, self._clock // self._length + 1
         rows = self._close(-_NEVER)
         self._first_open = min(self._first_open, reached)  # a long flow's window may lie ahead
-        return rows
+        return stacked([*parts, rows])
 
     def _close(self, end: int) -> pl.DataFrame:
         """The rows of the windows before `end`."""
@@ -303,12 +318,20 @@ class _WindowsRun(Run):
     def state(self) -> State:
         clock = {"clock": self._clock, "first_open": self._first_open, "behind": self._n_behind}
         state = {"clock": pl.DataFrame([clock]), "beacons": self._beacons.table()}
-        return state | ({"flows": held} if (held := stacked(self._held)).height else {})
+        waiting = {"flows": stacked(self._held), "unsorted": self._unsorted}
+        return state | {name: flows for name, flows in waiting.items() if flows.height}
 
     def restore(self, state: State) -> None:
         self._clock, self._first_open, self._n_behind = state["clock"].row(0)
         self._held = [state["flows"]] if "flows" in state else []
+        self._unsorted = state.get("unsorted", pl.DataFrame())
         self._beacons.restore(state["beacons"])
+
+
+def _is_shuffled(flows: pl.DataFrame) -> bool:
+    """Whether many of them ended long before an earlier one of them started."""
+    is_behind = flows["end"] < flows["time"].cum_max() - LONGEST_DELAY
+    return is_behind.sum() >= max(_NEW_CAPTURE_FLOWS, DISORDER_SHARE * flows.height)
 
 
 class _Classes:
