@@ -379,3 +379,14 @@ def test_no_stored_row_vouches_for_itself_when_a_novelty_detector_is_adapted(see
     detector = ds.adapt(own, numbers(seed, 60, 400, 0).drop("label"))
     assert alerts(detector, numbers(3, 60, 2000, 0)) < 0.03
     assert alerts(detector, numbers(4, 60, 200, 0, shift=10)) > 0.9
+
+
+def test_a_remark_after_a_dismissal_does_not_make_it_a_confirmation(fitted):
+    words = ["Benign (backup job)", "FP: our scanner", "not malicious", "not benign"]
+    verdicts = traffic(5, chat=4).with_columns(label=pl.Series(words))
+    found = ds.adapt(fitted, ordinary(1).drop("label"), verdicts=verdicts).adaptation
+    assert (found["dismissed"], found["attack_labels"]) == (3, ["not benign"])
+
+
+def test_a_large_silenced_group_gets_a_caution(fitted):
+    assert "One silenced group is 3" in cautions(ds.adapt(fitted, ordinary(1).drop("label")))[0]

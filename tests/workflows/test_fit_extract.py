@@ -110,6 +110,16 @@ def test_a_model_of_flows_judges_one_raw_record(site):
     )
 
 
+def test_score_one_says_once_what_a_lone_flow_lacks(site, caplog):
+    detector = ds.fit(site / "labelled.parquet", extract="flows", method="all", model="boosted")
+    caplog.clear()
+    for record in ds.read_table(site / "conn.log").head(3).to_dicts():
+        detector.score_one(record)
+    assert ["destination_rarity" in line for line in caplog.messages] == [True]
+    with pytest.raises(ds.InputError, match="the record is empty"):
+        detector.score_one({})
+
+
 def test_a_newcomer_is_marked_and_can_alert_on_the_first_day(days, tmp_path, caplog):
     keywords = {"group": "user", "time": "day", "false_alarm_rate": 0.02, "max_features": 2}
     ds.fit(days, extract="history", **QUICK | keywords).save(tmp_path / "model.sieve")

@@ -18,7 +18,10 @@ BENIGN_NAMES = (*BENIGN_WORDS, "0", "false")
 UNLABELLED_NAMES = ("", "unknown", "background", "unlabelled", "unlabeled")
 _PLACEHOLDERS = ("needmanuallabel", "flow=*background*", "<none>")  # CICFlowMeter, CTU-13, nfdump
 # What analysts type for an alert that is no attack, and for one that they have not decided.
-_DISMISSALS = "false_positive false_alarm fp dismiss dismissed ok no n clean legitimate"
+_DISMISSALS = (
+    "false_positive false_alarm fp dismiss dismissed ok no n clean legitimate not_malicious"
+)
+_WITH_REMARK = ("benign", "false positive", "false alarm", "fp")  # as in `benign (backup job)`
 _UNDECIDED = "? - unsure not_sure undecided maybe open pending todo tbd"
 UNLABELLED = -1
 MAX_CLASSES = 1000
@@ -76,6 +79,8 @@ class LabelRule:
             ]
             for words in (_DISMISSALS, _UNDECIDED)
         )
+        remarks = [f"{word}{mark}*" for word in _WITH_REMARK for mark in " ,:;"]
+        benign += [each for each in remarks if not any(fits(key, each) for key in taken)]
         return LabelRule([*self.benign, *benign], [*self.unlabelled, *undecided])
 
     def is_unlabelled(self, value: Any) -> bool:

@@ -14,7 +14,9 @@ from driftsieve.data.marks import SHORT_PAST
 from driftsieve.data.matrix import LARGEST
 from driftsieve.detector.scoring import verdict_table
 from driftsieve.detector.stream import Judge, JudgedStream, Judging
-from driftsieve.errors import InputError
+from driftsieve.errors import InputError, listing, muted_notes, notes
+from driftsieve.extract.flows.features import FEATURES
+from driftsieve.extract.flows.rarity import RARITY
 from driftsieve.io.names import match_names
 from driftsieve.models.single import row_assessor
 
@@ -36,6 +38,7 @@ class RecordJudge:
             (name, name in encoder.vocabularies, encoder.offsets.get(name, 0.0))
             for name in encoder.names
         ]
+        self._from_other_records = [name for name in encoder.names if name in (RARITY, *FEATURES)]
         self._category = lru_cache(_MOST_CACHED, typed=True)(self._find_category)
         self._omitted = lru_cache(_MOST_CACHED)(self._find_omitted)
 
@@ -121,7 +124,15 @@ class RecordJudge:
                     "one raw record is too little for this model: give an extracted row, or use "
                     "`score` or `watch` on the logs"
                 )
-            table = to_table(rows)
+            with muted_notes():
+                table = to_table(rows)
+            if lacking := self._from_other_records:
+                self._from_other_records = []
+                notes.warning(
+                    "one raw flow is judged without the records around it, which give %s; for "
+                    "the verdicts of a whole log use `score` or `watch`, or --ignore those",
+                    listing(lacking, 3),
+                )
         omitted = sorted(self._find_omitted(tuple(table.columns)))
         if len(omitted) < len(judge.features):
             table = table.hstack([pl.Series(name, [None]) for name in omitted])

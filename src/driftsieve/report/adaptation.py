@@ -37,6 +37,11 @@ def cautions(detector: "Detector") -> list[str]:
             "Far more rows alert than the budget allows, since they are like known or confirmed "
             "attacks. Look into those; if they are benign, dismiss some and adapt again."
         )
+    if (largest := max((g["rows"] for g in found["silenced"]), default=0)) > found["rows"] / 10:
+        lines.append(
+            f"One silenced group is {largest / found['rows']:.0%} of the rows. A flood of a kind "
+            "that the detector never learned would look the same, so look up its row."
+        )
     if found["unscored"]:
         lines.append(
             f"Rows that could not be scored were left out: {found['unscored']:,}. `score` gives "
