@@ -15,6 +15,7 @@ import polars as pl
 import driftsieve as ds
 
 N_ROWS, N_NOISE = 1200, 6
+FIRST_SEED = 1000  # lower seeds shaped the recipe
 STRENGTHS = np.array([1.2, 0.8, 0.8, 0.5])
 # What `draw` takes, and what `compare` takes.
 CASES = {
@@ -59,7 +60,7 @@ def main():
     given = parser.parse_args()
     logging.getLogger("driftsieve").setLevel(logging.ERROR)
     for case in given.cases or CASES:
-        found = [compare(case, seed)["info-gain"] for seed in range(given.tables)]
+        found = [compare(case, FIRST_SEED + seed)["info-gain"] for seed in range(given.tables)]
         gains = [each.difference for each in found]
         print(
             f"{case}: difference {np.mean([each.mean for each in gains]):+.3f}, "

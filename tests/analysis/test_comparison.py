@@ -61,6 +61,14 @@ def test_over_time_the_interval_of_a_mean_is_the_t_interval_of_all_blocks(n_fold
     assert (found.low, found.high) == pytest.approx(tuple(expected))
 
 
+def test_folds_that_differ_widen_the_interval_unless_they_are_periods():
+    runs = of_blocks([[0.1] * 4, [0.2] * 4, [0.6] * 4])
+    timed, dealt = (Resampling(overlap=0.5, is_timed=each).interval(runs) for each in (True, False))
+    margin = stats.t.ppf(0.975, 11) * sqrt(1.5 * 0.56 / 11 / 12)
+    assert (timed.low, timed.high) == pytest.approx((0.3 - margin, 0.3 + margin))
+    assert dealt.low < 0 < timed.low
+
+
 def test_no_error_among_few_rows_is_no_certainty():
     found = as_share(Interval(0, 0, 0), 50)
     assert (found.low, found.high) == pytest.approx((0, stats.beta.ppf(0.975, 0.5, 50.5)))

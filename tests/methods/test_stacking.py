@@ -222,3 +222,21 @@ def test_features_are_named_on_the_command_line(cli, tmp_path):
         "fit", *files, "--method", "scenario-stack", "--set", named, "--jobs", 1, "--json"
     ).json
     assert set(fitted["features"]) == {"night", "usb", "other_pcs", "role"}
+
+
+def test_the_threshold_holds_once_the_users_traits_have_moved():
+    """Traits tell users apart, so held-out days of known users would give 23% false alarms."""
+    rng = np.random.default_rng(0)
+    user, day = np.divmod(np.arange(300 * 40), 40)
+
+    def rows():
+        is_attack = (user < 30) & (rng.random(len(user)) < 0.5)
+        traits = rng.normal(size=(300, 4))[user] + 1.5 * is_attack[:, None]
+        seen = np.datetime64("2024-01-01") + day
+        values = pl.DataFrame(traits + 0.01 * rng.normal(size=traits.shape))
+        return values.with_columns(label=is_attack.astype(int), user=user, seen=seen)
+
+    roles = {"time": "seen", "group": "user", "settings": {"cv": 3}}
+    detector = ds.fit(rows(), method="scenario-stack", false_alarm_rate=0.02, **roles)
+    later = ds.evaluate(detector, pl.concat([rows() for _ in range(3)])).figures()
+    assert later["false_alarm_rate"] < 0.04 and later["detection_rate"] > 0.2

@@ -32,8 +32,9 @@ class Resampling:
     """How the folds of a comparison depend on each other."""
 
     redealt: bool = False  # each repeat has folds of its own
-    overlap: float = 0.0  # test rows per training row; 0 where folds run from past to future
+    overlap: float = 0.0  # test rows per training row
     reuse: float = 1.0  # in how many folds of one repeat a tested row is tested
+    is_timed: bool = False
 
     def interval(self, runs: Sequence[Measured]) -> Interval:
         """Another repeat is no new sample of rows, so it only averages out the seed."""
@@ -43,10 +44,11 @@ class Resampling:
         repeats = _grouped(runs, "repeat")
         if self.redealt:
             samples = [[_pseudo_values([run]) for run in repeat] for repeat in repeats]
+            of_seeds = 0.0  # it is part of each repeat's variance
         else:
             samples = [[_pseudo_values(fold) for fold in _grouped(runs, "fold")]]
-        means = [np.mean([run.value for run in repeat]) for repeat in repeats]
-        variance = np.mean(list(map(self._variance, samples))) + _variance_of_mean(means)
+            of_seeds = _variance_of_mean([np.mean([run.value for run in own]) for own in repeats])
+        variance = np.mean(list(map(self._variance, samples))) + of_seeds
         n_blocks = min(sum(map(len, folds)) for folds in samples)
         margin = float(stdtrit(n_blocks - 1, 1 - _TAIL)) * sqrt(variance)
         mean = float(np.mean([run.value for run in runs]))
@@ -55,13 +57,15 @@ class Resampling:
     def _variance(self, folds: list[np.ndarray]) -> float:
         """Of the mean of these folds' pseudo-values.
 
-        Folds share training rows, so what those add does not average out. Nadeau and Bengio's
-        correction is applied to that part alone: the spread that test rows do not explain.
+        Folds share training rows, so what those add does not average out. It is taken to be the
+        blocks' variance again, scaled by the numbers of rows, or else the spread between folds that
+        blocks do not explain. Over time, that spread is mostly drift, which is no error.
         """
         between = len(folds) * _variance_of_mean([fold.mean() for fold in folds])
         within = float(np.mean(list(map(_variance_of_mean, folds))))
         of_blocks = self.reuse * _variance_of_mean(np.concatenate(folds))
-        return of_blocks + self.overlap * max(0.0, between - within)
+        unexplained = 0.0 if self.is_timed else between - within
+        return of_blocks + self.overlap * max(of_blocks, unexplained)
 
 
 def as_share(interval: Interval, n_rows: float = 0) -> Interval:

@@ -30,8 +30,17 @@ class Calibration:
     spent: float = 0.0  # the share of the budget that goes to rows which alert at any threshold
 
     @classmethod
-    def of(cls, scores: np.ndarray, is_attack: np.ndarray) -> "Calibration":
-        return cls(np.sort(scores[~is_attack]), np.sort(scores[is_attack]))
+    def of(
+        cls, scores: np.ndarray, is_attack: np.ndarray, out_of_fold: np.ndarray | None = None
+    ) -> "Calibration":
+        """A model that knows a user's other days scores the held-out ones too low. So they are
+        raised, rank by rank, to the latest of the `out_of_fold` benign scores."""
+        benign = np.sort(scores[~is_attack])
+        if out_of_fold is not None and len(benign):
+            latest = np.sort(out_of_fold[-len(benign) :])
+            places = np.arange(len(benign)) * len(latest) // len(benign)
+            benign = np.maximum(benign, latest[places])
+        return cls(benign, np.sort(scores[is_attack]))
 
     def threshold(self, false_alarm_rate: float | None) -> float:
         """The score that an alert must exceed, so that ties fall on the quiet side."""

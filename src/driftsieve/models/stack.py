@@ -32,6 +32,10 @@ class StackModel(Model, kind="stack"):
 
     def probabilities(self, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
         scores = np.array([base.probabilities(matrix, n_jobs)[:, 1] for base in self.bases])
+        return self.combine(scores, matrix, n_jobs)
+
+    def combine(self, scores: np.ndarray, matrix: Matrix, n_jobs: int | None = 1) -> np.ndarray:
+        """The probabilities, from the bases' `scores` [bases, rows]."""
         top = self.top.probabilities(stacked(scores, matrix, self.with_inputs), n_jobs)
         # Each base gives its class's odds against benign, so together they give every class's.
         odds = np.zeros(top.shape)

@@ -13,7 +13,7 @@ from driftsieve.errors import InputError
 from driftsieve.report import cautions
 from driftsieve.report.words import metric_name, number
 
-_RATES = ("detection_rate", "false_alarm_rate")
+_SHOWN = ("detection_rate", "false_alarm_rate", "macro_f1")
 # Brackets and stars would be read as arguments of the line break before them.
 _LATEX = str.maketrans(
     {char: "\\" + char for char in "{}$&#_%"}
@@ -45,7 +45,7 @@ def to_latex(result: Comparison | Ranking) -> str:
     >>> print(ds.to_latex(found).splitlines()[1])
     \begin{table}
     """
-    return "% Needs \\usepackage{booktabs}\n" + _spelled(result, _latex)
+    return "% Needs \\usepackage{adjustbox,booktabs}\n" + _spelled(result, _latex)
 
 
 def to_markdown(result: Comparison | Ranking) -> str:
@@ -61,7 +61,7 @@ def to_markdown(result: Comparison | Ranking) -> str:
 
 def quality(comparison: Comparison, form: str = ".3f") -> Table:
     metric, baseline, rate = comparison.metric, comparison.baseline, comparison.false_alarm_rate
-    shown = list(dict.fromkeys([metric, *_RATES]))
+    shown = list(dict.fromkeys([metric, *_SHOWN]))
     rows = []
     for each in comparison.summaries:
         first, *others = (
@@ -165,11 +165,13 @@ def _latex(table: Table) -> str:
     header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in (table.header, *table.rows))
     lines = [
         r"\begin{table}",
-        r"\centering\footnotesize",
+        r"\centering",
         rf"\caption{{{escaped(table.caption)}}}",
+        r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.9\textheight}",
         rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
         *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
         r"\end{tabular}",
+        r"\end{adjustbox}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

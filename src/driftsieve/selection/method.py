@@ -53,6 +53,8 @@ class Trained:
     learner: Learner  # what to fit on all features, for comparison
     name: str | None = None  # of a model that is more than one fit of `learner`
     choice: Choice = field(default_factory=lambda: Choice(np.zeros(0, bool)))  # a selector's
+    # Of the benign training rows in order of time, each from a model that never saw its group.
+    out_of_fold: np.ndarray | None = None
 
     @property
     def model_name(self) -> str:

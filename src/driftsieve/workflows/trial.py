@@ -47,7 +47,7 @@ class Trial:
         if runs := self.prepared.runs:  # an alert at any of its starts is a run's alert
             peaks = runs.peaks(calibration, scores)
             calibration, scores = calibration[peaks], scores[peaks]
-        held_out = Calibration.of(scores, data.is_attack[calibration])
+        held_out = Calibration.of(scores, data.is_attack[calibration], trained.out_of_fold)
         if isinstance(learner, Prototypes) and self.prepared.is_presumed:
             usual = np.sort(without_outbreak(scores, learner.trim))
             held_out = Calibration(usual, usual[:0], is_presumed=True)

@@ -26,7 +26,7 @@ from driftsieve.methods.stacking.scenario import (
     sample_rows,
     stacking_folds,
 )
-from driftsieve.models.base import Model
+from driftsieve.models.base import Model, attack_score
 from driftsieve.models.composite import OnColumns
 from driftsieve.models.stack import StackModel, stacked
 from driftsieve.search.run import Run
@@ -150,7 +150,14 @@ class ScenarioStackingClassifier(Method):
         )
         first = learners[0][0]  # k-NN on every row and feature would take hours
         rival = make_learner(first if first in LEARNERS else "forest")
-        return Trained(columns, model, rival, "+".join(dict(learners[: len(targets)])) + " stack")
+        name = "+".join(dict(learners[: len(targets)])) + " stack"
+        if data.time is None or data.groups is None:
+            return Trained(columns, model, rival, name)
+        # Only here do the rows that set the threshold share their groups with training rows.
+        unseen = attack_score(model.combine(np.array(scores), kept.matrix, run.n_jobs), data.benign)
+        by_time = np.argsort(data.time, kind="stable")
+        benign = by_time[~data.is_attack[by_time]]
+        return Trained(columns, model, rival, name, out_of_fold=unseen[benign])
 
     def _with_preset(self) -> Self:
         if str(self.preset) not in PRESETS:

@@ -35,7 +35,7 @@ class OuterFolds:
         tested = np.concatenate([fold.test for fold in folds])
         overlap = len(tested) / sum(len(fold.train) for fold in folds)
         reuse = len(tested) / len(np.unique(tested))
-        return Resampling(self.redealt, overlap if self.times is None else 0.0, reuse)
+        return Resampling(self.redealt, overlap * (len(folds) > 1), reuse, self.times is not None)
 
     @property
     def seen_share(self) -> float:

@@ -94,7 +94,8 @@ def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
     if job.false_alarm_rate is not None:
         matrix = data.matrix.take_columns(trained.columns).take_rows(held)
         scores = trained.model.scores(matrix, training.benign, run.n_jobs)
-        threshold = Calibration.of(scores, data.is_attack[held]).threshold(job.false_alarm_rate)
+        calibration = Calibration.of(scores, data.is_attack[held], trained.out_of_fold)
+        threshold = calibration.threshold(job.false_alarm_rate)
         predicted = likeliest_attack(np.delete(probabilities, test.benign, 1), test.benign)
         predicted[attack_score(probabilities, test.benign) <= threshold] = test.benign
     metric, benign_share = make_metric(job.metric), 1 - training.is_attack.mean()
