@@ -390,3 +390,23 @@ def test_a_remark_after_a_dismissal_does_not_make_it_a_confirmation(fitted):
 
 def test_a_large_silenced_group_gets_a_caution(fitted):
     assert "One silenced group is 3" in cautions(ds.adapt(fitted, ordinary(1).drop("label")))[0]
+
+
+def test_a_newcomers_habit_is_not_a_known_attack_of_users_with_a_long_past():
+    rows = user_days(0, 100).filter(~pl.col("label") | (pl.col("day") > pl.date(2024, 3, 5)))
+    roles = {"group": "user", "time": "day", "extract": "history", "max_features": 3}
+    fitted = ds.fit(rows, **roles, method="info-gain", model="boosted")
+    busy = pl.col("files") * pl.when(pl.col("user") % 5 == 0).then(7).otherwise(1)
+    site, later = (user_days(s, 8, extra=1).with_columns(busy).drop("label") for s in (1, 2))
+    assert alerts(fitted, later) > 0.03
+    assert alerts(ds.adapt(fitted, site, false_alarm_rate=0.02), later) < 0.03
+
+
+def test_a_rate_is_not_refused_for_the_sake_of_a_past_that_the_site_lacks(with_history):
+    site = user_days(1, 30).filter(~pl.col("label")).drop("label")
+    assert ds.adapt(with_history, site, false_alarm_rate=0.0005).adaptation["estimated"]
+
+
+def test_first_verdicts_without_the_sites_rows_are_told_what_is_missing(fitted):
+    with pytest.raises(ds.InputError, match="give the site's rows too"):
+        ds.adapt(fitted, verdicts=traffic(5, chat=2))

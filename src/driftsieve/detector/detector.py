@@ -34,6 +34,8 @@ class Detector(Judge, Displayed):
     reference: Reference | None = None  # what `drift` compares new rows with
     recipe: Recipe = field(default_factory=Recipe)
     fit_result: Any = field(default=None, metadata={"stored": False})
+    # If not, the second model's attacks are rows whose past was cut, and look like others' habits.
+    had_new_attackers: bool = True
     monotone_features: list[str] = field(default_factory=list)  # raising them never lowers a score
 
     @property

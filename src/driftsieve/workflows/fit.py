@@ -33,7 +33,7 @@ from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
 from driftsieve.workflows.held_out import Plan, plan_table
 from driftsieve.workflows.methods import is_auto, make_method, train
-from driftsieve.workflows.newcomers import newcomer_steps, with_short_pasts
+from driftsieve.workflows.newcomers import has_new_attackers, newcomer_steps, with_short_pasts
 from driftsieve.workflows.novelty import is_novelty, plan_normal_rows, prepare_novelty
 from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
 from driftsieve.workflows.trial import Trial, is_clearly_worse
@@ -135,6 +135,7 @@ def with_steps(
         second = fit(rows, false_alarm_rate=detector.false_alarm_rate, **keywords)
         if second.classes == detector.classes:
             judge = Judge(**{each.name: getattr(second, each.name) for each in fields(Judge)})
+            detector = replace(detector, had_new_attackers=has_new_attackers(prepared, n_steps))
             return replace(detector, newcomers=judge, newcomer_steps=n_steps)
     return detector
 

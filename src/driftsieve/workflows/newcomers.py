@@ -13,12 +13,18 @@ from driftsieve.extract.step import stacked
 from driftsieve.kernels.history import SETTLING_STEPS
 from driftsieve.workflows.prepare import Prepared
 
-_PIECE = "__piece__"
+_PIECE, _FAIR_SHARE = "__piece__", 0.1
 
 
 def newcomer_steps(table: pl.DataFrame) -> int:
     """The first model takes over where it has had plenty of rows with no longer a past."""
     return int(np.clip(np.median(table[PAST_STEPS].to_numpy()) * 2 / 3, 1, SETTLING_STEPS))
+
+
+def has_new_attackers(prepared: Prepared, n_steps: int) -> bool:
+    """Whether a fair share of the training attacks had a short past in fact."""
+    is_short = prepared.table[PAST_STEPS].to_numpy()[prepared.data.is_attack] < n_steps
+    return bool(is_short.sum() >= _FAIR_SHARE * len(is_short))
 
 
 def with_short_pasts(

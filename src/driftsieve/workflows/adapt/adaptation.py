@@ -97,9 +97,10 @@ def adapt(
     ]
     has_news = any(part.has_verdicts for part in parts) or undo is not None or table is None
     if not (any(part.is_fresh for part in parts) or (detector.site and has_news)):
+        if table is None:
+            raise InputError("the detector has not been adapted yet, so give the site's rows too")
         raise _too_few(max(part.n_usable for part in parts), n_needed, rate)
-    monotone = detector.monotone_features
-    found = [part.adapted(monotone, rate, seed, judging.jobs) for part in parts]
+    found = [part.adapted(detector, rate, seed, judging.jobs) for part in parts]
     summary = _joined([each.summary for each in found]) | {
         "unscored": reader.n_unscored,
         "attack_labels": sorted(reader.attack_labels),
@@ -149,23 +150,22 @@ class _Part:
     def has_verdicts(self) -> bool:
         return bool((self.rows["side"] != UNLABELLED).any())
 
-    def adapted(self, monotone: list[str], rate: float, seed: int, n_jobs: int | None) -> _Outcome:
-        old, encoder = self.judge, self.encoder
+    def adapted(self, whole: Detector, rate: float, seed: int, n_jobs: int | None) -> _Outcome:
+        old, encoder, monotone = self.judge, self.encoder, whole.monotone_features
+        has_real_attacks = old is whole or whole.had_new_attackers
         known = _merged(self.earlier, self.rows, _on_site(old, encoder))
         fitted = old.site.fitted if old.site else old.calibration
         rows, raisable = _with_verdicts(self.rows, known), np.isin(old.features, monotone)
         lesson = Lesson(
             *(_as_fitted(old), fitted, old.examples, known, rows, encoder.n_categories),
-            *(raisable if raisable.any() else None, rate, seed, n_jobs),
+            *(raisable if raisable.any() else None, rate, seed, n_jobs, has_real_attacks),
         )
         learned = lesson.learn() if self.n_read else lesson.take_verdicts()
         calibration = learned.calibration
         if encoder.starts:  # the budget is per run, and the highest scores bound those of the runs
             n_runs = len(calibration.benign_scores) // len(encoder.starts.lengths)
             calibration = replace(calibration, benign_scores=calibration.benign_scores[-n_runs:])
-        if not self.n_read:
-            calibration.require(rate)
-        elif (n_left := len(calibration.benign_scores)) < site_rows_needed(rate):
+        if self.n_read and (n_left := len(calibration.benign_scores)) < site_rows_needed(rate):
             raise _too_few(n_left, max(_FEWEST_ROWS, site_rows_needed(rate)), rate)
 
         is_own = rows["is_drawn"] & (rows["side"] != ATTACK)

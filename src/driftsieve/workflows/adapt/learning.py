@@ -70,6 +70,7 @@ class Lesson:
     rate: float
     seed: int
     n_jobs: int | None
+    has_real_attacks: bool  # else nothing is taken for an attack by its likeness to `examples`
 
     def learn(self) -> Learned:
         rows, matrix = self.rows, self._matrix(self.rows.values)
@@ -216,7 +217,7 @@ class Lesson:
 
     def _matches(self, ruler: Ruler, scores: np.ndarray, is_open: np.ndarray) -> Matches:
         """Among the unlabelled rows that the fitted model alerts on."""
-        is_alert = is_open & (scores > self._usual_threshold())
+        is_alert = is_open & (scores > self._usual_threshold()) & self.has_real_attacks
         close, loose = np.zeros((2, len(scores)), bool)
         if self.examples is None:  # then a score as high as most attacks' has to do
             close = loose = is_alert & (scores >= np.quantile(self.fitted.attack_scores, 0.25))
