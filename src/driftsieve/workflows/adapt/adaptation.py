@@ -98,7 +98,7 @@ def adapt(
     has_news = any(part.has_verdicts for part in parts) or undo is not None or table is None
     if not (any(part.is_fresh for part in parts) or (detector.site and has_news)):
         if table is None:
-            raise InputError("the detector has not been adapted yet, so give the site's rows too")
+            raise InputError("too few rows for a first adaptation: give the site's rows too")
         raise _too_few(max(part.n_usable for part in parts), n_needed, rate)
     found = [part.adapted(detector, rate, seed, judging.jobs) for part in parts]
     summary = _joined([each.summary for each in found]) | {
