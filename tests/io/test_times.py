@@ -108,3 +108,9 @@ def test_serial_days_under_any_name_are_known_by_their_fractions(places):
 def test_seconds_since_the_start_of_a_capture_are_no_serial_days(places):
     seconds = (pl.Series("ts", range(20)) * 7.123456789 + 45_322).round(places)
     assert parse_times(seconds).dt.year().unique().to_list() == [1970]
+
+
+def test_one_number_of_another_size_does_not_change_the_unit_of_the_rest():
+    seconds, milliseconds = [EPOCH, EPOCH * 1000, EPOCH], [EPOCH * 1000, 5000, EPOCH * 1000]
+    assert parse_times(pl.Series(seconds), strict=False).to_list() == [MOMENT] * 3
+    assert parse_times(pl.Series(milliseconds), strict=False)[1].second == 5

@@ -68,7 +68,7 @@ def _parse(
     if series.dtype.is_numeric():
         if not strict:
             series = series.set((series.cast(pl.Float64).abs() >= 2**63).fill_null(True), None)
-        return _from_numbers(series, may_be_serial)
+        return _from_numbers(series, may_be_serial, strict)
     text = clean_text(series)
     numbers = plain_numbers(text.str.replace(",", ".", literal=True))
     if numbers.count() == text.count() or (not strict and 2 * numbers.count() > text.count()):
@@ -136,7 +136,7 @@ def _extremes(numbers: pl.Series) -> tuple[float, float]:
     return numbers.to_frame().select(low=values.min(), high=values.max()).row(0)
 
 
-def _from_numbers(numbers: pl.Series, may_be_serial: bool) -> pl.Series:
+def _from_numbers(numbers: pl.Series, may_be_serial: bool, strict: bool) -> pl.Series:
     if not numbers.dtype.is_integer():
         numbers = numbers.cast(pl.Float64)
         numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
@@ -152,6 +152,18 @@ def _from_numbers(numbers: pl.Series, may_be_serial: bool) -> pl.Series:
     size = max(-low, high)
     if size >= 2**63:
         raise InputError(f"{size:g} is too large to be a time")
+    times = _from_epoch(numbers, size)
+    # In a log, a few numbers that are too large for its unit must not change that of the rest.
+    for limit in (1e17, 1e14, 1e11):
+        if not strict and low < limit <= size:
+            within = numbers.set((numbers.cast(pl.Float64).abs() >= limit).fill_null(True), None)
+            if 2 * within.count() > numbers.count():
+                times = _from_epoch(within, limit / 2).fill_null(times)
+    return times
+
+
+def _from_epoch(numbers: pl.Series, size: float) -> pl.Series:
+    """In the unit that numbers of this size have."""
     if size >= 1e17:
         return (numbers.cast(pl.Int64) // 1000).cast(TIME)
     microseconds = 1_000_000 if size < 1e11 else 1000 if size < 1e14 else 1
