@@ -248,3 +248,17 @@ def test_an_event_of_a_closed_day_counts_on_the_next():
 def test_a_bad_plan_is_refused(kinds, options, message):
     with pytest.raises(InputError, match=message):
         plan_steps(kinds, options)
+
+
+def test_the_order_of_dates_that_the_first_flows_proved_is_kept():
+    table = pl.DataFrame({"time": ["31/01/2024 23:59", "01/02/2024 00:01"], "source": "a"})
+    times = streamed(plan_steps("flows", {}), table, [1])["time"]
+    assert times.dt.date().to_list() == [date(2024, 1, 31), date(2024, 2, 1)]
+
+
+def test_a_table_of_flows_gains_the_derived_columns_that_a_model_wants():
+    steps = plan_steps("flows", {})
+    table = stacked(Extraction(steps, flows([(0, 1, "a", "x"), (1, 1, "b", "x")]), ["time"]))
+    assert not Extraction(steps, table, ["bytes_sent"]).is_needed
+    again = Extraction(steps, table, ["destination_rarity"])
+    assert stacked(again)["destination_rarity"].to_list() == [1, 0.5]

@@ -166,6 +166,17 @@ def test_unreadable_rows_are_counted_and_cost_no_others(watch, latest, model, si
     assert health["count"] == 2 and "conn.log: line 908: ragged row" in health["message"]
 
 
+@pytest.mark.parametrize("steps", [["flows"], ["flows", "windows"]])
+def test_flows_that_steps_hold_back_or_leave_out_are_counted_too(watch, site, tmp_path, steps):
+    detector = ds.fit(site / "flows.parquet", extract=steps, method="all", model="forest")
+    detector.save(tmp_path / "m.sieve")
+    lines = ds.extract_flows(site / "conn.log", joins=False).head(900).write_csv().splitlines()
+    lines[500] = "01/02/2024" + lines[500][26:]
+    lines[-1] = lines[-1].rpartition(",")[0] + ",perhaps"
+    (path := tmp_path / "flows.csv").write_text("\n".join(lines) + "\n")
+    assert checks(watch(path, "--flush", model=tmp_path / "m.sieve"))["unreadable"]["count"] == 2
+
+
 def test_a_log_that_does_not_fit_is_refused_and_stays_unread(cli, watch, site, tmp_path):
     ds.fit(ds.make_drifting(400), method="all", model="naive-bayes").save(tmp_path / "m.sieve")
     ran = cli("watch", tmp_path / "m.sieve", site / "conn.log", "--state", tmp_path / "s", "--once")

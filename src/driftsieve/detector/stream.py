@@ -235,6 +235,11 @@ class JudgedStream:
     def _chain(self) -> Chain:
         return Chain(self._judge.steps_for(self._options), self._wanted)
 
+    @property
+    def n_incomplete(self) -> int:
+        """The pushed records that the steps have left out, for want of a time or an entity."""
+        return self._chain.n_incomplete
+
     def files(self, paths: Sources) -> list[Source]:
         """The files to read, among and below `paths`."""
         if self._judge.steps:

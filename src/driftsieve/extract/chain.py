@@ -61,6 +61,10 @@ class Chain:
         """With what they have learned so far."""
         return [run.step for run in self._runs]
 
+    @property
+    def n_incomplete(self) -> int:
+        return sum(run.n_incomplete for run in self._runs)
+
     def files(self, paths: Sources) -> list[Source]:
         return self.steps[0].files(paths)
 
@@ -110,7 +114,7 @@ class Extraction(Tables):
         self.summary: Summary = {}
         self._source = source if is_path(source) else to_table(source)
         self._wanted, self._lenient = wanted, lenient
-        self._first = _count_done(steps, self._source)
+        self._first = _count_done(steps, self._source, wanted)
 
     @property
     def is_needed(self) -> bool:
@@ -150,14 +154,17 @@ def extracted(
     return extraction if extraction.is_needed else source
 
 
-def _count_done(steps: Sequence[Step], source: Any) -> int:
+def _count_done(steps: Sequence[Step], source: Any, wanted: Wanted) -> int:
     """A stream cannot be looked into beforehand, so it has to be raw."""
     if is_stream(source):
         return 0
     columns = _first_columns(source) if is_path(source) else source.columns
     n_done = max((at + 1 for at, step in enumerate(steps) if step.has_made(columns)), default=0)
-    # `flows` takes its own table, and gives the next step the types that a file has lost.
-    return 0 if 0 < n_done < len(steps) and steps[n_done - 1].kind == "flows" else n_done
+    # `flows` takes its own table. It gives the next step the types that a file has lost, and a
+    # model the columns that it derives.
+    if n_done == 1 and steps[0].kind == "flows":
+        return int(len(steps) == 1 and not steps[0].can_add(columns, wanted))
+    return n_done
 
 
 def _first_columns(paths: Sources) -> list[str]:

@@ -83,6 +83,10 @@ class Step:
         """Whether a table with these columns has been through this step already."""
         raise NotImplementedError
 
+    def can_add(self, columns: Sequence[str], wanted: Wanted) -> bool:
+        """Whether it could still give such a table some columns that are `wanted`."""
+        return False
+
     def needs(self, wanted: Wanted) -> Wanted:
         """The columns that it needs from the step before, to give those that are `wanted`."""
         return None
@@ -116,6 +120,7 @@ class Run:
 
     def __init__(self, step: Step) -> None:
         self.step = step  # a run replaces it with one that holds what it learned, for `fit`
+        self.n_incomplete = 0  # the records that it has left out for want of a time or an entity
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
         """The rows that are final now. `file` tells one log from another.

@@ -40,6 +40,7 @@ _SAVING_SHARE = 0.1  # of the time, at most, goes on saving during a backlog
 _MOST_UNSTAGED = 5000  # incidents or events in memory
 _PATIENCE_SECONDS = 3  # of a single run, with a file that is being copied
 _SHORTEST_SILENCE = 900
+_INCOMPLETE = "a record without a time, or without a source or user"
 _MODEL, _MODEL_GIVEN, _MODEL_COPY = "model", "given.sieve", "before.sieve"
 
 
@@ -116,10 +117,10 @@ class _Watcher:
         self.follower = Follower(self._roots, saved.places, self._rank, ours)
         self._versions = {path: _version(path) for path in (model, allow) if path}
         self._has_staged_events = False
-        self._load_allow_list()
-        self._start_model()
         self._reading: Reading | None = None
         self._first_fault = ""
+        self._load_allow_list()
+        self._start_model()
         self._is_unsaved, self._saved_at, self._next_save = True, time.monotonic(), 0.0
 
     def run(self, flush: bool) -> Iterator[list[Event]]:
@@ -236,10 +237,8 @@ class _Watcher:
             if self._reading is None or self._reading.name != name:
                 self._reading = Reading(name, request)
             for table in piece.tables(request):
-                batches = self._stream.push(table, self._reading)
-                n_marked = self._tell_marked(name, table, batches)
+                n_marked = self._push(table, self._reading)
                 n_scored, is_faulty = n_scored + table.height - n_marked, n_marked > 0
-                self._judge(batches)
         except InputError as error:
             self._tell_fault(piece.path, str(error))
             is_faulty = True
@@ -248,22 +247,34 @@ class _Watcher:
             self.follower.accept()
             self._is_unsaved = True
 
-    def _judge(self, batches: list[Judged]) -> None:
-        incidents = self._triage.incidents
+    def _push(self, table: pl.DataFrame, file: Reading) -> int:
+        """Returns the number of rows that get no verdict.
+
+        Those that the reader marked are counted here, since steps hold rows back or sum them up.
+        """
+        n_before = self._stream.n_incomplete
+        batches = self._stream.push(table, file)
+        n_marked = self._tell_marked(_marks(table))
+        if n_incomplete := self._stream.n_incomplete - n_before:
+            self._tell_marked(pl.repeat(_INCOMPLETE, n_incomplete, eager=True))
+        return n_marked + n_incomplete + self._judge(batches)
+
+    def _judge(self, batches: list[Judged]) -> int:
+        """Returns the number of rows that get no verdict, though the reader took them."""
+        incidents, n_marked = self._triage.incidents, 0
         for batch in batches:
             self._is_unsaved = True
+            n_marked += self._tell_marked(batch.errors.filter(_marks(batch.rows).is_null()))
             for scores, clocks in self._triage.push(batch):
                 self._tell_stale(self._saved.tally.add(self._stale_test, scores, clocks))
                 if max(len(incidents.written), len(incidents.changed)) > _MOST_UNSTAGED:
                     self._stage()
+        return n_marked
 
-    def _tell_marked(self, name: str, table: pl.DataFrame, batches: list[Judged]) -> int:
-        """Steps that sum rows up leave out those that the reader marked."""
-        errors = [batch.errors for batch in batches]
-        if row_period(self._detector) and self._detector.steps and MALFORMED in table.columns:
-            errors.append(table[MALFORMED])
-        if n_rows := sum(each.count() for each in errors):
-            cause = f"{name}: {next(each.drop_nulls()[0] for each in errors if each.count())}"
+    def _tell_marked(self, errors: pl.Series) -> int:
+        if n_rows := errors.count():
+            name = self._reading.name if self._reading else str(self._roots[0])
+            cause = f"{name}: {errors.drop_nulls()[0]}"
             message = f"{{count}} of the rows could not be scored, such as {cause}"
             self._health.add("unreadable", name, message, n_rows)
             self._first_fault = self._first_fault or f"no row could be scored: {cause}"
@@ -331,6 +342,10 @@ class _Watcher:
         self._is_unsaved = self._has_staged_events = False
         self._next_save = began + (self._saved_at - began) / _SAVING_SHARE
         yield from self._store.undelivered()
+
+
+def _marks(rows: pl.DataFrame) -> pl.Series:
+    return rows.get_column(MALFORMED, default=pl.Series(dtype=pl.String).clear(rows.height))
 
 
 def _read_model(path: Source) -> tuple[Detector, str, bytes]:

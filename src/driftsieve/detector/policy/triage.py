@@ -77,8 +77,10 @@ class Triage:
         self._clock = Clock(self._options.date_order, detector.encoder.date_order)
         usual = max(SHORTEST_GAP, _GAP_PERIODS * row_period(detector) * SECOND)
         self.incidents.gap = self._gap * SECOND if self._gap else usual
-        spellings = (name for field in _FIELDS for name in spellings_of(field))
-        optional = [*spellings, *_ENTITIES, *_TIMES]
+        optional = list(_FIELDS)
+        if not any(step.kind == "flows" for step in detector.steps):  # which gives those names
+            optional = [name for field in _FIELDS for name in spellings_of(field)]
+            optional += [*_ENTITIES, *_TIMES]
         return JudgedStream(detector, self._options, ["time", "group"], optional=optional)
 
     def push(self, batch: Judged) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -87,6 +87,9 @@ class Flows(Step):
     def has_made(self, columns: Sequence[str]) -> bool:
         return set(columns).issuperset(COLUMNS)
 
+    def can_add(self, columns: Sequence[str], wanted: Wanted) -> bool:
+        return not set(columns).issuperset(_among(_OWN, wanted or ()))
+
     def start(self, wanted: Wanted = None) -> FlowsRun:
         if self.bytes_at not in (None, *LAYERS):
             raise no_such("--bytes-at", self.bytes_at, LAYERS)

@@ -141,7 +141,8 @@ class Fields:
         """Null where a cell is no time, but dates whose order is in doubt are refused."""
         cells = self.cells(field).alias(self.columns.get(field, field))
         may_be_doubt = cells.dtype == pl.String and not self._date_order
-        strict = may_be_doubt and bool(nameless(cells).str.contains(NUMERIC_DATE).any())
+        n_doubts = nameless(cells).str.contains(NUMERIC_DATE).sum() if may_be_doubt else 0
+        strict = 2 * n_doubts > cells.count()  # one odd line must not cost the others
         return parse_times(cells, date_order=self._date_order, strict=strict).alias(field)
 
     def check_times(self) -> None:

@@ -27,7 +27,7 @@ from driftsieve.extract.flows.records import (
     stated_failure,
 )
 from driftsieve.extract.step import Input, Run, State, Wanted, stacked
-from driftsieve.io.layouts import spellings_of
+from driftsieve.io.layouts import layouts, spellings_of
 from driftsieve.io.names import MALFORMED
 from driftsieve.io.source import Source
 from driftsieve.io.times import find_date_order
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 JOINED = (RARITY, *FEATURES)
 _MOST_DEFERRED = 500_000
+_LEARNED = ("date_order", "bytes_at")  # settings that the first flows settle
 
 
 class FlowsRun(Run):
@@ -50,7 +51,8 @@ class FlowsRun(Run):
         self._joins = Joins([name for name in self._joined if name != RARITY])
         self._seen: set[str] = set()  # the fields that flows have had
         self._sensors: Counter[str] = Counter()
-        self._n_skipped, self._n_others, self._is_made = 0, 0, False
+        self._n_skipped, self._n_others = 0, 0
+        self._is_made = self._came_joined = False
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
         return self._take(by_layout(batch), file)
@@ -92,7 +94,7 @@ class FlowsRun(Run):
         for kind, n_left in self._joins.n_left().items():
             if n_left:
                 notes.warning("%s %s records belong to none of the flows", f"{n_left:,}", kind)
-            elif is_chosen and not self._joins.n_joined[kind] and not self._is_made:
+            elif is_chosen and not self._joins.n_joined[kind] and not self._came_joined:
                 notes.warning("the model uses %s records, but none came with the flows", kind)
         return flows
 
@@ -129,13 +131,15 @@ class FlowsRun(Run):
             *map(rows.get_column, self.step.carried(rows.columns, self._wanted)),
         )
         if self._is_made:
+            self._came_joined = any(name in rows for name in FEATURES)
             made = (name for name in self._joined if name in rows or name != RARITY)
             flows = flows.with_columns(_as_made(rows, name) for name in made)
-        is_flow = ~flows["protocol"].is_in(NOT_IP).fill_null(False)
+        is_flow = is_ip = ~flows["protocol"].is_in(NOT_IP).fill_null(False)
         for field in self._seen & {"time", "source"}:
             # A table that we made has both columns, though its sensor may have had neither.
             if flows[field].count() or not self._is_made:
-                is_flow &= flows[field].is_not_null()
+                is_flow = is_flow & flows[field].is_not_null()
+        self.n_incomplete += int((is_ip & ~is_flow & ~is_bad).sum())
         kept = flows.filter(is_flow | is_bad)
         self._n_skipped += flows.height - kept.height
         self._sensors[records.layout.title] += kept.height
@@ -154,6 +158,9 @@ class FlowsRun(Run):
                 notes.warning("%s counts bytes without their headers", layout.title)
             if "bytes_total" in fields and "bytes_sent" not in fields:
                 notes.warning("%s: the flows do not say who sent their bytes", layout.title)
+            lacking = [name for name in COLUMNS if name not in fields]
+            if lacking and layout is layouts()["plain"]:
+                notes.warning("the flows are of no known sensor, and lack %s", listing(lacking, 11))
         return fields
 
     def _onward(self, flows: pl.DataFrame) -> pl.DataFrame:
@@ -175,13 +182,17 @@ class FlowsRun(Run):
 
     def state(self) -> State:
         clock = pl.Series("clock", [self._pairing.clock], pl.Int64).to_frame()
+        learned = pl.DataFrame({name: [getattr(self.step, name)] for name in _LEARNED})
         seen = pl.Series("field", sorted(self._seen), pl.String).to_frame()
         state = {"clock": clock, "fields": seen, "destinations": self._rarity.recent}
+        state["learned"] = learned.cast(pl.String)
         held = {"pairing": self._pairing.held} if self._pairing.held.height else {}
         return state | held | self._joins.state()
 
     def restore(self, state: State) -> None:
         self._seen = set(state["fields"].to_series())
+        learned = state["learned"].row(0, named=True)
+        self.step = replace(self.step, **{k: getattr(self.step, k) or learned[k] for k in _LEARNED})
         self._pairing.clock = state["clock"].item()
         self._pairing.held = state.get("pairing", pl.DataFrame())
         self._rarity.recent = state["destinations"]

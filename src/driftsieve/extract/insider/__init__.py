@@ -38,6 +38,7 @@ from driftsieve.extract.insider.events import (
 )
 from driftsieve.extract.step import Run, State, Step, Wanted, stacked
 from driftsieve.io.folders import Sources, as_list
+from driftsieve.io.names import MALFORMED
 from driftsieve.io.reading import Request
 from driftsieve.io.source import Source
 from driftsieve.io.table import read_request
@@ -173,7 +174,10 @@ class _InsiderRun(Run):
         elif log in LOG_FIELDS:
             if file not in self._files:
                 self._files[file] = EventFile(path, log, config.layout(log), self._clock)
-            self._count(log, self._files[file].events(batch, self.step.counts is None))
+            events = self._files[file].events(batch, self.step.counts is None)
+            n_marked = batch[MALFORMED].count() if MALFORMED in batch else 0
+            self.n_incomplete += len(batch) - n_marked - len(events)
+            self._count(log, events)
         else:
             raise InputError(f"{file}: its name is not that of a log, {listing(LOG_FIELDS)}")
         return pl.DataFrame()
