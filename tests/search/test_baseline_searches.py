@@ -49,3 +49,12 @@ def test_best_first_crosses_a_dip_that_stops_greedy():
 
 def test_best_first_ignores_a_gain_within_its_margin():
     assert best(best_first, free(3), lambda masks: masks @ [1, 1e-6, 1e-4]) == [0, 2]
+
+
+@pytest.mark.parametrize(("search", "chance"), [(evolutionary, 0.1), (genetic_search, 0.033)])
+def test_bits_flip_as_often_as_in_the_baselines_of_fesa(search, chance):
+    steps = search(free(20_000), np.random.default_rng(0), crossover=0)
+    parents = next(steps).copy()
+    children = steps.send(np.arange(len(parents), dtype=float))
+    flipped = (children[:, None] != parents).mean(axis=2).min(axis=1)
+    assert np.median(flipped) == pytest.approx(chance, rel=0.1)

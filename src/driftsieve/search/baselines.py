@@ -91,9 +91,12 @@ def evolutionary(
     population_size: int = 20,
     generations: int = 20,
     crossover: float = 0.6,
-    mutation: float = 0.01,
+    mutation: float = 0.1,
 ) -> Steps:
-    """After WEKA's EvolutionarySearch: binary tournaments; only the best member survives."""
+    """After WEKA's EvolutionarySearch: binary tournaments; only the best member survives.
+
+    The population, generations and mutation are those of the baseline in FeSA's paper.
+    """
 
     def breed(members: np.ndarray, merits: np.ndarray) -> list[np.ndarray]:
         one, other = rng.integers(population_size, size=(2, population_size // 2, 2))
