@@ -23,17 +23,17 @@ _MOST_RETRIES = 3
 
 @parameters
 class GeneticSelector(Selector):
-    """The genetic selection of doi:10.3390/app13084958, by default with the paper's settings.
+    """The genetic selection of doi:10.3390/app13084958, with the settings that the paper gives.
 
     encoding : "binary" or "permutation"
         A bit per feature, or exactly `max_features` (by default 8) distinct features. By default
         the second if `max_features` is given.
     model, n_trees, cv, metric
-        As in `SubsetScorer`; three folds by default. The paper's fitness formula is lost. The
-        default is its imbalance-aware measure of results, `ets`; `fitness` is our stand-in for
-        the formula, and `accuracy` gives its wrapper-DR baseline.
+        As in `SubsetScorer`; three folds by default. Neither fitness is the paper's formula, which
+        our copy lacks. The default is its measure of results, `ets`; `fitness` follows its prose,
+        and `accuracy` gives its wrapper-DR baseline.
     crossover, mutation, elitism
-        The chance per pair, the chance per member, and the share of members that survive.
+        The chance per pair, the chance per member, and the share of members that survive (ours).
     patience : int
         Generations without gain after which the search stops.
     """

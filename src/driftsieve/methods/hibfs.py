@@ -38,7 +38,8 @@ class HIBFSSelector(Selector):
         How many features the filter passes. By default half, at most 32, but `max_features` if
         that is more.
     positive_only : bool
-        Stop the filter at the first pick of no positive worth, as the paper also describes.
+        Drop the features of no positive worth, as the paper's Algorithm 1 does. Keeping them is
+        our default, because that rule leaves very few.
     base : float
         Of the logarithm in the filter's first term; the second has no unit.
     cv, C
