@@ -42,16 +42,18 @@ class Resampling:
         if not runs:
             return Interval(nan, nan, nan)
         repeats = _grouped(runs, "repeat")
+        of_seeds = _variance_of_mean(np.array([_mean(repeat) for repeat in repeats]))
         if self.redealt:
             samples = [[_pseudo_values([run]) for run in repeat] for repeat in repeats]
-            of_seeds = 0.0  # it is part of each repeat's variance
+            # Each repeat's variance includes the luck of its deal, which the mean has mostly lost.
+            of_one = float(np.mean(list(map(self._variance, samples))))
+            variance = max(of_one - (len(repeats) - 1) * of_seeds, of_one / len(repeats))
         else:
             samples = [[_pseudo_values(fold) for fold in _grouped(runs, "fold")]]
-            of_seeds = _variance_of_mean([np.mean([run.value for run in own]) for own in repeats])
-        variance = np.mean(list(map(self._variance, samples))) + of_seeds
+            variance = self._variance(samples[0]) + of_seeds
         n_blocks = min(sum(map(len, folds)) for folds in samples)
         margin = float(stdtrit(n_blocks - 1, 1 - _TAIL)) * sqrt(variance)
-        mean = float(np.mean([run.value for run in runs]))
+        mean = _mean(runs)
         return Interval(mean, mean - margin, mean + margin)
 
     def _variance(self, folds: list[np.ndarray]) -> float:
@@ -81,11 +83,15 @@ def as_share(interval: Interval, n_rows: float = 0) -> Interval:
 
 def _pseudo_values(runs: list[Measured]) -> np.ndarray:
     """What each block says of the figure, averaged over runs on the same rows."""
-    value = np.mean([run.value for run in runs])
+    value = _mean(runs)
     without = np.mean([run.jackknife for run in runs], axis=0)
     if len(without) < 2 or np.isnan(without).any():  # the fold is then one block
         return np.array([value])
     return value + (len(without) - 1) * (without.mean() - without)
+
+
+def _mean(runs: Sequence[Measured]) -> float:
+    return float(np.mean([run.value for run in runs]))
 
 
 def _grouped(runs: list[Measured], key: str) -> list[list[Measured]]:

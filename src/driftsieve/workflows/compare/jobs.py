@@ -47,7 +47,7 @@ class _AtThreshold(Outcome):
     """The predicted class says whether a row alerts, however many classes there are."""
 
     @property
-    def alerts(self) -> Alerts:  # type: ignore[override]
+    def alerts(self) -> Alerts:
         return Alerts.of_confusion(self.confusion, self.truth.benign)
 
 
