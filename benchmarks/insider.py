@@ -31,7 +31,7 @@ from sklearn.metrics import average_precision_score
 import driftsieve as ds
 from driftsieve.detector.stream import JudgedStream, Judging
 
-RATE = 0.001
+RATE, LOOSER_RATE = 0.001, 0.005
 TEST_START, VALIDATION_START = date(2010, 11, 1), date(2010, 9, 1)
 PASTS = (1, 5, 20, 60)
 ROLES = ("--label", "scenario", "--time", "date", "--group", "user")
@@ -66,14 +66,15 @@ def run_commands(name: str, folder: Path, seed: int) -> None:
     options = (*ROLES, *FITS[name], "--false-alarm-rate", RATE, "--seed", seed)
     fitted = driftsieve("fit", folder / "train.parquet", "-o", model, *options)
     seconds, cpu = time.perf_counter() - started, cpu_seconds() - cpu_before
-    found = driftsieve("evaluate", model, folder / "test.parquet")
     driftsieve("score", model, folder / "test.parquet", "-o", folder / "scores.parquet")
     test = pl.read_parquet(folder / "test.parquet", columns=["user", "scenario"])
     show(name, pl.read_parquet(folder / "scores.parquet")["score"].to_numpy(), test)
-    print(
-        f"  at its own threshold: {found['entities']['caught']} accounts, "
-        f"{found['false_alarm_rate']:.2%} false alarms"
-    )
+    for rate in (RATE, LOOSER_RATE):
+        found = driftsieve("evaluate", model, folder / "test.parquet", "--false-alarm-rate", rate)
+        print(
+            f"  at its own threshold for {rate:.1%}: {found['entities']['caught']} accounts, "
+            f"{found['false_alarm_rate']:.2%} false alarms"
+        )
     print(f"  {len(fitted['features'])} features, fitted in {seconds:.0f} s ({cpu:.0f} s of CPU)")
     for part, figures in (found.get("learners") or {}).items():
         print(f"  {part}: average precision {figures['average_precision']:.3f}")
