@@ -173,6 +173,7 @@ def test_a_name_counts_where_the_values_agree(n_fillers):
         "setting": "sensor_id in_iface vlan sampling_rate",
     }
     kinds = {name: kind for kind, each in spelled.items() for name in each.split()}
+    kinds |= {"snort_sid": "label", "fw_action": "label", "anon_src": "address"}
     columns = {name: rng.integers(0, 150, N) for name in kinds}
     columns["scaled_src_ip"], kinds["scaled_src_ip"] = rng.integers(0, 9, N) / 9, "address"
     columns["was_blocked"], kinds["was_blocked"] = rng.random(N) < 0.1 + IS_ATTACK / 2, "label"

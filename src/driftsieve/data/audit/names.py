@@ -59,6 +59,8 @@ VERDICT = _whole(
     | (?:\w+_)?{_DETECTOR}_(?:\w+_)?
       (?:alerts?|detect(?:ed|ions?)|flag(?:ged)?|hits?|label|match(?:es)?
         | notices?|positives|priority|prob(?:a|ability)?|result|score|severity|signature)
+    | (?:n?ids|ips|av|edr|waf|dlp|snort|suricata|yara|sigma|fw|firewall)_
+      (?:action|decision|sid|rule(?:_id|_name)?|classification)
     | (?:\w+_)?risk_score | positives | difficulty(?:_level|_score)? | detections | malscore
     | malstatus | info_score
     | alert_(?:action|category|severity|signature|signature_id)"""
@@ -79,7 +81,8 @@ _SIDE = rf"(?:{_SOURCE}|{_DESTINATION}|remote|local|peer|sender|attacker|victim|
 _CODED = r"(?:_(?:int|num|dec|code|id|enc|encoded|hash|hashed|anon|anonymi[sz]ed))?"
 ENDPOINT = _last(
     rf"""(?:{_SIDE}_?{_ADDRESS} | (?:ip(?:v?[46])?|addr|eth|mac)_?{_SIDE}(?:_host)?
-    | ^(?:ip|mac)_?addr(?:ess)? | (?:orig|resp)_h | ^(?:ip|src|dst)){_CODED}"""
+    | ^(?:ip|mac)_?addr(?:ess)? | (?:orig|resp)_h | ^(?:ip|src|dst)
+    | ^(?:anon|anonymi[sz]ed|hashed|masked)_(?:ip|{_SIDE})){_CODED}"""
 )
 SETTING = _whole(
     r"""(?:sensor|exporter|collector|observer|capture|pcap|dataset|sandbox|vm)
