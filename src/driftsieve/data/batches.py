@@ -18,6 +18,7 @@ from driftsieve.data.runs import as_features, read_run_parts
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.cells import DecimalMarks
 from driftsieve.io.folders import list_files
+from driftsieve.io.layouts import layout_of
 from driftsieve.io.names import MALFORMED, expand_columns, match_names
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.sandbox.columns import Features
@@ -198,7 +199,10 @@ def _require_columns(
     lacking: Sequence[str], encoder: Encoder, source: Any, first: pl.DataFrame
 ) -> None:
     if features := [name for name in lacking if name in encoder.names]:
-        raise InputError(f"the data lacks columns that the model needs: {listing(features)}")
+        layout = layout_of(encoder.names)
+        is_of_flows = (layout and layout.holds == "flows") or "packets_received" in features
+        hint = "; a model fitted with --extract flows reads any sensor's logs" * bool(is_of_flows)
+        raise InputError(f"the data lacks columns that the model needs: {listing(features)}{hint}")
     if is_stream(source):
         raise InputError(f"no column {listing(lacking)} in the stream")
     # Only the columns in use were read, so a misspelt name is held against the file's own.
