@@ -132,6 +132,15 @@ def test_a_sensors_folder_is_read_oldest_first_without_its_other_logs(
     assert not checks(events)
 
 
+def test_many_small_files_give_the_incidents_of_one(watch, latest, model, site, log, tmp_path):
+    header, rows = log
+    (folder := tmp_path / "logs").mkdir()
+    for at in range(0, len(rows), 200):
+        (folder / f"conn.{at}.log").write_bytes(header + b"".join(rows[at : at + 200]))
+    whole = latest(watch(site / "conn.log", model=model, state="whole"))
+    assert whole and latest(watch(folder, model=model)) == whole
+
+
 def test_a_replaced_model_is_picked_up_and_a_damaged_one_is_not(site, log, tmp_path):
     header, rows = log
     model = shutil.copy(site / "flows.sieve", tmp_path / "model.sieve")

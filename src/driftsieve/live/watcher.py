@@ -38,6 +38,7 @@ _POLL_SECONDS = 0.1
 _SAVE_SECONDS = 5  # at least this often, while rows come and raise nothing
 _SAVING_SHARE = 0.1  # of the time, at most, goes on saving during a backlog
 _MOST_UNSTAGED = 5000  # incidents or events in memory
+_MOST_GATHERED = 20_000  # rows
 _PATIENCE_SECONDS = 3  # of a single run, with a file that is being copied
 _SHORTEST_SILENCE = 900
 _INCOMPLETE = "a record without a time, or without a source or user"
@@ -119,6 +120,8 @@ class _Watcher:
         self._has_staged_events = False
         self._reading: Reading | None = None
         self._first_fault = ""
+        self._gathered: list[pl.DataFrame] = []
+        self._sound_schema: pl.Schema | None = None  # of the latest rows, if all were scored
         self._load_allow_list()
         self._start_model()
         self._is_unsaved, self._saved_at, self._next_save = True, time.monotonic(), 0.0
@@ -134,6 +137,7 @@ class _Watcher:
                 if self._is_save_due(is_caught_up=False):
                     yield from self._save()
                     self._reload()
+            self._push_gathered()
             deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
             if self._once and not (self.follower.is_waiting and time.monotonic() < deadline):
                 break
@@ -184,7 +188,7 @@ class _Watcher:
         self._stale_test = StaleTest(detector, self._options.false_alarm_rate)
         if self._saved.tally.scale != (scale := [name, self._options.false_alarm_rate]):
             self._saved.tally = Tally(scale)
-        self._detector, self._saved.model = detector, name
+        self._detector, self._saved.model, self._sound_schema = detector, name, None
         self._unsaved_parts = {_MODEL: content}
         self._saved.labels = Labels(detector.roles.label, detector.classes, detector.benign)
 
@@ -234,10 +238,14 @@ class _Watcher:
         name, n_scored, is_faulty = str(piece.path), 0, False
         try:
             request = self._stream.request(piece.path)
-            if self._reading is None or self._reading.name != name:
-                self._reading = Reading(name, request)
             for table in piece.tables(request):
-                n_marked = self._push(table, self._reading)
+                if not (is_gathered := self._can_gather(table)):
+                    self._push_gathered()
+                if self._reading is None or self._reading.name != name:
+                    self._reading = Reading(name, request)
+                if is_gathered:
+                    self._gathered.append(table)
+                n_marked = 0 if is_gathered else self._push(table, self._reading)
                 n_scored, is_faulty = n_scored + table.height - n_marked, n_marked > 0
         except InputError as error:
             self._tell_fault(piece.path, str(error))
@@ -247,17 +255,36 @@ class _Watcher:
             self.follower.accept()
             self._is_unsaved = True
 
+    def _can_gather(self, table: pl.DataFrame) -> bool:
+        """A batch has a fixed cost, so small files that are like the one before are put together.
+
+        Steps other than `flows` tell their logs apart by the names of the files.
+        """
+        is_small = table.height + sum(map(len, self._gathered)) < _MOST_GATHERED
+        is_alike = table.schema == self._sound_schema and not _marks(table).count()
+        return is_small and is_alike and all(s.kind == "flows" for s in self._detector.steps[:1])
+
+    def _push_gathered(self) -> None:
+        if self._gathered and self._reading:
+            table, self._gathered = pl.concat(self._gathered, rechunk=True), []
+            try:
+                self._push(table, self._reading)
+            except InputError as error:
+                self._tell_fault(Path(self._reading.name), str(error))
+
     def _push(self, table: pl.DataFrame, file: Reading) -> int:
         """Returns the number of rows that get no verdict.
 
         Those that the reader marked are counted here, since steps hold rows back or sum them up.
         """
-        n_before = self._stream.n_incomplete
+        n_before, self._sound_schema = self._stream.n_incomplete, None
         batches = self._stream.push(table, file)
         n_marked = self._tell_marked(_marks(table))
         if n_incomplete := self._stream.n_incomplete - n_before:
             self._tell_marked(pl.repeat(_INCOMPLETE, n_incomplete, eager=True))
-        return n_marked + n_incomplete + self._judge(batches)
+        n_marked += n_incomplete + self._judge(batches)
+        self._sound_schema = None if n_marked else table.schema
+        return n_marked
 
     def _judge(self, batches: list[Judged]) -> int:
         """Returns the number of rows that get no verdict, though the reader took them."""
@@ -333,6 +360,7 @@ class _Watcher:
         self._has_staged_events |= bool(events)
 
     def _save(self, is_last: bool = False) -> Iterator[list[Event]]:
+        self._push_gathered()
         self._tell_hidden()
         self._stage(self._health.events(self._saved.model, is_last))
         began = time.monotonic()
