@@ -109,6 +109,15 @@ def test_an_infected_capture_is_refused_until_its_attacks_are_confirmed(fitted, 
         assert alerts(adapted, traffic(9, beacon=300)) > 0.95
 
 
+def test_a_flood_of_one_alerting_row_is_refused_until_it_is_dismissed(fitted):
+    row = fitted.score(backups := traffic(32, backup=50), keep="*").sort("score").tail(1)
+    row = row.select(backups.columns)
+    rows = pl.concat([ordinary(33), *[row] * 4000]).drop("label")
+    with pytest.raises(ds.InputError, match="cannot be presumed benign"):
+        ds.adapt(fitted, rows)
+    assert alerts(ds.adapt(fitted, rows, verdicts=row), row) == 0
+
+
 def test_too_few_rows_are_refused(fitted, adapted, own):
     for detector in (fitted, adapted):
         with pytest.raises(ds.InputError, match=r"150 of the site's rows .* takes 200"):

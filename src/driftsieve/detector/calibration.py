@@ -12,7 +12,7 @@ from driftsieve.models.base import expect, expect_array
 OWN_DECISION = 0.5  # attack more likely than benign
 _MARGIN = 1e-4  # in log-odds
 _TIED = 1e-6  # quiet scores this close, as a share, differ only by rounding
-_ROUNDED_UP = 1 + 1e-15  # likewise for alerts, whose scores crowd near 1
+_ROUNDED_UP = 1 + 1e-15  # `score_one` adds in another order, which must not break a tie
 SLACK, _CONFIDENCE = 1.5, 0.95  # the promise: within 1.5x of the rate, 19 times in 20
 # Unlabelled rows hold some attacks, which score highest. So more of them may alert than the rate
 # says, as long as the promise would hold without any.
@@ -82,7 +82,7 @@ class Calibration:
         """The conformal p-value of each verdict: the share of its side's rows that fit it worse."""
         benign, attack = self.benign_scores, self.attack_scores
         credibility = np.empty(len(scores))
-        n_worse = np.searchsorted(attack, scores[alert] * _ROUNDED_UP, side="right")
+        n_worse = np.searchsorted(attack, scores[alert], side="right")
         credibility[alert] = (n_worse + 1) / (len(attack) + 1)
         n_worse = len(benign) - np.searchsorted(benign, scores[~alert] * (1 - _TIED), side="left")
         credibility[~alert] = (n_worse + 1) / (len(benign) + 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import UNLABELLED
-from driftsieve.data.matrix import Matrix
+from driftsieve.data.matrix import Matrix, number_copies
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.examples import Examples
 from driftsieve.errors import InputError
@@ -96,7 +96,8 @@ class Lesson:
         if (matches.loose & ~is_explained)[rows["is_drawn"]].mean() > _MOST_MATCHING:
             matches = self._less_dismissed(plain_ruler, matches)
         is_known = matches.close | is_open & is_confirmed
-        is_unexplained = matches.loose & ~is_explained
+        is_flood = self._flood(own_scores, is_open & ~is_dismissed)
+        is_unexplained = (matches.loose | is_flood) & ~is_explained
         self._require_mostly_benign(is_unexplained, is_known)
         learned = self._learned_rows(self._is_site(is_known))
         normal, stored = self._normal(matrix, learned)
@@ -228,6 +229,13 @@ class Lesson:
             shortfalls = n_higher / len(known) if len(known) else None
             close[is_alert], loose[is_alert] = ruler.matches(self.examples, values, shortfalls, few)
         return Matches(close, loose)
+
+    def _flood(self, scores: np.ndarray, is_open: np.ndarray) -> np.ndarray:
+        """Bool [rows]: the copies of one alerting row, if they are most of the site's rows."""
+        copies, is_drawn = number_copies(self._matrix(self.rows.values)), self.rows["is_drawn"]
+        is_alert = is_open & (scores > self._usual_threshold()) & self.has_real_attacks
+        counts = np.bincount(copies, is_alert & is_drawn)
+        return is_alert & (counts[copies] > is_drawn.sum() / 2)
 
     def _usual_threshold(self) -> float:
         scores = self.fitted.benign_scores

@@ -20,6 +20,7 @@ _BLURRED = 0.75  # an attack's distance to the next one, as a share of that to a
 _FLOOD_MARGIN = 2  # on the number of attacks that the matches suggest were missed
 _REACH = 1.5  # of those, beyond the distance at which nearly all known attacks match
 _LEAST_COPY_RADIUS, _COPY_SHARE = 0.125, 0.5  # of the usual distance to the nearest other row
+_STEEPEST = 0.5  # the most that rank adds, as a multiple of the relative change
 _MOST_MEASURED = 500
 
 
@@ -42,11 +43,13 @@ class Ruler:
     def fit(
         cls, values: np.ndarray, n_categories: np.ndarray, rank_weight: float, n_jobs: int | None
     ) -> "Ruler":
-        return cls(
-            Embedding.fit(Matrix(values.T, n_categories), rank_weight, RANGE_SHARE),
-            n_categories,
-            n_jobs,
-        )
+        embedding = Embedding.fit(Matrix(values.T, n_categories), rank_weight, RANGE_SHARE)
+        # Two common values a few percent apart are far in rank, and yet near copies.
+        knots = embedding.knots.astype(float)
+        sizes = np.maximum(np.abs(knots[:, 1:] + knots[:, :-1]) / 2, np.finfo(float).tiny)
+        steps = np.minimum(np.diff(embedding.ranks), _STEEPEST * np.diff(knots) / sizes)
+        ranks = np.cumsum(np.pad(steps, ((0, 0), (1, 0))), axis=1, dtype=np.float32)
+        return cls(replace(embedding, ranks=ranks), n_categories, n_jobs)
 
     def stored(self, values: np.ndarray, k: int = 1) -> PrototypeModel:
         return PrototypeModel.of(self.embedding, Matrix(values.T, self.n_categories), k)
