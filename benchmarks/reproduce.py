@@ -502,7 +502,7 @@ def do_ids():
         "Shellcode": (0.373, 0.486),
         "Worms": (0.296, 0.787),
     }
-    trials = [kept(f"do-ids-{seed}", partial(do_ids_trial, seed)) for seed in range(5)]
+    trials = [kept(f"do-ids-{seed}", partial(do_ids_trial, seed)) for seed in range(3)]
     scores, alerts = zip(*trials, strict=True)
     per_class = np.column_stack([list(paper.values()), np.mean(scores, axis=0).T])
     rows = zip([*paper, "**macro-F1**"], [*per_class, per_class.mean(axis=0)], strict=True)
@@ -521,7 +521,7 @@ def do_ids():
     return [
         prose("""Ren, Guo, Qian, Yuan, Hao and Hu, "Building an Effective Intrusion Detection System
         by Using Hybrid Data Optimization Based on Machine Learning Algorithms",
-        doi:10.1155/2019/7130868. F1 per class on UNSW-NB15 (Moustafa and Slay, 2015), mean of five
+        doi:10.1155/2019/7130868. F1 per class on UNSW-NB15 (Moustafa and Slay, 2015), mean of three
         seeds, each with its own held-out quarter. Forests have 200 trees. The last three rows count
         attack against normal; the paper calls the share of attacks missed its false alarm
         rate."""),
