@@ -175,6 +175,9 @@ def test_history_is_equal_in_any_batches(rows, places):
     options = {"group": "user", "time": "day", "peer": "team"}
     found = streamed(plan_steps("history", options), table, places)
     assert_frame_equal(found, extract_history(table, **options), check_exact=True)
+    by_user = table.sort("user", "day", descending=[False, True], maintain_order=True)
+    found = streamed(plan_steps("history", options), by_user, [])
+    assert_frame_equal(found, extract_history(by_user, **options))
 
 
 @pytest.mark.parametrize("feature", ["z", "peak", "rarity", "peer_z"])

@@ -141,6 +141,20 @@ def test_many_small_files_give_the_incidents_of_one(watch, latest, model, site, 
     assert whole and latest(watch(folder, model=model)) == whole
 
 
+def test_a_table_of_windows_is_taken_as_it_is(watch, latest, windows_model, site, tmp_path):
+    ds.extract_windows(site / "conn.log").write_csv(table := tmp_path / "windows.csv")
+    raw = latest(watch(site / "conn.log", "--flush", model=windows_model, state="raw"))
+    made = latest(watch(table, "--flush", model=windows_model))
+    assert raw and {k: e["count"] for k, e in made.items()} == {
+        k: e["count"] for k, e in raw.items()
+    }
+
+
+def test_a_model_of_a_table_of_windows_knows_their_length(site):
+    windows = ds.extract_windows(site / "flows.parquet", window="2h")
+    assert triage.row_period(ds.fit(windows, method="all", model="forest")) == 7200
+
+
 def test_a_replaced_model_is_picked_up_and_a_damaged_one_is_not(site, log, tmp_path):
     header, rows = log
     model = shutil.copy(site / "flows.sieve", tmp_path / "model.sieve")

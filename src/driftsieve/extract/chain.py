@@ -69,10 +69,19 @@ class Chain:
         return self.steps[0].files(paths)
 
     def request(self, file: Source) -> Request:
-        return self.steps[0].request(file, self._wanted[0])
+        request = self.steps[0].request(file, self._wanted[0])
+        if (choose := request.choose) is None:
+            return request
+        return replace(request, choose=lambda own: own if self._n_done(own) else choose(own))
+
+    def _n_done(self, columns: Sequence[str]) -> int:
+        """The steps that a table of windows or days has been through."""
+        steps = [step for step in self.steps if step.period or step.kind == "history"]
+        done = [step for step in steps if step.has_made(columns)]
+        return self.steps.index(done[-1]) + 1 if done else 0
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
-        for run in self._runs:
+        for run in self._runs[self._n_done(batch.columns) :]:
             batch, file = run.push(batch, file) if batch.height else batch, ""
         return batch
 

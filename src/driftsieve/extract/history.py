@@ -56,6 +56,7 @@ _LABEL_WORDS = frozenset(
 )
 SINCE_PREVIOUS = "history:days_since_previous"
 _MOST_SERIES, _MOST_BYTES = 200_000, 1 << 30  # of the memories of a stream
+_FEWEST_SHUFFLED = 1000  # a smaller batch of a live log may be mostly long flows
 
 
 def extract_history(
@@ -188,14 +189,21 @@ class _HistoryRun(Run):
         """A table may be in any order, and needs no memories afterwards."""
         if (table := stacked(batch for batch, _ in batches())).is_empty():
             return
-        if self.step.follows_log:
-            times = self._times(table)
-            if ((times.cum_max() - times) > LONGEST_DELAY).sum() <= DISORDER_SHARE * len(table):
-                yield self.push(table)
-                return
-        yield self._with_history(table, is_whole=True)
+        if self.step.follows_log and _is_in_order_of_log(self._times(table)):
+            yield self._in_turn(table)
+        else:
+            yield self._with_history(table, is_whole=True)
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
+        """Rows that come together, such as a table by user, are taken in order of time."""
+        if batch.height < 2 or (times := self._times(batch)).is_sorted():
+            return self._in_turn(batch)
+        if self.step.follows_log and (len(times) < _FEWEST_SHUFFLED or _is_in_order_of_log(times)):
+            return self._in_turn(batch)
+        order = times.to_frame("time").with_row_index().sort("time", maintain_order=True)["index"]
+        return self._in_turn(batch[order])[order.arg_sort()]
+
+    def _in_turn(self, batch: pl.DataFrame) -> pl.DataFrame:
         parts = []
         while batch.height:
             n_rows = self._own.make_room(self._names(batch, self.step.group))
@@ -259,6 +267,10 @@ class _HistoryRun(Run):
     def restore(self, state: State) -> None:
         self._own.restore(state["own"])
         self._peers.restore(state["peers"])
+
+
+def _is_in_order_of_log(times: pl.Series) -> bool:
+    return ((times.cum_max() - times) > LONGEST_DELAY).sum() <= DISORDER_SHARE * len(times)
 
 
 class _Series:

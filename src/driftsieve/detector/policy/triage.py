@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from driftsieve.data.marks import SETTING
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.policy.allow import AllowList
 from driftsieve.detector.policy.budget import daily_size
@@ -232,6 +233,8 @@ def row_period(detector: Detector) -> int:
     """The seconds that one row sums up: a window, a day, or none for single events."""
     if periods := [step.period for step in detector.steps if step.period]:
         return max(periods)
+    if (window := detector.encoder.settings.get(f"{SETTING}window", "")).isdecimal():
+        return int(window)  # it was fitted on a table of windows
     span = detector.reference and detector.reference.span
     return DAY // SECOND if span and not any(end % DAY for end in span) else 0
 

@@ -94,7 +94,8 @@ class Insider(Step):
     entity, clock, period, delay = "user", "date", 86_400, _LATENESS.seconds
 
     def has_made(self, columns: Sequence[str]) -> bool:
-        return any(name in columns for names in (self.counts or {}).values() for name in names)
+        counts = self.counts or {}  # the directory's columns are in raw input too
+        return any(name in columns for log in LOG_FIELDS for name in counts.get(log, ()))
 
     def for_source(self, source: Any, wanted: Wanted) -> "Insider":
         if not is_path(source):
