@@ -121,7 +121,7 @@ def windows(data: Data, table: Output, as_json: AsJson = False, **keywords: Any)
 @app.command(cls=PlainHelp)
 @shared_options(_SANDBOX | _DATES)
 def sandbox(paths: Paths, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
-    """Counts or tokens from Cuckoo 2 and CAPE reports, or from tables of call sequences."""
+    """Counts or tokens from sandbox reports or call sequences."""
     n_jobs = keywords.pop("jobs", None)
     _run("sandbox", paths, table, as_json, n_jobs=n_jobs, **keywords)
 

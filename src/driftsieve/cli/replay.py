@@ -40,7 +40,7 @@ def replay(
     as_json: AsJson = False,
     **keywords: Any,
 ) -> None:
-    """Measure what a few labels each period would keep of a detector's quality.
+    """Measure on past data what a few labels a period regain.
 
     Each period is scored; then the rows that drift picks are labelled, and update runs. The same
     is done with uncertainty sampling, random rows and no labels.

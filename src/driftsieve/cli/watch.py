@@ -83,7 +83,7 @@ def incidents(
     as_json: AsJson = False,
     **keywords: Any,
 ) -> None:
-    """List what watch has found, or turn verdicts on it into labelled rows."""
+    """List what watch has found, or take verdicts on it."""
     from driftsieve.io.write import write_table
     from driftsieve.live.verdicts import as_cells, label_incidents, read_incidents
 
