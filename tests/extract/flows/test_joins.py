@@ -171,6 +171,13 @@ def test_a_flow_waits_only_for_a_record_that_it_lacks():
     assert len(run.wait(11)) == 4
 
 
+def test_a_live_run_says_once_that_no_record_comes_with_its_flows(caplog):
+    run = Flows().start(["dns_queries"])
+    run.push(frame(of_log(zeek(), "conn") * 250))
+    run.wait(1), run.wait(2)
+    assert caplog.text.count("the model uses dns records, but none came") == 1
+
+
 def test_logs_that_are_not_wanted_are_not_read(put):
     folder = put("conn.log", *as_tsv(RECORDS, "conn")).parent
     put("dns.log", *as_tsv(RECORDS, "dns"), "cut\tshort")

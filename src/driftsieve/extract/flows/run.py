@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from driftsieve.extract.flows import Flows
 
 JOINED = (RARITY, *FEATURES)
-_MOST_DEFERRED = 500_000
+_MOST_DEFERRED, _ENOUGH_TO_TELL = 500_000, 1000  # flows
 _LEARNED = ("date_order", "bytes_at")  # settings that the first flows settle
 
 
@@ -52,7 +52,7 @@ class FlowsRun(Run):
         self._seen: set[str] = set()  # the fields that flows have had
         self._sensors: Counter[str] = Counter()
         self._n_skipped, self._n_others = 0, 0
-        self._is_made = self._came_joined = False
+        self._is_made = self._came_joined = self._has_told = False
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
         return self._take(by_layout(batch), file)
@@ -80,6 +80,15 @@ class FlowsRun(Run):
         yield self.flush()
 
     def wait(self, seconds: float) -> pl.DataFrame:
+        if seconds < inf and self._sensors.total() >= _ENOUGH_TO_TELL and not self._has_told:
+            self._has_told = True  # a live log has no end at which to say it
+            left = self._joins.n_left()
+            if left and not (any(left.values()) or self._joins.n_joined or self._came_joined):
+                notes.warning(
+                    "the model uses %s records, but none came with the flows; give the sensor's "
+                    "folder",
+                    ", ".join(left),
+                )
         flows = self._onward(self._pairing.release(seconds))
         return self._finished(stacked([flows, self._joins.release(seconds)]))
 
