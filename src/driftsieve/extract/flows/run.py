@@ -80,7 +80,7 @@ class FlowsRun(Run):
         yield self.flush()
 
     def wait(self, seconds: float) -> pl.DataFrame:
-        if seconds < inf and self._sensors.total() >= _ENOUGH_TO_TELL and not self._has_told:
+        if self._sensors.total() >= _ENOUGH_TO_TELL and not self._has_told:
             self._has_told = True  # a live log has no end at which to say it
             left = self._joins.n_left()
             if left and not (any(left.values()) or self._joins.n_joined or self._came_joined):
@@ -93,6 +93,7 @@ class FlowsRun(Run):
         return self._finished(stacked([flows, self._joins.release(seconds)]))
 
     def flush(self) -> pl.DataFrame:
+        self._has_told = True  # the notes below say it
         flows = self.wait(inf)
         if self._n_skipped:
             cause = "without a time or a source address, or not of IP"
