@@ -1,27 +1,23 @@
 """`adapt`: which rows and verdicts count, and the detector that comes of them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-import polars as pl
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.labels import UNLABELLED
-from driftsieve.data.matrix import Matrix, hash_rows
 from driftsieve.detector.calibration import site_rows_needed
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.examples import Examples, Site
 from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.reference import Reference
-from driftsieve.detector.stream import Judge, Judging, Verdicts
+from driftsieve.detector.stream import Judge, Judging
 from driftsieve.errors import InputError
-from driftsieve.models.adapted import AdaptedModel, is_near
-from driftsieve.workflows.adapt.groups import review_groups
-from driftsieve.workflows.adapt.learning import Learned, Lesson
+from driftsieve.models.adapted import AdaptedModel
+from driftsieve.workflows.adapt.learning import Lesson
 from driftsieve.workflows.adapt.matching import sample
 from driftsieve.workflows.adapt.reading import (
     ATTACK,
@@ -31,13 +27,23 @@ from driftsieve.workflows.adapt.reading import (
     Rows,
     with_new_categories,
 )
+from driftsieve.workflows.adapt.summary import joined_summaries, summarise
+from driftsieve.workflows.adapt.verdicts import (
+    MANY_LABELS,
+    count_overruled,
+    count_verdicts,
+    merged_verdicts,
+    on_site,
+    verdicts_left,
+    verdicts_of,
+    with_verdicts,
+)
 
 _USUAL_RATE, _FEWEST_ROWS = 0.01, 200
 # The sample: enough rows that some dozens lie above the threshold, as far as memory allows.
 _SAMPLE_ROWS, _ROWS_ABOVE, _SAMPLE_CELLS = (50_000, 2_000_000), 30, 64_000_000
 _KEPT_ROWS, _KEPT_CELLS = (5000, 50_000), 2_000_000
 _USUAL_ROWS = 12_000
-_MANY_LABELS = 2000  # more distinct rows than this are a labelled table, and not single verdicts
 
 
 def adapt(
@@ -84,9 +90,9 @@ def adapt(
         )
     undone = replace(reader, attack_labels=set()).read(undo, MOST_VERDICTS)
     judges: list[Judge] = [*filter(None, (detector, detector.newcomers))]
-    left = [_verdicts_left(judge, each.rows) for judge, each in zip(judges, undone, strict=True)]
+    left = [verdicts_left(judge, each.rows) for judge, each in zip(judges, undone, strict=True)]
     if undo is not None and all(
-        _count(after) == _count(_verdicts_of(judge))
+        count_verdicts(after) == count_verdicts(verdicts_of(judge))
         for judge, after in zip(judges, left, strict=True)
     ):
         raise InputError("nothing to undo: the detector holds no verdict on any of those rows")
@@ -101,7 +107,7 @@ def adapt(
             raise InputError("too few rows for a first adaptation: give the site's rows too")
         raise _too_few(max(part.n_usable for part in parts), n_needed, rate)
     found = [part.adapted(detector, rate, seed, judging.jobs) for part in parts]
-    summary = _joined([each.summary for each in found]) | {
+    summary = joined_summaries([each.summary for each in found]) | {
         "unscored": reader.n_unscored,
         "attack_labels": sorted(reader.attack_labels),
     }
@@ -153,9 +159,9 @@ class _Part:
     def adapted(self, whole: Detector, rate: float, seed: int, n_jobs: int | None) -> _Outcome:
         old, encoder, monotone = self.judge, self.encoder, whole.monotone_features
         has_real_attacks = old is whole or whole.had_new_attackers
-        known = _merged(self.earlier, self.rows, _on_site(old, encoder))
+        known = merged_verdicts(self.earlier, self.rows, on_site(old, encoder))
         fitted = old.site.fitted if old.site else old.calibration
-        rows, raisable = _with_verdicts(self.rows, known), np.isin(old.features, monotone)
+        rows, raisable = with_verdicts(self.rows, known), np.isin(old.features, monotone)
         lesson = Lesson(
             *(_as_fitted(old), fitted, old.examples, known, rows, encoder.n_categories),
             *(raisable if raisable.any() else None, rate, seed, n_jobs, has_real_attacks),
@@ -181,8 +187,8 @@ class _Part:
         usual = _as_benign(new, rows.take(is_own & ~learned.is_known)) if self.n_read else None
         if usual:
             new = replace(new, typical_benign=typical_benign(usual, new.model))
-        overruled = _overruled(self.rows, learned.model, encoder, n_jobs)
-        summary = _summary(old, new, rows, learned, self.n_read, n_jobs)
+        overruled = count_overruled(self.rows, learned.model, encoder, n_jobs)
+        summary = summarise(old, new, rows, learned, self.n_read, n_jobs)
         return _Outcome(new, usual, summary | {"overruled": overruled})
 
 
@@ -197,7 +203,7 @@ def _stand_for_site(rows: Rows, n_needed: int, is_first: bool) -> bool:
     """Verdicts are mostly on odd rows, so a few of them do not replace the site's last rows."""
     sides = rows["side"][rows["is_drawn"]]
     n_unlabelled, n_benign = (sides == UNLABELLED).sum(), (sides == BENIGN).sum()
-    if is_first or n_benign > _MANY_LABELS:
+    if is_first or n_benign > MANY_LABELS:
         n_unlabelled += n_benign
     return bool(n_unlabelled >= n_needed)
 
@@ -208,84 +214,6 @@ def _as_fitted(detector: Judge) -> AdaptedModel:
     if isinstance(model, AdaptedModel):
         return AdaptedModel(model.fitted, model.fitted_categories, model.benign, 1.0)
     return AdaptedModel(model, detector.encoder.n_categories, detector.benign, 1.0)
-
-
-def _hashes(values: np.ndarray) -> np.ndarray:
-    return hash_rows(Matrix(values.T, np.zeros(len(values), np.int64)))
-
-
-def _distinct(values: np.ndarray) -> np.ndarray:
-    return values.take(np.sort(np.unique(_hashes(values), return_index=True)[1]), axis=1)
-
-
-def _verdicts_of(judge: Judge) -> Examples:
-    return judge.site.verdicts if judge.site else Examples.none(len(judge.features))
-
-
-def _count(verdicts: Examples) -> int:
-    return int(verdicts.attacks.shape[1] + verdicts.benign.shape[1])
-
-
-def _verdicts_left(judge: Judge, undo: Rows) -> Examples:
-    """The earlier verdicts, less any that speaks for a row of `undo`."""
-    left, matrix = [], undo.matrix(judge.encoder)
-    sides = vars(_verdicts_of(judge)).values()
-    for values, side in zip(sides, ("confirmed", "dismissed"), strict=True):
-        if (copies := getattr(judge.model, side, None)) and matrix.n_rows:
-            undone = copies.of(copies.embedding, matrix)
-            distances = undone.distances(Matrix(values.T, matrix.n_categories))
-            values = np.ascontiguousarray(values[:, distances > copies.radius])
-        left.append(values)
-    return Examples(*left)
-
-
-def _overruled(rows: Rows, model: AdaptedModel, encoder: Encoder, n_jobs: int | None) -> int:
-    """How many of this run's dismissed rows alert all the same."""
-    dismissed = rows.take(rows["side"] == BENIGN).matrix(encoder)
-    return int(is_near(model.confirmed, dismissed, n_jobs).sum()) if dismissed.n_rows else 0
-
-
-def _on_site(detector: Judge, encoder: Encoder) -> Callable[[np.ndarray], Verdicts]:
-    """The detector's verdicts on [features, rows] of an `encoder` that has more categories."""
-    narrowing = AdaptedModel(detector.model, detector.encoder.n_categories, detector.benign, 1.0)
-    return lambda values: detector.judge(
-        narrowing.as_fitted(Matrix(values.T, encoder.n_categories))
-    )
-
-
-def _merged(earlier: Examples, rows: Rows, judge: Callable[[np.ndarray], Verdicts]) -> Examples:
-    """A labelled table is learned from, and the rows that `judge` gets most wrong are verdicts."""
-    sides = []
-    for values, side in ((earlier.attacks, ATTACK), (earlier.benign, BENIGN)):
-        new = _distinct(rows.take(rows["side"] == side).values)
-        if new.shape[1] > _MANY_LABELS:
-            rising = np.argsort(judge(new).score * (1 if side == ATTACK else -1), kind="stable")
-            new = new[:, np.sort(rising[:_MANY_LABELS])]
-        sides.append(_distinct(np.hstack([values, new])))
-    attacks, benign = sides
-    is_overruled = np.isin(_hashes(benign), _hashes(attacks))
-    return Examples(attacks, np.ascontiguousarray(benign[:, ~is_overruled]))
-
-
-def _with_verdicts(rows: Rows, verdicts: Examples) -> Rows:
-    """The rows, with every verdict among them once.
-
-    A verdict is mostly on one of the site's rows, given again. That row takes the verdict, so that
-    it still counts towards the threshold, and is not judged by a verdict on itself.
-    """
-    sides, hashes = rows["side"].copy(), _hashes(rows.values)
-    is_kept, open_rows = np.ones(len(rows), bool), np.flatnonzero(sides == UNLABELLED)
-    open_hashes, firsts = np.unique(hashes[open_rows], return_index=True)
-    others = []
-    for values, side in ((verdicts.benign, BENIGN), (verdicts.attacks, ATTACK)):
-        own = _hashes(values)
-        is_labelled = (sides != UNLABELLED) & np.isin(hashes, own)
-        is_kept &= ~(is_labelled & np.isin(hashes, open_hashes))
-        sides[is_labelled] = side
-        sides[open_rows[firsts[np.isin(open_hashes, own)]]] = side
-        others.append(Rows.of(values[:, ~np.isin(own, hashes)], side, is_drawn=False))
-    rows = replace(rows, facts=rows.facts.with_columns(side=pl.Series(sides)))
-    return Rows.joined([rows.take(is_kept), *others])
 
 
 def _as_benign(judge: Judge, rows: Rows) -> Dataset:
@@ -301,56 +229,3 @@ def _with_site_as_usual(detector: Detector, usual: Dataset, seed: int) -> Detect
     if old := detector.reference:  # these describe the labelled rows, for `evaluate` and `update`
         reference = replace(reference, rows=old.rows, span=old.span)
     return replace(detector, reference=reference)
-
-
-def _summary(
-    old: Judge, new: Judge, rows: Rows, learned: Learned, n_read: int, n_jobs: int | None
-) -> dict[str, Any]:
-    assert new.site
-    is_drawn = rows["is_drawn"]
-    is_known, rows = learned.is_known[is_drawn], rows.take(is_drawn)
-    summary = {
-        "rows": n_read,
-        "sampled_rows": len(rows),
-        "dismissed": new.site.verdicts.benign.shape[1],
-        "confirmed": new.site.verdicts.attacks.shape[1],
-        "trust": learned.model.trust,
-        "estimated": new.calibration.is_estimate(new.false_alarm_rate),
-    }
-    if learned.model.normal is None:
-        return summary
-    scale, after = max(n_read / len(rows), 1), learned.scores[is_drawn] > new.threshold
-    if old.site:
-        before = _on_site(old, new.encoder)(rows.values).alert
-    else:
-        before = learned.fitted_scores[is_drawn] > old.threshold
-    # The old detector, taking the new categories for unseen ones.
-    wrapped = AdaptedModel(old.model, old.encoder.n_categories, old.benign, 1.0)
-    groups = partial(review_groups, embedding=learned.model.normal.embedding, n_jobs=n_jobs)
-    return summary | {
-        "alert_rate_before": float(before.mean()),
-        "alert_rate": float(after.mean()),
-        "silenced": groups(
-            replace(old, encoder=new.encoder, model=wrapped),
-            rows=rows.take(before & ~after),
-            scale=scale,
-        ),
-        "known_attacks": groups(new, rows=rows.take(is_known & after), scale=scale),
-    }
-
-
-def _joined(summaries: list[dict[str, Any]]) -> dict[str, Any]:
-    """Of the detector's models. One that had too few of the site's rows only took verdicts."""
-    adapted = [each for each in summaries if each["rows"]]
-    counts = ("rows", "sampled_rows", "dismissed", "confirmed", "overruled")
-    joined = adapted[0] | {key: sum(each[key] for each in summaries) for key in counts}
-    for key in ("alert_rate_before", "alert_rate"):
-        joined[key] = sum(each[key] * (each["rows"] / joined["rows"]) for each in adapted)
-    for key in ("silenced", "known_attacks"):
-        groups = (group for each in adapted for group in each[key])
-        joined[key] = sorted(groups, key=lambda group: -group["rows"])
-    pasts = zip(("long", "short"), summaries, strict=False)
-    return joined | {
-        "estimated": any(each["estimated"] for each in adapted),
-        "unadapted_past": next((past for past, each in pasts if not each["rows"]), None),
-    }

@@ -1,0 +1,101 @@
+"""Analysts' verdicts from run to run: adding, undoing, and finding their rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from driftsieve.data.encoding import Encoder
+from driftsieve.data.labels import UNLABELLED
+from driftsieve.data.matrix import Matrix, hash_rows
+from driftsieve.detector.examples import Examples
+from driftsieve.detector.stream import Judge, Verdicts
+from driftsieve.models.adapted import AdaptedModel, is_near
+from driftsieve.workflows.adapt.reading import (
+    ATTACK,
+    BENIGN,
+    Rows,
+)
+
+MANY_LABELS = 2000  # more distinct rows than this are a labelled table, and not single verdicts
+
+
+def _hashes(values: np.ndarray) -> np.ndarray:
+    return hash_rows(Matrix(values.T, np.zeros(len(values), np.int64)))
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    return values.take(np.sort(np.unique(_hashes(values), return_index=True)[1]), axis=1)
+
+
+def verdicts_of(judge: Judge) -> Examples:
+    return judge.site.verdicts if judge.site else Examples.none(len(judge.features))
+
+
+def count_verdicts(verdicts: Examples) -> int:
+    return int(verdicts.attacks.shape[1] + verdicts.benign.shape[1])
+
+
+def verdicts_left(judge: Judge, undo: Rows) -> Examples:
+    """The earlier verdicts, less any that speaks for a row of `undo`."""
+    left, matrix = [], undo.matrix(judge.encoder)
+    sides = vars(verdicts_of(judge)).values()
+    for values, side in zip(sides, ("confirmed", "dismissed"), strict=True):
+        if (copies := getattr(judge.model, side, None)) and matrix.n_rows:
+            undone = copies.of(copies.embedding, matrix)
+            distances = undone.distances(Matrix(values.T, matrix.n_categories))
+            values = np.ascontiguousarray(values[:, distances > copies.radius])
+        left.append(values)
+    return Examples(*left)
+
+
+def count_overruled(rows: Rows, model: AdaptedModel, encoder: Encoder, n_jobs: int | None) -> int:
+    """How many of this run's dismissed rows alert all the same."""
+    dismissed = rows.take(rows["side"] == BENIGN).matrix(encoder)
+    return int(is_near(model.confirmed, dismissed, n_jobs).sum()) if dismissed.n_rows else 0
+
+
+def on_site(detector: Judge, encoder: Encoder) -> Callable[[np.ndarray], Verdicts]:
+    """The detector's verdicts on [features, rows] of an `encoder` that has more categories."""
+    narrowing = AdaptedModel(detector.model, detector.encoder.n_categories, detector.benign, 1.0)
+    return lambda values: detector.judge(
+        narrowing.as_fitted(Matrix(values.T, encoder.n_categories))
+    )
+
+
+def merged_verdicts(
+    earlier: Examples, rows: Rows, judge: Callable[[np.ndarray], Verdicts]
+) -> Examples:
+    """A labelled table is learned from, and the rows that `judge` gets most wrong are verdicts."""
+    sides = []
+    for values, side in ((earlier.attacks, ATTACK), (earlier.benign, BENIGN)):
+        new = _distinct(rows.take(rows["side"] == side).values)
+        if new.shape[1] > MANY_LABELS:
+            rising = np.argsort(judge(new).score * (1 if side == ATTACK else -1), kind="stable")
+            new = new[:, np.sort(rising[:MANY_LABELS])]
+        sides.append(_distinct(np.hstack([values, new])))
+    attacks, benign = sides
+    is_overruled = np.isin(_hashes(benign), _hashes(attacks))
+    return Examples(attacks, np.ascontiguousarray(benign[:, ~is_overruled]))
+
+
+def with_verdicts(rows: Rows, verdicts: Examples) -> Rows:
+    """The rows, with every verdict among them once.
+
+    A verdict is mostly on one of the site's rows, given again. That row takes the verdict, so that
+    it still counts towards the threshold, and is not judged by a verdict on itself.
+    """
+    sides, hashes = rows["side"].copy(), _hashes(rows.values)
+    is_kept, open_rows = np.ones(len(rows), bool), np.flatnonzero(sides == UNLABELLED)
+    open_hashes, firsts = np.unique(hashes[open_rows], return_index=True)
+    others = []
+    for values, side in ((verdicts.benign, BENIGN), (verdicts.attacks, ATTACK)):
+        own = _hashes(values)
+        is_labelled = (sides != UNLABELLED) & np.isin(hashes, own)
+        is_kept &= ~(is_labelled & np.isin(hashes, open_hashes))
+        sides[is_labelled] = side
+        sides[open_rows[firsts[np.isin(open_hashes, own)]]] = side
+        others.append(Rows.of(values[:, ~np.isin(own, hashes)], side, is_drawn=False))
+    rows = replace(rows, facts=rows.facts.with_columns(side=pl.Series(sides)))
+    return Rows.joined([rows.take(is_kept), *others])
