@@ -122,7 +122,7 @@ def main():
     parser.add_argument("--splits", type=int, default=3, help="the most of each trial")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--rows", type=int, default=20_000, help="the most to train and to test on")
-    parser.add_argument("--budget", type=float, default=5, help="processor seconds for a search")
+    parser.add_argument("--budget", type=float, default=15, help="processor seconds for a search")
     given = parser.parse_args()
     logging.getLogger("driftsieve").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
