@@ -1,7 +1,6 @@
 """`adapt`: which rows and verdicts count, and the detector that comes of them."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -225,7 +224,7 @@ def _as_benign(judge: Judge, rows: Rows) -> Dataset:
 
 def _with_site_as_usual(detector: Detector, usual: Dataset, seed: int) -> Detector:
     """From now on `drift` compares with the site's rows."""
-    reference = Reference.of(usual, np.arange(usual.n_rows), partial(detector.judge), seed)
+    reference = Reference.of(usual, np.arange(usual.n_rows), detector.judge, seed)
     if old := detector.reference:  # these describe the labelled rows, for `evaluate` and `update`
         reference = replace(reference, rows=old.rows, span=old.span)
     return replace(detector, reference=reference)

@@ -92,12 +92,13 @@ class Lesson:
             matrix,
             self.n_jobs,
         )
-        matches = self._matches(plain_ruler, own_scores, is_open & ~is_dismissed)
+        is_alert = is_open & ~is_dismissed & (own_scores > self._usual_threshold())
+        is_alert &= self.has_real_attacks
+        matches = self._matches(plain_ruler, own_scores, is_alert)
         if (matches.loose & ~is_explained)[rows["is_drawn"]].mean() > _MOST_MATCHING:
             matches = self._less_dismissed(plain_ruler, matches)
         is_known = matches.close | is_open & is_confirmed
-        is_flood = self._flood(own_scores, is_open & ~is_dismissed)
-        is_unexplained = (matches.loose | is_flood) & ~is_explained
+        is_unexplained = (matches.loose | self._flood(is_alert)) & ~is_explained
         self._require_mostly_benign(is_unexplained, is_known)
         learned = self._learned_rows(self._is_site(is_known))
         normal, stored = self._normal(matrix, learned)
@@ -216,9 +217,8 @@ class Lesson:
             spent=float(spent),
         )
 
-    def _matches(self, ruler: Ruler, scores: np.ndarray, is_open: np.ndarray) -> Matches:
+    def _matches(self, ruler: Ruler, scores: np.ndarray, is_alert: np.ndarray) -> Matches:
         """Among the unlabelled rows that the fitted model alerts on."""
-        is_alert = is_open & (scores > self._usual_threshold()) & self.has_real_attacks
         close, loose = np.zeros((2, len(scores)), bool)
         if self.examples is None:  # then a score as high as most attacks' has to do
             close = loose = is_alert & (scores >= np.quantile(self.fitted.attack_scores, 0.25))
@@ -230,10 +230,9 @@ class Lesson:
             close[is_alert], loose[is_alert] = ruler.matches(self.examples, values, shortfalls, few)
         return Matches(close, loose)
 
-    def _flood(self, scores: np.ndarray, is_open: np.ndarray) -> np.ndarray:
+    def _flood(self, is_alert: np.ndarray) -> np.ndarray:
         """Bool [rows]: the copies of one alerting row, if they are most of the site's rows."""
         copies, is_drawn = number_copies(self._matrix(self.rows.values)), self.rows["is_drawn"]
-        is_alert = is_open & (scores > self._usual_threshold()) & self.has_real_attacks
         counts = np.bincount(copies, is_alert & is_drawn)
         return is_alert & (counts[copies] > is_drawn.sum() / 2)
 
