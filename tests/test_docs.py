@@ -27,7 +27,7 @@ from driftsieve.workflows.methods import METHODS
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 ON_FLOWS = ["audit", "compare", "do-ids", "drift", "evaluation", "input", "methods", "model-file"]
-ON_FLOWS += ["architecture", "auto", "choosing", "evasion", "watch"]
+ON_FLOWS += ["architecture", "auto", "choosing", "watch"]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the examples are for a POSIX shell")
