@@ -28,7 +28,7 @@ from driftsieve.learners.forest import Forest
 from driftsieve.learners.linear import Linear
 from driftsieve.methods.outside import ResizedSelector
 from driftsieve.methods.registry import SELECTORS
-from driftsieve.search.loop import Clock
+from driftsieve.search.loop import TimeBudget
 from driftsieve.search.metrics import Curve
 from driftsieve.search.run import Run
 from driftsieve.workflows.compare.folds import against_test
@@ -42,7 +42,7 @@ MODELS = {"forest": Forest(), "boosted": Boosted(), "linear": Linear()}
 KEYS = ("trial", "split", "seed", "size", "selector")
 
 
-class ProcessorClock(Clock):
+class ProcessorClock(TimeBudget):
     """Counts the time of this process, so that other work on the machine cuts no search short."""
 
     @property

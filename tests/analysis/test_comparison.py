@@ -43,12 +43,14 @@ def test_without_blocks_the_interval_is_the_corrected_t(gains):
     assert (found.low, found.high) == pytest.approx(np.mean(gains) + np.array([-margin, margin]))
 
 
-@pytest.mark.parametrize("redealt", [False, True])
-def test_repeats_or_rows_tested_twice_do_not_narrow_the_interval(redealt):
+@pytest.mark.parametrize("is_reshuffled", [False, True])
+def test_repeats_or_rows_tested_twice_do_not_narrow_the_interval(is_reshuffled):
     blocks = np.random.default_rng(0).random((3, 4))
-    once = Resampling(redealt).interval(of_blocks(blocks))
-    repeated = Resampling(redealt).interval([r for n in range(5) for r in of_blocks(blocks, n)])
-    twice = Resampling(redealt, reuse=2).interval(of_blocks(np.r_[blocks, blocks]))
+    once = Resampling(is_reshuffled).interval(of_blocks(blocks))
+    repeated = Resampling(is_reshuffled).interval(
+        [r for n in range(5) for r in of_blocks(blocks, n)]
+    )
+    twice = Resampling(is_reshuffled, reuse=2).interval(of_blocks(np.r_[blocks, blocks]))
     assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))
     assert twice.high - twice.low > 0.9 * (once.high - once.low)
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import logit
 
 import driftsieve as ds
-from driftsieve.analysis.attackers import blind_steps
+from driftsieve.analysis.attackers import mimicry_steps
 from driftsieve.analysis.evasion import CHANGES
 
 
@@ -73,7 +73,7 @@ def test_a_monotone_model_loses_nothing_and_a_sample_does_not_blur_that():
 def test_the_blind_attacker_raises_what_most_benign_rows_have_above_the_row():
     benign = np.float32([[1, 1, 0, 0], [1, 1, 1, 0], [10, 20, 30, 40], [9, 9, 9, 9]])
     rows = np.float32([[0, 1], [0, 1], [35, np.nan], [0, 0]])
-    steps = [each.T.tolist() for each in blind_steps(rows, np.arange(3), benign, 4)]
+    steps = [each.T.tolist() for each in mimicry_steps(rows, np.arange(3), benign, 4)]
     assert steps[0] == [[0, 1, 35, 0], [1, 1, 20, 0]]
     assert steps[1][0] == [1, 1, 35, 0]
     assert steps[2] == steps[3] == [[1, 1, 40, 0], [1, 1, 20, 0]]

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import driftsieve as ds
-from driftsieve.analysis.mistakes import MistakeEstimator
+from driftsieve.analysis.error_rates import ErrorRateEstimator
 from driftsieve.analysis.staleness import StaleTest
 from driftsieve.detector.calibration import Calibration
 
@@ -55,7 +55,7 @@ def test_the_estimates_are_near_the_truth_without_drift():
         return 1 / (1 + np.exp(-rng.normal(mean, np.sqrt(2 * abs(mean)), n_rows)))
 
     held_out = Calibration(np.sort(scores(3000, -4)), np.sort(scores(3000, 4)))
-    estimator = MistakeEstimator(held_out, threshold, 0.5)
+    estimator = ErrorRateEstimator(held_out, threshold, 0.5)
     benign, attacks = scores(90_000, -4), scores(10_000, 4)
     found = estimator.estimate(
         np.bincount(estimator.edges.searchsorted([*benign, *attacks]), None, 224)

@@ -69,7 +69,7 @@ def test_a_sample_keeps_shares_and_rare_classes_however_it_is_batched():
 
     def sample(size):
         sampler = RowSampler(None, LabelRule(), 9000, 0)
-        parts = [sampler.sift(table.slice(at, size), at) for at in range(0, 90_000, size)]
+        parts = [sampler.filter_batch(table.slice(at, size), at) for at in range(0, 90_000, size)]
         assert sampler.n_unlabelled == (label == "").sum()
         return sampler.finish(pl.concat(parts))
 

@@ -7,7 +7,7 @@ import pytest
 import driftsieve as ds
 from driftsieve.data.runs import Runs
 from driftsieve.errors import InputError
-from driftsieve.io.sandbox.columns import Starts
+from driftsieve.io.sandbox.columns import PrefixLengths
 from driftsieve.workflows.held_out import plan_table
 from driftsieve.workflows.prepare import Options, prepare
 
@@ -79,7 +79,7 @@ def test_a_start_that_cannot_be_known_is_refused(put, process, first, message):
 
 def test_lengths_read_back_as_they_are_stored():
     for given in ("20, 5,5", ["1.5m", "250ms"], 999_999_999):
-        assert Starts.parse(str(Starts.parse(given))) == Starts.parse(given)
+        assert PrefixLengths.parse(str(PrefixLengths.parse(given))) == PrefixLengths.parse(given)
 
 
 def sequences(n_runs, seed):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from driftsieve.io.names import MALFORMED
 from driftsieve.io.reading import Request
 from driftsieve.live import follow
-from driftsieve.live.follow import Failure, Follower, Places, Rank
+from driftsieve.live.follow import Failure, FileOrder, Follower, Offsets
 
 ZEEK = "#separator \\x09\n#path\tconn\n#fields\tn\tnote\n#types\tcount\tstring\n"
 FORMATS = {
@@ -33,8 +33,8 @@ class Reader:
     def restart(self):
         if self.follower:
             self.follower.close()
-        places = msgspec.json.decode(self.saved, type=Places)
-        self.follower = Follower(self.paths, places, lambda piece: Rank(0))
+        places = msgspec.json.decode(self.saved, type=Offsets)
+        self.follower = Follower(self.paths, places, lambda piece: FileOrder(0))
         self.saved = msgspec.json.encode(places)
 
     def read(self, is_end=False):

@@ -23,7 +23,7 @@ from driftsieve.methods.do_ids.class_search import (
 from driftsieve.methods.do_ids.classifier import fit_vote_weights
 from driftsieve.models.composite import VoteModel
 from driftsieve.search.encodings import Tenths
-from driftsieve.search.loop import Stepwise
+from driftsieve.search.loop import GeneratorStrategy
 from driftsieve.search.run import Run
 
 QUICK = {"n_trees": 20, "population_size": 6, "generations": 2, "thin_from": 300}
@@ -112,7 +112,7 @@ def test_the_search_finds_planted_ratios():
     encoding = Tenths(1, 2, rng)
     goal = encoding.mask(np.array([2, 4]))
     steps = Roulette(20, 20, 0.8, 0.1, 20).steps(encoding, np.zeros(2, int), rng)
-    found = ds.run_search(Stepwise(steps), lambda masks: (masks == goal).mean(axis=1))
+    found = ds.run_search(GeneratorStrategy(steps), lambda masks: (masks == goal).mean(axis=1))
     assert (found.best == goal).all()
 
 

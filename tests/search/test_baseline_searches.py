@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftsieve.search.baselines import best_first, evolutionary, genetic_search, greedy, harmony
-from driftsieve.search.loop import Stepwise, run_search
+from driftsieve.search.loop import GeneratorStrategy, run_search
 from driftsieve.search.space import Space
 
 SEARCHES = [best_first, greedy, genetic_search, evolutionary, harmony]
@@ -16,7 +16,9 @@ def free(n_features):
 
 def best(search, space, merit, seed=0):
     arguments = () if search in (best_first, greedy) else (np.random.default_rng(seed),)
-    return np.flatnonzero(run_search(Stepwise(search(space, *arguments)), merit).best).tolist()
+    return np.flatnonzero(
+        run_search(GeneratorStrategy(search(space, *arguments)), merit).best
+    ).tolist()
 
 
 @pytest.mark.parametrize("search", SEARCHES)

@@ -6,7 +6,7 @@ import pytest
 from driftsieve.methods.fesa import fesa
 from driftsieve.methods.genetic import genetic
 from driftsieve.search.encodings import Bits, Indices
-from driftsieve.search.loop import Stepwise, run_search
+from driftsieve.search.loop import GeneratorStrategy, run_search
 from driftsieve.search.space import Space
 
 WORTH = np.linspace(-1, 1, 30)
@@ -17,7 +17,7 @@ FREE = np.zeros(30, bool), np.ones(30)  # none is required, and each costs 1
 def test_the_genetic_search_finds_the_best_subset(encoding):
     rng = np.random.default_rng(0)
     steps = genetic(encoding(Space(4, *FREE), rng), rng, 100, 100, 0.8, 0.2, 0.05, 15)
-    result = run_search(Stepwise(steps), lambda masks: masks @ WORTH)
+    result = run_search(GeneratorStrategy(steps), lambda masks: masks @ WORTH)
     assert np.flatnonzero(result.best).tolist() == [26, 27, 28, 29]
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftsieve.search import loop
-from driftsieve.search.loop import Clock, Stepwise
+from driftsieve.search.loop import GeneratorStrategy, TimeBudget
 
 MASKS = np.unpackbits(np.arange(1, 256, dtype=np.uint8)[:, None], axis=1).astype(bool)
 
@@ -36,7 +36,7 @@ def time(monkeypatch):
 def test_chunks_change_nothing(size, width, every):
     told = []
     result = loop.run_search(
-        Stepwise(batches(size, told)),
+        GeneratorStrategy(batches(size, told)),
         merit,
         width=width,
         is_new=lambda masks: np.arange(len(masks)) % every == 1,
@@ -47,7 +47,7 @@ def test_chunks_change_nothing(size, width, every):
 
 
 def test_a_limit_on_proposals_is_exact():
-    result = loop.run_search(Stepwise(batches(20, [])), merit, max_proposals=37, width=4)
+    result = loop.run_search(GeneratorStrategy(batches(20, [])), merit, max_proposals=37, width=4)
     assert (result.proposals, result.cut_short) == (37, False)
 
 
@@ -63,7 +63,9 @@ def test_the_budget_is_passed_by_one_subset_at_most(time, seconds_each, n_known)
         time.now += seconds_each * is_new(masks).sum()
         return merit(masks)
 
-    result = loop.run_search(Stepwise(batches(90, [])), slow, Clock.within(2), is_new=is_new)
+    result = loop.run_search(
+        GeneratorStrategy(batches(90, [])), slow, TimeBudget.within(2), is_new=is_new
+    )
     assert result.cut_short and result.proposals > n_known
     assert 2 <= time.now <= 2 + seconds_each + 1e-9
 
@@ -75,7 +77,7 @@ def test_a_costlier_batch_does_not_overrun_the_budget(time):
         time.now += (0.2 if told else 0.01) * len(masks)
         return merit(masks)
 
-    loop.run_search(Stepwise(batches(50, told)), slow, Clock.within(2))
+    loop.run_search(GeneratorStrategy(batches(50, told)), slow, TimeBudget.within(2))
     assert 2 <= time.now <= 2.2 + 1e-9
 
 
@@ -87,12 +89,12 @@ def test_slow_subsets_still_fill_the_threads(time):
         sizes.append(len(masks))
         return merit(masks)
 
-    loop.run_search(Stepwise(batches(255, [])), slow, width=51)
+    loop.run_search(GeneratorStrategy(batches(255, [])), slow, width=51)
     assert sizes == [51] * 5
 
 
 def test_a_part_of_the_time_ends_with_the_whole(time):
-    whole = Clock.within(10)
+    whole = TimeBudget.within(10)
     part = whole.part(0.4)
     assert part.remaining == 4 and not part.ran_out
     whole.interrupted = True
@@ -100,7 +102,7 @@ def test_a_part_of_the_time_ends_with_the_whole(time):
 
 
 def test_the_first_ctrl_c_stops_the_clock_and_the_second_interrupts():
-    clock, before = Clock(), signal.signal(signal.SIGINT, signal.default_int_handler)
+    clock, before = TimeBudget(), signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with clock.stopping_on_ctrl_c():
             signal.raise_signal(signal.SIGINT)

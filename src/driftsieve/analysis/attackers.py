@@ -110,7 +110,7 @@ class QueryingAttacker:
         return scores_and_log_odds(self.judge.model, self.judge.benign, matrix, self.n_jobs)
 
 
-def blind_steps(
+def mimicry_steps(
     rows: np.ndarray, features: np.ndarray, benign: np.ndarray, n_steps: int
 ) -> Iterator[np.ndarray]:
     """The rows after each step of an attacker who knows benign rows, and not the model.

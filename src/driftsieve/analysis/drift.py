@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.analysis.evaluation import Reading, Scorecard
+from driftsieve.analysis.active_learning import ActiveSampler
+from driftsieve.analysis.evaluation import EvaluationAccumulator, EvaluationOptions
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.analysis.periods import Periods
-from driftsieve.analysis.picking import Picker
 from driftsieve.analysis.staleness import Staleness, StaleTest
 from driftsieve.data.encoding import Encoder
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import DOUBTFUL, NO_MARK, Reference, histograms
-from driftsieve.detector.stream import ROLES, Judged, judged_batches
+from driftsieve.detector.stream import ROLES, ScoredBatch, scored_batches
 from driftsieve.display import Displayed
 from driftsieve.errors import InputError, notes
 from driftsieve.io.times import TIME
@@ -56,7 +56,7 @@ def log_tail(old: int, n_old: int, new: int, n_new: int) -> float:
     return min(0.0, term - log(1 - decay))
 
 
-def differs(old: int, n_old: int, new: int, n_new: int, level: float) -> bool:
+def shares_differ(old: int, n_old: int, new: int, n_new: int, level: float) -> bool:
     """Whether two shares are far enough apart to matter, by a two-sided test at that level."""
     matters = abs(cohens_h(old / n_old, new / n_new)) >= LEAST_EFFECT
     return bool(matters) and log_tail(old, n_old, new, n_new) <= log(level / 2)
@@ -92,7 +92,9 @@ class ShiftTest:
         for feature, name in enumerate(self._encoder.names):
             olds, news = self._old[feature].tolist(), new[feature].tolist()
             large = orders[feature, : np.count_nonzero(effects[feature] >= LEAST_EFFECT)]
-            proven = (at for at in large if differs(olds[at], n_old, news[at], n_new, self._level))
+            proven = (
+                at for at in large if shares_differ(olds[at], n_old, news[at], n_new, self._level)
+            )
             event = next(proven, None)
             at = feature, int(orders[feature, 0] if event is None else event)
             values = self._say(*at, is_whole[feature])
@@ -208,13 +210,15 @@ def drift(detector: Detector, table: Any, *, to_label: int | None = None, **keyw
     `to_label` asks for that many rows that are most worth labelling. The other keywords are the
     command's options, as listed in `analysis.evaluation.Reading`.
     """
-    reading, reference = Reading(**keywords), detector.reference
+    reading, reference = EvaluationOptions(**keywords), detector.reference
     if reference is None:
         raise InputError("this detector holds no record of its training rows; fit it again")
-    watch, periods = _Watch(detector, reference), Periods(reading.period)
-    scorecard = Scorecard(detector, reading)
-    picker = None if to_label is None else Picker(detector, reference, table, reading, to_label)
-    for batch in judged_batches(detector, picker.source if picker else table, reading, ROLES):
+    watch, periods = _DriftAccumulator(detector, reference), Periods(reading.period)
+    scorecard = EvaluationAccumulator(detector, reading)
+    picker = (
+        None if to_label is None else ActiveSampler(detector, reference, table, reading, to_label)
+    )
+    for batch in scored_batches(detector, picker.source if picker else table, reading, ROLES):
         if not batch.rows.height:
             raise InputError("the table has no rows")
         starts = periods.place(batch.times_or_nulls)
@@ -235,7 +239,7 @@ def drift(detector: Detector, table: Any, *, to_label: int | None = None, **keyw
     return result
 
 
-class _Watch:
+class _DriftAccumulator:
     """Gathers each period's histograms and verdicts."""
 
     def __init__(self, detector: Detector, reference: Reference) -> None:
@@ -251,7 +255,7 @@ class _Watch:
         self._sums: dict[Any, np.ndarray] = {}  # of what `Rates` has the means
         self._scores: dict[Any, np.ndarray] = {}  # as the stale test counts them
 
-    def add(self, batch: Judged, starts: pl.Series) -> None:
+    def add(self, batch: ScoredBatch, starts: pl.Series) -> None:
         matrix, rated = batch.matrix, _rated(batch.verdicts.alert, batch.verdicts.credibility)
         if not batch.is_read.any():
             return
@@ -310,7 +314,7 @@ class _Watch:
         )
         sides = {count * n_old > old * n_rows for old, n_old in baselines}
         level = FOR_RATES / len(_TESTED_RATES)
-        differ = (differs(old, n_old, count, n_rows, level) for old, n_old in baselines)
+        differ = (shares_differ(old, n_old, count, n_rows, level) for old, n_old in baselines)
         return len(sides) == 1 and all(differ)
 
 

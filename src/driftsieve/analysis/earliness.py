@@ -46,7 +46,7 @@ class Earliness:
         return cls(starts.unit, points)
 
 
-class StartLog:
+class EarlinessAccumulator:
     """Gathers the outcomes of rows that are starts of runs, and of no others."""
 
     def __init__(self) -> None:

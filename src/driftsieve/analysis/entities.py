@@ -29,7 +29,7 @@ class Entities:
     attackers: list[Attacker]  # the missed first, then the slowest to be caught
 
 
-class EntityLog:
+class EntityAccumulator:
     """One line per entity, however many rows it has."""
 
     def __init__(self, column: str) -> None:

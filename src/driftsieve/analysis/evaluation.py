@@ -9,19 +9,26 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.analysis.earliness import StartLog
-from driftsieve.analysis.entities import EntityLog
+from driftsieve.analysis.earliness import EarlinessAccumulator
+from driftsieve.analysis.entities import EntityAccumulator
 from driftsieve.analysis.evasion import EvasionTest
-from driftsieve.analysis.figures import SIDES, Evaluation, Overlap, Tally, confusion_of, curve_of
+from driftsieve.analysis.figures import (
+    SIDES,
+    Evaluation,
+    Overlap,
+    ScoreCounts,
+    confusion_of,
+    curve_of,
+)
 from driftsieve.analysis.periods import (
-    Breach,
     Periods,
+    Violation,
     Window,
     check_order,
     check_share,
     check_windows,
 )
-from driftsieve.analysis.rejection import RejectionLog
+from driftsieve.analysis.rejection import RejectionAccumulator
 from driftsieve.data.batches import whole_rows
 from driftsieve.data.frames import is_stream
 from driftsieve.data.labels import MAX_CLASSES, UNLABELLED, as_keys, class_key
@@ -29,13 +36,13 @@ from driftsieve.data.roles import Roles
 from driftsieve.detector.calibration import OWN_DECISION
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import NEW, SEEN, UNCHECKED
-from driftsieve.detector.stream import ROLES, Judged, Judging, judged_batches
+from driftsieve.detector.stream import ROLES, Judging, ScoredBatch, scored_batches
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import match_names, nameless
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading(Judging):
+class EvaluationOptions(Judging):
     """The keywords that `evaluate` and `drift` share, which are the commands' options."""
 
     benign: Any = None
@@ -57,17 +64,17 @@ def evaluate(
     `attack_share` is the share of rows that are attacks in deployment, and `false_alarm_rate`
     replaces the fitted one. With `attacker_adds`, columns or `*` patterns, `evasion` is the
     detection that is left once an attacker has raised some of them. The other keywords are listed
-    in `Reading`.
+    in `EvaluationOptions`.
     """
     if attack_share is not None and not 0 < attack_share < 1:
         raise InputError(f"the attack share is between 0 and 1 (0.01 is 1%), not {attack_share:g}")
     if false_alarm_rate is not None:
         detector.calibration.require(false_alarm_rate)
         detector = replace(detector, false_alarm_rate=false_alarm_rate)
-    reading = Reading(**keywords)
+    reading = EvaluationOptions(**keywords)
     patterns = [attacker_adds] if isinstance(attacker_adds, str) else attacker_adds
     evasion = EvasionTest(detector, patterns, reading.jobs) if patterns else None
-    periods, scorecard = Periods(reading.period), Scorecard(detector, reading, evasion)
+    periods, scorecard = Periods(reading.period), EvaluationAccumulator(detector, reading, evasion)
     for batch in _labelled_batches(detector, table, reading):
         scorecard.add(batch, periods.place(batch.times_or_nulls))
     periods.settle()
@@ -84,9 +91,11 @@ def evaluate(
     return evaluation
 
 
-def _labelled_batches(detector: Detector, source: Any, reading: Reading) -> Iterator[Judged]:
+def _labelled_batches(
+    detector: Detector, source: Any, reading: EvaluationOptions
+) -> Iterator[ScoredBatch]:
     """If the rows lack the detector's label column, theirs is found as `fit` would find it."""
-    batches = judged_batches(detector, source, reading, ROLES)
+    batches = scored_batches(detector, source, reading, ROLES)
     first = next(batches)
     if not first.rows.height:
         raise InputError("the table has no rows")
@@ -101,27 +110,27 @@ def _labelled_batches(detector: Detector, source: Any, reading: Reading) -> Iter
         hint = f", and {error}" if others else ""
         raise InputError(f"the data has no label column {detector.roles.label!r}{hint}") from None
     notes.info("there is no column %r; the labels are read from %r", detector.roles.label, label)
-    return judged_batches(detector, source, replace(reading, label=label), ROLES)
+    return scored_batches(detector, source, replace(reading, label=label), ROLES)
 
 
-class Scorecard:
+class EvaluationAccumulator:
     """Gathers the outcomes of labelled rows."""
 
     def __init__(
-        self, detector: Detector, reading: Reading, evasion: EvasionTest | None = None
+        self, detector: Detector, reading: EvaluationOptions, evasion: EvasionTest | None = None
     ) -> None:
         self._detector, self._jobs, self._evasion = detector, reading.jobs, evasion
         self._classes = Classes(detector, reading.benign, reading.unlabelled)
-        self._outcomes = Tally()
-        self._parts: dict[str, Tally] = defaultdict(Tally)
-        self._entities = EntityLog(reading.group or detector.roles.group or "")
-        self._starts, self._rejections = StartLog(), RejectionLog()
+        self._outcomes = ScoreCounts()
+        self._parts: dict[str, ScoreCounts] = defaultdict(ScoreCounts)
+        self._entities = EntityAccumulator(reading.group or detector.roles.group or "")
+        self._starts, self._rejections = EarlinessAccumulator(), RejectionAccumulator()
         self._windows: list[pl.DataFrame] = []
         self._span = detector.reference and detector.reference.span
         self._n_labelled = self._n_unlabelled = self._n_early = self.n_unscored = 0
         self.example: Any = None  # of an error
 
-    def add(self, batch: Judged, starts: pl.Series) -> None:
+    def add(self, batch: ScoredBatch, starts: pl.Series) -> None:
         """`starts` is each row's period, from `Periods.place`."""
         truth = np.full(batch.matrix.n_rows, UNLABELLED, np.int32)
         if batch.labels is not None:
@@ -227,7 +236,7 @@ class Scorecard:
         by_period = windows.group_by(periods.name(windows["period"]).alias("name"))
         return dict(by_period.agg(pl.sum("credibility") / pl.sum("n_rows")).sort("name").rows())
 
-    def _time_breaches(self, periods: Periods) -> list[Breach]:
+    def _time_breaches(self, periods: Periods) -> list[Violation]:
         sides: dict[str, dict[bool, Window]] = defaultdict(dict)
         for windows in self._windows:
             named = _merge_windows(windows.with_columns(period=periods.name(windows["period"])))

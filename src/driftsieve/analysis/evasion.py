@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftsieve.analysis.attackers import Moves, QueryingAttacker, as_matrix, blind_steps
+from driftsieve.analysis.attackers import Moves, QueryingAttacker, as_matrix, mimicry_steps
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.raisable import raisable_features
 from driftsieve.detector.detector import Detector
@@ -70,7 +70,7 @@ class EvasionTest:
         curve, added, has_evaded = [], Counter[int](), np.zeros(len(stands_for), bool)
         steps = zip(
             attacker.steps(attacks, CHANGES[-1]),
-            blind_steps(attacks, self._features, benign, CHANGES[-1]),
+            mimicry_steps(attacks, self._features, benign, CHANGES[-1]),
             strict=True,
         )
         for changes, ((alerts, raised), padded) in enumerate(steps, 1):

@@ -10,8 +10,8 @@ import polars as pl
 from driftsieve.analysis.earliness import Earliness
 from driftsieve.analysis.entities import Entities
 from driftsieve.analysis.evasion import Evasion
-from driftsieve.analysis.periods import Breach, area_under_time
-from driftsieve.analysis.rejection import SetAside
+from driftsieve.analysis.periods import Violation, area_under_time
+from driftsieve.analysis.rejection import RejectionLevel
 from driftsieve.display import Displayed
 from driftsieve.kernels.counts import confusion_matrix
 from driftsieve.search.metrics import Alerts, Curve, f1_per_class, macro_f1, ratio
@@ -47,13 +47,13 @@ class Evaluation(Displayed):
     period_unit: str | None = None
     periods: dict[str, "Evaluation"] = field(default_factory=dict)  # in order of time
     credibility: dict[str, float] = field(default_factory=dict)  # its mean in each period
-    breaches: list[Breach] = field(default_factory=list)
+    breaches: list[Violation] = field(default_factory=list)
     overlap: Overlap | None = None
     entities: Entities | None = None
     earliness: Earliness | None = None  # if the rows are starts of sandbox runs
     parts: dict[str, "Evaluation"] = field(default_factory=dict)  # a stack's base learners
     evasion: Evasion | None = None  # with `attacker_adds`
-    set_aside: list[SetAside] = field(default_factory=list)  # by rising credibility
+    set_aside: list[RejectionLevel] = field(default_factory=list)  # by rising credibility
 
     @classmethod
     def of(
@@ -175,7 +175,7 @@ class Evaluation(Displayed):
         return np.array([[alerts.quiet, alerts.false_alarms], [alerts.missed, alerts.caught]])
 
 
-class Tally:
+class ScoreCounts:
     """How many rows share each combination of values, of which one is `score`.
 
     Up to MAX_LINES rows it is exact. Beyond, scores may lose their last digits. That touches only

@@ -31,7 +31,7 @@ class Measured(NamedTuple):
 class Resampling:
     """How the folds of a comparison depend on each other."""
 
-    redealt: bool = False  # each repeat has folds of its own
+    is_reshuffled: bool = False  # each repeat has folds of its own
     overlap: float = 0.0  # test rows per training row
     reuse: float = 1.0  # in how many folds of one repeat a tested row is tested
     is_timed: bool = False
@@ -43,7 +43,7 @@ class Resampling:
             return Interval(nan, nan, nan)
         repeats = _grouped(runs, "repeat")
         of_seeds = _variance_of_mean(np.array([_mean(repeat) for repeat in repeats]))
-        if self.redealt:
+        if self.is_reshuffled:
             samples = [[_pseudo_values([run]) for run in repeat] for repeat in repeats]
             # Each repeat's variance includes the luck of its deal, which the mean has mostly lost.
             of_one = float(np.mean(list(map(self._variance, samples))))

@@ -95,7 +95,7 @@ def spell_time(microseconds: int) -> str:
 
 
 @dataclass(frozen=True)
-class Breach:
+class Violation:
     constraint: str  # C1, C2 or C3
     message: str
 
@@ -113,25 +113,25 @@ def area_under_time(figures: Sequence[float]) -> float:
     return float(np.trapezoid(figures)) / (len(figures) - 1) if len(figures) > 1 else nan
 
 
-def check_order(n_early: int, training_end: int) -> list[Breach]:
+def check_order(n_early: int, training_end: int) -> list[Violation]:
     """C1: every test row is strictly later than every training row."""
     message = (
         f"{n_early:,} rows are no later than the last training row ({spell_time(training_end)}), "
         "so the detector has seen their future"
     )
-    return [Breach("C1", message)] if n_early else []
+    return [Violation("C1", message)] if n_early else []
 
 
-def check_windows(periods: Mapping[str, Mapping[bool, Window]]) -> list[Breach]:
+def check_windows(periods: Mapping[str, Mapping[bool, Window]]) -> list[Violation]:
     """C2: in each period, attack rows (True) and benign rows (False) come from the same window."""
     faults: dict[str, list[str]] = {}
     for name, sides in periods.items():
         if fault := _window_fault(sides.get(False), sides.get(True)):
             faults.setdefault(fault, []).append(name)
-    return [Breach("C2", f"{fault} in {listing(names)}") for fault, names in faults.items()]
+    return [Violation("C2", f"{fault} in {listing(names)}") for fault, names in faults.items()]
 
 
-def check_share(found: float, stated: float | None) -> list[Breach]:
+def check_share(found: float, stated: float | None) -> list[Violation]:
     """C3: attacks are as rare among the test rows as in deployment."""
     if stated is None:
         is_kept = found <= _HIGHEST_USUAL_SHARE
@@ -143,7 +143,7 @@ def check_share(found: float, stated: float | None) -> list[Breach]:
         f"attacks are {100 * found:.3g}% of the rows, {against}; precision, F1, accuracy and "
         "average precision will not carry over"
     )
-    return [] if is_kept else [Breach("C3", message)]
+    return [] if is_kept else [Violation("C3", message)]
 
 
 def _window_fault(benign: Window | None, attack: Window | None) -> str | None:

@@ -11,7 +11,7 @@ LEVELS = (0.0, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2)
 
 
 @dataclass(frozen=True)
-class SetAside:
+class RejectionLevel:
     """The four figures are of the verdicts that are kept."""
 
     credibility_below: float
@@ -24,7 +24,7 @@ class SetAside:
     f1: float
 
 
-class RejectionLog:
+class RejectionAccumulator:
     """The levels are fixed, so that the rows measured choose none of them."""
 
     def __init__(self) -> None:
@@ -35,7 +35,7 @@ class RejectionLog:
         kinds = 2 * ~rows["is_attack"].to_numpy() + ~rows["alert"].to_numpy()
         self._counts += np.bincount(4 * levels + kinds, minlength=self._counts.size).reshape(-1, 4)
 
-    def result(self) -> list[SetAside]:
+    def result(self) -> list[RejectionLevel]:
         points = []
         for place, level in enumerate(LEVELS):
             parts = np.split(self._counts, [place])
@@ -43,5 +43,5 @@ class RejectionLog:
             share = aside.n_rows / (aside.n_rows + kept.n_rows)
             counts = aside.caught + aside.missed, aside.missed + aside.false_alarms
             figures = kept.detection_rate, kept.false_alarm_rate, kept.precision, kept.f1
-            points.append(SetAside(level, share, *counts, *figures))
+            points.append(RejectionLevel(level, share, *counts, *figures))
         return points

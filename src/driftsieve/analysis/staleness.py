@@ -8,7 +8,7 @@ from math import sqrt
 
 import numpy as np
 
-from driftsieve.analysis.mistakes import MistakeEstimator
+from driftsieve.analysis.error_rates import ErrorRateEstimator
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.detector import Detector
 
@@ -53,7 +53,7 @@ class StaleTest:
         has_sides = len(calibration.attack_scores) and len(calibration.benign_scores)
         self._estimator = None
         if has_sides and 0 < share < 1 and training.get("method") != "novelty":
-            self._estimator = MistakeEstimator(calibration, threshold, share)
+            self._estimator = ErrorRateEstimator(calibration, threshold, share)
             self._edges = self._estimator.edges
             usual = self._estimator.estimate(self._estimator.usual_counts)
             self._miss_rate = max(LEAST_MISS_RATE, usual.miss_rate, self._miss_rate)

@@ -11,7 +11,7 @@ from driftsieve.cli.options import AsJson
 from driftsieve.errors import InputError
 
 if TYPE_CHECKING:
-    from driftsieve.workflows.demo import Lifetime
+    from driftsieve.workflows.demo import DemoResult
 
 
 def demo(
@@ -58,7 +58,7 @@ def _make_folder(output: str | None) -> Path:
     return folder
 
 
-def _describe(lifetime: "Lifetime") -> dict[str, Any]:
+def _describe(lifetime: "DemoResult") -> dict[str, Any]:
     return {
         "features": lifetime.detector.features,
         "later": lifetime.later.figures(),
@@ -67,7 +67,7 @@ def _describe(lifetime: "Lifetime") -> dict[str, Any]:
     }
 
 
-def _tell(lifetimes: dict[str, "Lifetime"]) -> None:
+def _tell(lifetimes: dict[str, "DemoResult"]) -> None:
     auto = lifetimes["auto"]
     training = auto.detector.training
     say(f"Three years of synthetic rows, with {training['candidates']} features. Those named")

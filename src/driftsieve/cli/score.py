@@ -52,7 +52,7 @@ def score(
     import polars as pl
 
     from driftsieve.detector.detector import load
-    from driftsieve.detector.scoring import score_batches, without_quiet_rows
+    from driftsieve.detector.scoring import verdict_tables, without_quiet_rows
     from driftsieve.detector.stream import Judging
     from driftsieve.io.write import with_plain_dates, write_table
 
@@ -81,7 +81,7 @@ def score(
         explain = keywords.pop("explain", False)
         as_text = is_delimited(output) if output else streamed == "csv" and not as_json
         options = Judging(**keywords, as_text=as_text)
-        batches = _counted(score_batches(detector, data, options, keep, explain), totals)
+        batches = _counted(verdict_tables(detector, data, options, keep, explain), totals)
         found = map(without_quiet_rows, batches) if alerts_only else batches
 
     if output:

@@ -15,7 +15,7 @@ from driftsieve.errors import InputError, listing
 from driftsieve.io.cells import MISSING, DecimalMarks, read_numbers
 from driftsieve.io.names import match_names, nameless
 from driftsieve.io.nested import simple
-from driftsieve.io.sandbox.columns import Starts, is_report_feature, is_token
+from driftsieve.io.sandbox.columns import PrefixLengths, is_report_feature, is_token
 from driftsieve.io.times import parse_times
 from driftsieve.kernels.rows import number_keys
 from driftsieve.memory import require_memory
@@ -60,7 +60,7 @@ class Encoder:
     with_gaps: list[str] = field(default_factory=list)
     has_empty_rows: bool = False
     other_columns: list[str] | None = None  # None if they are not known
-    starts: Starts | None = None  # at which sandbox runs are judged, if not at their end
+    starts: PrefixLengths | None = None  # at which sandbox runs are judged, if not at their end
     settings: dict[str, str] = field(default_factory=dict)  # that the rows were extracted with
     has_history: bool = False  # then rows say whether their past is short
     knows_times: bool = False  # whether `times` is complete; format 1 did not record it

@@ -11,7 +11,7 @@ import polars as pl
 from driftsieve.data.encoding import as_text
 from driftsieve.errors import InputError, listing
 from driftsieve.io.cells import MISSING_NUMBER
-from driftsieve.io.names import fits, nameless
+from driftsieve.io.names import matches_pattern, nameless
 
 BENIGN_WORDS = ("normal", "benign", "goodware")
 BENIGN_NAMES = (*BENIGN_WORDS, "0", "false")
@@ -61,7 +61,7 @@ class LabelRule:
             keys = list(dict.fromkeys([*keys, *BENIGN_WORDS]))
         return LabelRule(keys or self.benign, as_keys(unlabelled) or self.unlabelled)
 
-    def knowing(self, classes: Sequence[Any], benign: int) -> "LabelRule":
+    def with_classes(self, classes: Sequence[Any], benign: int) -> "LabelRule":
         """For the later rows of a detector of these classes: its attacks stay attacks."""
         attacks = as_keys(list(classes))
         keys = dict.fromkeys([attacks.pop(benign), *self.benign, *BENIGN_NAMES])
@@ -80,7 +80,7 @@ class LabelRule:
             for words in (_DISMISSALS, _UNDECIDED)
         )
         remarks = [f"{word}{mark}*" for word in _WITH_REMARK for mark in " ,:;"]
-        benign += [each for each in remarks if not any(fits(key, each) for key in taken)]
+        benign += [each for each in remarks if not any(matches_pattern(key, each) for key in taken)]
         return LabelRule([*self.benign, *benign], [*self.unlabelled, *undecided])
 
     def is_unlabelled(self, value: Any) -> bool:
@@ -143,7 +143,9 @@ def as_keys(values: Any) -> list[str]:
 
 
 def _matches(key: str, patterns: Iterable[str]) -> bool:
-    return any(key == pattern or ("*" in pattern and fits(key, pattern)) for pattern in patterns)
+    return any(
+        key == pattern or ("*" in pattern and matches_pattern(key, pattern)) for pattern in patterns
+    )
 
 
 def require_benign(labels: Labels, benign: Any) -> None:

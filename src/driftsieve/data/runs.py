@@ -20,7 +20,7 @@ from driftsieve.io.sandbox.columns import (
     RUN_COLUMNS,
     SHA256,
     TOKENS,
-    Starts,
+    PrefixLengths,
     start_column,
 )
 from driftsieve.io.sandbox.tables import SequenceReader
@@ -55,8 +55,8 @@ class Runs:
         return cls(column, number_keys(keys), lengths)
 
     @property
-    def starts(self) -> Starts:
-        return Starts(self.column, np.unique(self.lengths).tolist())
+    def starts(self) -> PrefixLengths:
+        return PrefixLengths(self.column, np.unique(self.lengths).tolist())
 
     @property
     def last_rows(self) -> np.ndarray:
@@ -108,9 +108,9 @@ def as_features(parts: Iterable[Part], request: Request) -> Iterator[Part]:
         yield file, table
 
 
-def _tell_other_starts(table: pl.DataFrame, fitted: Starts | None) -> bool:
+def _tell_other_starts(table: pl.DataFrame, fitted: PrefixLengths | None) -> bool:
     column = start_column(table.columns)
-    own = Starts(column, np.unique(_lengths(table, column)).tolist()) if column else None
+    own = PrefixLengths(column, np.unique(_lengths(table, column)).tolist()) if column else None
     if own == fitted or (own and fitted and own.is_within(fitted)):
         return False
     notes.warning(

@@ -45,7 +45,7 @@ class RowSampler:
         self._counts: Counter[Hashable] = Counter()
         self.n_labelled = self.n_unlabelled = 0
 
-    def sift(self, batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
+    def filter_batch(self, batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
         """The batch's labelled rows that may yet be among those kept."""
         if not first_row:
             self._restart()

@@ -96,17 +96,17 @@ def require_time_cuts(data: Dataset, levels: np.ndarray) -> list[int]:
 def partition(data: Dataset, shares: Sequence[float], seed: int) -> np.ndarray:
     """A part number per row, with each class divided by `shares` as nearly as whole units allow."""
     units = data.copies if data.groups is None else data.groups
-    parts = _deal_units(data, units, shares, seed)
+    parts = _assign_groups(data, units, shares, seed)
     if data.groups is None and not _is_varied(data, units, len(shares)):
-        parts = _deal_units(data, np.arange(data.n_rows), shares, seed)
+        parts = _assign_groups(data, np.arange(data.n_rows), shares, seed)
     if _has_both_sides(data, parts, len(shares)):
         return parts
     # Too few units per class: dividing benign and attack rows as two wholes spreads them best.
     if data.n_classes > 2:
         return partition(data.against_rest(data.is_attack), shares, seed)
     if data.groups is None:
-        return _deal_units(data, np.arange(data.n_rows), shares, seed, fill_first=True)
-    parts = _deal_units(data, units, shares, seed, fill_first=True)
+        return _assign_groups(data, np.arange(data.n_rows), shares, seed, fill_first=True)
+    parts = _assign_groups(data, units, shares, seed, fill_first=True)
     if not _has_both_sides(data, parts, len(shares)):
         n_benign, n_attack = (len(np.unique(units[data.is_attack == side])) for side in (0, 1))
         raise InputError(
@@ -147,7 +147,7 @@ def _is_varied(data: Dataset, copies: np.ndarray, n_parts: int) -> bool:
     )
 
 
-def _deal_units(
+def _assign_groups(
     data: Dataset, units: np.ndarray, shares: Sequence[float], seed: int, fill_first: bool = False
 ) -> np.ndarray:
     """Deal the largest units first. A unit of several classes counts as the rarest of them."""

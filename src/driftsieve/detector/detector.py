@@ -13,7 +13,7 @@ from driftsieve.data.matrix import Matrix
 from driftsieve.detector.reasons import contributions
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
-from driftsieve.detector.scoring import Explain, rank_entities, score_batches, without_quiet_rows
+from driftsieve.detector.scoring import Explain, rank_entities, verdict_tables, without_quiet_rows
 from driftsieve.detector.storage import read_object, write_object
 from driftsieve.detector.stream import Judge, Judging, Verdicts
 from driftsieve.display import Displayed
@@ -72,7 +72,7 @@ class Detector(Judge, Displayed):
         `false_alarm_rate`, `date_order` and `decimal` replace the fitted ones.
         """
         keep = [keep] if isinstance(keep, str) else list(map(str, keep))
-        batches = score_batches(self, table, Judging(**keywords), keep, explain)
+        batches = verdict_tables(self, table, Judging(**keywords), keep, explain)
         shown = map(without_quiet_rows, batches) if alerts_only else batches
         return pl.concat(list(shown), how="vertical_relaxed")
 

@@ -16,7 +16,7 @@ from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import INPUT_PREFIX
 from driftsieve.data.runs import verdict_per_run
 from driftsieve.detector.reasons import contributions, shortfalls
-from driftsieve.detector.stream import Judge, Judged, Judging, judged_batches
+from driftsieve.detector.stream import Judge, Judging, ScoredBatch, scored_batches
 from driftsieve.errors import InputError, notes
 from driftsieve.io.names import expand_columns, match_names, nameless
 from driftsieve.io.nested import simple
@@ -28,7 +28,7 @@ ERROR = "error"  # the column that says why a row has no verdict
 _REASONS = cs.starts_with("reason_")
 
 
-def score_batches(
+def verdict_tables(
     judge: Judge, source: Any, options: Judging, keep: Sequence[str] = (), explain: Explain = False
 ) -> Iterator[pl.DataFrame]:
     """The columns to `keep`, and then the verdicts."""
@@ -36,7 +36,7 @@ def score_batches(
         if is_stream(source):
             raise InputError("--keep takes no * pattern on a stream; name each column")
         keep = expand_columns(keep, columns_of(judge.encoder, judge.extracted(source, options)))
-    for batch in judged_batches(judge, source, options, keep=keep):
+    for batch in scored_batches(judge, source, options, keep=keep):
         rows, verdicts = batch.rows, verdict_table(judge, batch, explain, options.jobs)
         are_reports = RUN in rows.columns
         keys = [REPORT] * are_reports + [*match_names(judge.keys, rows.columns).values()]
@@ -59,7 +59,9 @@ def _kept_name(name: str, ours: Sequence[str]) -> str:
     return INPUT_PREFIX + name if is_taken else name
 
 
-def verdict_table(judge: Judge, batch: Judged, explain: Explain, jobs: int | None) -> pl.DataFrame:
+def verdict_table(
+    judge: Judge, batch: ScoredBatch, explain: Explain, jobs: int | None
+) -> pl.DataFrame:
     predicted = pl.Series(judge.classes).gather(batch.verdicts.predicted)
     frame = pl.DataFrame(batch.verdicts._asdict() | {"predicted": predicted})
     if batch.errors.count():
@@ -148,7 +150,7 @@ def rank_entities(judge: Judge, source: Any, options: Judging, explain: Explain)
     if options.group is None:
         raise InputError("the model has no group column; name the users or hosts with --group")
     tallies: list[pl.DataFrame] = []  # one, with a line per entity and predicted class
-    for batch in judged_batches(judge, source, options, ["time", "group"]):
+    for batch in scored_batches(judge, source, options, ["time", "group"]):
         assert batch.entities is not None
         if not tallies:
             name, is_timed = batch.entities.name, batch.times is not None

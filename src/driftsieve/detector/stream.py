@@ -112,7 +112,7 @@ class Judge:
             return None
         return places.to_numpy(), self.newcomers.encoder.parse(rows[places]).matrix
 
-    def judge_batch(
+    def classify_batch(
         self, batch: Batch, false_alarm_rate: float | None, jobs: int | None
     ) -> Verdicts:
         """The odds of newcomers are scaled so that one threshold holds for all rows."""
@@ -132,7 +132,7 @@ class Judge:
         """How the labels of later rows are read: as in fitting, but for what is given."""
         if self.steps and as_keys(benign):
             benign = [*as_keys(benign), BENIGN]  # as a step writes it
-        return self.labels.knowing(self.classes, self.benign).given(benign, unlabelled)
+        return self.labels.with_classes(self.classes, self.benign).given(benign, unlabelled)
 
     def judge(
         self, matrix: Matrix, false_alarm_rate: float | None = None, jobs: int | None = None
@@ -161,7 +161,7 @@ class Judging:
 
 
 @dataclass(frozen=True)
-class Judged(Batch):
+class ScoredBatch(Batch):
     """The verdict of a row that has an error means nothing."""
 
     verdicts: Verdicts
@@ -174,9 +174,9 @@ class Judged(Batch):
         return pl.Series(dtype=TIME).clear(self.rows.height) if self.times is None else self.times
 
 
-def judged_batches(
+def scored_batches(
     judge: Judge, source: Any, options: Judging, roles: Sequence[str] = (), keep: Sequence[str] = ()
-) -> Iterator[Judged]:
+) -> Iterator[ScoredBatch]:
     """`source` is a polars or pandas table, or what `read_table` takes, raw or extracted.
 
     A role's column is needed if `options` names it, and else taken if the rows have the fitted one.
@@ -220,9 +220,9 @@ class JudgedStream:
         )
         self._wanted = {*encoder.names, *self._request.asked}
         self._parser = Parser(encoder, self._request)
-        self._clock = Clock(options.date_order, encoder.date_order)
+        self._clock = TimeParser(options.date_order, encoder.date_order)
 
-    def read(self, source: Any) -> Iterator[Judged]:
+    def read(self, source: Any) -> Iterator[ScoredBatch]:
         encoder = self._judge.encoder
         source = self._judge.extracted(source, self._options, self._wanted)
         # Figures by label take several copies of a batch.
@@ -252,17 +252,17 @@ class JudgedStream:
             return replace(self._chain.request(file), mark_malformed=True)
         return self._parser.request
 
-    def push(self, table: pl.DataFrame, file: Reading | None = None) -> list[Judged]:
+    def push(self, table: pl.DataFrame, file: Reading | None = None) -> list[ScoredBatch]:
         """The rows that are final now."""
         if self._judge.steps:
             return self._of(self._chain.push(table, file.name if file else ""))
         return self._of(table, file)
 
-    def wait(self, seconds: float) -> list[Judged]:
+    def wait(self, seconds: float) -> list[ScoredBatch]:
         """All that was logged has been pushed, the last of it `seconds` ago."""
         return self._of(self._chain.wait(seconds))
 
-    def flush(self) -> list[Judged]:
+    def flush(self) -> list[ScoredBatch]:
         return self._of(self._chain.flush())
 
     def state(self) -> State:
@@ -272,16 +272,16 @@ class JudgedStream:
     def restore(self, state: State) -> None:
         self._chain.restore(state)
 
-    def _of(self, rows: pl.DataFrame, file: Reading | None = None) -> list[Judged]:
+    def _of(self, rows: pl.DataFrame, file: Reading | None = None) -> list[ScoredBatch]:
         return [self._judged(self._parser.parse(rows, file))] if rows.height else []
 
-    def _judged(self, batch: Batch) -> Judged:
+    def _judged(self, batch: Batch) -> ScoredBatch:
         rows, options = batch.rows, self._options
         found = {role: find_column(n, rows.columns) for role, n in self._names.items() if n}
         label, time, group = (rows[n] if (n := found.get(role)) else None for role in ROLES)
-        return Judged(
+        return ScoredBatch(
             **{each.name: getattr(batch, each.name) for each in fields(batch)},
-            verdicts=self._judge.judge_batch(batch, options.false_alarm_rate, options.jobs),
+            verdicts=self._judge.classify_batch(batch, options.false_alarm_rate, options.jobs),
             labels=label,
             times=None if time is None else self._clock.read(time),
             entities=None if group is None else entity_names(group),
@@ -299,7 +299,7 @@ def entity_names(column: pl.Series) -> pl.Series:
     return text.set((text == "").fill_null(False), None).alias(column.name)
 
 
-class Clock:
+class TimeParser:
     """Reads a time column batch by batch. A cell that is no time leaves its row without one."""
 
     def __init__(self, given_order: str | None, fitted_order: str | None) -> None:

@@ -15,7 +15,7 @@ from driftsieve.learners.boosted import Boosted
 from driftsieve.learners.forest import Forest
 from driftsieve.methods.do_ids import classifier as do_ids
 from driftsieve.methods.stacking import classifier as stacking
-from driftsieve.selection.method import Method, are_chances, at_least, parameters
+from driftsieve.selection.method import Method, parameters, require_at_least, require_probabilities
 
 _MOST_WEIGHT = 1 << 26  # of all rows together, so that the forest's whole-number sums hold it
 _MOST_DEPTH = 12
@@ -118,8 +118,8 @@ class BoostedClassifier(TreesClassifier):
     n_jobs: int | None = None
 
     def _learner(self) -> Boosted:
-        at_least(self, 1, "n_rounds", "depth")
-        are_chances(self, "learning_rate", "feature_share")
+        require_at_least(self, 1, "n_rounds", "depth")
+        require_probabilities(self, "learning_rate", "feature_share")
         if self.depth > _MOST_DEPTH:
             raise InputError(f"depth must be at most {_MOST_DEPTH}, not {self.depth}")
         return Boosted(self.n_rounds, self.depth, self.learning_rate, self.feature_share)

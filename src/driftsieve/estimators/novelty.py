@@ -14,7 +14,7 @@ from driftsieve.errors import InputError
 from driftsieve.estimators.base import ModelEstimator
 from driftsieve.learners.prototypes import left_out_scores, without, without_outbreak
 from driftsieve.methods.novelty import CLASSES, USUAL_RATE, USUAL_TRIM, prototype_learner
-from driftsieve.selection.method import are_chances, parameters
+from driftsieve.selection.method import parameters, require_probabilities
 
 
 @parameters
@@ -47,7 +47,7 @@ class NoveltyDetector(OutlierMixin, ModelEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` is ignored."""
         learner = prototype_learner(self)
-        are_chances(self, "false_alarm_rate")
+        require_probabilities(self, "false_alarm_rate")
         matrix, encoder, names = to_features(X, self.n_jobs)
         validate_data(self, X, skip_check_array=True)
         if (n_rows := matrix.n_rows) < 2:

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from driftsieve.estimators.base import TableEstimator
 from driftsieve.methods import (
+    baselines,
     boruta,
-    bounds,
     cfs,
     fesa,
     genetic,
@@ -66,7 +66,7 @@ class SelectorEstimator(SelectorMixin, TableEstimator, Selector):
         return tags
 
 
-class AllSelector(SelectorEstimator, bounds.AllSelector): ...
+class AllSelector(SelectorEstimator, baselines.AllSelector): ...
 
 
 class BorutaSelector(SelectorEstimator, boruta.BorutaSelector): ...

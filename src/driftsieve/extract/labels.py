@@ -88,4 +88,6 @@ def _typed_fields(flows: pl.DataFrame, needed: list[str], date_order: str | None
         else:
             typed[name] = typed_field(name, fields.addresses(name))
     table = pl.DataFrame(typed)
-    return table[Pairing().askers(flow_table(fields, None), layout)] if layout.one_way else table
+    return (
+        table[Pairing().request_rows(flow_table(fields, None), layout)] if layout.one_way else table
+    )

@@ -12,7 +12,7 @@ from driftsieve.data.control import ControlTable, is_bare_date
 from driftsieve.errors import no_such
 from driftsieve.extract.common import text
 from driftsieve.extract.flows.records import port_number
-from driftsieve.io.names import fold
+from driftsieve.io.names import normalise_name
 from driftsieve.io.source import Source
 from driftsieve.io.times import find_date_order, parse_times
 
@@ -52,7 +52,7 @@ def read_rules(path: Source, date_order: str | None, for_alerts: bool = False) -
     """A rule for alerts may name an `entity`, and needs no `class`."""
     known = (*_RULE_COLUMNS, "entity") if for_alerts else _RULE_COLUMNS
     table = ControlTable(path)
-    names = {column: fold(column) for column in table.cells.columns}
+    names = {column: normalise_name(column) for column in table.cells.columns}
     for column, name in names.items():
         if name not in known:  # a misspelt column would widen every rule
             raise table.error(no_such("rule column", column, known))

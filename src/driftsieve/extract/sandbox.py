@@ -18,7 +18,7 @@ from driftsieve.io.cells import clean_text
 from driftsieve.io.folders import are_reports, as_list
 from driftsieve.io.names import find_column, match_names, require_column
 from driftsieve.io.reading import Request
-from driftsieve.io.sandbox.columns import TOKENS, Features, Starts, has_features
+from driftsieve.io.sandbox.columns import TOKENS, Features, PrefixLengths, has_features
 from driftsieve.io.sandbox.report import HASHES, JSON_NAME, report_files
 from driftsieve.io.sandbox.runs import SandboxRun, load_reports
 from driftsieve.io.sandbox.sequences import load_sequences, require_calls
@@ -135,7 +135,7 @@ class Sandbox(Step):
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Step:
-        starts = Starts.parse(options.get("first"))
+        starts = PrefixLengths.parse(options.get("first"))
         return super().of({**options, "first": starts and str(starts)})
 
     @property
@@ -196,7 +196,7 @@ class _Labelling:
 
 
 def _features(presence: bool, tokens: bool, signatures: bool, first: Any) -> Features:
-    starts = Starts.parse(first)
+    starts = PrefixLengths.parse(first)
     if tokens and presence:
         raise InputError("--tokens has a flag per API already; leave out --presence")
     if signatures and (starts or not tokens):

@@ -9,7 +9,7 @@ import polars as pl
 
 from driftsieve.extract.common import BENIGN, UNKNOWN
 from driftsieve.extract.flows import JOINED
-from driftsieve.kernels.rhythm import N_CONTACTS, N_PAIRS, gap_moments, score_beacons
+from driftsieve.kernels.beacons import N_CONTACTS, N_PAIRS, gap_moments, score_beacons
 from driftsieve.kernels.rows import number_keys
 
 _VOLUMES = ("bytes_sent", "bytes_received", "packets_sent", "packets_received")
@@ -69,7 +69,7 @@ class Beacons:
             self._contacts[slots] = table["contacts"].to_numpy().reshape(-1, 2, N_CONTACTS)
 
 
-def sum_up(table: pl.DataFrame, names: Sequence[str], beacons: Beacons) -> pl.DataFrame:
+def aggregate_windows(table: pl.DataFrame, names: Sequence[str], beacons: Beacons) -> pl.DataFrame:
     """A row per `window` and `source` of these flows, in that order. A field may be absent."""
     flows = _Flows(table, beacons)
     firsts = flows.firsts

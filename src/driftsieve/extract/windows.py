@@ -34,8 +34,8 @@ from driftsieve.extract.window_features import (
     ON_REQUEST,
     OWN_NAMES,
     Beacons,
+    aggregate_windows,
     fields_for,
-    sum_up,
 )
 from driftsieve.io.cells import MISSING_NUMBER
 from driftsieve.io.names import MALFORMED, find_column
@@ -306,7 +306,7 @@ class _WindowsRun(Run):
         return held.filter(is_leaving)
 
     def _rows(self, flows: pl.DataFrame) -> pl.DataFrame:
-        rows = sum_up(flows, self._features, self._beacons)
+        rows = aggregate_windows(flows, self._features, self._beacons)
         settings = {"window": self.step.window, "lateness": self.step.lateness}
         return rows.select(
             (pl.col("window") * self._length).cast(TIME),

@@ -168,7 +168,7 @@ def _doubt(cell: str, name: str) -> str:
     )
 
 
-class Typer:
+class TypeInferrer:
     """Types one file's text columns, batch after batch.
 
     The request may name a column's type, as a model's schema does. Otherwise the cells decide: a

@@ -14,7 +14,7 @@ from driftsieve.io.reading import Reading
 from driftsieve.io.sandbox.columns import is_token
 
 
-class Spellings:
+class ColumnAliases:
     """Gives each column the spelling that it had when it was first seen."""
 
     def __init__(self) -> None:

@@ -11,11 +11,11 @@ import polars as pl
 from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.cells import MISSING, MISSING_NUMBER, decimal_mark
 from driftsieve.io.layouts import Layout, headerless_layout, layout_of, layouts
-from driftsieve.io.layouts.quirks import mended
-from driftsieve.io.names import fold
+from driftsieve.io.layouts.quirks import repair_frames
+from driftsieve.io.names import normalise_name
 from driftsieve.io.reading import Reading
 from driftsieve.io.rows import Dialect, RowParser
-from driftsieve.io.write import UNIT, unguarded
+from driftsieve.io.write import UNIT, unescape_formulas
 
 _SAMPLE_ROWS = 60
 _SAMPLE_BYTES = 1 << 18
@@ -51,11 +51,11 @@ def read_delimited(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
         blocks.hand_back(head.body)
         layout = layout_of(head.names)
         frames = _parser(head, layout, reading).frames(blocks)
-        yield from mended(frames, layout, reading) if layout and layout.quirks else frames
+        yield from repair_frames(frames, layout, reading) if layout and layout.quirks else frames
 
 
 def _parser(head: Head, layout: Layout | None, reading: Reading) -> RowParser:
-    dialect = replace(head.dialect, escape=(b"'", unguarded))
+    dialect = replace(head.dialect, escape=(b"'", unescape_formulas))
     cells = set().union(*(row.cells for row in head.rows))
     # A CSV file, or one with empty cells, was saved by another program than the sensor.
     if layout and dialect.separator != b"," and "" not in cells:
@@ -92,7 +92,7 @@ def _find_head(block: Block, reading: Reading) -> Head | None:
         while len(names) > width and not names[-1]:
             names.pop()
         if any(name.startswith("'") for name in names):
-            names = pl.select(unguarded(pl.lit(pl.Series(names)))).to_series().to_list()
+            names = pl.select(unescape_formulas(pl.lit(pl.Series(names)))).to_series().to_list()
         return Head(dialect, names, body, rows[start + 1 :], True)
     rows = rows[start:]
     if width > 1 and not any(row.cells[-1] for row in rows):  # a separator ends each line
@@ -183,8 +183,8 @@ def _is_header(cells: list[str], below: list[list[str]], reading: Reading) -> bo
             if column and 2 * len(_numbers(column)) > len(column) and len(set(cells)) > 1:
                 return True
     # What is left has numbers for names, such as the 0, 1, 2 that pandas gives an array.
-    asked = {fold(name) for name in reading.request.columns}
-    folded = {fold(cell) for cell in cells}
+    asked = {normalise_name(name) for name in reading.request.columns}
+    folded = {normalise_name(cell) for cell in cells}
     counts_up = len(numbers) > 3 and numbers == [str(n) for n in range(len(numbers))]
     named = not folded.isdisjoint(_LABEL_NAMES) or (bool(asked) and asked <= folded)
     return counts_up or named

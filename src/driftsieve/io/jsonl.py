@@ -13,10 +13,10 @@ import polars as pl
 
 from driftsieve.errors import InputError, listing
 from driftsieve.io.blocks import Block, Blocks, count, counts_per_line
-from driftsieve.io.cells import Typer, plain_numbers
+from driftsieve.io.cells import TypeInferrer, plain_numbers
 from driftsieve.io.layouts import Layout, layout_of, layouts
 from driftsieve.io.limits import MAX_JSON_DEPTH
-from driftsieve.io.names import distinct_names, fold, match_names, nameless
+from driftsieve.io.names import distinct_names, match_names, nameless, normalise_name
 from driftsieve.io.nested import flat_columns, flat_names, pruned, simple
 from driftsieve.io.reading import Reading
 from driftsieve.io.renamed import RenamedKeys
@@ -89,7 +89,7 @@ class _Table:
 
     def __init__(self, reading: Reading, is_sensor_log: bool) -> None:
         self._reading, self._is_sensor_log = reading, is_sensor_log
-        self._typer, self._renamed = Typer(reading), RenamedKeys(reading)
+        self._typer, self._renamed = TypeInferrer(reading), RenamedKeys(reading)
         self._layout: Layout | None = layouts()["zeek"] if is_sensor_log else None
         self._kind: tuple[re.Pattern[bytes], set[bytes]] | None = None
         self._logs = {log.encode() for log in reading.request.logs}
@@ -242,20 +242,20 @@ class _Table:
             suspects.append(np.all([c.is_null().to_numpy() for c in columns.values()], axis=0))
         if not (rows := np.flatnonzero(np.any(suspects, axis=0)).tolist()):
             return
-        known = set(map(fold, [*request.asked, *(request.known or ())]))
+        known = set(map(normalise_name, [*request.asked, *(request.known or ())]))
         texts, first_line = self._block.data.split(b"\n"), self._block.line
         for row in rows:
             record = _flat_record(json.loads(texts[lines[row] - first_line]))
-            keys = set(map(fold, record))
+            keys = set(map(normalise_name, record))
             has_others = request.known is not None and not keys <= known
             lacking = [n for n, key in spelled.items() if gaps[n][row] and key not in record]
-            is_respelled = not keys.isdisjoint(map(fold, lacking))
+            is_respelled = not keys.isdisjoint(map(normalise_name, lacking))
             never_came = any(row < n_before.get(name, 0) for name in lacking)
             if lacking and (has_others or is_respelled or never_came):
                 self._reading.malformed(
                     lines[row], f"lacks keys that are needed: {listing(lacking)}"
                 )
-            elif keys.isdisjoint(map(fold, request.asked)) and (
+            elif keys.isdisjoint(map(normalise_name, request.asked)) and (
                 has_others or (request.known is None and len(request.asked) > _FEW_COLUMNS)
             ):
                 self._reading.malformed(lines[row], "has none of the columns that are needed")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 MALFORMED = "__malformed__"
 
 
-def fold(name: str) -> str:
+def normalise_name(name: str) -> str:
     """A name without its letter case and spaces, but `API:X` is a token and `api:X` a count."""
     folded = "".join(name.split()).casefold()
     return "API:" + folded[4:] if name.startswith("API:") else folded
@@ -35,12 +35,12 @@ def match_names(wanted: Iterable[str], columns: Iterable[str]) -> dict[str, str]
     alike: dict[str, list[str]] = {}
     if not exact.issuperset(wanted):
         for column in exact.difference(wanted):
-            alike.setdefault(fold(column), []).append(column)
+            alike.setdefault(normalise_name(column), []).append(column)
     found = {}
     for name in wanted:
         if name in exact:
             found[name] = name
-        elif alike and len(candidates := alike.get(fold(name), [])) == 1:
+        elif alike and len(candidates := alike.get(normalise_name(name), [])) == 1:
             found[name] = candidates[0]
     return found
 
@@ -69,8 +69,10 @@ def expand_columns(patterns: Iterable[str], columns: Iterable[str]) -> list[str]
         if pattern in named or "*" not in pattern:
             chosen.append(named.get(pattern) or require_column(pattern, columns))
             continue
-        matches = [column for column in columns if fits(column, pattern)] or [
-            column for column in columns if fits(fold(column), fold(pattern))
+        matches = [column for column in columns if matches_pattern(column, pattern)] or [
+            column
+            for column in columns
+            if matches_pattern(normalise_name(column), normalise_name(pattern))
         ]
         if not matches:
             raise InputError(f"no column matches {pattern!r}; there are {listing(columns, 20)}")
@@ -78,7 +80,7 @@ def expand_columns(patterns: Iterable[str], columns: Iterable[str]) -> list[str]
     return list(dict.fromkeys(chosen))
 
 
-def fits(name: str, pattern: str) -> bool:
+def matches_pattern(name: str, pattern: str) -> bool:
     """Only `*` is special, since names hold brackets and question marks."""
     return fnmatchcase(name, re.sub(r"[?[]", r"[\g<0>]", pattern))
 

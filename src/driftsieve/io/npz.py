@@ -12,7 +12,7 @@ import polars as pl
 import polars.selectors as cs
 
 from driftsieve.errors import InputError, listing
-from driftsieve.io.cells import Typer
+from driftsieve.io.cells import TypeInferrer
 from driftsieve.io.names import distinct_names
 from driftsieve.io.nested import simple
 from driftsieve.io.reading import Reading
@@ -62,7 +62,7 @@ def read_npz(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataFrame
         frame = pl.DataFrame([simple(pl.Series(name, values)) for name, values in parts])
         if texts := reading.request.texts(frame.columns):
             frame = frame.with_columns(frame[name].cast(pl.String) for name in texts)
-        yield frame.with_columns(Typer(reading).cleaned(frame.select(cs.string())))
+        yield frame.with_columns(TypeInferrer(reading).cleaned(frame.select(cs.string())))
 
 
 def _load(file: io.BytesIO, reading: Reading) -> dict[str, Any]:

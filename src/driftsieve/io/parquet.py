@@ -11,7 +11,7 @@ import polars as pl
 import polars.selectors as cs
 from polars.exceptions import PanicException, PolarsError
 
-from driftsieve.io.cells import Typer
+from driftsieve.io.cells import TypeInferrer
 from driftsieve.io.names import distinct_names, nameless
 from driftsieve.io.nested import flat_columns, flat_names, is_simple, simple
 from driftsieve.io.parquet_footer import as_decimals, readable
@@ -81,7 +81,7 @@ def _batches(
         frame = frame[wanted] if len(wanted) < len(names) else frame
         if texts := reading.request.texts(wanted):
             frame = frame.with_columns(frame[name].cast(pl.String) for name in texts)
-        yield frame.with_columns(Typer(reading).cleaned(frame.select(cs.string())))
+        yield frame.with_columns(TypeInferrer(reading).cleaned(frame.select(cs.string())))
 
 
 def _simple(column: pl.Series, scales: dict[str, int], is_number: bool) -> pl.Series:

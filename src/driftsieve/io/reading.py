@@ -9,7 +9,7 @@ import polars as pl
 
 from driftsieve.errors import InputError, notes
 from driftsieve.io.limits import MAX_COLUMNS, MAX_FILLED_CELLS
-from driftsieve.io.names import MALFORMED, fits, fold, match_names, nameless
+from driftsieve.io.names import MALFORMED, match_names, matches_pattern, nameless, normalise_name
 from driftsieve.io.sandbox.columns import Features
 
 DATE_ORDERS = ("dmy", "mdy")
@@ -64,25 +64,34 @@ class Request:
 
     def is_verbatim(self, name: str) -> bool:
         names, patterns = self._verbatim
-        if not names or fold(name) in names:
+        if not names or normalise_name(name) in names:
             return bool(names)
         return any(_fitting([name], patterns)) and not self.is_number(name)
 
     def is_number(self, name: str) -> bool:
-        return bool(self.number_columns) and fold(name) in self._numbers
+        return bool(self.number_columns) and normalise_name(name) in self._numbers
 
     @cached_property
     def _verbatim(self) -> tuple[set[str], list[str]]:
-        return set(map(fold, self.verbatim)), [name for name in self.verbatim if "*" in name]
+        return set(map(normalise_name, self.verbatim)), [
+            name for name in self.verbatim if "*" in name
+        ]
 
     @cached_property
     def _numbers(self) -> set[str]:
-        return set(map(fold, self.number_columns)) - set(map(fold, self.text_columns))
+        return set(map(normalise_name, self.number_columns)) - set(
+            map(normalise_name, self.text_columns)
+        )
 
 
 def _fitting(names: Sequence[str], patterns: Sequence[str]) -> Iterator[str]:
-    patterns = [fold(pattern) for pattern in patterns if "*" in pattern]
-    return (name for pattern in patterns for name in names if fits(fold(name), pattern))
+    patterns = [normalise_name(pattern) for pattern in patterns if "*" in pattern]
+    return (
+        name
+        for pattern in patterns
+        for name in names
+        if matches_pattern(normalise_name(name), pattern)
+    )
 
 
 @dataclass(eq=False)

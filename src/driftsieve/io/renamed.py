@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from driftsieve.io.layouts import name_key
-from driftsieve.io.names import fold
+from driftsieve.io.names import normalise_name
 from driftsieve.io.reading import Reading
 
 _SAMPLE = 100  # records of a batch with a gap, and as many without
@@ -20,7 +20,9 @@ class RenamedKeys:
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._known = set(map(fold, [*reading.request.asked, *(reading.request.known or ())]))
+        self._known = set(
+            map(normalise_name, [*reading.request.asked, *(reading.request.known or ())])
+        )
         self._beside: dict[str, set[str]] = defaultdict(set)
         self._instead: dict[str, Counter[str]] = defaultdict(Counter)
 
@@ -48,7 +50,7 @@ class RenamedKeys:
                 self._reading.malformed(lines[row], f"has {min(found)!r} in place of {name!r}")
 
     def _is_new(self, key: str, name: str) -> bool:
-        return fold(key) not in self._known or fold(key) == fold(name)
+        return normalise_name(key) not in self._known or normalise_name(key) == normalise_name(name)
 
 
 def _sample(is_chosen: np.ndarray) -> list[int]:

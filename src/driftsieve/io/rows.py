@@ -16,7 +16,7 @@ import polars as pl
 import polars.selectors as cs
 
 from driftsieve.io.blocks import PACKED_STARTS, Block, Blocks, counts_per_line
-from driftsieve.io.cells import Typer
+from driftsieve.io.cells import TypeInferrer
 from driftsieve.io.layouts import Layout
 from driftsieve.io.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from driftsieve.io.names import distinct_names, match_names, nameless
@@ -165,7 +165,7 @@ class RowParser:
         self._has_parsed = False
         self._held_line = 0
         self.already_clean: set[str] = set()  # text that is never padded, nor spells missing
-        self.typer = Typer(reading)
+        self.typer = TypeInferrer(reading)
         self.typer.declare_text(reading.request.texts(names))
         self.typer.declare_text(name for name, t in self._declared.items() if t == pl.String)
         self.typer.declare_numbers(name for name, t in self._declared.items() if t.is_numeric())

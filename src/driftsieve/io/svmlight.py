@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from driftsieve.io.blocks import PACKED_STARTS, Block, Blocks, count
-from driftsieve.io.cells import Typer
+from driftsieve.io.cells import TypeInferrer
 from driftsieve.io.combine import stack
-from driftsieve.io.names import fold
+from driftsieve.io.names import normalise_name
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.source import Source, open_bytes, source_name
 
@@ -34,7 +34,7 @@ def is_svmlight(head: bytes) -> bool:
 def read_svmlight(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
     """Dense batches, with a column for each index up to the largest, or for those asked for."""
     reading.omits_columns = True
-    asked = [re.fullmatch(r"f(\d{1,9})", fold(name)) for name in reading.request.asked]
+    asked = [re.fullmatch(r"f(\d{1,9})", normalise_name(name)) for name in reading.request.asked]
     wanted = sorted({int(found[1]) for found in asked if found})
     largest = 0
     for entries in _parse(blocks, reading):
@@ -66,7 +66,7 @@ def _index_range(cells: pl.DataFrame) -> range:
 
 
 def _parse(blocks: Blocks, reading: Reading) -> Iterator[_Entries]:
-    typer = Typer(reading)
+    typer = TypeInferrer(reading)
     typer.declare_text(reading.request.texts([LABEL]))
     for block in blocks:
         rows = _split(block)

@@ -9,7 +9,7 @@ import polars.selectors as cs
 
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.combine import (
-    Spellings,
+    ColumnAliases,
     check_alike,
     clashing_columns,
     stack,
@@ -122,7 +122,7 @@ def read_parts(
     if are_reports(paths):
         yield from report_batches(paths, request)
         return
-    spellings = Spellings()
+    spellings = ColumnAliases()
     rowless = []
     for path in paths:
         reading = Reading(source_name(path), request, live=not can_reread(path))

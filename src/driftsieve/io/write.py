@@ -79,13 +79,13 @@ def _alike(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield frame if frame.columns == names else frame[names]
 
 
-def unguarded(text: pl.Expr) -> pl.Expr:
+def unescape_formulas(text: pl.Expr) -> pl.Expr:
     """Text without the `'` that was put before it to keep a spreadsheet from running it."""
     is_guarded = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
     return pl.when(is_guarded).then(text.str.strip_prefix("'")).otherwise(text)
 
 
-def _guarded(text: pl.Series, on_terminal: bool) -> pl.Series:
+def _escape_formulas(text: pl.Series, on_terminal: bool) -> pl.Series:
     if on_terminal:
         text = text.str.replace_all(_CONTROL, "\ufffd")
     starts_with_letters = str(text.min()) >= "A" and str(text.max()) < "~"  # a quicker test
@@ -98,13 +98,13 @@ def _write_delimited(batches: Iterator[pl.DataFrame], file: BinaryIO, separator:
     on_terminal = file.isatty()
     for place, batch in enumerate(batches):
         if place == 0:
-            names = _guarded(pl.Series(batch.columns, dtype=pl.String), on_terminal)
+            names = _escape_formulas(pl.Series(batch.columns, dtype=pl.String), on_terminal)
             quoted = '"' + names.str.replace_all('"', '""', literal=True) + '"'
             header = quoted.zip_with(names.str.contains('[",;\t\r\n]'), names)
             file.write(f"{separator.join(header)}\n".encode())
         safe = pl.DataFrame(
             [
-                _guarded(nameless(column).cast(pl.String), on_terminal).alias(column.name)
+                _escape_formulas(nameless(column).cast(pl.String), on_terminal).alias(column.name)
                 if column.dtype in (pl.String, pl.Categorical, pl.Enum)
                 else column
                 for column in batch.get_columns()

@@ -8,7 +8,7 @@ _MOST_SWEEPS = 2000
 
 
 @kernel
-def descend(
+def coordinate_descent(
     hessian: np.ndarray,
     gradient: np.ndarray,
     penalties: np.ndarray,

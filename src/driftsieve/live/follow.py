@@ -23,9 +23,9 @@ from msgspec import Struct
 from driftsieve.errors import InputError
 from driftsieve.io.blocks import BLOCK_BYTES
 from driftsieve.io.source import open_bytes
-from driftsieve.live.listing import Found, Listing
-from driftsieve.live.log import Log, Place, header_of, lacks_header, read_start, whole_records
-from driftsieve.live.pieces import Piece, is_document
+from driftsieve.live.chunks import Chunk, is_document
+from driftsieve.live.listing import FileInfo, Listing
+from driftsieve.live.log import Log, Offset, header_of, lacks_header, read_start, whole_records
 
 _MOST_GONE = 1000  # places of files that are no longer there, and may yet come back
 _MOST_HELD = _MOST_HEADERS = 32
@@ -36,10 +36,10 @@ _PASSED = ""  # in the place of a log, for a file that is not read
 _SETTLED_SECONDS = 3600  # by then a last line without a line feed is all that there will be
 
 
-class Places(Struct):
+class Offsets(Struct):
     """All that must be kept to go on."""
 
-    logs: dict[str, Place] = {}
+    logs: dict[str, Offset] = {}
     documents: dict[str, None] = {}  # digests of the files that are read whole
     done: dict[str, str] = {}  # by a file's signature, the key of its log or document
     headers: dict[str, bytes] = {}  # the latest of each series of files
@@ -47,13 +47,13 @@ class Places(Struct):
     logged: dict[str, float] = {}  # and when it was last written to, in seconds
 
 
-class Rank(NamedTuple):
+class FileOrder(NamedTuple):
     time: float  # of a file's first rows
     leads: bool = False  # its rows are joined to those of other files, and must come before them
 
 
 class _Held(NamedTuple):
-    found: Found
+    found: FileInfo
     stream: io.BufferedReader
     closing: ExitStack
 
@@ -70,8 +70,8 @@ class Follower:
     def __init__(
         self,
         paths: Sequence[Path],
-        places: Places,
-        rank: Callable[[Piece], Rank | None],
+        places: Offsets,
+        rank: Callable[[Chunk], FileOrder | None],
         ours: Sequence[Path] = (),
     ) -> None:
         self.places, self._rank = places, rank
@@ -79,10 +79,10 @@ class Follower:
         self._listing = Listing(paths, places.since, ours)
         self._held: dict[tuple[int, int], _Held] = {}  # open, to be read on if they are removed
         self._unfinished: dict[str, str] = {}  # as `done`, but for a last line that is not whole
-        self._offered: tuple[Found, Piece, str, Place | None] | None = None
-        self._ranks: dict[Path, tuple[int, Rank | None]] = {}  # by the checksum of its start
+        self._offered: tuple[FileInfo, Chunk, str, Offset | None] | None = None
+        self._ranks: dict[Path, tuple[int, FileOrder | None]] = {}  # by the checksum of its start
 
-    def pieces(self, is_thorough: bool, is_end: bool) -> Iterator[Piece | Failure]:
+    def pieces(self, is_thorough: bool, is_end: bool) -> Iterator[Chunk | Failure]:
         """All that is new, from the oldest log on. A piece that is not `accept`ed ends its file."""
         self.is_waiting = False
         files = self._listing.files(is_thorough)
@@ -133,12 +133,12 @@ class Follower:
         for held in self._held.values():
             held.closing.close()
 
-    def _is_new(self, found: Found, is_end: bool) -> bool:
+    def _is_new(self, found: FileInfo, is_end: bool) -> bool:
         if found.signature in self.places.done:
             return False
         return found.signature not in self._unfinished or is_end or found.age > _SETTLED_SECONDS
 
-    def _departed(self, listed: set[tuple[int, int]]) -> list[Found]:
+    def _departed(self, listed: set[tuple[int, int]]) -> list[FileInfo]:
         departed = []
         for inode, held in list(self._held.items()):
             if inode not in listed:
@@ -149,7 +149,7 @@ class Follower:
                     self._held.pop(inode).closing.close()
         return departed
 
-    def _forget(self, files: list[Found]) -> None:
+    def _forget(self, files: list[FileInfo]) -> None:
         places, present = self.places, {found.signature for found in files}
         if present.issuperset(places.done) and present.issuperset(self._unfinished):
             return
@@ -161,7 +161,7 @@ class Follower:
             for key in [key for key in known if key not in in_use][:-_MOST_GONE]:
                 del known[key]
 
-    def _open(self, found: Found, stack: ExitStack) -> io.BufferedReader:
+    def _open(self, found: FileInfo, stack: ExitStack) -> io.BufferedReader:
         if held := self._held.get(found.inode):
             held.stream.seek(0, io.SEEK_END)  # which drops what it had buffered
             held.stream.seek(0)
@@ -174,7 +174,7 @@ class Follower:
             self._held[found.inode] = _Held(found, stream, stack.pop_all())
         return stream
 
-    def _failed(self, found: Found, error: InputError) -> Iterator[Failure]:
+    def _failed(self, found: FileInfo, error: InputError) -> Iterator[Failure]:
         is_being_packed = found.is_packed and found.age < _PACK_SECONDS
         if is_being_packed or not found.path.exists():
             self.is_waiting = True
@@ -183,14 +183,14 @@ class Follower:
             self.places.done[found.signature] = _PASSED
         yield Failure(found.path, error)
 
-    def _first_look(self, found: Found, stream: io.BufferedReader) -> Rank | None:
+    def _first_look(self, found: FileInfo, stream: io.BufferedReader) -> FileOrder | None:
         start, rank = read_start(stream), None
         if found.may_start or self._has_known_rows(start):
             checksum, rank = self._ranks.get(found.path, (None, None))
             if checksum != zlib.crc32(start):
                 text = None if is_document(start) else whole_records(start)
                 header = self._inherited(found, start)
-                rank = self._rank(Piece(found.path, found.is_named, header + start, text, header))
+                rank = self._rank(Chunk(found.path, found.is_named, header + start, text, header))
                 self._ranks[found.path] = zlib.crc32(start), rank
                 if rank is None:
                     self.places.done[found.signature] = _PASSED
@@ -213,7 +213,7 @@ class Follower:
                     begun.append(key)
         return sorted(begun, key=lambda key: -self.places.logs[key].offset)
 
-    def _read(self, found: Found, stack: ExitStack, is_end: bool) -> Iterator[Piece]:
+    def _read(self, found: FileInfo, stack: ExitStack, is_end: bool) -> Iterator[Chunk]:
         log = Log(self._open(found, stack))
         if is_document(log.start):
             yield from self._read_document(found, log.start)
@@ -231,10 +231,10 @@ class Follower:
                 self.places.done[found.signature] = _PASSED
                 return
             key = os.urandom(6).hex()
-            log.go_to(Place(inherited=self._inherited(found, log.start)))
+            log.go_to(Offset(inherited=self._inherited(found, log.start)))
         is_whole = is_end or log.is_packed or found.age > _SETTLED_SECONDS
         while text := log.next_records(BLOCK_BYTES, is_whole):
-            piece = Piece(
+            piece = Chunk(
                 found.path, found.is_named, log.start, text, log.context, log.place.n_lines
             )
             log.step_over(text)
@@ -242,19 +242,19 @@ class Follower:
                 return
         (self._unfinished if log.has_rest else self.places.done)[found.signature] = key
 
-    def _read_document(self, found: Found, start: bytes) -> Iterator[Piece]:
+    def _read_document(self, found: FileInfo, start: bytes) -> Iterator[Chunk]:
         if found.age < _COPY_SECONDS:
             self.is_waiting = True
             return
         with open_bytes(found.path) as stream:
             key = hashlib.file_digest(stream, "sha256").hexdigest()[:24]
-        piece = Piece(found.path, found.is_named, start, None)
+        piece = Chunk(found.path, found.is_named, start, None)
         if key in self.places.documents or (yield from self._offer(found, piece, key, None)):
             self.places.done[found.signature] = key
 
     def _offer(
-        self, found: Found, piece: Piece, key: str, place: Place | None
-    ) -> Generator[Piece, None, bool]:
+        self, found: FileInfo, piece: Chunk, key: str, place: Offset | None
+    ) -> Generator[Chunk, None, bool]:
         """Whether it was accepted."""
         self._offered = found, piece, key, place
         yield piece
@@ -263,17 +263,17 @@ class Follower:
             self._ranks[found.path] = zlib.crc32(piece.start), None
         return is_accepted
 
-    def _inherited(self, found: Found, start: bytes) -> bytes:
+    def _inherited(self, found: FileInfo, start: bytes) -> bytes:
         """A writer that knows nothing of a rotation does not write its header again."""
         header = self.places.headers.get(found.series, b"")
         return header if header and lacks_header(start, header) else b""
 
 
-def _in_order(ranks: dict[Found, Rank]) -> list[Found]:
+def _in_order(ranks: dict[FileInfo, FileOrder]) -> list[FileInfo]:
     """A file that leads comes before the other file within whose time it starts."""
     starts = [-math.inf, *sorted(rank.time for rank in ranks.values() if not rank.leads)]
 
-    def turn(found: Found) -> tuple[float, bool, float, int]:
+    def turn(found: FileInfo) -> tuple[float, bool, float, int]:
         time, leads = ranks[found]
         # A copy that rotation made goes before the log, which may have grown since.
         return starts[bisect(starts, time) - 1], not leads, time, found.size * (time < math.inf)

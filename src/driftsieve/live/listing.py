@@ -21,7 +21,7 @@ _RECENT_SECONDS = 7200
 _SCAN_SHARE = 0.05  # of the time, at most, goes on listing a large archive
 
 
-class Found(NamedTuple):
+class FileInfo(NamedTuple):
     path: Path
     root: str  # the watched path that it belongs to
     is_named: bool  # or a rotation of a file that is, and not just found in a folder
@@ -44,7 +44,7 @@ class Found(NamedTuple):
         """What a log has in common with its rotations."""
         return self.root if self.is_named else f"{self.root}/{self.path.name.partition('.')[0]}"
 
-    def now(self, status: os.stat_result) -> "Found":
+    def now(self, status: os.stat_result) -> "FileInfo":
         return self._replace(
             inode=(status.st_dev, status.st_ino),
             signature=f"{status.st_ino:x}.{status.st_size:x}.{status.st_ctime_ns:x}",
@@ -59,13 +59,13 @@ class Listing:
     def __init__(self, paths: Sequence[Path], since: dict[str, int], ours: Sequence[Path]) -> None:
         self._paths, self._since = paths, since
         self._ours = {os.path.realpath(path) for path in ours}
-        self._files: list[Found] = []
+        self._files: list[FileInfo] = []
         self._next_scan = 0.0
         for path in paths:
             written = path.stat().st_mtime_ns if path.is_file() else time.time_ns()
             since.setdefault(str(path), written)
 
-    def files(self, is_thorough: bool) -> list[Found]:
+    def files(self, is_thorough: bool) -> list[FileInfo]:
         """In the order of their names. Between scans, only recent ones are looked at."""
         began = time.monotonic()
         if is_thorough or began >= self._next_scan:
@@ -76,11 +76,11 @@ class Listing:
         looked = (_looked_at(f) if f.age < _RECENT_SECONDS else f for f in self._files)
         return list(filter(None, looked))
 
-    def _scan(self, root: Path) -> Iterator[Found]:
+    def _scan(self, root: Path) -> Iterator[FileInfo]:
         found = self._below(root) if root.is_dir() else self._rotations(root)
         return filter(None, map(_looked_at, found))
 
-    def _below(self, root: Path) -> Iterator[Found]:
+    def _below(self, root: Path) -> Iterator[FileInfo]:
         visited = set(self._ours)
         # Zeek's `current` is a link to the folder that it writes in.
         for folder, inner, names in os.walk(root, followlinks=True):
@@ -92,9 +92,9 @@ class Listing:
             for name in names:
                 is_ours = f"{real}{os.sep}{name}" in self._ours
                 if TABLE_NAME.search(name) and not is_side_file(Path(name)) and not is_ours:
-                    yield Found(Path(folder, name), str(root), False, True)
+                    yield FileInfo(Path(folder, name), str(root), False, True)
 
-    def _rotations(self, file: Path) -> Iterator[Found]:
+    def _rotations(self, file: Path) -> Iterator[FileInfo]:
         """The file, and those that it may have become. Older rotations are not wanted."""
         stem, dot, ending = file.name.partition(".")
         own, rest = re.escape(stem), re.escape(dot + ending)
@@ -108,11 +108,11 @@ class Listing:
                     if path != file and os.path.realpath(path) not in self._ours:
                         is_recent = path.stat().st_mtime_ns >= self._since[str(file)]
                         may_start = is_recent and bool(rotated.fullmatch(path.name))
-                        yield Found(path, str(file), True, may_start)
-        yield Found(file, str(file), True, True)
+                        yield FileInfo(path, str(file), True, may_start)
+        yield FileInfo(file, str(file), True, True)
 
 
-def _looked_at(found: Found) -> Found | None:
+def _looked_at(found: FileInfo) -> FileInfo | None:
     try:
         status = found.path.stat()
     except OSError:  # rotation has taken it away

@@ -18,7 +18,7 @@ _SEPARATOR = re.compile(rb'[" ]*[,;|\t][" ]*')
 _OPENS_CELL = re.compile(rb'([^"]*+"[^"]*+")*+([^"]*[,;|\t])?"[^"]*(""[^"]*)*')
 
 
-class Place(Struct, array_like=True):
+class Offset(Struct, array_like=True):
     offset: int = 0
     n_lines: int = 0
     n_start: int = 0
@@ -32,7 +32,7 @@ class Log:
     """A packed one can only be read forwards, so `go_to` is for once."""
 
     def __init__(self, stream: io.BufferedReader) -> None:
-        self.start, self.place = read_start(stream), Place()
+        self.start, self.place = read_start(stream), Offset()
         self.is_packed, self._stream = not stream.seekable(), stream
         self._rest, self._position = self.start, 0  # read but not given out, and where that starts
         self._context, self._tail = self.start, b""
@@ -49,7 +49,7 @@ class Log:
     def has_rest(self) -> bool:
         return bool(self._rest)
 
-    def go_to(self, place: Place) -> bool | None:
+    def go_to(self, place: Offset) -> bool | None:
         """Whether the file has what was read before that place. None if it ends earlier."""
         self.place, size = place, min(place.offset, _TAIL_BYTES)
         if place.header:
@@ -91,7 +91,7 @@ class Log:
         self._tail = (self._tail + text[-_TAIL_BYTES:])[-_TAIL_BYTES:]
         start, n_lines = self.start[:offset], place.n_lines + count(text, b"\n")
         checksums = zlib.crc32(start), zlib.crc32(self._tail)
-        self.place = Place(offset, n_lines, len(start), *checksums, header, inherited)
+        self.place = Offset(offset, n_lines, len(start), *checksums, header, inherited)
 
     def _skip_to(self, offset: int) -> None:
         if not self.is_packed:

@@ -11,7 +11,7 @@ from driftsieve.detector.policy.incidents import DAY
 _FEWEST_ROWS = 200  # a day with fewer is joined to the next
 
 
-class Tally(Struct):
+class RecentCounts(Struct):
     scale: list[Any] | None = None  # the model and false-alarm rate that the counts are for
     day: int = 0
     latest: list[int] = []

@@ -16,9 +16,9 @@ from driftsieve.detector.policy.incidents import MOST_CLOSED, Incident, Progress
 from driftsieve.errors import InputError
 from driftsieve.extract.step import State
 from driftsieve.io.source import Source
-from driftsieve.live.follow import Places
+from driftsieve.live.follow import Offsets
 from driftsieve.live.health import Health
-from driftsieve.live.staleness import Tally
+from driftsieve.live.staleness import RecentCounts
 
 _FORMAT = 1
 _DATABASE = "state.sqlite"
@@ -49,10 +49,10 @@ class Labels(Struct):
 
 
 class Saved(Struct):
-    places: Places = field(default_factory=Places)
+    places: Offsets = field(default_factory=Offsets)
     progress: Progress = field(default_factory=Progress)
     health: Health = field(default_factory=Health)
-    tally: Tally = field(default_factory=Tally)
+    tally: RecentCounts = field(default_factory=RecentCounts)
     labels: Labels = field(default_factory=Labels)
     model: str | None = None
 

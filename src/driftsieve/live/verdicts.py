@@ -10,7 +10,7 @@ from driftsieve.detector.policy.incidents import MOST_CLOSED, Incident
 from driftsieve.detector.policy.triage import incident_table
 from driftsieve.errors import listing
 from driftsieve.extract.common import first_column
-from driftsieve.io.names import fold
+from driftsieve.io.names import normalise_name
 from driftsieve.io.source import Source
 from driftsieve.live.state import Labels, open_store
 
@@ -84,9 +84,9 @@ def _given_labels(
 
 def _label(verdict: str, incident: Incident, labels: Labels) -> Any:
     for name in labels.classes:
-        if fold(str(name)) == fold(verdict):
+        if normalise_name(str(name)) == normalise_name(verdict):
             return name
-    if fold(verdict).replace("_", "").replace("-", "") in _RIGHT.split():
+    if normalise_name(verdict).replace("_", "").replace("-", "") in _RIGHT.split():
         return incident.kind
     if _WORDS.is_benign(verdict):
         return labels.classes[labels.benign]

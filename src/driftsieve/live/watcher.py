@@ -19,7 +19,7 @@ from driftsieve.detector.detector import Detector, load
 from driftsieve.detector.policy.allow import AllowList
 from driftsieve.detector.policy.incidents import DAY, SECOND, Incidents, timestamp
 from driftsieve.detector.policy.triage import Triage, row_period
-from driftsieve.detector.stream import Judged, Judging
+from driftsieve.detector.stream import Judging, ScoredBatch
 from driftsieve.errors import InputError, no_such, notes
 from driftsieve.extract.flows.reading import is_joined_log
 from driftsieve.io.folders import Sources, as_list
@@ -27,11 +27,11 @@ from driftsieve.io.names import MALFORMED
 from driftsieve.io.reading import Reading
 from driftsieve.io.source import STDIN, Source
 from driftsieve.io.times import duration_seconds
-from driftsieve.live.choosing import first_time, is_wanted
-from driftsieve.live.follow import Failure, Follower, Rank
-from driftsieve.live.pieces import Piece
+from driftsieve.live.chunks import Chunk
+from driftsieve.live.file_filter import first_time, is_wanted
+from driftsieve.live.follow import Failure, FileOrder, Follower
 from driftsieve.live.siem import FORMATS, Event
-from driftsieve.live.staleness import Tally
+from driftsieve.live.staleness import RecentCounts
 from driftsieve.live.state import Labels, Store, locked, open_store
 
 _POLL_SECONDS = 0.1
@@ -187,7 +187,7 @@ class _Watcher:
         self._stream = self._triage.use(detector, name)
         self._stale_test = StaleTest(detector, self._options.false_alarm_rate)
         if self._saved.tally.scale != (scale := [name, self._options.false_alarm_rate]):
-            self._saved.tally = Tally(scale)
+            self._saved.tally = RecentCounts(scale)
         self._detector, self._saved.model, self._sound_schema = detector, name, None
         self._unsaved_parts = {_MODEL: content}
         self._saved.labels = Labels(detector.roles.label, detector.classes, detector.benign)
@@ -225,13 +225,13 @@ class _Watcher:
                 self._health.add("not_loaded", str(path), f"{error}; the one before stays in use")
             self._versions[path] = latest
 
-    def _rank(self, piece: Piece) -> Rank | None:
+    def _rank(self, piece: Chunk) -> FileOrder | None:
         if not is_wanted(piece, self._detector, self._stream):
             return None
         leads = bool(self._detector.steps and is_joined_log(piece.path))
-        return Rank(first_time(piece, self._detector, self._options), leads)
+        return FileOrder(first_time(piece, self._detector, self._options), leads)
 
-    def _take(self, piece: Piece | Failure) -> None:
+    def _take(self, piece: Chunk | Failure) -> None:
         if isinstance(piece, Failure):
             self._tell_fault(piece.path, str(piece.error))
             return
@@ -286,7 +286,7 @@ class _Watcher:
         self._sound_schema = None if n_marked else table.schema
         return n_marked
 
-    def _judge(self, batches: list[Judged]) -> int:
+    def _judge(self, batches: list[ScoredBatch]) -> int:
         """Returns the number of rows that get no verdict, though the reader took them."""
         incidents, n_marked = self._triage.incidents, 0
         for batch in batches:

@@ -15,7 +15,7 @@ from driftsieve.models.binning import Binning
 from driftsieve.parallel import thread_map
 from driftsieve.search.run import Run
 from driftsieve.selection.base import Selector
-from driftsieve.selection.method import are_chances, at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least, require_probabilities
 
 _MOST_ROWS, _ROWS_PER_ROUND = 65_536, 8192
 _FEWEST_SHADOWS = 5
@@ -56,8 +56,8 @@ class BorutaSelector(Selector):
     max_candidates: int = 2000
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        at_least(self, 1, "min_features", "n_rounds", "depth", "max_candidates")
-        are_chances(self, "alpha")
+        require_at_least(self, 1, "min_features", "n_rounds", "depth", "max_candidates")
+        require_probabilities(self, "alpha")
         space = self.space(data)
         most = max(self.max_candidates, self.max_features or 0)
         candidates = screen(data, space, most, run.n_jobs)

@@ -12,7 +12,7 @@ from driftsieve.search.loop import Steps
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 from driftsieve.selection.base import Selector, descending, nothing_informative
-from driftsieve.selection.method import at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least
 
 _MAX_BINS = 1024  # a feature's rarer bins are pooled, which bounds the table of a pair
 _INDEPENDENT = 1e-6
@@ -35,7 +35,7 @@ class CFSSelector(Selector):
     max_candidates: int = 1000
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        at_least(self, 1, "max_candidates")
+        require_at_least(self, 1, "max_candidates")
         candidates = screen(data, self.space(data), self.max_candidates, run.n_jobs)
         return candidates.widen(self._search(candidates.data, candidates.space, run))
 

@@ -14,7 +14,7 @@ from driftsieve.search.loop import Steps
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 from driftsieve.selection.base import Selector, default_folds, descending, nothing_informative
-from driftsieve.selection.method import are_chances, at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least, require_probabilities
 
 
 @parameters
@@ -46,9 +46,9 @@ class FeSASelector(Selector):
     pin_top: int | None = None
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        at_least(self, 2, "population_size", "n_children")
-        at_least(self, 0, "generations", "pin_gain", "pin_top")
-        are_chances(self, "crossover")
+        require_at_least(self, 2, "population_size", "n_children")
+        require_at_least(self, 0, "generations", "pin_gain", "pin_top")
+        require_probabilities(self, "crossover")
         space = self.space(data, 32)
         self.scores_ = information_gain(data, run.n_jobs)
         pool = descending(self.scores_)[: np.count_nonzero(self.scores_)]

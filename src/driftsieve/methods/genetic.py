@@ -15,7 +15,7 @@ from driftsieve.search.encodings import Bits, Encoding, Indices, breed
 from driftsieve.search.loop import Steps
 from driftsieve.search.run import Run
 from driftsieve.selection.base import Selector, default_folds
-from driftsieve.selection.method import are_chances, at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least, require_probabilities
 
 _ENCODINGS: dict[str, type[Bits | Indices]] = {"binary": Bits, "permutation": Indices}
 _MOST_RETRIES = 3
@@ -51,9 +51,9 @@ class GeneticSelector(Selector):
     patience: int = 15
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        at_least(self, 2, "population_size")
-        at_least(self, 0, "generations", "patience")
-        are_chances(self, "crossover", "mutation", "elitism")
+        require_at_least(self, 2, "population_size")
+        require_at_least(self, 0, "generations", "patience")
+        require_probabilities(self, "crossover", "mutation", "elitism")
         name = self.encoding or ("permutation" if self.max_features else "binary")
         if name not in _ENCODINGS:
             raise no_such("encoding", name, _ENCODINGS)

@@ -21,7 +21,7 @@ from driftsieve.selection.base import (
     half_of,
     nothing_informative,
 )
-from driftsieve.selection.method import at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least
 
 
 @parameters
@@ -53,8 +53,8 @@ class HIBFSSelector(Selector):
     C: float = 1.0
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        at_least(self, 1, "n_filtered")
-        at_least(self, 1.01, "base")
+        require_at_least(self, 1, "n_filtered")
+        require_at_least(self, 1.01, "base")
         space = self.space(data)
         self.scores_ = class_information(data, run.n_jobs)
         self.filtered_ = picks = self._filter(data, space, run)

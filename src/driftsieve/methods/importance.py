@@ -7,7 +7,7 @@ from driftsieve.learners.boosted import Boosted
 from driftsieve.methods.info_gain import screen
 from driftsieve.search.run import Run
 from driftsieve.selection.base import Selector, best_scoring, half_of
-from driftsieve.selection.method import at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least
 
 
 @parameters
@@ -32,10 +32,10 @@ class ImportanceSelector(Selector):
     max_candidates: int = 2000
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        at_least(self, 1, "n_rounds", "max_candidates")
+        require_at_least(self, 1, "n_rounds", "max_candidates")
         space = self.space(data, half_of(data))
         most = max(self.max_candidates, space.max_size)
-        candidates = screen(data, space, most, run.n_jobs).without_twins()
+        candidates = screen(data, space, most, run.n_jobs).without_duplicates()
         # Every split tries every feature, or the gain would be shared among look-alikes.
         trees = Boosted(self.n_rounds, depth=5, learning_rate=0.1, feature_share=1.0)
         _, gains = trees.fit_with_importances(candidates.data, run.seed, run.n_jobs)

@@ -59,7 +59,7 @@ class Candidates:
         widened[self.is_candidate] = values
         return widened
 
-    def without_twins(self) -> "Candidates":
+    def without_duplicates(self) -> "Candidates":
         """For a model that would share out the credit among equal columns."""
         n_features = self.data.n_features
         kept = distinct_features(self.data, np.arange(n_features), self.space)

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
-from driftsieve.kernels.lasso import descend
+from driftsieve.kernels.lasso import coordinate_descent
 from driftsieve.learners.linear import weighted_gram
 from driftsieve.learners.svm import even_sample
 from driftsieve.methods.info_gain import screen
@@ -15,7 +15,7 @@ from driftsieve.models.design import Design
 from driftsieve.parallel import serial_blas, thread_map
 from driftsieve.search.run import Run
 from driftsieve.selection.base import Selector, best_scoring, half_of
-from driftsieve.selection.method import at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least
 
 _MOST_ROWS = 1 << 17  # over all the classes that are fitted; more are sampled
 _PATH = 0.4 ** np.arange(1, 12)  # as shares of the least penalty that keeps no feature
@@ -49,13 +49,13 @@ class L1Selector(Selector):
 
     @serial_blas
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        at_least(self, 1, "max_candidates")
-        at_least(self, 0, "C")
+        require_at_least(self, 1, "max_candidates")
+        require_at_least(self, 0, "C")
         if self.C == 0:
             raise InputError("C must be above 0")
         space = self.space(data, half_of(data) if self.C is None else None)
         most = max(self.max_candidates, self.max_features or 0)
-        candidates = screen(data, space, most, run.n_jobs).without_twins()
+        candidates = screen(data, space, most, run.n_jobs).without_duplicates()
         lasso = Lasso.of(candidates.data, run.rng())
         least = 0 if self.C is None else 1 / self.C
         size = space.max_size if self.C is None else np.inf
@@ -141,7 +141,9 @@ class Lasso:
             # The small addition outweighs float32 rounding where terms are collinear.
             hessian[np.diag_indices_from(hessian)] += 1e-6 + 1e-5 * hessian.diagonal()
             after = before.copy()
-            descend(hessian, gradient[used], penalty * (used > 0), _TOLERANCE * loss / 1000, after)
+            coordinate_descent(
+                hessian, gradient[used], penalty * (used > 0), _TOLERANCE * loss / 1000, after
+            )
             for _ in range(12):
                 if (trial := evaluate(terms, after))[0] < loss:
                     break

@@ -12,7 +12,7 @@ from driftsieve.methods.mutual_information import Axis, class_information, share
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 from driftsieve.selection.base import Selector, descending, half_of, nothing_informative
-from driftsieve.selection.method import at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least
 
 _MAX_CANDIDATES = 256
 _REDUNDANCY_ROWS = 1 << 16
@@ -32,7 +32,7 @@ class MIFSSelector(Selector):
     beta: float = 0.5
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        at_least(self, 0, "beta")
+        require_at_least(self, 0, "beta")
         space = self.space(data, half_of(data))
         self.scores_ = class_information(data, run.n_jobs)
         if not self.scores_.any():

@@ -12,7 +12,7 @@ from driftsieve.methods.cfs import bin_features
 from driftsieve.methods.info_gain import screen
 from driftsieve.search.run import Run
 from driftsieve.selection.base import Selector, half_of, nothing_informative
-from driftsieve.selection.method import at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least
 
 _CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "quotient": lambda relevance, redundancy: relevance / (redundancy + 1e-6),
@@ -43,7 +43,7 @@ class MRMRSelector(Selector):
     max_candidates: int = 2000
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        at_least(self, 1, "max_candidates")
+        require_at_least(self, 1, "max_candidates")
         if str(self.criterion) not in _CRITERIA:
             raise no_such("criterion", self.criterion, _CRITERIA)
         whole = self.space(data, half_of(data))

@@ -12,7 +12,7 @@ from driftsieve.learners.forest import Forest
 from driftsieve.learners.prototypes import Prototypes
 from driftsieve.search.run import Run
 from driftsieve.selection.base import Selector
-from driftsieve.selection.method import Choice, PickLearner, Trained, at_least, parameters
+from driftsieve.selection.method import Choice, PickLearner, Trained, parameters, require_at_least
 
 CLASSES = ("benign", "novel")
 USUAL_RATE, USUAL_TRIM = 0.01, 0.02
@@ -47,8 +47,8 @@ class NoveltyMethod(Selector):
 
 def prototype_learner(method: Any) -> Prototypes:
     """From the `n_prototypes` and `trim` of a method or an estimator."""
-    at_least(method, 1, "n_prototypes")
-    at_least(method, 0, "trim")
+    require_at_least(method, 1, "n_prototypes")
+    require_at_least(method, 0, "trim")
     if (trim := method.trim or 0.0) > _MOST_TRIM:
         raise InputError(f"trim is a share of at most {_MOST_TRIM} (0.01 is 1%), not {trim!r}")
     return Prototypes(method.n_prototypes, trim)

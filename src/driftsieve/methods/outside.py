@@ -9,7 +9,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError, notes
 from driftsieve.learners.external import seeded_clone
 from driftsieve.methods.info_gain import information_gain
-from driftsieve.search.loop import Steps, Stepwise, Strategy
+from driftsieve.search.loop import GeneratorStrategy, Steps, Strategy
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 from driftsieve.selection.base import Selector, default_folds, descending
@@ -111,7 +111,7 @@ class StrategySelector(Selector):
         given = _at_random if self.strategy is None else self.strategy
         strategy: Any = given(space, rng) if callable(given) else deepcopy(given)
         if hasattr(strategy, "send"):
-            strategy = Stepwise(strategy)
+            strategy = GeneratorStrategy(strategy)
         if not (hasattr(strategy, "ask") and hasattr(strategy, "tell")):
             raise InputError(f"a strategy has ask and tell or is a generator, unlike {strategy!r}")
         cv = default_folds(self.cv, 3, data)

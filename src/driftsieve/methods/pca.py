@@ -11,7 +11,7 @@ from driftsieve.models.composite import ProjectedModel, Projection
 from driftsieve.models.design import Design
 from driftsieve.parallel import serial_blas
 from driftsieve.search.run import Run
-from driftsieve.selection.method import Method, PickLearner, Trained, at_least, parameters
+from driftsieve.selection.method import Method, PickLearner, Trained, parameters, require_at_least
 
 _MAX_ROWS = 50_000  # from which the components are found
 
@@ -40,7 +40,7 @@ class PCAMethod(Method):
         """The features in use, and their projection."""
         from sklearn.decomposition import PCA
 
-        at_least(self, 1, "max_candidates")
+        require_at_least(self, 1, "max_candidates")
         if self.max_cost is not None:
             raise InputError("pca draws on every feature, so it cannot keep to a limit on cost")
         candidates = screen(data, self.space(data), self.max_candidates, run.n_jobs)

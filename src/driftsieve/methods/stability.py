@@ -8,7 +8,7 @@ from driftsieve.methods.l1 import Lasso
 from driftsieve.parallel import serial_blas, thread_map
 from driftsieve.search.run import Run
 from driftsieve.selection.base import Selector, best_scoring, half_of
-from driftsieve.selection.method import are_chances, at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least, require_probabilities
 
 
 @parameters
@@ -36,11 +36,11 @@ class StabilitySelector(Selector):
 
     @serial_blas
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        at_least(self, 1, "n_resamples", "max_candidates")
-        are_chances(self, "threshold")
+        require_at_least(self, 1, "n_resamples", "max_candidates")
+        require_probabilities(self, "threshold")
         space, rng = self.space(data), run.rng()
         most = max(self.max_candidates, self.max_features or 0)
-        candidates = screen(data, space, most, run.n_jobs).without_twins()
+        candidates = screen(data, space, most, run.n_jobs).without_duplicates()
         lasso = Lasso.of(candidates.data, rng)
         size = 1.5 * self.max_features if self.max_features else half_of(data)
         penalty, start = lasso.follow_path(size, 0, run.n_jobs)

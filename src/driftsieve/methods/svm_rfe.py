@@ -14,7 +14,7 @@ from driftsieve.methods.info_gain import screen
 from driftsieve.parallel import serial_blas, thread_map
 from driftsieve.search.run import Run
 from driftsieve.selection.base import Selector, half_of
-from driftsieve.selection.method import at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least
 
 _ONE_BY_ONE = 128  # with more features left, a tenth of them go at each step
 _MAX_ROWS = 1 << 20  # over all the machines of a fit; more are sampled
@@ -39,7 +39,7 @@ class SVMRFESelector(Selector):
     max_candidates: int = 512
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        at_least(self, 1, "max_candidates")
+        require_at_least(self, 1, "max_candidates")
         space = self.space(data, half_of(data))
         candidates = screen(data, space, max(self.max_candidates, space.max_size), run.n_jobs)
         data, space = candidates.data, candidates.space

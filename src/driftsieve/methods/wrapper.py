@@ -14,7 +14,7 @@ from driftsieve.search.loop import Steps
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 from driftsieve.selection.base import default_folds
-from driftsieve.selection.method import are_chances, at_least, parameters
+from driftsieve.selection.method import parameters, require_at_least, require_probabilities
 
 SEARCHES: dict[str, Callable[..., Steps]] = {
     "best-first": best_first,
@@ -53,10 +53,10 @@ class WrapperSelector(CFSSelector):
     def _steps(self, space: Space, run: Run) -> Steps:
         if self.search not in SEARCHES:
             raise no_such("search", self.search, SEARCHES)
-        at_least(self, 2, "population_size")
-        at_least(self, 1, "patience")
-        at_least(self, 0, "generations")
-        are_chances(self, "crossover", "mutation")
+        require_at_least(self, 2, "population_size")
+        require_at_least(self, 1, "patience")
+        require_at_least(self, 0, "generations")
+        require_probabilities(self, "crossover", "mutation")
         given = {name: value for name in _SETTINGS if (value := getattr(self, name)) is not None}
         takes = inspect.signature(SEARCHES[self.search]).parameters
         for name in given:

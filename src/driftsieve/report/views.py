@@ -72,7 +72,7 @@ def difference_axis(summaries: list[Summary]) -> Axis:
     return Axis.around("", [0, *ends])
 
 
-def favourites(summaries: list[Summary]) -> list[str]:
+def most_selected(summaries: list[Summary]) -> list[str]:
     """The features that any of these methods chose, the most often chosen first."""
     totals: Counter[str] = Counter()
     for each in summaries:

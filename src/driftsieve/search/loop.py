@@ -20,14 +20,14 @@ _PROBE = 30  # a batch may cost this many times more per subset than the last, s
 
 
 @dataclass
-class Clock:
+class TimeBudget:
     deadline: float = math.inf  # on `time.monotonic`
     interrupted: bool = False
-    whole: "Clock | None" = None  # this one stops no later than that
+    whole: "TimeBudget | None" = None  # this one stops no later than that
     ran_out: bool = False  # someone has been told that no time remains
 
     @classmethod
-    def within(cls, seconds: float | None) -> "Clock":
+    def within(cls, seconds: float | None) -> "TimeBudget":
         return cls(math.inf if seconds is None else time.monotonic() + seconds)
 
     @property
@@ -37,8 +37,8 @@ class Clock:
         self.ran_out |= not seconds
         return seconds
 
-    def part(self, share: float) -> "Clock":
-        return Clock(time.monotonic() + share * self.remaining, whole=self)
+    def part(self, share: float) -> "TimeBudget":
+        return TimeBudget(time.monotonic() + share * self.remaining, whole=self)
 
     @contextmanager
     def stopping_on_ctrl_c(self) -> Iterator[None]:
@@ -83,7 +83,7 @@ class Strategy(Protocol):
         """The batch's merits: [subsets], or [subsets, metrics]. Higher is better; -inf failed."""
 
 
-class Stepwise:
+class GeneratorStrategy:
     """A strategy written as one generator, which keeps its state in local variables."""
 
     def __init__(self, steps: Steps) -> None:
@@ -124,7 +124,7 @@ class SearchResult:
 def run_search(
     strategy: Strategy,
     merit: Callable[[np.ndarray], np.ndarray],
-    clock: Clock | None = None,
+    clock: TimeBudget | None = None,
     max_proposals: int | None = None,
     on_progress: Callable[[SearchResult], None] | None = None,
     *,
@@ -136,7 +136,7 @@ def run_search(
     A batch is scored in chunks that the time allows. Each holds a multiple of `width` subsets
     that `is_new` marks; the others are taken to cost nothing.
     """
-    clock, result = clock or Clock(), SearchResult()
+    clock, result = clock or TimeBudget(), SearchResult()
     most_new, pace = width, np.inf  # for the next chunk; seconds per new subset
     try:
         while (asked := strategy.ask()) is not None and len(asked):

@@ -173,7 +173,7 @@ def macro_f1(confusion: np.ndarray) -> float:
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     """What is known of a fold's test rows."""
 
     y: np.ndarray
@@ -186,7 +186,7 @@ class Truth:
 class Outcome:
     """A prediction beside the truth: what a metric is given."""
 
-    truth: Truth
+    truth: GroundTruth
     prediction: Prediction
     inputs: Callable[[], Any]  # the test rows' features, for a scorer that wants them
 
@@ -256,6 +256,6 @@ def make_metric(metric: Any) -> Metric:
         return detection_at(rate)
     if known := METRICS.get(name.replace("-", "_")):
         return known
-    from driftsieve.search.scikit_metrics import outside_metric
+    from driftsieve.search.scikit_metrics import custom_metric
 
-    return outside_metric(metric)
+    return custom_metric(metric)

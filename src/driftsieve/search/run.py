@@ -12,7 +12,14 @@ from driftsieve.errors import InputError
 from driftsieve.parallel import thread_map
 from driftsieve.search.checkpoint import Checkpoint, digest
 from driftsieve.search.cluster import Cluster, Shared
-from driftsieve.search.loop import Clock, SearchResult, Steps, Stepwise, progress_bar, run_search
+from driftsieve.search.loop import (
+    GeneratorStrategy,
+    SearchResult,
+    Steps,
+    TimeBudget,
+    progress_bar,
+    run_search,
+)
 from driftsieve.search.scorer import SubsetScorer, mask_keys
 
 Merit = Callable[[np.ndarray], np.ndarray]
@@ -45,7 +52,7 @@ class SavedMerit:
 class Run:
     seed: int = 0
     n_jobs: int | None = None
-    clock: Clock = field(default_factory=Clock)
+    clock: TimeBudget = field(default_factory=TimeBudget)
     checkpoint: Checkpoint | None = None
     max_evaluations: int | None = None  # for each search
     verbose: bool = False
@@ -81,7 +88,7 @@ class Run:
         self, steps: Steps, judge: SubsetScorer | Merit, expected: int | None = None
     ) -> np.ndarray:
         """The best mask by a scorer or a merit function. `expected` proposals fill the bar."""
-        search = partial(run_search, Stepwise(steps))
+        search = partial(run_search, GeneratorStrategy(steps))
         scorer: SubsetScorer | SavedMerit
         if isinstance(judge, SubsetScorer):
             scorer, search = judge, partial(search, width=judge.width, is_new=judge.is_new)

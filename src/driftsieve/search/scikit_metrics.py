@@ -11,7 +11,7 @@ from driftsieve.errors import no_such
 from driftsieve.search.metrics import METRICS, Metric, Outcome
 
 
-def outside_metric(metric: Any) -> Metric:
+def custom_metric(metric: Any) -> Metric:
     """A callable is a scorer `(estimator, X, y)` or a function `(y_true, y_predicted)`."""
     if callable(metric):
         return _from_callable(metric, getattr(metric, "__qualname__", None) or repr(metric))

@@ -19,7 +19,7 @@ from driftsieve.learners.registry import make_learner
 from driftsieve.parallel import serial_blas, thread_count, thread_map
 from driftsieve.search.checkpoint import Checkpoint, digest
 from driftsieve.search.cluster import Cluster, Shared
-from driftsieve.search.metrics import Metric, Outcome, Truth, make_metric
+from driftsieve.search.metrics import GroundTruth, Metric, Outcome, make_metric
 
 Task = tuple[int, np.ndarray]  # a fold's number and a subset's columns
 
@@ -190,7 +190,7 @@ class FoldScorer:
         self.data, self.folds, self.learner = data, list(folds), learner
         self.metrics, self.seed = list(metrics), seed
         self._predictors: dict[int, FoldPredictor] = {}
-        self._truths: dict[int, Truth] = {}
+        self._truths: dict[int, GroundTruth] = {}
         self._turn, self._n_measuring = threading.Condition(), 0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -251,5 +251,5 @@ class FoldScorer:
     def _set_up(self, fold: int) -> None:
         data, (train, test) = self.data, self.folds[fold]
         benign_share = 1 - data.is_attack[train].mean()
-        self._truths[fold] = Truth(data.y[test], data.classes, data.benign, benign_share)
+        self._truths[fold] = GroundTruth(data.y[test], data.classes, data.benign, benign_share)
         self._predictors[fold] = self.learner.on_fold(data, self.folds[fold], self.seed)

@@ -18,7 +18,7 @@ from driftsieve.learners.registry import learner_name
 from driftsieve.models.base import Model
 from driftsieve.search.checkpoint import CIRCUMSTANCES, Checkpoint
 from driftsieve.search.cluster import Cluster, address_of
-from driftsieve.search.loop import Clock
+from driftsieve.search.loop import TimeBudget
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space, make_space
 
@@ -121,8 +121,8 @@ class Method:
 
     def start(self, data: Dataset, job: str | None = None, **others: Any) -> Run:
         """The run for these parameters. The `job` and `others` also decide its result."""
-        at_least(self, 0, "budget", "max_cost")
-        at_least(self, 1, "max_features", "max_evaluations")
+        require_at_least(self, 0, "budget", "max_cost")
+        require_at_least(self, 1, "max_features", "max_evaluations")
         if self.max_features is not None and self.max_features > data.n_features:
             warnings.warn(
                 f"asked for up to {self.max_features} features, and there are {data.n_features}",
@@ -145,7 +145,7 @@ class Method:
         return Run(
             seed,
             self.n_jobs,
-            Clock.within(self.budget),
+            TimeBudget.within(self.budget),
             checkpoint,
             self.max_evaluations,
             self.verbose,
@@ -169,7 +169,7 @@ def name_of(choice: Any) -> str:
     return choice.lower() if isinstance(choice, str) else type(choice).__name__
 
 
-def at_least(method: Any, least: float, *names: str) -> None:
+def require_at_least(method: Any, least: float, *names: str) -> None:
     """A parameter's annotation says whether it has to be whole, and whether it may be None."""
     kinds = {each.name: each.type for each in fields(method)}
     for name in names:
@@ -181,8 +181,8 @@ def at_least(method: Any, least: float, *names: str) -> None:
             raise InputError(f"{name} must be {kind} of at least {least}, not {value!r}")
 
 
-def are_chances(method: Any, *names: str) -> None:
-    at_least(method, 0, *names)
+def require_probabilities(method: Any, *names: str) -> None:
+    require_at_least(method, 0, *names)
     for name in names:
         if (value := getattr(method, name)) is not None and value > 1:
             raise InputError(f"{name} must be between 0 and 1, not {value!r}")

@@ -19,7 +19,7 @@ _HALF_WAY, _END = date(2022, 7, 1), date(2024, 1, 1)
 
 
 @dataclass(frozen=True)
-class Lifetime:
+class DemoResult:
     """A detector, and what became of it on the later rows."""
 
     detector: Detector
@@ -27,7 +27,7 @@ class Lifetime:
     drift: Drift
 
 
-def run_demo(folder: Path) -> dict[str, Lifetime]:
+def run_demo(folder: Path) -> dict[str, DemoResult]:
     """By method. The rows, the detectors and `auto`'s verdicts are left in `folder`."""
     table = make_drifting(attack_share=0.1).filter(pl.col("seen") < _END)
     is_past = pl.col("seen") < _HALF_WAY
@@ -35,7 +35,7 @@ def run_demo(folder: Path) -> dict[str, Lifetime]:
     write_table(past, folder / "past.csv")
     write_table(later, folder / "later.csv")
 
-    def live(method: str, max_features: int | None) -> Lifetime:
+    def live(method: str, max_features: int | None) -> DemoResult:
         detector = fit(
             past,
             time="seen",
@@ -44,7 +44,7 @@ def run_demo(folder: Path) -> dict[str, Lifetime]:
             max_features=max_features,
         )
         detector.save(folder / f"{method}.sieve")
-        return Lifetime(detector, evaluate(detector, later), drift(detector, later))
+        return DemoResult(detector, evaluate(detector, later), drift(detector, later))
 
     auto = live("auto", None)
     write_table(auto.detector.score(later, keep=["seen", "label"]), folder / "verdicts.csv")

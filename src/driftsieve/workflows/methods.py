@@ -13,7 +13,7 @@ from driftsieve.learners.base import Learner
 from driftsieve.learners.bayes import NaiveBayes
 from driftsieve.learners.registry import BAYES_IN_STAGES, LEARNERS, make_learner
 from driftsieve.methods.auto.validation import choose_learner
-from driftsieve.methods.bounds import AllSelector
+from driftsieve.methods.baselines import AllSelector
 from driftsieve.methods.do_ids.classifier import DOIDSClassifier
 from driftsieve.methods.novelty import NoveltyMethod
 from driftsieve.methods.outside import as_selector

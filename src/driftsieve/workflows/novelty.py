@@ -94,7 +94,7 @@ class _Sampler(RowSampler):
     def label(self) -> str | None:
         return self._label
 
-    def sift(self, batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
+    def filter_batch(self, batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
         if not self._is_named:
             usual = [name for name in LABEL_NAMES if not find_column(name, self._ignored)]
             found = (find_column(name, batch.columns) for name in usual)
@@ -102,7 +102,7 @@ class _Sampler(RowSampler):
             if self._label is None:
                 self._label = find_column(LABEL_NAMES[0], batch.columns) or LABEL_NAMES[0]
                 batch = batch.with_columns(pl.lit(None, pl.String).alias(self._label))
-        return super().sift(batch, first_row)
+        return super().filter_batch(batch, first_row)
 
 
 def plan_normal_rows(prepared: Prepared, false_alarm_rate: float, seed: int) -> Plan:

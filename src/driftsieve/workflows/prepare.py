@@ -217,22 +217,22 @@ def read_sample(
     spared = [options.label, *options.use, *options.require]
     verdicts: dict[str, None] = {}
 
-    def sift(batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
+    def filter_batch(batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
         verdicts.update(dict.fromkeys(verdict_columns(batch.columns)))
-        return sampler.sift(without_verdicts(batch, spared), first_row)
+        return sampler.filter_batch(without_verdicts(batch, spared), first_row)
 
     if is_path(source):
         groups = [options.group] if options.group else []
         request = Request(text_columns=text_columns, verbatim=groups, **options.reading)
-        table, decimal = read_whole(source, request, sift)
+        table, decimal = read_whole(source, request, filter_batch)
     elif isinstance(source, Tables):
         parts, first_row = [], 0
         for batch in source:
-            parts.append(sift(batch, first_row))
+            parts.append(filter_batch(batch, first_row))
             first_row += batch.height
         table, decimal = pl.concat(parts, how="diagonal_relaxed"), options.decimal
     else:
-        table, decimal = sift(to_table(source)), options.decimal
+        table, decimal = filter_batch(to_table(source)), options.decimal
     table = sampler.finish(table)
     if ours := [name for name in verdicts if name not in spared]:
         notes.warning("the columns that `score` wrote are no features: %s", listing(ours))

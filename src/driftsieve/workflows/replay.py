@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.analysis.evaluation import Reading, evaluate
+from driftsieve.analysis.active_learning import pick_rows, require_count, uncertainty
+from driftsieve.analysis.evaluation import EvaluationOptions, evaluate
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.analysis.periods import Periods, spell_time
-from driftsieve.analysis.picking import doubt, pick_rows, require_count
 from driftsieve.data.labels import LabelRule
 from driftsieve.data.roles import Roles, time_numbers
 from driftsieve.data.sampling import RowSampler, to_seed
@@ -176,14 +176,14 @@ class _Loop:
 def _by_drift(
     detector: Detector, rows: pl.DataFrame, count: int, _: np.random.Generator, jobs: int | None
 ) -> list[int]:
-    return pick_rows(detector, rows, Reading(jobs=jobs), count)
+    return pick_rows(detector, rows, EvaluationOptions(jobs=jobs), count)
 
 
 def _by_uncertainty(
     detector: Detector, rows: pl.DataFrame, count: int, _: np.random.Generator, jobs: int | None
 ) -> np.ndarray:
     scores = detector.score(rows, jobs=jobs)["score"].to_numpy()  # NaN without a verdict: last
-    return np.argsort(-doubt(scores, detector.threshold), kind="stable")[:count]
+    return np.argsort(-uncertainty(scores, detector.threshold), kind="stable")[:count]
 
 
 STRATEGIES: dict[str, Strategy | None] = {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.analysis.evaluation import Reading
+from driftsieve.analysis.evaluation import EvaluationOptions
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import UNLABELLED
@@ -41,7 +41,7 @@ _FAR_FEWER = 0.1  # of the old detector's rows; then the new one has to prove it
 
 
 @dataclass(frozen=True)
-class Contest:
+class ChampionChallenger:
     """Old against new, attack against benign, on rows that neither has learned from."""
 
     rows: str  # which rows those are, in words
@@ -55,7 +55,7 @@ class Contest:
 class UpdateResult(FitResult):
     added: list[str]
     removed: list[str]
-    contest: Contest | None  # None if no rows allow a fair one
+    contest: ChampionChallenger | None  # None if no rows allow a fair one
     kept_old: bool = False  # then the rest describes the successor that was turned down
 
     def changes(self) -> dict[str, Any]:
@@ -105,7 +105,7 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     old, n_scores = detector, len(detector.calibration.benign_scores)
     if false_alarm_rate is None or benign_rows_needed(false_alarm_rate) <= n_scores:
         old = replace(old, false_alarm_rate=false_alarm_rate)
-    contest = _contest(old, matrix, prepared.data, rows.is_new, new.fit_result)
+    contest = _compare_on_holdout(old, matrix, prepared.data, rows.is_new, new.fit_result)
     found = vars(new.fit_result) | {"contest": contest}
     is_starved = prepared.data.n_rows < _FAR_FEWER * old.training.get("rows", 0)
     is_unfit = (contest and contest.is_lost) or (is_starved and not (contest and contest.is_won))
@@ -135,7 +135,9 @@ def _prepare(
     """As `fit` would, with the detector's options in place of those that are not given."""
     given, schema = Options(**detector.recipe.with_keywords(keywords)), detector.encoder
     marks = ("label", "benign", "unlabelled", "date_order", "decimal")
-    table = detector.extracted(table, Reading(**{k: keywords[k] for k in marks if k in keywords}))
+    table = detector.extracted(
+        table, EvaluationOptions(**{k: keywords[k] for k in marks if k in keywords})
+    )
     if is_novelty(given.method):
         options = Options(**_novelty_roles(detector) | detector.recipe.with_keywords(keywords))
         prepared, method = prepare_novelty(table, options)
@@ -221,9 +223,9 @@ class _Sampler(RowSampler):
         super().__init__(given.label, rule, given.max_rows, given.seed)
         self._detector, self._given = detector, given
 
-    def sift(self, batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
+    def filter_batch(self, batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
         self._label = self._label or find_column(self._detector.roles.label, batch.columns)
-        return super().sift(batch, first_row)
+        return super().filter_batch(batch, first_row)
 
     def strata(self, rows: pl.DataFrame) -> tuple[list[Hashable], np.ndarray]:
         keys, codes = super().strata(rows)
@@ -258,9 +260,9 @@ def _as_old_sees(detector: Detector, table: pl.DataFrame) -> Matrix | None:
         return None
 
 
-def _contest(
+def _compare_on_holdout(
     old: Detector, matrix: Matrix | None, data: Dataset, is_new: np.ndarray, result: FitResult
-) -> Contest | None:
+) -> ChampionChallenger | None:
     """On the new detector's held-out rows, less any that the old one may have been fitted on."""
     if matrix is None or not is_new.any():
         return None
@@ -272,7 +274,7 @@ def _contest(
     if not is_fair.all():
         words = f"the {len(rows):,} rows that are new to the old detector, among {words}"
     verdicts, is_attack = old.judge(matrix.take_rows(rows)), data.is_attack[rows]
-    return Contest(
+    return ChampionChallenger(
         words,
         Evaluation.of_alerts(is_attack, verdicts.alert, verdicts.score),
         Evaluation.of_alerts(is_attack, new.alert, new.score),

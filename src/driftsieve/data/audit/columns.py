@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from driftsieve.data.audit import names
-from driftsieve.data.audit.answers import find_second_label
 from driftsieve.data.audit.bookkeeping import find_bookkeeping
+from driftsieve.data.audit.label_leaks import find_second_label
 from driftsieve.data.audit.profile import (
     Finding,
     Profile,
@@ -30,7 +30,7 @@ _GLANCE_PER_SIDE, _SUSPECT_ACCURACY = 48, 0.8
 _FEWEST_TO_JUDGE = 10  # rows per side, for an accuracy
 
 
-class _Glance(NamedTuple):
+class _ColumnStats(NamedTuple):
     """Per column, on the sample."""
 
     is_constant: np.ndarray
@@ -52,7 +52,7 @@ def audit_columns(
     rows = sample_rows(is_attack, per_side)
     samples = wholes if len(rows) == table.height else pl.DataFrame(wholes)[rows].get_columns()
     is_attack = is_attack[rows]
-    glance = _glance(samples, is_attack)
+    glance = _column_stats(samples, is_attack)
     if samples is not wholes:
         _confirm(glance, wholes)
 
@@ -72,7 +72,7 @@ def audit_columns(
             finding = Finding(leaks[history[1]], name, f"is the history of {history[1]!r}", True)
         elif place in suspects or name in unnamed or _has_telling_name(name):
             profile = Profile(name, nameless(whole), nameless(sample), is_attack, name in unnamed)
-            finding = _look_closely(profile, balanced)
+            finding = _inspect_column(profile, balanced)
         if name in known and not (finding and finding.leaves_out) and not glance.is_constant[place]:
             finding = known[name]
         if finding and finding.leaves_out:
@@ -98,7 +98,7 @@ def _is_flat(column: pl.Series) -> bool:
     return not (column.dtype.is_nested() or isinstance(column.dtype, pl.Object | pl.Binary))
 
 
-def _suspects(glance: _Glance) -> set[int]:
+def _suspects(glance: _ColumnStats) -> set[int]:
     if len(glance.accuracy) <= _CLOSE_LOOKS:
         return set(range(len(glance.accuracy)))
     best = np.argsort(-glance.accuracy, kind="stable")[:_CLOSE_LOOKS]
@@ -113,7 +113,7 @@ def _has_telling_name(name: str) -> bool:
     return not names.EXTRACTED.search(name) and bool(names.TELLING.search(names.words_of(name)))
 
 
-def _look_closely(column: Profile, balanced: np.ndarray) -> Finding | None:
+def _inspect_column(column: Profile, balanced: np.ndarray) -> Finding | None:
     if not len(column.present):
         return None
     accuracy = 0.5
@@ -127,9 +127,9 @@ def _look_closely(column: Profile, balanced: np.ndarray) -> Finding | None:
     return find_second_label(column, accuracy) or find_shortcut(column, accuracy) or bookkeeping
 
 
-def _glance(samples: list[pl.Series], is_attack: np.ndarray) -> _Glance:
+def _column_stats(samples: list[pl.Series], is_attack: np.ndarray) -> _ColumnStats:
     dtypes = (bool, np.int64, bool, bool, float)
-    glance = _Glance(*(np.zeros(len(samples), dtype) for dtype in dtypes))
+    glance = _ColumnStats(*(np.zeros(len(samples), dtype) for dtype in dtypes))
     few = balanced_rows(is_attack, _GLANCE_PER_SIDE)
     spread = np.linspace(0, len(is_attack) - 1, 2 * _GLANCE_PER_SIDE).astype(int)
     step = max(1, _BLOCK_CELLS // len(is_attack))
@@ -159,7 +159,7 @@ def _may_be_bookkeeping(values: np.ndarray) -> np.ndarray:
     return is_large | (np.abs(rises - falls) > np.maximum(10, (rises + falls) / 2))
 
 
-def _confirm(glance: _Glance, wholes: list[pl.Series]) -> None:
+def _confirm(glance: _ColumnStats, wholes: list[pl.Series]) -> None:
     """Columns that are constant or equal in the sample need not be so in the table."""
     alike = defaultdict(list)
     for place, digest in enumerate(glance.digests.tolist()):

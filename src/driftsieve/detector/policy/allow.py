@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from driftsieve.extract.rules import read_rules, typed_field
-from driftsieve.io.names import fold
+from driftsieve.io.names import normalise_name
 from driftsieve.io.reading import Request
 from driftsieve.io.source import Source
 from driftsieve.io.table import read_parts
@@ -30,10 +30,10 @@ class AllowList:
         used = {name for rule in self._rules for name in rule.condition.meta.root_names()}
         ends = used.intersection(("source", "destination", "port"))
         fields = alerts.with_columns(typed_field(end, alerts[end]).alias(end) for end in ends)
-        kinds = {fold(str(name)): name for name in attacks}
+        kinds = {normalise_name(str(name)): name for name in attacks}
         numbers = [pl.repeat(None, pl.len(), dtype=pl.Int32)]
         for number, rule in enumerate(self._rules, 1):
-            kind = kinds.get(fold(rule.label or ""))
+            kind = kinds.get(normalise_name(rule.label or ""))
             allows = rule.condition if kind is None else rule.condition & (pl.col("kind") == kind)
             numbers.append(pl.when(allows).then(number))
         return fields.select(rule=pl.coalesce(numbers)).to_series()

@@ -22,10 +22,10 @@ from driftsieve.detector.policy.incidents import (
     Progress,
 )
 from driftsieve.detector.scoring import N_REASONS, reason_columns
-from driftsieve.detector.stream import Clock, Judged, JudgedStream, Judging, entity_names
+from driftsieve.detector.stream import JudgedStream, Judging, ScoredBatch, TimeParser, entity_names
 from driftsieve.extract.common import find_fields, first_column
 from driftsieve.io.layouts import spellings_of
-from driftsieve.io.names import MALFORMED, fold
+from driftsieve.io.names import MALFORMED, normalise_name
 from driftsieve.io.source import Source
 from driftsieve.io.times import TIME, duration_seconds
 
@@ -75,7 +75,7 @@ class Triage:
     def use(self, detector: Detector, name: str | None = None) -> JudgedStream:
         """Go on with this model. Returns the stream whose batches `push` takes."""
         self._detector, self._name = detector, name
-        self._clock = Clock(self._options.date_order, detector.encoder.date_order)
+        self._clock = TimeParser(self._options.date_order, detector.encoder.date_order)
         usual = max(SHORTEST_GAP, _GAP_PERIODS * row_period(detector) * SECOND)
         self.incidents.gap = self._gap * SECOND if self._gap else usual
         optional = list(_FIELDS)
@@ -84,7 +84,7 @@ class Triage:
             optional += [*_ENTITIES, *_TIMES]
         return JudgedStream(detector, self._options, ["time", "group"], optional=optional)
 
-    def push(self, batch: Judged) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def push(self, batch: ScoredBatch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Takes the batch a stretch at a time, since incidents fill far more memory than rows.
 
         Yields the scores of each stretch, but for allowed alerts, and the clock at each of them.
@@ -104,7 +104,7 @@ class Triage:
 
     def _merge(
         self,
-        batch: Judged,
+        batch: ScoredBatch,
         alerts: np.ndarray,
         times: np.ndarray,
         clocks: np.ndarray,
@@ -139,7 +139,7 @@ class Triage:
         """Nothing has been logged for so long."""
         self.incidents.close_quiet(self.incidents.progress.clock + int(seconds * SECOND))
 
-    def _times(self, batch: Judged) -> tuple[np.ndarray, np.ndarray, bool]:
+    def _times(self, batch: ScoredBatch) -> tuple[np.ndarray, np.ndarray, bool]:
         """Each row's time, the latest time so far, and whether those are the rows' own."""
         now, clock = int(time.time() * SECOND), self.incidents.progress.clock
         read = batch.times
@@ -157,7 +157,7 @@ class Triage:
 
     def _alerts(
         self,
-        batch: Judged,
+        batch: ScoredBatch,
         alerts: np.ndarray,
         times: np.ndarray,
         fields: dict[str, pl.Series],
@@ -189,7 +189,7 @@ class Triage:
         is_another = pl.col("destination").ne_missing(pl.col("entity"))
         return table.with_columns(target=pl.when(is_another).then("destination"))
 
-    def _describe(self, batch: Judged, grown: Sequence[Incident], column: str | None) -> None:
+    def _describe(self, batch: ScoredBatch, grown: Sequence[Incident], column: str | None) -> None:
         """Reasons are costly, so only the rows that ended up as a peak get them."""
         peaks = np.unique([each.peak_row for each in grown if each.peak_row is not None])
         reasons = dict(zip(peaks.tolist(), self._reasons(batch, peaks), strict=True))
@@ -201,7 +201,7 @@ class Triage:
                 incident.short_past = marks is not None and bool(marks[incident.peak_row])
                 incident.reasons, incident.peak_row = reasons[incident.peak_row], None
 
-    def _reasons(self, batch: Judged, peaks: np.ndarray) -> Iterable[list[dict[str, Any]]]:
+    def _reasons(self, batch: ScoredBatch, peaks: np.ndarray) -> Iterable[list[dict[str, Any]]]:
         if not len(peaks):
             return
         rows, matrix, every = (
@@ -240,7 +240,7 @@ def row_period(detector: Detector) -> int:
 
 
 def _entity_type(column: str) -> str:
-    name = fold(column)
+    name = normalise_name(column)
     if "user" in name or "account" in name:
         return "user"
     return "file" if name in ("report", "sha256", "sha1", "md5") else "host"

@@ -18,7 +18,7 @@ from driftsieve.extract.flows.run import JOINED, FlowsRun
 from driftsieve.extract.step import Step, Wanted, stacked
 from driftsieve.io.folders import Sources, as_list, list_logs
 from driftsieve.io.layouts import flow_layout, layouts, spellings_of
-from driftsieve.io.names import MALFORMED, fits, match_names
+from driftsieve.io.names import MALFORMED, match_names, matches_pattern
 from driftsieve.io.reading import Request
 from driftsieve.io.source import Source, source_name
 
@@ -140,7 +140,9 @@ def _among(names: Sequence[str], wanted: Wanted) -> list[str]:
 
 
 def _named(patterns: Sequence[str], columns: Sequence[str]) -> list[str]:
-    fitting = [c for pattern in patterns if "*" in pattern for c in columns if fits(c, pattern)]
+    fitting = [
+        c for pattern in patterns if "*" in pattern for c in columns if matches_pattern(c, pattern)
+    ]
     return [*match_names(patterns, columns).values(), *fitting]
 
 

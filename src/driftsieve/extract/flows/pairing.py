@@ -44,7 +44,7 @@ class Pairing:
         self.held = self.held[final.height :]
         return final.drop(_DEADLINE, _CLOCK, _ERROR)
 
-    def askers(self, records: pl.DataFrame, layout: Layout) -> np.ndarray:
+    def request_rows(self, records: pl.DataFrame, layout: Layout) -> np.ndarray:
         """For each record of a whole table, the row that it replies to, or else its own."""
         asks, replies = _pairs(self._opened(records, layout))
         rows = np.arange(records.height)

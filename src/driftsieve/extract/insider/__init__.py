@@ -26,8 +26,8 @@ from driftsieve.extract.insider.config import (
 from driftsieve.extract.insider.counts import event_counts, is_activity, pc_counts
 from driftsieve.extract.insider.events import (
     ALWAYS,
-    Clock,
     EventFile,
+    TimeParser,
     directory_entries,
     log_request,
     name_key,
@@ -152,7 +152,7 @@ class _InsiderRun(Run):
         super().__init__(step)
         self._summary: Summary = {"events": {}}
         self._wanted, self._config, files = wanted, stored_config(step.config), step.found or {}
-        self._clock = Clock(files, self._config)
+        self._clock = TimeParser(files, self._config)
         is_labelled = "answers" in files and self._wants("scenario")
         self._answers = Answers(files["answers"], self._clock) if is_labelled else None
         self._files: dict[Source, EventFile] = {}

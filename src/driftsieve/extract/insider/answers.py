@@ -12,7 +12,7 @@ from driftsieve.data.control import LINE, ControlTable, is_bare_date
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import BENIGN, Summary
 from driftsieve.extract.insider.config import LOG_FIELDS, Layout
-from driftsieve.extract.insider.events import Clock, name_key, pick_fields, with_config_hint
+from driftsieve.extract.insider.events import TimeParser, name_key, pick_fields, with_config_hint
 from driftsieve.io.blocks import read_text
 from driftsieve.io.times import find_date_order
 
@@ -27,7 +27,7 @@ class Answers:
     from `start` to `end` of an index (`insiders.csv`) count, since most such days are ordinary.
     """
 
-    def __init__(self, paths: Sequence[Path], clock: Clock) -> None:
+    def __init__(self, paths: Sequence[Path], clock: TimeParser) -> None:
         tables = {path: _read(path) for path in paths if _PROSE.isdisjoint(path.suffixes)}
         incidents = {path: table for path, table in tables.items() if "log" in table.cells}
         indexes = {path: table for path, table in tables.items() if path not in incidents}
@@ -106,7 +106,7 @@ def _stem(name: str) -> str:
 
 
 def _incident(
-    path: Path, table: ControlTable, scenarios: dict[str, str], clock: Clock
+    path: Path, table: ControlTable, scenarios: dict[str, str], clock: TimeParser
 ) -> pl.DataFrame:
     named = _INCIDENT_NAME.search(path.name)
     release, scenario = named.groups() if named else ("", None)
@@ -122,7 +122,7 @@ def _incident(
     )
 
 
-def _spans(path: Path, table: ControlTable, clock: Clock) -> pl.DataFrame:
+def _spans(path: Path, table: ControlTable, clock: TimeParser) -> pl.DataFrame:
     needed = ["user", "start", "end"]
     index = pick_fields(table.cells, needed, ["scenario", "dataset"], Layout(), path)
     for field in needed:
@@ -143,7 +143,7 @@ def _spans(path: Path, table: ControlTable, clock: Clock) -> pl.DataFrame:
 
 
 def _times(
-    table: ControlTable, cells: pl.Series, clock: Clock, order: str | None = None
+    table: ControlTable, cells: pl.Series, clock: TimeParser, order: str | None = None
 ) -> pl.Series:
     try:
         times = table.times(clock.written(cells), order or clock.date_order(cells))

@@ -41,7 +41,7 @@ ALWAYS = date(1, 1, 1)
 Item = TypeVar("Item")
 
 
-class Clock:
+class TimeParser:
     """Reads the times of one company's logs and answers."""
 
     def __init__(self, files: dict[str, list[Path]], config: Config) -> None:
@@ -153,7 +153,7 @@ def read_fields(path: Path, log: str, layout: Layout) -> Iterator[pl.DataFrame]:
 class EventFile:
     """Turns the batches of one file into events, and tells what it could not count."""
 
-    def __init__(self, path: Path, log: str, layout: Layout, clock: Clock) -> None:
+    def __init__(self, path: Path, log: str, layout: Layout, clock: TimeParser) -> None:
         self._path, self._log, self._layout, self._clock = path, log, layout, clock
         self._activities: Counter[str] = Counter()
         self._n_skipped = 0

@@ -28,11 +28,11 @@ def note_swapped_partition(reading: Reading, n_rows: int) -> None:
             )
 
 
-def mended(
+def repair_frames(
     frames: Iterator[pl.DataFrame], layout: Layout, reading: Reading
 ) -> Iterator[pl.DataFrame]:
     """The frames with one spelling of each label, and with times on a 24-hour clock."""
-    clock = _Clock(layout, reading)
+    clock = _TimeParser(layout, reading)
     for frame in frames:
         texts = [name for name, dtype in frame.schema.items() if dtype == pl.String]
         for quirk in _RESPELLINGS.keys() & set(layout.quirks):
@@ -44,7 +44,7 @@ def mended(
         yield frame
 
 
-class _Clock:
+class _TimeParser:
     """Reads one file's times. Its first rows settle the date order and the kind of clock."""
 
     def __init__(self, layout: Layout, reading: Reading) -> None:

@@ -106,7 +106,7 @@ def summarised(summary: dict[str, Any]) -> Activity:
     return activity
 
 
-class Observer:
+class SummaryBuilder:
     """Rebuilds the summary, a call at a time."""
 
     def __init__(self, activity: Activity | None = None) -> None:

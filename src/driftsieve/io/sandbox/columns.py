@@ -57,14 +57,14 @@ def start_column(columns: Iterable[str]) -> str | None:
 
 
 @dataclass(frozen=True)
-class Starts:
+class PrefixLengths:
     """The lengths at which a run is looked at."""
 
     column: str  # CALLS or SECONDS
     lengths: list[float]  # rising
 
     @classmethod
-    def parse(cls, first: Any) -> "Starts | None":
+    def parse(cls, first: Any) -> "PrefixLengths | None":
         """From `--first`: 200, "10s", "5,10,20", or a list of such."""
         if first is None or (isinstance(first, list | tuple) and not first):
             return None
@@ -91,7 +91,7 @@ class Starts:
     def unit(self) -> str:
         return self.column.removeprefix("first_")
 
-    def is_within(self, other: "Starts") -> bool:
+    def is_within(self, other: "PrefixLengths") -> bool:
         return self.column == other.column and set(self.lengths) <= set(other.lengths)
 
     def __str__(self) -> str:
@@ -108,10 +108,10 @@ class Features:
     presence: bool = False
     tokens: bool = False
     signatures: bool = False
-    starts: Starts | None = None
+    starts: PrefixLengths | None = None
 
     @classmethod
-    def like(cls, names: Iterable[str], starts: Starts | None = None) -> "Features":
+    def like(cls, names: Iterable[str], starts: PrefixLengths | None = None) -> "Features":
         """Those that give these columns."""
         names = list(names)
         tokens = any(map(is_token, names))

@@ -12,7 +12,7 @@ from isal import isal_zlib
 
 from driftsieve.errors import InputError
 from driftsieve.io.limits import MAX_DOCUMENT_BYTES
-from driftsieve.io.sandbox.activity import Observer
+from driftsieve.io.sandbox.activity import SummaryBuilder
 from driftsieve.io.sandbox.columns import Features
 from driftsieve.io.sandbox.counts import activity_counts, call_counts, dropped_counts
 from driftsieve.io.sandbox.report import Behavior, Document, decode
@@ -97,7 +97,7 @@ def _rows(document: Document, features: Features) -> Iterator[Row]:
             yield Row(*_of_trace(trace, document, features))
         return
     if features.tokens:
-        whole = replace(whole, activity=Observer(whole.activity).complete(behavior.processes))
+        whole = replace(whole, activity=SummaryBuilder(whole.activity).complete(behavior.processes))
     counts, tokens = _of_trace(whole, document, features)
     counts |= dropped_counts(document.dropped or []) if features.counts else {}
     tokens += report_tokens(document, features.signatures) if features.tokens else []

@@ -12,8 +12,8 @@ from operator import attrgetter, itemgetter
 from msgspec.structs import replace
 
 from driftsieve.errors import InputError
-from driftsieve.io.sandbox.activity import Activity, Observer, summarised
-from driftsieve.io.sandbox.columns import SECONDS, Starts
+from driftsieve.io.sandbox.activity import Activity, SummaryBuilder, summarised
+from driftsieve.io.sandbox.columns import SECONDS, PrefixLengths
 from driftsieve.io.sandbox.report import Behavior, Call, Process, is_notice
 
 _EPOCH = datetime(1970, 1, 1)
@@ -61,14 +61,14 @@ class Trace:
         return list(pairs)
 
 
-def starts_of(processes: Sequence[Process], starts: Starts) -> Iterator[Trace]:
+def starts_of(processes: Sequence[Process], starts: PrefixLengths) -> Iterator[Trace]:
     """The run as it stood at each length. One that has ended by then stays as it ended."""
     by_time = starts.column == SECONDS
     timed = [_timed(process, place, by_time) for place, process in enumerate(processes)]
     calls = heapq.merge(*timed, key=itemgetter(0))
     if (upcoming := next(calls, None)) is None:
         raise InputError("the report has no trace of calls, so its start is not known")
-    origin, n_calls, observer = upcoming[0], 0, Observer()
+    origin, n_calls, observer = upcoming[0], 0, SummaryBuilder()
     seen: list[list[Call]] = [[] for _ in processes]
     for length in starts.lengths:
         while upcoming and (

@@ -99,7 +99,7 @@ def search_class(plan: SearchPlan, target: int, run: Run) -> ClassChoice:
     return ClassChoice(choice.removed, run.search(steps, scorer))
 
 
-def divide(
+def run_searches(
     run: Run,
     searches: Sequence[Callable[[Run], Found]],
     max_evaluations: int | None,

@@ -14,8 +14,8 @@ from driftsieve.methods.do_ids.class_search import (
     ClassChoice,
     Roulette,
     SearchPlan,
-    divide,
     outlying_tenths,
+    run_searches,
     search_class,
 )
 from driftsieve.methods.info_gain import information_gain
@@ -30,10 +30,10 @@ from driftsieve.selection.method import (
     Method,
     PickLearner,
     Trained,
-    are_chances,
-    at_least,
     name_of,
     parameters,
+    require_at_least,
+    require_probabilities,
 )
 
 _WEIGHING_TREES = 30  # the votes of a 10-tree forest are too coarse to be weighed
@@ -79,10 +79,10 @@ class DOIDSClassifier(Method):
     weigh_votes: bool = True
 
     def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
-        at_least(self, 2, "population_size", "thin_from")
-        at_least(self, 1, "n_trees", "search_trees", "patience")
-        at_least(self, 0, "generations")
-        are_chances(self, "crossover", "mutation")
+        require_at_least(self, 2, "population_size", "thin_from")
+        require_at_least(self, 1, "n_trees", "search_trees", "patience")
+        require_at_least(self, 0, "generations")
+        require_probabilities(self, "crossover", "mutation")
         folds = make_folds(data, default_folds(self.cv, 4, data), run.seed)
         targets = np.flatnonzero(data.class_counts).tolist()
         thinnable = np.flatnonzero(data.class_counts >= self.thin_from)
@@ -128,12 +128,12 @@ class DOIDSClassifier(Method):
 
         pool = np.arange(data.n_features)
         if is_limited:
-            pool = pool[divide(run, [search_pool], allowance, share=0.5)[0]]
+            pool = pool[run_searches(run, [search_pool], allowance, share=0.5)[0]]
         data = data.take_columns(pool)
         marks = outlying_tenths(data, thinnable, N_TENTHS, run.seed)
         plan = SearchPlan(data, marks, fold, space.within(pool), learner, roulette)
         searches = [partial(search_class, plan, target) for target in targets]
-        return pool, plan, divide(run, searches, allowance)
+        return pool, plan, run_searches(run, searches, allowance)
 
     def _vote_weights(
         self, plan: SearchPlan, choices: dict[int, ClassChoice], folds: list[Fold], run: Run

@@ -34,10 +34,10 @@ from driftsieve.selection.method import (
     Method,
     PickLearner,
     Trained,
-    are_chances,
-    at_least,
     name_of,
     parameters,
+    require_at_least,
+    require_probabilities,
 )
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -164,9 +164,9 @@ class ScenarioStackingClassifier(Method):
             raise no_such("preset", self.preset, PRESETS)
         preset = PRESETS["default"] | PRESETS[self.preset]
         settings = replace(self, **{k: v for k, v in preset.items() if getattr(self, k) is None})
-        at_least(settings, 1, "scenario_size", "max_rows")
-        at_least(settings, 2, "cv")
-        are_chances(settings, "vote_weight")
+        require_at_least(settings, 1, "scenario_size", "max_rows")
+        require_at_least(settings, 2, "cv")
+        require_probabilities(settings, "vote_weight")
         return settings
 
     def _named_features(self, data: Dataset) -> dict[int, np.ndarray]:

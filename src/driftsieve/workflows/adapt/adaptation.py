@@ -16,7 +16,7 @@ from driftsieve.detector.reference import Reference
 from driftsieve.detector.stream import Judge, Judging
 from driftsieve.errors import InputError
 from driftsieve.models.adapted import AdaptedModel
-from driftsieve.workflows.adapt.learning import Lesson
+from driftsieve.workflows.adapt.learning import SiteTrainer
 from driftsieve.workflows.adapt.matching import sample
 from driftsieve.workflows.adapt.reading import (
     ATTACK,
@@ -161,7 +161,7 @@ class _Part:
         known = merged_verdicts(self.earlier, self.rows, on_site(old, encoder))
         fitted = old.site.fitted if old.site else old.calibration
         rows, raisable = with_verdicts(self.rows, known), np.isin(old.features, monotone)
-        lesson = Lesson(
+        lesson = SiteTrainer(
             *(_as_fitted(old), fitted, old.examples, known, rows, encoder.n_categories),
             *(raisable if raisable.any() else None, rate, seed, n_jobs, has_real_attacks),
         )

@@ -20,8 +20,8 @@ from driftsieve.parallel import thread_map
 from driftsieve.workflows.adapt.matching import (
     RANGE_SHARE,
     RANK_WEIGHT,
+    DistanceMetric,
     Matches,
-    Ruler,
     nearest,
     once_per_copy,
     sample,
@@ -48,7 +48,7 @@ _ENOUGH_CONFIRMED = 10  # with so many, being unusual counts half
 
 
 @dataclass(frozen=True)
-class Learned:
+class SiteFit:
     model: AdaptedModel
     calibration: Calibration
     is_known: np.ndarray  # bool [rows]: unlabelled, and taken for an attack
@@ -57,7 +57,7 @@ class Learned:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class SiteTrainer:
     """All that one run learns from."""
 
     start: AdaptedModel  # the fitted model, with nothing of any site
@@ -72,7 +72,7 @@ class Lesson:
     n_jobs: int | None
     has_real_attacks: bool  # else nothing is taken for an attack by its likeness to `examples`
 
-    def learn(self) -> Learned:
+    def learn(self) -> SiteFit:
         rows, matrix = self.rows, self._matrix(self.rows.values)
         sides, is_open = rows["side"], rows["side"] == UNLABELLED
         kept = self.examples or Examples.none(matrix.n_features)
@@ -144,9 +144,9 @@ class Lesson:
         tree_scores = trees and trees.scores(matrix, BENIGN, self.n_jobs)
         scores = model.combine(own_scores, tree_scores, distances[: len(rows)])
         scores[is_dismissed], scores[is_confirmed] = 0, 1
-        return Learned(model, calibration, is_known, own_scores, scores)
+        return SiteFit(model, calibration, is_known, own_scores, scores)
 
-    def take_verdicts(self) -> Learned:
+    def take_verdicts(self) -> SiteFit:
         """Without rows of the site: the fitted model and its threshold, overruled by verdicts."""
         dismissed, confirmed = self._near_copies(self._ruler(RANK_WEIGHT))
         model, fitted = replace(self.start, dismissed=dismissed, confirmed=confirmed), self.fitted
@@ -156,24 +156,24 @@ class Lesson:
             attack_scores=np.sort(model.combine(fitted.attack_scores, None, None)),
         )
         unscored = np.zeros(len(self.rows))
-        return Learned(model, calibration, unscored > 0, unscored, unscored)
+        return SiteFit(model, calibration, unscored > 0, unscored, unscored)
 
     @property
     def _usual_rows(self) -> np.ndarray:
         kept = self.examples
         return np.hstack([kept.attacks, kept.benign]) if kept else sample(self.rows.values)
 
-    def _ruler(self, rank_weight: float) -> Ruler:
+    def _ruler(self, rank_weight: float) -> DistanceMetric:
         own, verdicts = sample(self.rows.values, 1000), self.verdicts
         spanned = np.hstack([self._usual_rows, own, verdicts.attacks, verdicts.benign])
-        return Ruler.fit(spanned, self.n_categories, rank_weight, self.n_jobs)
+        return DistanceMetric.fit(spanned, self.n_categories, rank_weight, self.n_jobs)
 
-    def _near_copies(self, ruler: Ruler) -> list[PrototypeModel | None]:
+    def _near_copies(self, ruler: DistanceMetric) -> list[PrototypeModel | None]:
         """Of the dismissed rows, and of the confirmed."""
         sides = (self.verdicts.benign, self.verdicts.attacks)
         return [ruler.near_copies(side, self._usual_rows) for side in sides]
 
-    def _less_dismissed(self, ruler: Ruler, matches: Matches) -> Matches:
+    def _less_dismissed(self, ruler: DistanceMetric, matches: Matches) -> Matches:
         """Near copies are too few to clear a whole kind of traffic, so before a refusal each
         match goes by whichever is nearer: a verdict of benign, or a known attack."""
         if not self.verdicts.benign.size:
@@ -217,7 +217,7 @@ class Lesson:
             spent=float(spent),
         )
 
-    def _matches(self, ruler: Ruler, scores: np.ndarray, is_alert: np.ndarray) -> Matches:
+    def _matches(self, ruler: DistanceMetric, scores: np.ndarray, is_alert: np.ndarray) -> Matches:
         """Among the unlabelled rows that the fitted model alerts on."""
         close, loose = np.zeros((2, len(scores)), bool)
         if self.examples is None:  # then a score as high as most attacks' has to do

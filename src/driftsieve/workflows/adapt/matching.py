@@ -32,7 +32,7 @@ class Matches(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ruler:
+class DistanceMetric:
     """Distances on one scale for the training rows, the site's and those with a verdict."""
 
     embedding: Embedding
@@ -42,7 +42,7 @@ class Ruler:
     @classmethod
     def fit(
         cls, values: np.ndarray, n_categories: np.ndarray, rank_weight: float, n_jobs: int | None
-    ) -> "Ruler":
+    ) -> "DistanceMetric":
         embedding = Embedding.fit(Matrix(values.T, n_categories), rank_weight, RANGE_SHARE)
         # Two common values a few percent apart are far in rank, and yet near copies.
         knots = embedding.knots.astype(float)

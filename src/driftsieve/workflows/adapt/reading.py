@@ -12,7 +12,7 @@ from driftsieve.data.frames import is_path
 from driftsieve.data.labels import UNLABELLED, LabelRule
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.detector import Detector
-from driftsieve.detector.stream import Judged, Judging, judged_batches
+from driftsieve.detector.stream import Judging, ScoredBatch, scored_batches
 from driftsieve.io.names import match_names
 from driftsieve.models.base import Model
 
@@ -87,7 +87,7 @@ class Reader:
             samples[0].add(batch, places, batch.matrix, is_first, sides, lots)
         return samples
 
-    def _batches(self, source: Any) -> Iterator[Judged]:
+    def _batches(self, source: Any) -> Iterator[ScoredBatch]:
         """Verdicts on extracted rows may come beside raw logs, and are then read apart."""
         sources = [source]
         if self.detector.steps and isinstance(source, list | tuple) and is_path(source):
@@ -96,9 +96,9 @@ class Reader:
         # Only the sample needs scores, so the rows are read by a detector that gives none.
         silent = replace(self.detector, model=_Silent())
         for each in sources:
-            yield from judged_batches(silent, each, self.judging, ["label", "group"])
+            yield from scored_batches(silent, each, self.judging, ["label", "group"])
 
-    def _sides(self, batch: Judged) -> np.ndarray:
+    def _sides(self, batch: ScoredBatch) -> np.ndarray:
         if batch.labels is None:
             return np.full(batch.matrix.n_rows, UNLABELLED, np.int8)
         labels = self.rule.read(batch.labels)
@@ -124,7 +124,7 @@ class Sample:
 
     def add(
         self,
-        batch: Judged,
+        batch: ScoredBatch,
         places: np.ndarray,
         matrix: Matrix,
         is_own: np.ndarray,

@@ -7,7 +7,7 @@ from typing import Any
 from driftsieve.detector.stream import Judge
 from driftsieve.models.adapted import AdaptedModel
 from driftsieve.workflows.adapt.groups import review_groups
-from driftsieve.workflows.adapt.learning import Learned
+from driftsieve.workflows.adapt.learning import SiteFit
 from driftsieve.workflows.adapt.reading import (
     Rows,
 )
@@ -15,7 +15,7 @@ from driftsieve.workflows.adapt.verdicts import on_site
 
 
 def summarise(
-    old: Judge, new: Judge, rows: Rows, learned: Learned, n_read: int, n_jobs: int | None
+    old: Judge, new: Judge, rows: Rows, learned: SiteFit, n_read: int, n_jobs: int | None
 ) -> dict[str, Any]:
     assert new.site
     is_drawn = rows["is_drawn"]

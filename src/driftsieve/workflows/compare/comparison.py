@@ -13,18 +13,18 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.sampling import to_seed
 from driftsieve.data.splits import require_rows
 from driftsieve.errors import InputError, no_such, notes
-from driftsieve.methods.bounds import AllSelector, Trivial
+from driftsieve.methods.baselines import AllSelector, Trivial
 from driftsieve.methods.outside import ResizedSelector, as_selector
 from driftsieve.search.cluster import Cluster, Shared
 from driftsieve.search.metrics import make_metric
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
 from driftsieve.workflows.compare.folds import OuterFolds, against_test, cross_validation
-from driftsieve.workflows.compare.jobs import FoldJob, FoldLog, run_fold
-from driftsieve.workflows.compare.parts import (
+from driftsieve.workflows.compare.jobs import FoldCheckpoint, FoldJob, run_fold
+from driftsieve.workflows.compare.partition import (
     fold_dates,
     name_periods,
-    plan_parts,
+    partition_fold,
     with_enough_benign,
 )
 from driftsieve.workflows.methods import METHODS, make_method
@@ -84,7 +84,7 @@ class Planned:
     protocol: Protocol
     outer: OuterFolds
     jobs: list[FoldJob]
-    log: FoldLog | None
+    log: FoldCheckpoint | None
     period: str | None
     dates: list[FoldDates]
     left_out: list[Finding]
@@ -133,7 +133,9 @@ def plan_comparison(table: Any, methods: Any, protocol: Protocol) -> Planned:
         raise InputError("the folds name rows, but the table was sampled; raise max_rows")
     wanted = next(each for each in (methods, protocol.method, USUAL) if each is not None)
     local = replace(protocol, scheduler=None)  # a cluster runs whole folds
-    contenders = line_up(wanted, local, prepared, protocol.equal_size, protocol.max_evaluations)
+    contenders = methods_with_baselines(
+        wanted, local, prepared, protocol.equal_size, protocol.max_evaluations
+    )
     if protocol.baseline not in contenders:
         raise no_such("compared method", protocol.baseline, contenders)
 
@@ -146,20 +148,20 @@ def plan_comparison(table: Any, methods: Any, protocol: Protocol) -> Planned:
     if protocol.checkpoint is not None:
         shared = ("metric", "equal_size", "max_evaluations")
         limits = {name: getattr(protocol, name) for name in shared}
-        log = FoldLog(outer.data, protocol, folds=outer.repeats[0], **limits)
+        log = FoldCheckpoint(outer.data, protocol, folds=outer.repeats[0], **limits)
     outer = with_enough_benign(outer, rate)
     unit, periods = name_periods(outer, protocol.period)
     jobs = []
     for repeat, (seed, dealt) in enumerate(zip(seeds, outer.repeats, strict=True), 1):
         for number, fold in enumerate(dealt, 1):
-            parts = plan_parts(outer, fold, periods, rate, seed)
+            parts = partition_fold(outer, fold, periods, rate, seed)
             common = protocol.model, protocol.metric, repeat, number, seed, fold, parts, rate
             jobs += [FoldJob(name, method, *common) for name, method in contenders.items()]
     return Planned(protocol, outer, jobs, log, unit, fold_dates(outer), prepared.left_out)
 
 
 def _run_jobs(
-    data: Dataset, jobs: list[FoldJob], options: Options, log: FoldLog | None
+    data: Dataset, jobs: list[FoldJob], options: Options, log: FoldCheckpoint | None
 ) -> list[FoldResult]:
     """Locally one at a time, so that times compare. Ctrl-C keeps the finished."""
     runs = [log.find(job) if log else None for job in jobs]
@@ -196,7 +198,7 @@ def _each_note_once() -> Iterator[None]:
         notes.removeFilter(is_new)
 
 
-def line_up(
+def methods_with_baselines(
     methods: Any,
     options: Options,
     prepared: Prepared,

@@ -13,7 +13,7 @@ from driftsieve.data.labels import UNLABELLED, class_key
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.roles import group_numbers
 from driftsieve.data.splits import Fold, make_folds
-from driftsieve.detector.stream import Clock
+from driftsieve.detector.stream import TimeParser
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import find_column
 from driftsieve.io.reading import Request
@@ -25,7 +25,7 @@ from driftsieve.workflows.prepare import Prepared, TableOptions
 class OuterFolds:
     data: Dataset
     repeats: list[list[Fold]]
-    redealt: bool  # whether each repeat has folds of its own
+    is_reshuffled: bool  # whether each repeat has folds of its own
     description: str
     times: pl.Series | None = None  # of all rows; a row of a test table may have none
 
@@ -35,7 +35,9 @@ class OuterFolds:
         tested = np.concatenate([fold.test for fold in folds])
         overlap = len(tested) / sum(len(fold.train) for fold in folds)
         reuse = len(tested) / len(np.unique(tested))
-        return Resampling(self.redealt, overlap * (len(folds) > 1), reuse, self.times is not None)
+        return Resampling(
+            self.is_reshuffled, overlap * (len(folds) > 1), reuse, self.times is not None
+        )
 
     @property
     def seen_share(self) -> float:
@@ -62,7 +64,7 @@ def against_test(
 ) -> OuterFolds:
     """One fold: the prepared rows, and `test` encoded as they were."""
     data, all_times = prepared.data, None
-    rule = prepared.labels.knowing(list(data.classes), data.benign)
+    rule = prepared.labels.with_classes(list(data.classes), data.benign)
     try:
         matrix, table = _read_test(prepared, test, options)
         labels = rule.read(table["label"])
@@ -73,7 +75,7 @@ def against_test(
         is_labelled = labels.codes != UNLABELLED
         table = table.filter(is_labelled)
         if data.time is not None and "time" in table.columns:
-            clock = Clock(options.date_order, prepared.encoder.date_order)
+            clock = TimeParser(options.date_order, prepared.encoder.date_order)
             times = clock.read(table["time"]).dt.epoch("us")
             clock.finish()
             all_times = pl.concat([pl.Series(data.time), times]).cast(TIME)

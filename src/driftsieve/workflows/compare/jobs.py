@@ -15,9 +15,9 @@ from driftsieve.errors import InputError
 from driftsieve.learners.base import Learner, Prediction
 from driftsieve.models.base import attack_score, likeliest_attack
 from driftsieve.search.checkpoint import Checkpoint, digest
-from driftsieve.search.metrics import METRICS, Alerts, Outcome, Truth, make_metric
+from driftsieve.search.metrics import METRICS, Alerts, GroundTruth, Outcome, make_metric
 from driftsieve.selection.method import Method
-from driftsieve.workflows.compare.parts import Parts
+from driftsieve.workflows.compare.partition import FoldPartition
 from driftsieve.workflows.methods import learner_for
 from driftsieve.workflows.prepare import Options
 
@@ -39,7 +39,7 @@ class FoldJob:
     number: int  # the fold's
     seed: int
     fold: Fold
-    parts: Parts
+    parts: FoldPartition
     false_alarm_rate: float | None
 
 
@@ -102,7 +102,7 @@ def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
     metrics = {name: METRICS[name] for name in FIGURES} | {metric.name: metric}
 
     def outcome(rows: np.ndarray) -> Outcome:
-        truth = Truth(test.y[rows], test.classes, test.benign, benign_share)
+        truth = GroundTruth(test.y[rows], test.classes, test.benign, benign_share)
         prediction = Prediction(lambda: probabilities[rows], predicted[rows])
         kind = Outcome if threshold is None else _AtThreshold
         return kind(truth, prediction, lambda: test.matrix.take_rows(rows).values)
@@ -144,7 +144,7 @@ def _without_absent_classes(data: Dataset) -> tuple[Dataset, np.ndarray]:
     return replace(data, y=y.astype(np.int32), classes=data.classes[known], benign=benign), known
 
 
-class FoldLog:
+class FoldCheckpoint:
     """A result is filed under all that decides it, so methods and repeats can be added later."""
 
     def __init__(self, data: Dataset, options: Options, **protocol: Any) -> None:

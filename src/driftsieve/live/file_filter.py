@@ -5,18 +5,18 @@ from contextlib import suppress
 
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.policy.triage import time_column
-from driftsieve.detector.stream import Clock, JudgedStream, Judging
+from driftsieve.detector.stream import JudgedStream, Judging, TimeParser
 from driftsieve.errors import InputError
 from driftsieve.io.folders import kind_of_log, own_log
 from driftsieve.io.layouts import layouts
 from driftsieve.io.names import find_column
 from driftsieve.io.reading import Request
-from driftsieve.live.pieces import Piece
+from driftsieve.live.chunks import Chunk
 
 _ZEEKS_OWN_OUTPUT = ("stdout.", "stderr.")
 
 
-def is_wanted(first: Piece, detector: Detector, stream: JudgedStream) -> bool:
+def is_wanted(first: Chunk, detector: Detector, stream: JudgedStream) -> bool:
     """A sensor writes many kinds of log to one folder. Each is judged alone, as it appears."""
     if first.path.name.startswith(_ZEEKS_OWN_OUTPUT) and not first.is_named:
         return False
@@ -38,7 +38,7 @@ def is_wanted(first: Piece, detector: Detector, stream: JudgedStream) -> bool:
     )
 
 
-def first_time(first: Piece, detector: Detector, options: Judging) -> float:
+def first_time(first: Chunk, detector: Detector, options: Judging) -> float:
     """The latest among a log's first rows, since a long flow has an early time. A file that shows
     none comes last, since it may need the header of an earlier one.
     """
@@ -46,6 +46,8 @@ def first_time(first: Piece, detector: Detector, options: Judging) -> float:
         for table in first.tables(Request()) if first.text else ():
             fitted = find_column(options.time or detector.roles.time or "", table.columns)
             if column := fitted or time_column(table.columns):
-                times = Clock(options.date_order, detector.encoder.date_order).read(table[column])
+                times = TimeParser(options.date_order, detector.encoder.date_order).read(
+                    table[column]
+                )
                 return float(times.to_physical().max() or math.inf)  # type: ignore[arg-type]
     return math.inf

@@ -20,7 +20,7 @@ _BLOCKS, _FEWEST_PER_FOLD = 20, 4
 
 
 @dataclass(frozen=True)
-class Parts:
+class FoldPartition:
     threshold_rows: np.ndarray  # training rows that are kept from the method
     blocks: np.ndarray  # a number for each test row
     periods: dict[str, np.ndarray]  # places among the test rows
@@ -30,16 +30,16 @@ class Parts:
             yield from (np.flatnonzero(self.blocks != block) for block in blocks)
 
 
-def plan_parts(
+def partition_fold(
     outer: OuterFolds, fold: Fold, periods: pl.Series | None, rate: float | None, seed: int
-) -> Parts:
+) -> FoldPartition:
     held = fold.train[:0] if rate is None else _threshold_rows(outer.data, fold, rate, seed)
     places = {}
     if periods is not None:
         rows = periods.gather(fold.test).to_frame("name").with_row_index().drop_nulls()
         by_name = rows.sort("name", "index").partition_by("name", as_dict=True)
         places = {name: own["index"].to_numpy() for (name,), own in by_name.items()}
-    return Parts(held, _blocks(outer, fold.test), places)
+    return FoldPartition(held, _blocks(outer, fold.test), places)
 
 
 def with_enough_benign(outer: OuterFolds, rate: float | None) -> OuterFolds:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from driftsieve.analysis.evaluation import Reading
+from driftsieve.analysis.evaluation import EvaluationOptions
 from driftsieve.data.batches import whole_rows
 from driftsieve.data.encoding import sandbox_counts
 from driftsieve.data.frames import is_stream
@@ -20,7 +20,7 @@ from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.matrix import Matrix, hash_rows
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import SEEN, Reference
-from driftsieve.detector.stream import Judged, judged_batches
+from driftsieve.detector.stream import ScoredBatch, scored_batches
 from driftsieve.errors import InputError, notes
 from driftsieve.io.combine import stack
 from driftsieve.io.names import MALFORMED, find_column
@@ -42,11 +42,16 @@ _POOL_ROWS, _POOL_CELLS = (2_000, 50_000), 1 << 24
 _SHUFFLE = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Picker:
+class ActiveSampler:
     """Keeps the best candidates as batches pass, then reads those rows with all their columns."""
 
     def __init__(
-        self, detector: Detector, reference: Reference, source: Any, reading: Reading, n_rows: int
+        self,
+        detector: Detector,
+        reference: Reference,
+        source: Any,
+        reading: EvaluationOptions,
+        n_rows: int,
     ) -> None:
         require_count(n_rows)
         self._detector, self._reference, self._reading = detector, reference, reading
@@ -64,7 +69,7 @@ class Picker:
         reading, source = self._reading, self._detector.extracted(self.source, self._reading)
         return whole_rows(self._detector.encoder, source, reading.decimal, reading.as_text)
 
-    def add(self, batch: Judged) -> None:
+    def add(self, batch: ScoredBatch) -> None:
         rows = batch.first_row + np.arange(batch.matrix.n_rows, dtype=np.uint64)
         has_label = np.zeros(len(rows), bool)
         if batch.labels is not None:
@@ -79,7 +84,7 @@ class Picker:
             "hash": hash_rows(batch.matrix),
             "copies": np.ones(len(rows), np.int64),
             "is_seen": self._reference.rows.look_up(batch.matrix) == SEEN,
-            "doubt": doubt(scores, self._detector.threshold),
+            "doubt": uncertainty(scores, self._detector.threshold),
             "height": 1 / (1 + (higher / _SUSPICIOUS) ** 2),
         }
         pool = pl.concat([self._pool, pl.DataFrame(arrivals)]).with_row_index("place")
@@ -99,7 +104,7 @@ class Picker:
         rivals, worths = rivals.filter(worths > 0), worths[worths > 0]
         values = self._values[:, rivals["place"].to_numpy()]
         matrix = Matrix(np.asfortranarray(values.T), self._detector.encoder.n_categories)
-        mistakes = rivals.select(_worth("mistakes")).to_series().to_numpy()
+        mistakes = rivals.select(_informativeness("mistakes")).to_series().to_numpy()
         turns = np.arange(min(self._n_rows, _MOST_BY_COVERAGE) + 1)
         scouts = _SCOUTS_AT_A_SITE if isinstance(self._detector.model, AdaptedModel) else _SCOUTS
         is_scout = np.diff((turns * scouts).astype(int)) > 0
@@ -131,11 +136,11 @@ class Picker:
         return wanted[kept].tolist(), rows[kept]
 
 
-def pick_rows(detector: Detector, table: Any, reading: Reading, n_rows: int) -> list[int]:
+def pick_rows(detector: Detector, table: Any, reading: EvaluationOptions, n_rows: int) -> list[int]:
     """The places that `drift` gives as `to_label_rows`, without its other work."""
     assert detector.reference is not None
-    picker = Picker(detector, detector.reference, table, reading, n_rows)
-    for batch in judged_batches(detector, picker.source, reading, ["label"]):
+    picker = ActiveSampler(detector, detector.reference, table, reading, n_rows)
+    for batch in scored_batches(detector, picker.source, reading, ["label"]):
         picker.add(batch)
     return picker.result()[0]
 
@@ -145,14 +150,14 @@ def require_count(n_rows: Any) -> None:
         raise InputError(f"the number of rows to label must be 1 or more, not {n_rows!r}")
 
 
-def doubt(scores: np.ndarray, threshold: float) -> np.ndarray:
+def uncertainty(scores: np.ndarray, threshold: float) -> np.ndarray:
     """The chance of the other verdict, on a scale where the threshold is one half."""
     threshold = min(max(threshold, 1e-6), 1 - 1e-6)
     attack, benign = scores * (1 - threshold), (1 - scores) * threshold
     return np.minimum(attack, benign) / (attack + benign)
 
 
-def _worth(measure: str) -> pl.Expr:
+def _informativeness(measure: str) -> pl.Expr:
     """Copies count by the root of their number, and in full for the least doubt."""
     copies = pl.sum("copies").over("hash")
     worths = {
@@ -164,7 +169,7 @@ def _worth(measure: str) -> pl.Expr:
 
 def _priority(measure: str) -> pl.Expr:
     """The highest of these are a sample in proportion to worth (doi:10.1145/1314690.1314696)."""
-    return _worth(measure) / ((pl.col("hash").cast(pl.Float64) + 1) / 2.0**64)
+    return _informativeness(measure) / ((pl.col("hash").cast(pl.Float64) + 1) / 2.0**64)
 
 
 def _best(pool: pl.DataFrame) -> pl.DataFrame:
@@ -182,7 +187,7 @@ def _best(pool: pl.DataFrame) -> pl.DataFrame:
 
 def _sampled(rows: pl.DataFrame, measure: str) -> np.ndarray:
     """Each row's share of the worth. Of many rows a sample stands for all, and the rest have 0."""
-    worths, priorities = rows.select(a=_worth(measure), b=_priority(measure)).to_numpy().T
+    worths, priorities = rows.select(a=_informativeness(measure), b=_priority(measure)).to_numpy().T
     if len(worths) > _CANDIDATES:
         bar = np.sort(priorities)[-_CANDIDATES - 1]
         worths = np.where(priorities > bar, np.maximum(worths, bar), 0)

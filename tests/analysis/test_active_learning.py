@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import driftsieve as ds
-from driftsieve.analysis import picking
+from driftsieve.analysis import active_learning
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector import stream
 
@@ -39,7 +39,7 @@ def test_a_burst_of_sure_alerts_gets_a_label_and_no_more_than_a_few(forest, drif
 
 
 def test_a_stream_longer_than_the_pool_still_gives_doubtful_rows(forest, drifting, monkeypatch):
-    monkeypatch.setattr(picking, "_POOL_ROWS", (500, 500))
+    monkeypatch.setattr(active_learning, "_POOL_ROWS", (500, 500))
     monkeypatch.setattr(stream, "_BATCH_ROWS", 700)
     rows = drifting[1].drop("label")
     doubt = 0.5 - (forest.score(rows)["score"] - 0.5).abs()
@@ -55,9 +55,9 @@ def test_more_rows_than_coverage_picks(forest, drifting):
 @given(st.integers(0, 2**32), st.integers(1, 25))
 def test_scouts_are_those_of_a_plain_greedy_search(seed, n_rows):
     rng = np.random.default_rng(seed)
-    similarity = picking.similarities(Matrix.of_numbers(rng.normal(size=(n_rows, 3))))
+    similarity = active_learning.similarities(Matrix.of_numbers(rng.normal(size=(n_rows, 3))))
     left = rng.random(n_rows)
-    chosen = picking.choose(similarity, left, left, np.ones(30, bool)).tolist()
+    chosen = active_learning.choose(similarity, left, left, np.ones(30, bool)).tolist()
     assert sorted(chosen) == list(range(n_rows))
     for turn, pick in enumerate(chosen):
         around = similarity @ left

@@ -21,13 +21,13 @@ _SHIFT_SPREADS = 0.7, 1.5  # in log-odds: how far each side is expected to move
 _MOST_EVIDENCE = 1000  # rows. More would make much of small misfits
 
 
-class Mistakes(NamedTuple):
+class ErrorRates(NamedTuple):
     miss_rate: float
     false_alarm_rate: float
     attack_share: float
 
 
-class MistakeEstimator:
+class ErrorRateEstimator:
     """Neither of its two ways takes another share of attacks for a change in the rates."""
 
     def __init__(self, calibration: Calibration, threshold: float, attack_share: float) -> None:
@@ -61,7 +61,7 @@ class MistakeEstimator:
             below[1, _REACH - _SHIFTS[1]],
         )
 
-    def estimate(self, counts: np.ndarray) -> Mistakes:
+    def estimate(self, counts: np.ndarray) -> ErrorRates:
         """`counts` are of the scores up to each of `edges`, and then above all.
 
         Attacks that move towards benign rows pass for false alarms in the first way, which so
@@ -70,18 +70,18 @@ class MistakeEstimator:
         """
         both = np.clip([self._by_chances(counts / counts.sum()), self._by_shifts(counts)], 0, 1)
         miss_rate, _, attack_share = np.sqrt(both.prod(axis=0)).tolist()
-        return Mistakes(miss_rate, float(both[:, 1].max()), attack_share)
+        return ErrorRates(miss_rate, float(both[:, 1].max()), attack_share)
 
-    def _by_chances(self, shares: np.ndarray) -> Mistakes:
+    def _by_chances(self, shares: np.ndarray) -> ErrorRates:
         """Adds up each verdict's chance of being wrong, at the share of attacks that fits best."""
         share = self._share
         for _ in range(_ITERATIONS):
             attacks = shares * share * self._ratios / (share * self._ratios + 1 - share)
             share = float(np.clip(attacks.sum(), 1e-12, 1 - 1e-12))
         false_alarms = (shares - attacks)[_IS_ALERT].sum() / (1 - share)
-        return Mistakes(attacks[~_IS_ALERT].sum() / share, false_alarms, share)
+        return ErrorRates(attacks[~_IS_ALERT].sum() / share, false_alarms, share)
 
-    def _by_shifts(self, counts: np.ndarray) -> Mistakes:
+    def _by_shifts(self, counts: np.ndarray) -> ErrorRates:
         """Fits a mix of the held-out benign and attack scores, each side shifted as a whole.
 
         The results are means over all shifts, by how well they fit.
@@ -104,7 +104,7 @@ class MistakeEstimator:
             weights.sum(axis=1) @ self._missed,
             weights.sum(axis=0) @ self._alerted,
         )
-        return Mistakes(misses, false_alarms, (weights * share[..., 0]).sum())
+        return ErrorRates(misses, false_alarms, (weights * share[..., 0]).sum())
 
 
 def _likelihood_ratios(odds: np.ndarray, sides: np.ndarray, attack_share: float) -> np.ndarray:

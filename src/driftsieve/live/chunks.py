@@ -31,7 +31,7 @@ _DOCUMENTS = (
 
 
 @dataclass
-class Piece:
+class Chunk:
     path: Path
     is_named: bool
     start: bytes  # of its file
