@@ -70,7 +70,7 @@ def add_products(
 
 
 @step
-def _squash(value: np.float32) -> np.float32:
+def squash(value: np.float32) -> np.float32:
     """sign(x) log(1 + |x|) to float32 precision. The library's logarithm does not vectorise.
 
     With 1 + |x| = 2^e (1 + f) and 1 + f near 1, log(1 + f) is 2 atanh(f / (2 + f)).
@@ -103,7 +103,7 @@ def make_terms(
         if meaning == NUMBER:
             for i in range(len(made)):
                 number = low if cells[i] < low else high if cells[i] > high else cells[i]
-                number = ((_squash(number) if is_log else number) - centre) / scale
+                number = ((squash(number) if is_log else number) - centre) / scale
                 made[i] = fill if np.isnan(cells[i]) else number
         else:
             for i in range(len(made)):
@@ -132,8 +132,8 @@ def _describe(
 ) -> None:
     for feature in range(len(values)):
         low, high = lows[feature], highs[feature]
-        bottom = figures[0, feature] = _squash(low) if is_log else low
-        figures[1, feature] = _squash(high) if is_log else high
+        bottom = figures[0, feature] = squash(low) if is_log else low
+        figures[1, feature] = squash(high) if is_log else high
         for kind in range(4):
             for i in range(_LANES):
                 lanes[kind, i] = 0
@@ -141,7 +141,7 @@ def _describe(
             cells = values[feature, first : first + _LANES]
             for i in range(len(cells)):
                 cell = cells[i]
-                offset = (_squash(cell) if is_log else cell) - bottom
+                offset = (squash(cell) if is_log else cell) - bottom
                 distance = np.float64(_ZERO if np.isnan(cell) else offset)
                 lanes[0, i] += not np.isnan(cell)
                 lanes[1, i] += (cell > low) & (cell < high)

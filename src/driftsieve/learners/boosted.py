@@ -7,9 +7,9 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.kernels.boosting import ListedRows, Settings, grow_tree
-from driftsieve.kernels.rows import merge_rows
 from driftsieve.kernels.traversal import Leaves, encode_leaf, shift_leaf_rows, sum_leaves
 from driftsieve.learners.base import Learner
+from driftsieve.learners.shared import binned, shared
 from driftsieve.memory import require_memory
 from driftsieve.models.binning import Binning
 from driftsieve.models.trees import TreeModel
@@ -38,10 +38,10 @@ class Boosted(Learner):
         self, data: Dataset, seed: int, n_jobs: int | None = 1
     ) -> tuple[TreeModel, np.ndarray]:
         """The total gain of each feature's splits."""
-        binning, codes = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
+        binning, rows = _listed_rows(data, n_jobs)
         directions = data.directions()
         binning = replace(binning, missing_codes=binning.missing_codes * (directions == 0))
-        rows, is_binary = _distinct_rows(codes, data), data.n_classes == 2
+        is_binary = data.n_classes == 2
         log_priors = np.log(np.bincount(data.y, data.weights, data.n_classes) + 0.5)
         start = log_priors[1:] - log_priors[0] if is_binary else log_priors - log_priors.mean()
         margins = np.tile(start.astype(np.float32)[:, None], len(rows.labels))
@@ -67,12 +67,13 @@ class Boosted(Learner):
         return _to_model(binning, trees, start), gains.sum(axis=0)
 
 
-def _distinct_rows(codes: np.ndarray, data: Dataset) -> ListedRows:
-    distinct = merge_rows(codes, np.arange(len(codes)), 0, data.n_rows, data.y)
+@shared
+def _listed_rows(data: Dataset, n_jobs: int | None) -> tuple[Binning, ListedRows]:
+    binning, codes, distinct = binned(data, n_jobs)
     weights = np.bincount(distinct.inverse, data.weights).astype(np.float32)
     if len(weights) < data.n_rows:
         codes = distinct.by_column(len(codes))
-    return ListedRows.of(codes, distinct.labels, weights)
+    return binning, ListedRows.of(codes, distinct.labels, weights)
 
 
 def _chances(margins: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.learners.base import Learner
 from driftsieve.learners.forest import Forest
+from driftsieve.learners.shared import SharedRows
 from driftsieve.models.base import Model
 from driftsieve.models.composite import BlendModel, OnColumns, TwoStageModel
 from driftsieve.models.design import Design
@@ -27,6 +28,7 @@ class Blend(Learner):
         return all(each.is_monotone for each in self.members) and min(self.weights) >= 0
 
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> BlendModel:
+        data = SharedRows.of(data)
         # A forest keeps every thread busy by itself. The others mostly use one each.
         forests = [each for each in self.members if isinstance(unwrapped(each), Forest)]
         others = [each for each in self.members if each not in forests]

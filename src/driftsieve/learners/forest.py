@@ -16,6 +16,7 @@ from driftsieve.kernels.forest.workspace import MAX_ROWS, Rows, Workspace
 from driftsieve.kernels.rows import merge_rows
 from driftsieve.kernels.traversal import shift_leaf_rows
 from driftsieve.learners.base import FoldPredictor, Learner, Prediction
+from driftsieve.learners.shared import binned
 from driftsieve.models.binning import Binning
 from driftsieve.models.trees import TreeModel
 from driftsieve.parallel import thread_map
@@ -42,8 +43,7 @@ class Forest(Learner):
     ) -> tuple[TreeModel, np.ndarray]:
         """The Gini impurity that each feature removes, in rows per tree."""
         _require_size(data.n_rows)
-        binning, codes = Binning.fit(data.matrix, data.y, data.n_classes, n_jobs)
-        distinct = merge_rows(codes, np.arange(data.n_features), 0, data.n_rows, data.y)
+        binning, codes, distinct = binned(data, n_jobs)
         rows = Rows.of(distinct, codes.max(axis=1))
         running_weight = np.r_[0, np.bincount(distinct.inverse, data.weights).cumsum()]
         votes = np.empty((0, data.n_classes), np.float32)

@@ -11,6 +11,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import LARGEST, Matrix
 from driftsieve.kernels.linear import NUMBER, add_products, list_filled
 from driftsieve.learners.base import Learner
+from driftsieve.learners.shared import design_of
 from driftsieve.models.design import Design
 from driftsieve.models.linear import LinearModel
 from driftsieve.parallel import serial_blas, thread_map
@@ -41,7 +42,7 @@ class Linear(Learner):
         self, data: Dataset, seed: int, n_jobs: int | None = 1
     ) -> tuple[LinearModel, np.ndarray]:
         """The sum of the squared weights of each feature's terms, as in SVM-RFE."""
-        design, directions = _with_directions(Design.fit(data.matrix), data)
+        design, directions = _with_directions(design_of(data), data)
         rows, counts = distinct_rows(data)
         if len(rows) < data.n_rows:
             data = data.take_rows(rows)

@@ -8,7 +8,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import LARGEST
 from driftsieve.learners.base import Learner
 from driftsieve.learners.linear import distinct_rows
-from driftsieve.models.design import Design
+from driftsieve.learners.shared import design_of
 from driftsieve.models.novelty import NoveltyModel
 from driftsieve.parallel import serial_blas
 
@@ -30,7 +30,7 @@ class Novelty(Learner):
 
     @serial_blas
     def fit(self, data: Dataset, seed: int, n_jobs: int | None = 1) -> NoveltyModel:
-        design, rng = Design.fit(data.matrix), np.random.default_rng(seed)
+        design, rng = design_of(data), np.random.default_rng(seed)
         # A value beyond all that were seen is the plainest novelty, so nothing is clipped.
         highs = np.full_like(design.highs, LARGEST)
         scales = np.maximum(design.scales, _LEAST_SCALE)

@@ -9,6 +9,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.splits import Fold
 from driftsieve.learners.base import Learner
 from driftsieve.learners.composite import balanced_sides
+from driftsieve.learners.shared import SharedRows
 from driftsieve.methods.auto import blends
 from driftsieve.methods.auto.folds import Sample, shifted_folds
 from driftsieve.models.composite import blended_logs
@@ -102,7 +103,7 @@ class Validation:
     def _measure(self, task: tuple[int, np.ndarray]) -> dict[str, Any]:
         """One fold's part of a `Validated`, in the types that a checkpoint can hold."""
         (train, test), subset = self.folds[task[0]], self.data.take_columns(task[1])
-        training = balanced_sides(subset.take_rows(train))
+        training = SharedRows.of(balanced_sides(subset.take_rows(train)))
         fits = [each.fit_with_importances(training, self.seed) for each in blends.QUICK_MEMBERS]
         shares = np.array([owed / max(owed.sum(), 1e-30) for _, owed in fits]).round(7)
         if not len(test):
