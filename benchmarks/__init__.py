@@ -1,0 +1,1 @@
+"""Speeds beside the fastest peers, and studies of detection. Run `python -m benchmarks --list`."""

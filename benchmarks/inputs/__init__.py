@@ -1,0 +1,1 @@
+"""What the benchmarks run on: public data sets, and synthetic tables and logs."""

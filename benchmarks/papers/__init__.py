@@ -1,0 +1,1 @@
+"""A module for each paper, whose functions return the blocks of a section of its page."""
