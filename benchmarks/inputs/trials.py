@@ -216,3 +216,7 @@ OTHERS = {
     "zeek-flows": lambda: zeek(as_windows=False),
     "zeek-windows": lambda: zeek(as_windows=True),
 }
+
+
+def last_split(trial):
+    return list(DESIGN[trial]())[-1]

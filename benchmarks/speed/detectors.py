@@ -11,15 +11,11 @@ import polars as pl
 
 import driftsieve as ds
 from benchmarks.inputs.sites import SITES
-from benchmarks.inputs.trials import DESIGN, android_years, is_attack
+from benchmarks.inputs.trials import DESIGN, android_years, is_attack, last_split
 from benchmarks.peers import RATE, OnTable, detection, lightgbm
 from benchmarks.timing.row import Work, made, remembered, rows, scratch
 
 N_RECORDS, N_LABELS = 2000, 100
-
-
-def last_split(trial):
-    return list(DESIGN[trial]())[-1]
 
 
 def judge_on(test):

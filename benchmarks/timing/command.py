@@ -14,10 +14,11 @@ BUILD = Path(__file__).parents[2] / "build" / "benchmarks"
 
 def matching(names, patterns):
     """A pattern is a set's name, a job, or a row, with `*` for any text."""
-    wanted = []
+    found = []
     for pattern in patterns or ["*"]:
-        wanted += " ".join(group.patterns for group in SETS.get(pattern, [])).split() or [pattern]
-    found = (n for text in wanted for n in names if fnmatch(n, text) or fnmatch(n, f"{text}:*"))
+        for group in SETS.get(pattern, []):
+            found += filter(group.holds, names)
+        found += [name for name in names if fnmatch(name, pattern) or fnmatch(name, f"{pattern}:*")]
     return list(dict.fromkeys(found))
 
 

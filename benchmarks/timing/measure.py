@@ -5,6 +5,7 @@ compiles what it needs. The sides then take turns, for the same number of runs, 
 is its median. A peer that has clearly lost is stopped in its first run, which gives a bound.
 """
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -125,6 +126,7 @@ def _serve(row_name, name, cores, by_cpu, environment, pipe):
         threadpool_limits(len(cores))
         row = all_rows()[row_name]
         work = (row.ours if name == OURS else row.peers[name])()
+        gc.freeze()  # or a side that makes many objects would pay for scanning all the imports
         pipe.send(None)
         pipe.recv()
         seconds, megabytes, outcome = work.once(by_cpu)

@@ -1,6 +1,5 @@
 """Results as Markdown: every row, or the summary of docs/performance.md."""
 
-from fnmatch import fnmatch
 from statistics import mean
 
 from benchmarks.timing.results import OURS
@@ -64,12 +63,11 @@ def summary(results):
     """A line for each group of rows: its slowest and fastest ratio, and its mean quality."""
     lines = [head(["Job", "Peer", "Speed", "Quality: ours, the peer's"])]
     for group in (group for groups in SETS.values() for group in groups):
-        patterns = group.patterns.split()
-        own = [each for each in results if any(fnmatch(each.name, text) for text in patterns)]
+        own = [each for each in results if group.holds(each.name)]
         if failed := [each.name for each in own if each.has_failed]:
-            lines.append(line([group.job, group.peer, f"failed: {', '.join(failed)}", ""]))
+            lines.append(line([group.title, group.peer, f"failed: {', '.join(failed)}", ""]))
         elif own:
-            lines.append(line([group.job, group.peer, _range(own), _qualities(own)]))
+            lines.append(line([group.title, group.peer, _range(own), _qualities(own)]))
     settings = {"CPU time" if each.by_cpu else "wall-clock time" for each in results}
     most = max((each.threads for each in results), default=0)
     return "\n".join([*lines, "", f"By {' and '.join(settings)}, on up to {most} threads."])
