@@ -26,8 +26,8 @@ from driftsieve.workflows.methods import METHODS
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
-ON_FLOWS = ["audit", "compare", "do-ids", "drift", "evaluation", "input", "methods", "model-file"]
-ON_FLOWS += ["architecture", "auto", "choosing", "watch"]
+ON_FLOWS = ["architecture", "audit", "auto", "compare", "drift", "evaluation", "extract", "input"]
+ON_FLOWS += ["methods", "model-file", "reference", "watch"]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the examples are for a POSIX shell")
@@ -112,10 +112,15 @@ def test_the_ransomware_guide_sees_drift_and_recovers(tmp_path, monkeypatch):
 
 
 def test_the_guide_without_labels_catches_the_next_days_attacks(tmp_path, monkeypatch):
-    follow("adapt", tmp_path)
+    follow("no-labels", tmp_path)
     monkeypatch.chdir(tmp_path)
-    driftsieve("extract", "labels", "today/conn.log", "--rules", "today/rules.csv", "-o", "t.csv")
-    for model in ("own.sieve", "site-2.sieve"):
+    rules = ["--rules", "today/rules.csv"]
+    driftsieve("extract", "labels", "today/conn.log", *rules, "-o", "t.csv")
+    windows = ds.extract_windows("t.csv").select("window", "host", "label")
+    picks = pl.read_csv("picks.csv", schema_overrides=windows.schema).drop("label")
+    picks.join(windows, on=["window", "host"]).write_csv("picks.csv")  # as an analyst would
+    run_line(re.search(r"driftsieve adapt own.*", read("no-labels"))[0])
+    for model in ("own.sieve", "own-2.sieve", "site.sieve"):
         figures = as_json("evaluate", model, "t.csv")
         assert figures["detection_rate"] > 0.7
         assert figures["false_alarm_rate"] < 0.05
@@ -123,12 +128,11 @@ def test_the_guide_without_labels_catches_the_next_days_attacks(tmp_path, monkey
 
 def test_the_insider_guide_ranks_insiders_first(tmp_path):
     follow("insider", tmp_path)
-    follow("scenario-stack", tmp_path)
     insiders = pl.read_csv(tmp_path / "branch/answers/insiders.csv")["user"]
     assert set(pl.read_csv(tmp_path / "ranking.csv")["user"][:5]) <= set(insiders)
 
 
-@pytest.mark.parametrize("page", [*ON_FLOWS, "extract", "reference", "sensors"])
+@pytest.mark.parametrize("page", ON_FLOWS)
 def test_the_examples_of_a_page_run(page, flow_files):
     follow(page, flow_files)
 
@@ -211,7 +215,7 @@ def anchors(path):
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda p: p.stem
+    "page", [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md"))], ids=lambda p: p.stem
 )
 def test_relative_links_resolve(page):
     broken = []

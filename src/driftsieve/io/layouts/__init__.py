@@ -37,7 +37,7 @@ _PUNCTUATION = re.compile(r"\W|(?<=.)_")
 
 
 class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, eq=False):
-    """One entry. docs/sensors.md explains each key."""
+    """One entry. docs/extract.md explains each key."""
 
     name: str
     title: str = ""

@@ -1,4 +1,4 @@
-"""From a site's rows and verdicts to a model and its threshold. `docs/adapt.md` has the method."""
+"""From a site's rows and verdicts to a model and its threshold. `docs/drift.md` has the method."""
 
 from dataclasses import dataclass, replace
 from functools import partial
