@@ -113,7 +113,7 @@ def test_a_table_out_of_order_and_a_stream_of_two_captures_keep_their_own_window
 
 def test_a_scan_leaves_bounded_state_and_ordinary_hosts_whole(monkeypatch):
     monkeypatch.setattr("driftsieve.extract.windows._MOST_OPEN_FLOWS", 1000)
-    monkeypatch.setattr("driftsieve.extract.history._MOST_SERIES", 1200)
+    monkeypatch.setattr("driftsieve.extract.history.memories._MOST_SERIES", 1200)
     table = flows([(n // 20, 0, f"s{n}" if n % 400 else "a", "x") for n in range(3000)])
     steps = plan_steps(["windows", "history"], {"ignore": ["*_*"]})
     chain = Chain(steps)

@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import driftsieve as ds
-from driftsieve.detector.stream import JudgedStream, Judging
+from driftsieve.detector.stream import ScoringOptions, ScoringStream
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 QUICK = {"method": "info-gain", "model": "boosted", "max_features": 6}
@@ -95,7 +95,7 @@ def test_windows_of_two_lengths_are_not_learned_from_together(site):
 
 def test_a_pushed_stream_gets_the_verdicts_of_the_file(site):
     detector, flows = ds.load(site / "model.sieve"), ds.read_table(site / "conn.log")
-    stream = JudgedStream(detector, Judging())
+    stream = ScoringStream(detector, ScoringOptions())
     batches = [batch for rows in flows.iter_slices(3000) for batch in stream.push(rows)]
     scores = np.concatenate([batch.verdicts.score for batch in [*batches, *stream.flush()]])
     assert scores.tolist() == detector.score(site / "conn.log")["score"].to_list()

@@ -10,7 +10,7 @@ import numpy as np
 
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.reasons import scores_and_log_odds
-from driftsieve.detector.stream import Judge
+from driftsieve.detector.stream import ScoringPipeline
 
 _LEVELS = 16  # quantiles that a count may be raised to, of benign rows and of all
 _MOST_MOVES, _SHORTLIST = 192, 24
@@ -51,13 +51,13 @@ def _spread(values: np.ndarray) -> np.ndarray:
 class QueryingAttacker:
     """Sees the score, and for each row keeps making the move that lowers it most."""
 
-    judge: Judge
+    pipeline: ScoringPipeline
     moves: Moves
     n_jobs: int | None
 
     def steps(self, rows: np.ndarray, n_steps: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """After each step, which rows still alert, and the features that were raised in it."""
-        rows, threshold = rows.copy(), self.judge.threshold
+        rows, threshold = rows.copy(), self.pipeline.threshold
         scores, log_odds = self._outputs(rows)
         active = np.flatnonzero(scores > threshold)
         useful = self._screened(rows[:, active], log_odds[active])
@@ -106,8 +106,8 @@ class QueryingAttacker:
         return outputs
 
     def _outputs(self, rows: np.ndarray) -> np.ndarray:
-        matrix = as_matrix(rows, self.judge)
-        return scores_and_log_odds(self.judge.model, self.judge.benign, matrix, self.n_jobs)
+        matrix = as_matrix(rows, self.pipeline)
+        return scores_and_log_odds(self.pipeline.model, self.pipeline.benign, matrix, self.n_jobs)
 
 
 def mimicry_steps(
@@ -135,5 +135,5 @@ def mimicry_steps(
         yield rows
 
 
-def as_matrix(rows: np.ndarray, judge: Judge) -> Matrix:
-    return Matrix(np.ascontiguousarray(rows).T, judge.encoder.n_categories)
+def as_matrix(rows: np.ndarray, pipeline: ScoringPipeline) -> Matrix:
+    return Matrix(np.ascontiguousarray(rows).T, pipeline.encoder.n_categories)

@@ -36,13 +36,13 @@ from driftsieve.data.roles import Roles
 from driftsieve.detector.calibration import OWN_DECISION
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.reference import NEW, SEEN, UNCHECKED
-from driftsieve.detector.stream import ROLES, Judging, ScoredBatch, scored_batches
+from driftsieve.detector.stream import ROLES, ScoredBatch, ScoringOptions, scored_batches
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import match_names, nameless
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluationOptions(Judging):
+class EvaluationOptions(ScoringOptions):
     """The keywords that `evaluate` and `drift` share, which are the commands' options."""
 
     benign: Any = None

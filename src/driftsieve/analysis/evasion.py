@@ -11,7 +11,7 @@ from driftsieve.data.matrix import Matrix
 from driftsieve.data.raisable import raisable_features
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.recipe import matches_any
-from driftsieve.detector.stream import Judge
+from driftsieve.detector.stream import ScoringPipeline
 
 CHANGES = (1, 2, 5, 10, 20, 50)
 _MOST_ROWS = 500  # of caught attacks, of missed ones, and of benign rows
@@ -76,7 +76,9 @@ class EvasionTest:
         for changes, ((alerts, raised), padded) in enumerate(steps, 1):
             added.update(raised.tolist())
             if changes in CHANGES:
-                blind_alerts = detector.judge(as_matrix(padded, detector), jobs=self._n_jobs).alert
+                blind_alerts = detector.classify(
+                    as_matrix(padded, detector), jobs=self._n_jobs
+                ).alert
                 has_evaded |= ~(alerts & blind_alerts)  # whoever can query can try that way too
                 rates = (
                     float(stands_for @ each / n_attacks) for each in (~has_evaded, blind_alerts)
@@ -110,12 +112,12 @@ class _Sample:
 
 
 def quick_evasion(
-    judge: Judge, caught: Matrix, flags: np.ndarray, n_jobs: int | None
+    pipeline: ScoringPipeline, caught: Matrix, flags: np.ndarray, n_jobs: int | None
 ) -> dict[str, float]:
     """The fewest `additions` of `flags` that hide half of these attacks from the model, or else 20;
     and the share that is then `hidden`."""
     rows = caught.take_rows(np.arange(0, caught.n_rows, -(-caught.n_rows // _SUMMARY_ROWS)))
-    attacker = QueryingAttacker(judge, Moves(flags, np.ones(len(flags), np.float32)), n_jobs)
+    attacker = QueryingAttacker(pipeline, Moves(flags, np.ones(len(flags), np.float32)), n_jobs)
     for additions, (alerts, _) in enumerate(attacker.steps(rows.by_column(), _SUMMARY_STEPS), 1):
         found = {"additions": additions, "hidden": float(1 - alerts.mean())}
         if found["hidden"] >= 0.5:

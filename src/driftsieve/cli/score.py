@@ -53,7 +53,7 @@ def score(
 
     from driftsieve.detector.detector import load
     from driftsieve.detector.scoring import verdict_tables, without_quiet_rows
-    from driftsieve.detector.stream import Judging
+    from driftsieve.detector.stream import ScoringOptions
     from driftsieve.io.write import with_plain_dates, write_table
 
     keep, output = keywords.pop("keep", ()), keywords.pop("table", None)
@@ -80,7 +80,7 @@ def score(
     else:
         explain = keywords.pop("explain", False)
         as_text = is_delimited(output) if output else streamed == "csv" and not as_json
-        options = Judging(**keywords, as_text=as_text)
+        options = ScoringOptions(**keywords, as_text=as_text)
         batches = _counted(verdict_tables(detector, data, options, keep, explain), totals)
         found = map(without_quiet_rows, batches) if alerts_only else batches
 

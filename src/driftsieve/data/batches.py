@@ -11,8 +11,8 @@ import polars as pl
 
 from driftsieve.data.encoding import Cells, Encoder, Parsed, as_text
 from driftsieve.data.frames import Tables, is_path, is_stream, to_table
-from driftsieve.data.marks import SHORT_PAST, settings_of
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.metadata import SHORT_PAST, settings_of
 from driftsieve.data.roles import INPUT_PREFIX, VERDICT_COLUMNS, without_verdicts
 from driftsieve.data.runs import as_features, read_run_parts
 from driftsieve.errors import InputError, listing, notes

@@ -91,15 +91,15 @@ class Dataset:
             return np.zeros(self.n_features, np.int8)
         return self.raisable * np.int8(1 - 2 * self.benign)
 
-    def weighed(self) -> "Dataset":
+    def with_sample_weights(self) -> "Dataset":
         """Recent rows weigh more, and copies by their root: a hundred are not a hundred witnesses.
 
         This has to precede `take_columns`, after which different rows look like copies too.
         """
-        weights = self.recency() / np.sqrt(np.bincount(self.copies))[self.copies]
+        weights = self.recency_weights() / np.sqrt(np.bincount(self.copies))[self.copies]
         return replace(self, weights=weights if self.weights is None else weights * self.weights)
 
-    def recency(self) -> np.ndarray:
+    def recency_weights(self) -> np.ndarray:
         """Of mean 1 on each side, and halved for every half of the rows that came later."""
         if self.time is None:
             return np.ones(self.n_rows)
@@ -107,10 +107,13 @@ class Dataset:
         sides = self.is_attack.astype(np.intp)
         return weights * (np.bincount(sides)[sides] / np.bincount(sides, weights)[sides])
 
-    def sides(self) -> "Dataset":
+    def as_binary(self) -> "Dataset":
         """The same rows as attack against benign."""
-        return self if self.n_classes == 2 else self.against_rest(self.is_attack)
+        return self if self.n_classes == 2 else self.one_vs_rest(self.is_attack)
 
-    def against_rest(self, is_target: np.ndarray) -> "Dataset":
+    def one_vs_rest(self, is_target: np.ndarray) -> "Dataset":
         """The same rows as two classes: 1 where `is_target`, and 0, taken as benign, elsewhere."""
         return replace(self, y=is_target.astype(np.int32), classes=np.arange(2), benign=0)
+
+    weighed, recency = with_sample_weights, recency_weights
+    sides, against_rest = as_binary, one_vs_rest

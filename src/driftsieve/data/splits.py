@@ -103,7 +103,7 @@ def partition(data: Dataset, shares: Sequence[float], seed: int) -> np.ndarray:
         return parts
     # Too few units per class: dividing benign and attack rows as two wholes spreads them best.
     if data.n_classes > 2:
-        return partition(data.against_rest(data.is_attack), shares, seed)
+        return partition(data.one_vs_rest(data.is_attack), shares, seed)
     if data.groups is None:
         return _assign_groups(data, np.arange(data.n_rows), shares, seed, fill_first=True)
     parts = _assign_groups(data, units, shares, seed, fill_first=True)

@@ -15,7 +15,7 @@ from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
 from driftsieve.detector.scoring import Explain, rank_entities, verdict_tables, without_quiet_rows
 from driftsieve.detector.storage import read_object, write_object
-from driftsieve.detector.stream import Judge, Judging, Verdicts
+from driftsieve.detector.stream import ScoringOptions, ScoringPipeline, Verdicts
 from driftsieve.display import Displayed
 from driftsieve.io.reading import Request
 from driftsieve.io.sandbox.columns import is_count
@@ -27,7 +27,7 @@ FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Detector(Judge, Displayed):
+class Detector(ScoringPipeline, Displayed):
     """What `fit` makes and `load` reads."""
 
     training: dict[str, Any]  # how it was fitted and how it did, for people to read
@@ -47,13 +47,13 @@ class Detector(Judge, Displayed):
     def known_attacks(self) -> np.ndarray:
         if self.examples is None or not (attacks := self.examples.attacks).size:
             return super().known_attacks
-        alerts = self.judge(Matrix(attacks.T, self.encoder.n_categories), jobs=1).alert
+        alerts = self.classify(Matrix(attacks.T, self.encoder.n_categories), jobs=1).alert
         return attacks.compress(alerts, axis=1) if alerts.any() else attacks
 
     @property
     def baseline_score(self) -> float:
         row = Matrix(self.baseline[None].copy(order="F"), self.encoder.n_categories)
-        return float(self.judge(row).score[0])
+        return float(self.classify(row).score[0])
 
     def score(
         self,
@@ -72,7 +72,7 @@ class Detector(Judge, Displayed):
         `false_alarm_rate`, `date_order` and `decimal` replace the fitted ones.
         """
         keep = [keep] if isinstance(keep, str) else list(map(str, keep))
-        batches = verdict_tables(self, table, Judging(**keywords), keep, explain)
+        batches = verdict_tables(self, table, ScoringOptions(**keywords), keep, explain)
         shown = map(without_quiet_rows, batches) if alerts_only else batches
         return pl.concat(list(shown), how="vertical_relaxed")
 
@@ -85,17 +85,17 @@ class Detector(Judge, Displayed):
         >>> list(detector.score_one(table.row(0, named=True)))
         ['score', 'alert', 'predicted', 'credibility', 'error']
         """
-        if (judge := vars(self).get("_record_judge")) is None:
+        if (scorer := vars(self).get("_record_scorer")) is None:
             from driftsieve.detector.single import RecordJudge
 
-            judge = vars(self)["_record_judge"] = RecordJudge(self)
-        return judge(record)
+            scorer = vars(self)["_record_scorer"] = RecordJudge(self)
+        return scorer(record)
 
     def rank(self, table: Any, *, explain: Explain = False, **keywords: Any) -> pl.DataFrame:
         """A row per user or host, highest `peak_score` first. `group` and `time` default to the
         fitted columns, and the other keywords are those of `score`.
         """
-        return rank_entities(self, table, Judging(**keywords), explain)
+        return rank_entities(self, table, ScoringOptions(**keywords), explain)
 
     def contributions(self, table: Any, *, jobs: int | None = None) -> pl.DataFrame:
         """A column per feature. A row adds up to its score less `baseline_score`, if it has one."""
@@ -110,9 +110,9 @@ class Detector(Judge, Displayed):
         write_object(path, self, FORMAT_VERSION)
 
     def check(self) -> None:
-        _check_judge(self)
+        _check_pipeline(self)
         if self.newcomers:
-            _check_judge(self.newcomers)
+            _check_pipeline(self.newcomers)
             expect(len(self.newcomers.classes) == len(self.classes), "classes")
         if self.reference:
             self.reference.check(self.encoder.n_categories)
@@ -124,19 +124,19 @@ class Detector(Judge, Displayed):
         return f"Detector(features={self.features}, threshold={self.threshold:.4g})"
 
 
-def _check_judge(judge: Judge) -> None:
-    names, vocabularies = judge.encoder.names, judge.encoder.vocabularies.values()
+def _check_pipeline(pipeline: ScoringPipeline) -> None:
+    names, vocabularies = pipeline.encoder.names, pipeline.encoder.vocabularies.values()
     expect(names and len(set(names)) == len(names), "features")
     expect([0 < len(set(values)) == len(values) for values in vocabularies], "categories")
-    expect(len(judge.classes) > 1 and 0 <= judge.benign < len(judge.classes), "classes")
-    expect({type(name) for name in judge.classes} in ({str}, {int}, {bool}, {float}), "classes")
-    expect(np.isfinite([*judge.encoder.offsets.values()]), "offsets")
-    judge.model.check(judge.encoder.n_categories, len(judge.classes))
-    judge.calibration.check()
-    for part in (judge.examples, judge.site):
+    expect(len(pipeline.classes) > 1 and 0 <= pipeline.benign < len(pipeline.classes), "classes")
+    expect({type(name) for name in pipeline.classes} in ({str}, {int}, {bool}, {float}), "classes")
+    expect(np.isfinite([*pipeline.encoder.offsets.values()]), "offsets")
+    pipeline.model.check(pipeline.encoder.n_categories, len(pipeline.classes))
+    pipeline.calibration.check()
+    for part in (pipeline.examples, pipeline.site):
         if part:
-            part.check(judge.encoder.n_categories)
-    baseline, sizes = np.nan_to_num(judge.baseline, posinf=np.inf), judge.encoder.n_categories
+            part.check(pipeline.encoder.n_categories)
+    baseline, sizes = np.nan_to_num(pipeline.baseline, posinf=np.inf), pipeline.encoder.n_categories
     expect_array(baseline, np.float32, sizes.shape, "typical row")
     expect((sizes == 0) | (baseline >= 0) & (baseline < sizes), "typical row")
 

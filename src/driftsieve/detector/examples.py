@@ -29,7 +29,7 @@ class Examples:
         keys = number_copies(data.matrix) * np.int64(2) + data.is_attack
         _, rows, n_copies = np.unique(keys, return_index=True, return_counts=True)
         classes, size = data.y[rows], int(np.clip(_CELLS // data.n_features, *_ROWS))
-        weights = data.recency()[rows] * np.sqrt(n_copies / np.bincount(classes)[classes])
+        weights = data.recency_weights()[rows] * np.sqrt(n_copies / np.bincount(classes)[classes])
         rows = rows[np.argsort(np.random.default_rng(seed).exponential(size=len(rows)) / weights)]
         sides = (np.sort(rows[data.is_attack[rows] == side][:size]) for side in (True, False))
         return cls(*(data.matrix.take_rows(side).by_column() for side in sides))

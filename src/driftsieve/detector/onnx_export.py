@@ -10,7 +10,7 @@ import polars as pl
 
 from driftsieve import __version__
 from driftsieve.data.encoding import SYNONYMS, Encoder, category_keys
-from driftsieve.data.marks import PAST_STEPS
+from driftsieve.data.metadata import PAST_STEPS
 from driftsieve.detector.detector import Detector
 from driftsieve.errors import InputError, notes
 from driftsieve.io.atomic import atomic_write

@@ -75,11 +75,11 @@ class Reference:
         cls,
         data: Dataset,
         plain_rows: np.ndarray,
-        judge: Callable[[Matrix], tuple[np.ndarray, ...]],
+        classify: Callable[[Matrix], tuple[np.ndarray, ...]],
         seed: int,
     ) -> "Reference":
         """From the training rows' selected features, those rows whose class shares are true, and
-        the detector's `judge`.
+        the detector's `classify`.
 
         The rows that lay out the bins are not counted in them. If they were, the categories that
         they happen to favour would seem to dwindle in any new sample.
@@ -96,7 +96,7 @@ class Reference:
                 choose = _commonest if layout.n_categories[feature] else _edges
                 own = choose(values, counts) if len(values) else values
                 marks[feature, : len(own)] = own
-        _, alert, _, credibility = judge(counted)
+        _, alert, _, credibility = classify(counted)
         return cls(
             marks,
             histograms(marks, counted, np.zeros(counted.n_rows, np.int32), 1)[0],

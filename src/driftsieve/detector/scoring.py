@@ -1,4 +1,4 @@
-"""Judged batches as tables: a verdict per row, or a ranked list of users or hosts."""
+"""Scored batches as tables: a verdict per row, or a ranked list of users or hosts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,12 +11,12 @@ import polars.selectors as cs
 
 from driftsieve.data.batches import columns_of
 from driftsieve.data.frames import is_stream
-from driftsieve.data.marks import SHORT_PAST
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.metadata import SHORT_PAST
 from driftsieve.data.roles import INPUT_PREFIX
 from driftsieve.data.runs import verdict_per_run
 from driftsieve.detector.reasons import contributions, shortfalls
-from driftsieve.detector.stream import Judge, Judging, ScoredBatch, scored_batches
+from driftsieve.detector.stream import ScoredBatch, ScoringOptions, ScoringPipeline, scored_batches
 from driftsieve.errors import InputError, notes
 from driftsieve.io.names import expand_columns, match_names, nameless
 from driftsieve.io.nested import simple
@@ -29,17 +29,23 @@ _REASONS = cs.starts_with("reason_")
 
 
 def verdict_tables(
-    judge: Judge, source: Any, options: Judging, keep: Sequence[str] = (), explain: Explain = False
+    pipeline: ScoringPipeline,
+    source: Any,
+    options: ScoringOptions,
+    keep: Sequence[str] = (),
+    explain: Explain = False,
 ) -> Iterator[pl.DataFrame]:
     """The columns to `keep`, and then the verdicts."""
     if any("*" in name for name in keep):
         if is_stream(source):
             raise InputError("--keep takes no * pattern on a stream; name each column")
-        keep = expand_columns(keep, columns_of(judge.encoder, judge.extracted(source, options)))
-    for batch in scored_batches(judge, source, options, keep=keep):
-        rows, verdicts = batch.rows, verdict_table(judge, batch, explain, options.jobs)
+        keep = expand_columns(
+            keep, columns_of(pipeline.encoder, pipeline.extracted(source, options))
+        )
+    for batch in scored_batches(pipeline, source, options, keep=keep):
+        rows, verdicts = batch.rows, verdict_table(pipeline, batch, explain, options.jobs)
         are_reports = RUN in rows.columns
-        keys = [REPORT] * are_reports + [*match_names(judge.keys, rows.columns).values()]
+        keys = [REPORT] * are_reports + [*match_names(pipeline.keys, rows.columns).values()]
         names = expand_columns([*keys, *keep], rows.columns)
         names = [
             name for name in dict.fromkeys(names) if name != SHORT_PAST or name not in verdicts
@@ -60,14 +66,14 @@ def _kept_name(name: str, ours: Sequence[str]) -> str:
 
 
 def verdict_table(
-    judge: Judge, batch: ScoredBatch, explain: Explain, jobs: int | None
+    pipeline: ScoringPipeline, batch: ScoredBatch, explain: Explain, jobs: int | None
 ) -> pl.DataFrame:
-    predicted = pl.Series(judge.classes).gather(batch.verdicts.predicted)
+    predicted = pl.Series(pipeline.classes).gather(batch.verdicts.predicted)
     frame = pl.DataFrame(batch.verdicts._asdict() | {"predicted": predicted})
     if batch.errors.count():
         frame = frame.select(pl.when(batch.errors.is_null()).then(pl.all()))
     if explain:
-        columns = partial(reason_columns, judge, batch.rows, batch.matrix, jobs=jobs)
+        columns = partial(reason_columns, pipeline, batch.rows, batch.matrix, jobs=jobs)
         reasons = columns(np.flatnonzero(batch.verdicts.alert & batch.is_sound))
         if explain == "all":
             others = columns(np.flatnonzero(~batch.verdicts.alert & batch.is_sound), is_quiet=True)
@@ -79,7 +85,7 @@ def verdict_table(
 
 
 def reason_columns(
-    judge: Judge,
+    pipeline: ScoringPipeline,
     rows: pl.DataFrame,
     matrix: Matrix,
     explained: np.ndarray,
@@ -91,17 +97,17 @@ def reason_columns(
     The `explained` rows alerted, unless `is_quiet`.
     """
     reasons = partial(_reasons, jobs=jobs, is_quiet=is_quiet)
-    if judge.newcomers is None or (found := judge.of_newcomers(rows)) is None:
-        return reasons(judge, rows, matrix, explained)
+    if pipeline.newcomers is None or (found := pipeline.of_newcomers(rows)) is None:
+        return reasons(pipeline, rows, matrix, explained)
     places, own = found
-    columns = reasons(judge, rows, matrix, np.setdiff1d(explained, places))
+    columns = reasons(pipeline, rows, matrix, np.setdiff1d(explained, places))
     own_explained = np.flatnonzero(np.isin(places, explained))
-    of_newcomers = reasons(judge.newcomers, rows[places], own, own_explained)
+    of_newcomers = reasons(pipeline.newcomers, rows[places], own, own_explained)
     return [each.scatter(places, new) for each, new in zip(columns, of_newcomers, strict=True)]
 
 
 def _reasons(
-    judge: Judge,
+    pipeline: ScoringPipeline,
     rows: pl.DataFrame,
     matrix: Matrix,
     explained: np.ndarray,
@@ -113,15 +119,15 @@ def _reasons(
     if len(explained):
         part = matrix.take_rows(explained)
         if is_quiet:
-            found = shortfalls(judge.model, judge.benign, judge.known_attacks, part, jobs)
+            found = shortfalls(pipeline.model, pipeline.benign, pipeline.known_attacks, part, jobs)
         else:
-            found = contributions(judge.model, judge.benign, judge.baseline, part, jobs)
+            found = contributions(pipeline.model, pipeline.benign, pipeline.baseline, part, jobs)
         features[explained] = found.strongest(N_REASONS)
         signed = -found.score if is_quiet else found.score
         amounts[explained] = np.take_along_axis(signed, features[explained], axis=1)
         amounts[features < 0] = np.nan
 
-    names, spelled = judge.features, match_names(judge.features, rows.columns)
+    names, spelled = pipeline.features, match_names(pipeline.features, rows.columns)
     columns = []
     for place, chosen in enumerate(features.T):
         values = pl.repeat(None, rows.height, dtype=pl.String, eager=True)
@@ -144,18 +150,20 @@ def _as_written(cells: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
 
-def rank_entities(judge: Judge, source: Any, options: Judging, explain: Explain) -> pl.DataFrame:
+def rank_entities(
+    pipeline: ScoringPipeline, source: Any, options: ScoringOptions, explain: Explain
+) -> pl.DataFrame:
     """Memory follows the number of entities, and not that of rows."""
-    options = replace(options, group=options.group or judge.column_of("group"))
+    options = replace(options, group=options.group or pipeline.column_of("group"))
     if options.group is None:
         raise InputError("the model has no group column; name the users or hosts with --group")
     tallies: list[pl.DataFrame] = []  # one, with a line per entity and predicted class
-    for batch in scored_batches(judge, source, options, ["time", "group"]):
+    for batch in scored_batches(pipeline, source, options, ["time", "group"]):
         assert batch.entities is not None
         if not tallies:
             name, is_timed = batch.entities.name, batch.times is not None
         numbers = pl.int_range(batch.rows.height, eager=True) + batch.first_row + 1
-        lines = verdict_table(judge, batch, explain, options.jobs).select(
+        lines = verdict_table(pipeline, batch, explain, options.jobs).select(
             "predicted",
             _REASONS,
             entity=batch.entities,

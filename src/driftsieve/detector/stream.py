@@ -11,8 +11,8 @@ import polars as pl
 from driftsieve.data.batches import Batch, Parser
 from driftsieve.data.encoding import Encoder, as_text
 from driftsieve.data.labels import LabelRule, as_keys
-from driftsieve.data.marks import PAST_STEPS
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.metadata import PAST_STEPS
 from driftsieve.data.roles import Roles
 from driftsieve.detector.calibration import Calibration
 from driftsieve.detector.examples import Examples, Site
@@ -40,7 +40,7 @@ class Verdicts(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Judge:
+class ScoringPipeline:
     """Steps, schema, model and threshold: the part of a detector that verdicts depend on."""
 
     encoder: Encoder
@@ -56,7 +56,7 @@ class Judge:
     examples: Examples | None = field(default=None, kw_only=True)  # training rows, for `adapt`
     site: Site | None = field(default=None, kw_only=True)
     # With history: a second model, for rows that have fewer earlier steps than this.
-    newcomers: "Judge | None" = field(default=None, kw_only=True)
+    newcomers: "ScoringPipeline | None" = field(default=None, kw_only=True)
     newcomer_steps: int = field(default=0, kw_only=True)
 
     @property
@@ -91,16 +91,16 @@ class Judge:
         )
         return getattr(self.roles, role) or of_step.get(role)
 
-    def steps_for(self, options: "Judging") -> list[Step]:
+    def steps_for(self, options: "ScoringOptions") -> list[Step]:
         labels = {k: as_keys(getattr(options, k, None)) for k in ("benign", "unlabelled")}
         reading = {"date_order": options.date_order, "decimal": options.decimal}
         return with_options(self.steps, label=options.label, **labels, **reading)
 
     def extracted(
-        self, source: Any, options: "Judging | None" = None, wanted: Wanted = None
+        self, source: Any, options: "ScoringOptions | None" = None, wanted: Wanted = None
     ) -> Any:
         """A source of the rows that the model takes: `source` itself, unless that is raw."""
-        return extracted(self.steps_for(options or Judging()), source, wanted)
+        return extracted(self.steps_for(options or ScoringOptions()), source, wanted)
 
     def of_newcomers(self, rows: pl.DataFrame) -> tuple[np.ndarray, Matrix] | None:
         """The places and features of the rows that are for the second model, if there are any."""
@@ -116,12 +116,12 @@ class Judge:
         self, batch: Batch, false_alarm_rate: float | None, jobs: int | None
     ) -> Verdicts:
         """The odds of newcomers are scaled so that one threshold holds for all rows."""
-        verdicts = self.judge(batch.matrix, false_alarm_rate, jobs)
+        verdicts = self.classify(batch.matrix, false_alarm_rate, jobs)
         if self.newcomers and (found := self.of_newcomers(batch.rows)):
             rate = false_alarm_rate or self.false_alarm_rate
             second = replace(self.newcomers, false_alarm_rate=rate)
             ours, theirs = np.clip([self.calibration.threshold(rate), second.threshold], *_OPEN)
-            own = second.judge(found[1], jobs=jobs)
+            own = second.classify(found[1], jobs=jobs)
             attack, benign = own.score * ours * (1 - theirs), (1 - own.score) * (1 - ours) * theirs
             own = own._replace(score=attack / (attack + benign))
             for whole, part in zip(verdicts, own, strict=True):
@@ -134,7 +134,7 @@ class Judge:
             benign = [*as_keys(benign), BENIGN]  # as a step writes it
         return self.labels.with_classes(self.classes, self.benign).given(benign, unlabelled)
 
-    def judge(
+    def classify(
         self, matrix: Matrix, false_alarm_rate: float | None = None, jobs: int | None = None
     ) -> Verdicts:
         if false_alarm_rate is not None:
@@ -145,9 +145,11 @@ class Judge:
         predicted[alert] = attacks
         return Verdicts(score, alert, predicted, self.calibration.credibility(score, alert))
 
+    judge = classify
+
 
 @dataclass(frozen=True, kw_only=True)
-class Judging:
+class ScoringOptions:
     """The keywords of whatever judges rows. Those not given are as in fitting."""
 
     label: str | None = None
@@ -175,16 +177,20 @@ class ScoredBatch(Batch):
 
 
 def scored_batches(
-    judge: Judge, source: Any, options: Judging, roles: Sequence[str] = (), keep: Sequence[str] = ()
+    pipeline: ScoringPipeline,
+    source: Any,
+    options: ScoringOptions,
+    roles: Sequence[str] = (),
+    keep: Sequence[str] = (),
 ) -> Iterator[ScoredBatch]:
     """`source` is a polars or pandas table, or what `read_table` takes, raw or extracted.
 
     A role's column is needed if `options` names it, and else taken if the rows have the fitted one.
     """
-    yield from JudgedStream(judge, options, roles, keep).read(source)
+    yield from ScoringStream(pipeline, options, roles, keep).read(source)
 
 
-class JudgedStream:
+class ScoringStream:
     """Judges a whole source with `read`, or raw batches as a caller pushes them.
 
     `keep` names columns that the rows must have, and `optional` those to carry if they do.
@@ -192,18 +198,18 @@ class JudgedStream:
 
     def __init__(
         self,
-        judge: Judge,
-        options: Judging,
+        pipeline: ScoringPipeline,
+        options: ScoringOptions,
         roles: Sequence[str] = (),
         keep: Sequence[str] = (),
         optional: Sequence[str] = (),
     ) -> None:
         if options.false_alarm_rate is not None:
-            judge.calibration.require(options.false_alarm_rate)  # before a stream is waited for
-        encoder, given = judge.encoder, {role: getattr(options, role) for role in roles}
-        self._judge, self._options = judge, options
-        self._names = {role: name or judge.column_of(role) for role, name in given.items()}
-        carried = [name for name in (*optional, *judge.keys) if name not in encoder.names]
+            pipeline.calibration.require(options.false_alarm_rate)  # before a stream is waited for
+        encoder, given = pipeline.encoder, {role: getattr(options, role) for role in roles}
+        self._pipeline, self._options = pipeline, options
+        self._names = {role: name or pipeline.column_of(role) for role, name in given.items()}
+        carried = [name for name in (*optional, *pipeline.keys) if name not in encoder.names]
         named = [*filter(None, self._names.values()), *carried]
         groups = [*filter(None, [self._names.get("group")])]
         numbers = () if options.as_text or not keep else {*encoder.names} - {*encoder.vocabularies}
@@ -211,7 +217,7 @@ class JudgedStream:
             columns=[*filter(None, given.values()), *keep],
             optional=[
                 *named,
-                *([PAST_STEPS, *judge.newcomers.features] if judge.newcomers else []),
+                *([PAST_STEPS, *pipeline.newcomers.features] if pipeline.newcomers else []),
             ],
             text_columns=[*groups, *(keep if options.as_text else ())],
             verbatim=[*named, *(name for name in keep if name not in numbers)],
@@ -223,17 +229,17 @@ class JudgedStream:
         self._clock = TimeParser(options.date_order, encoder.date_order)
 
     def read(self, source: Any) -> Iterator[ScoredBatch]:
-        encoder = self._judge.encoder
-        source = self._judge.extracted(source, self._options, self._wanted)
+        encoder = self._pipeline.encoder
+        source = self._pipeline.extracted(source, self._options, self._wanted)
         # Figures by label take several copies of a batch.
         most_rows = min(_BATCH_ROWS, 1 + _BATCH_CELLS // len(encoder.names))
         parser = Parser(encoder, self._request, source)
-        yield from map(self._judged, parser.batches(most_rows if "label" in self._names else 0))
+        yield from map(self._scored, parser.batches(most_rows if "label" in self._names else 0))
         self._clock.finish()
 
     @cached_property
     def _chain(self) -> Chain:
-        return Chain(self._judge.steps_for(self._options), self._wanted)
+        return Chain(self._pipeline.steps_for(self._options), self._wanted)
 
     @property
     def n_incomplete(self) -> int:
@@ -242,19 +248,19 @@ class JudgedStream:
 
     def files(self, paths: Sources) -> list[Source]:
         """The files to read, among and below `paths`."""
-        if self._judge.steps:
+        if self._pipeline.steps:
             return self._chain.files(paths)
         return list_files(paths, self._parser.request.asked)
 
     def request(self, file: Source) -> Request:
         """How to read one of them."""
-        if self._judge.steps:
+        if self._pipeline.steps:
             return replace(self._chain.request(file), mark_malformed=True)
         return self._parser.request
 
     def push(self, table: pl.DataFrame, file: Reading | None = None) -> list[ScoredBatch]:
         """The rows that are final now."""
-        if self._judge.steps:
+        if self._pipeline.steps:
             return self._of(self._chain.push(table, file.name if file else ""))
         return self._of(table, file)
 
@@ -273,15 +279,15 @@ class JudgedStream:
         self._chain.restore(state)
 
     def _of(self, rows: pl.DataFrame, file: Reading | None = None) -> list[ScoredBatch]:
-        return [self._judged(self._parser.parse(rows, file))] if rows.height else []
+        return [self._scored(self._parser.parse(rows, file))] if rows.height else []
 
-    def _judged(self, batch: Batch) -> ScoredBatch:
+    def _scored(self, batch: Batch) -> ScoredBatch:
         rows, options = batch.rows, self._options
         found = {role: find_column(n, rows.columns) for role, n in self._names.items() if n}
         label, time, group = (rows[n] if (n := found.get(role)) else None for role in ROLES)
         return ScoredBatch(
             **{each.name: getattr(batch, each.name) for each in fields(batch)},
-            verdicts=self._judge.classify_batch(batch, options.false_alarm_rate, options.jobs),
+            verdicts=self._pipeline.classify_batch(batch, options.false_alarm_rate, options.jobs),
             labels=label,
             times=None if time is None else self._clock.read(time),
             entities=None if group is None else entity_names(group),
@@ -327,3 +333,8 @@ class TimeParser:
                 "%s rows have no time, since cells of column %r like %r cannot be read as one",
                 *(f"{self._n_unread:,}", self._example.name, self._example[0][:60]),
             )
+
+
+Judge = ScoringPipeline
+JudgedStream = ScoringStream
+Judging = ScoringOptions

@@ -73,7 +73,7 @@ class DetectorClassifier(ClassifierMixin, ModelEstimator):
             places = self.predict_proba(X).argmax(axis=1)
         else:
             matrix = self._matrix(X)
-            places = self._places[self.detector_.judge(matrix, jobs=self.n_jobs).predicted]
+            places = self._places[self.detector_.classify(matrix, jobs=self.n_jobs).predicted]
         return self.classes_[places]
 
     def _matrix(self, X: Any) -> Matrix:

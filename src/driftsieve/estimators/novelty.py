@@ -52,7 +52,9 @@ class NoveltyDetector(OutlierMixin, ModelEstimator):
         validate_data(self, X, skip_check_array=True)
         if (n_rows := matrix.n_rows) < 2:
             raise InputError("1 sample is too few; some are needed to set the threshold")
-        data = Dataset(matrix, np.zeros(n_rows, np.int32), np.array(CLASSES), 0, names).weighed()
+        data = Dataset(
+            matrix, np.zeros(n_rows, np.int32), np.array(CLASSES), 0, names
+        ).with_sample_weights()
         model = learner.fit(data, to_seed(self.random_state), self.n_jobs)
         scores = left_out_scores(model, matrix, self.n_jobs)
         usual = without_outbreak(scores, learner.trim)

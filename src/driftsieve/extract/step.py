@@ -107,9 +107,14 @@ class Step:
         self, source: Any, wanted: Wanted = None, mark_malformed: bool = False
     ) -> Iterator[tuple[pl.DataFrame, Source]]:
         """As the first step: the arguments of `Run.push`, for a table, files or a stream."""
-        if not is_path(source):
+        if is_path(source):
+            yield from self.read_files(source, wanted, mark_malformed)
+        else:
             yield to_table(source), ""
-            return
+
+    def read_files(
+        self, source: Sources, wanted: Wanted, mark_malformed: bool
+    ) -> Iterator[tuple[pl.DataFrame, Source]]:
         files = self.files(source)
         request = replace(self.request(files[0], wanted), mark_malformed=mark_malformed)
         yield from ((batch, reading.name) for reading, batch in read_parts(files, request))

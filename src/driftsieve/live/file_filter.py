@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.policy.triage import time_column
-from driftsieve.detector.stream import JudgedStream, Judging, TimeParser
+from driftsieve.detector.stream import ScoringOptions, ScoringStream, TimeParser
 from driftsieve.errors import InputError
 from driftsieve.io.folders import kind_of_log, own_log
 from driftsieve.io.layouts import layouts
@@ -16,7 +16,7 @@ from driftsieve.live.chunks import Chunk
 _ZEEKS_OWN_OUTPUT = ("stdout.", "stderr.")
 
 
-def is_wanted(first: Chunk, detector: Detector, stream: JudgedStream) -> bool:
+def is_wanted(first: Chunk, detector: Detector, stream: ScoringStream) -> bool:
     """A sensor writes many kinds of log to one folder. Each is judged alone, as it appears."""
     if first.path.name.startswith(_ZEEKS_OWN_OUTPUT) and not first.is_named:
         return False
@@ -38,7 +38,7 @@ def is_wanted(first: Chunk, detector: Detector, stream: JudgedStream) -> bool:
     )
 
 
-def first_time(first: Chunk, detector: Detector, options: Judging) -> float:
+def first_time(first: Chunk, detector: Detector, options: ScoringOptions) -> float:
     """The latest among a log's first rows, since a long flow has an early time. A file that shows
     none comes last, since it may need the header of an earlier one.
     """

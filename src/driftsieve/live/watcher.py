@@ -19,7 +19,7 @@ from driftsieve.detector.detector import Detector, load
 from driftsieve.detector.policy.allow import AllowList
 from driftsieve.detector.policy.incidents import DAY, SECOND, Incidents, timestamp
 from driftsieve.detector.policy.triage import Triage, row_period
-from driftsieve.detector.stream import Judging, ScoredBatch
+from driftsieve.detector.stream import ScoredBatch, ScoringOptions
 from driftsieve.errors import InputError, no_such, notes
 from driftsieve.extract.flows.reading import is_joined_log
 from driftsieve.io.folders import Sources, as_list
@@ -101,11 +101,11 @@ class _Watcher:
         gap: str | int | None = None,
         silence: str | int | None = None,
         output: Source | None = None,
-        **judging: Any,
+        **scoring: Any,
     ) -> None:
         self._store, self._once, self._folder = store, once, folder
         self._saved = saved = store.saved()
-        self._health, self._options = saved.health, Judging(**judging)
+        self._health, self._options = saved.health, ScoringOptions(**scoring)
         self._silence = silence and duration_seconds(silence, "silence")
         self._roots = [self._root(path) for path in as_list(paths)]
         incidents = Incidents(saved.progress, store.incidents(only_open=True), store.closed_ids())
@@ -149,7 +149,7 @@ class _Watcher:
                     yield from self._save()
             time.sleep(_POLL_SECONDS)
         if flush:
-            self._judge(self._stream.flush())
+            self._take_batches(self._stream.flush())
         else:
             self._tell_silence(looked)
         self._pass_time(looked)
@@ -197,7 +197,7 @@ class _Watcher:
             detector.calibration.require(self._options.false_alarm_rate)
         has_same_steps = detector.steps == self._detector.steps
         if not has_same_steps:
-            self._judge(self._stream.flush())
+            self._take_batches(self._stream.flush())
         state = self._stream.state() if has_same_steps else {}
         self._use(detector, name, content)
         self._stream.restore(state)
@@ -282,11 +282,11 @@ class _Watcher:
         n_marked = self._tell_marked(_marks(table))
         if n_incomplete := self._stream.n_incomplete - n_before:
             self._tell_marked(pl.repeat(_INCOMPLETE, n_incomplete, eager=True))
-        n_marked += n_incomplete + self._judge(batches)
+        n_marked += n_incomplete + self._take_batches(batches)
         self._sound_schema = None if n_marked else table.schema
         return n_marked
 
-    def _judge(self, batches: list[ScoredBatch]) -> int:
+    def _take_batches(self, batches: list[ScoredBatch]) -> int:
         """Returns the number of rows that get no verdict, though the reader took them."""
         incidents, n_marked = self._triage.incidents, 0
         for batch in batches:
@@ -325,7 +325,7 @@ class _Watcher:
     def _pass_time(self, now: float) -> None:
         if logged := self._saved.places.logged:
             seconds = max(0, now - max(logged.values()))
-            self._judge(self._stream.wait(seconds))
+            self._take_batches(self._stream.wait(seconds))
             self._triage.wait(seconds)
 
     def _tell_hidden(self) -> None:

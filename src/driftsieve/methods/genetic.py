@@ -69,7 +69,7 @@ class GeneticSelector(Selector):
             self.patience,
         )
         if self.metric in ("ets", "fitness"):  # the paper's task: attack against benign
-            data = data.sides()
+            data = data.as_binary()
         cv = default_folds(self.cv, 3, data)
         if self.model == "naive-bayes" and isinstance(cv, int) and data.time is data.groups is None:
             # It cannot memorise a row, and keeping copies together would leave whole floods unseen.

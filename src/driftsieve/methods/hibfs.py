@@ -88,7 +88,7 @@ class HIBFSSelector(Selector):
             return relevance / np.log(self.base) - redundancy / max(1, n_picks) / relevance
 
         # The limit on cost is for the final subset; here it only bars what could never be in it.
-        is_affordable = space.costs <= space.funds(space.required)
+        is_affordable = space.costs <= space.remaining_budget(space.required)
         size = self.n_filtered or max(half_of(data), self.max_features or 1)
         wider = replace(space, max_size=size, max_cost=np.inf)
         picks = greedy_picks(data, self.scores_ * is_affordable, criterion, wider, run)

@@ -42,19 +42,26 @@ class Space:
         size = min(self.max_size, len(features))
         return Space(size, self.required[features], self.costs[features], self.max_cost)
 
-    def funds(self, masks: np.ndarray) -> np.ndarray:
+    def remaining_budget(self, masks: np.ndarray) -> np.ndarray:
         """What is left to spend, for one mask or a batch; negative beyond the limit."""
         return self.max_cost + _ROUNDING - np.where(masks, self.costs, 0).sum(axis=-1)
 
+    funds = remaining_budget
+
     def additions(self, mask: np.ndarray) -> np.ndarray:
         """Bool [features]: those that could join `mask`."""
-        return ~mask & (self.costs <= self.funds(mask)) & (mask.sum() < self.max_size)
+        return ~mask & (self.costs <= self.remaining_budget(mask)) & (mask.sum() < self.max_size)
 
     def allows(self, masks: np.ndarray) -> np.ndarray:
         """For one mask or a batch."""
         sizes = masks.sum(axis=-1)
         has_required = masks[..., self.required].all(axis=-1)
-        return (sizes > 0) & (sizes <= self.max_size) & (self.funds(masks) >= 0) & has_required
+        return (
+            (sizes > 0)
+            & (sizes <= self.max_size)
+            & (self.remaining_budget(masks) >= 0)
+            & has_required
+        )
 
     def fill(self, ranking: np.ndarray, size: int | None = None) -> np.ndarray:
         """The required features, then those of `ranking` in turn that still fit, up to `size`."""
@@ -64,7 +71,7 @@ class Space:
         if self.max_cost == np.inf:
             mask[ranking[:room]] = True
             return mask
-        funds = self.funds(mask)
+        funds = self.remaining_budget(mask)
         for feature in ranking:
             if room and self.costs[feature] <= funds:
                 mask[feature] = True

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from driftsieve.data.marks import PAST_STEPS
+from driftsieve.data.metadata import PAST_STEPS
 from driftsieve.data.roles import group_numbers
 from driftsieve.extract.history import SINCE_PREVIOUS, History
 from driftsieve.extract.step import stacked

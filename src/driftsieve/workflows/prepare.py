@@ -13,8 +13,8 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder, sandbox_counts
 from driftsieve.data.frames import Tables, is_path, to_table
 from driftsieve.data.labels import UNLABELLED, LabelRule, Labels, require_benign
-from driftsieve.data.marks import SHORT_PAST, is_mark, settings_of
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.metadata import SHORT_PAST, is_metadata, settings_of
 from driftsieve.data.raisable import raisable_features
 from driftsieve.data.roles import (
     Roles,
@@ -301,7 +301,7 @@ def choose_features(
     """The columns that pass the audit or that the user insists on, its findings, and those of
     the findings that cost a column its place.
     """
-    columns = [name for name in table.columns if not is_mark(name)]
+    columns = [name for name in table.columns if not is_metadata(name)]
     insisted = set(expand_columns([*options.use, *getattr(options, "require", ())], columns))
     candidates = roles.candidates(columns, options.ignore, options.only)
     if start_column(columns):

@@ -12,8 +12,8 @@ from driftsieve.analysis.evaluation import EvaluationOptions
 from driftsieve.analysis.figures import Evaluation
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import UNLABELLED
-from driftsieve.data.marks import settings_of
 from driftsieve.data.matrix import Matrix
+from driftsieve.data.metadata import settings_of
 from driftsieve.data.roles import LABEL_NAMES
 from driftsieve.data.sampling import RowSampler, to_seed
 from driftsieve.data.splits import require_rows
@@ -273,7 +273,7 @@ def _compare_on_holdout(
         return None
     if not is_fair.all():
         words = f"the {len(rows):,} rows that are new to the old detector, among {words}"
-    verdicts, is_attack = old.judge(matrix.take_rows(rows)), data.is_attack[rows]
+    verdicts, is_attack = old.classify(matrix.take_rows(rows)), data.is_attack[rows]
     return ChampionChallenger(
         words,
         Evaluation.of_alerts(is_attack, verdicts.alert, verdicts.score),

@@ -82,7 +82,7 @@ def test_estimates_are_near_exact_shapley_values(fitted, flows):
         before = detector.baseline_score
         for feature in order:
             walked[:, feature] = matrix.values[:, feature]
-            after = detector.judge(Matrix(walked, matrix.n_categories)).score
+            after = detector.classify(Matrix(walked, matrix.n_categories)).score
             exact[:, feature] += (after - before) / 24
             before = after
     assert np.abs(detector.contributions(flows).to_numpy() - exact).mean() < 0.005

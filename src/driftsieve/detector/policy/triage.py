@@ -1,4 +1,4 @@
-"""Judged batches to incidents: whose rows they are, which are allowed, and why they alerted."""
+"""Scored batches to incidents: whose rows they are, which are allowed, and why they alerted."""
 
 import time
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.data.marks import SETTING
+from driftsieve.data.metadata import SETTING
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.policy.allow import AllowList
 from driftsieve.detector.policy.budget import daily_size
@@ -22,7 +22,13 @@ from driftsieve.detector.policy.incidents import (
     Progress,
 )
 from driftsieve.detector.scoring import N_REASONS, reason_columns
-from driftsieve.detector.stream import JudgedStream, Judging, ScoredBatch, TimeParser, entity_names
+from driftsieve.detector.stream import (
+    ScoredBatch,
+    ScoringOptions,
+    ScoringStream,
+    TimeParser,
+    entity_names,
+)
 from driftsieve.extract.common import find_fields, first_column
 from driftsieve.io.layouts import spellings_of
 from driftsieve.io.names import MALFORMED, normalise_name
@@ -60,7 +66,7 @@ class Triage:
 
     def __init__(
         self,
-        options: Judging,
+        options: ScoringOptions,
         gap: str | int | None,
         max_incidents: int | str | None,
         incidents: Incidents,
@@ -72,7 +78,7 @@ class Triage:
         self.n_allowed: Counter[int] = Counter()  # by the number of the rule
         self.samples: list[tuple[str, str]] = []  # an incident, and one of its rows as JSON
 
-    def use(self, detector: Detector, name: str | None = None) -> JudgedStream:
+    def use(self, detector: Detector, name: str | None = None) -> ScoringStream:
         """Go on with this model. Returns the stream whose batches `push` takes."""
         self._detector, self._name = detector, name
         self._clock = TimeParser(self._options.date_order, detector.encoder.date_order)
@@ -82,7 +88,7 @@ class Triage:
         if not any(step.kind == "flows" for step in detector.steps):  # which gives those names
             optional = [name for field in _FIELDS for name in spellings_of(field)]
             optional += [*_ENTITIES, *_TIMES]
-        return JudgedStream(detector, self._options, ["time", "group"], optional=optional)
+        return ScoringStream(detector, self._options, ["time", "group"], optional=optional)
 
     def push(self, batch: ScoredBatch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Takes the batch a stretch at a time, since incidents fill far more memory than rows.
@@ -277,7 +283,7 @@ def find_incidents(
     --------
     >>> ds.find_incidents(detector, "conn.log").select("entity", "count")  # doctest: +SKIP
     """
-    options = Judging(**keywords)
+    options = ScoringOptions(**keywords)
     triage = Triage(options, gap, max_incidents, Incidents(Progress()))
     triage.allow = None if allow is None else AllowList(allow, options.date_order)
     found: dict[str, Incident] = {}

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from driftsieve.data.frames import is_path, to_table
+from driftsieve.data.frames import is_path
 from driftsieve.errors import InputError, no_such
 from driftsieve.extract.common import Summary
 from driftsieve.extract.flows.features import FEATURES
@@ -120,12 +120,9 @@ class Flows(Step):
         found.update(_named(asked, columns), [MALFORMED])
         return [name for name in columns if name in found and name not in _OWN]
 
-    def read(
-        self, source: Any, wanted: Wanted = None, mark_malformed: bool = False
+    def read_files(
+        self, source: Sources, wanted: Wanted, mark_malformed: bool
     ) -> Iterator[tuple[pl.DataFrame, Source]]:
-        if not is_path(source):
-            yield to_table(source), ""
-            return
         request = replace(self.request("", wanted), mark_malformed=mark_malformed)
         is_empty = True
         for part in in_joining_order(self.files(source), request):

@@ -10,7 +10,7 @@ import msgspec
 import polars as pl
 
 from driftsieve.data.frames import is_path
-from driftsieve.data.marks import SETTING
+from driftsieve.data.metadata import SETTING
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import Summary, class_counts, files_under, text
 from driftsieve.extract.insider.answers import Answers

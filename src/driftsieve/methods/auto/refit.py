@@ -47,14 +47,14 @@ class Refit(DriftSelector):
         space, mask = self.space(data), np.isin(data.names, self.start_from)
         if not space.additions(mask).any():
             return Choice(mask, self.learner)
-        sides = data.weighed().sides()
+        sides = data.with_sample_weights().as_binary()
         importance = _SCREEN.fit_with_importances(sides, run.seed, run.n_jobs)[1]
         ranking = descending(importance * ~mask)[: np.count_nonzero(~mask)]
         lacking = _ENOUGH * importance.sum() - importance[mask].sum()
         wanted = ranking[np.cumsum(importance[ranking]) - importance[ranking] < lacking]
         if len(wanted):  # trees also make use of noise, and of features that are on their way out
             columns = data.take_columns(wanted)
-            is_informative = information_gain(columns.sides(), run.n_jobs) > 0
+            is_informative = information_gain(columns.as_binary(), run.n_jobs) > 0
             wanted = wanted[is_informative & ~fading_features(columns, run.n_jobs)]
         size = mask.sum() + max(1, int(_MOST_GROWTH * mask.sum()))
         return Choice(space.fill(np.r_[np.flatnonzero(mask), wanted], size), self.learner)

@@ -79,7 +79,7 @@ class ClassChoice:
 
 def search_class(plan: SearchPlan, target: int, run: Run) -> ClassChoice:
     """Search for the thinning, and then, on the rows that are left, for the features."""
-    data, (train, test) = plan.data.against_rest(plan.data.y == target), plan.fold
+    data, (train, test) = plan.data.one_vs_rest(plan.data.y == target), plan.fold
     choice = ClassChoice(np.zeros(plan.marks.shape[1], bool), np.ones(data.n_features, bool))
     if run.max_evaluations == 0 or not (data.y[train].any() and data.y[test].any()):
         return choice

@@ -162,7 +162,7 @@ def _own_rows(plan: SearchPlan, target: int, choice: ClassChoice, rows: np.ndarr
     """`rows` as one class's model learns from them: thinned, on its features, against the rest."""
     own = plan.data.take_columns(np.flatnonzero(choice.features))
     own = own.take_rows(choice.kept(plan.marks, rows))
-    return own.against_rest(own.y == target)
+    return own.one_vs_rest(own.y == target)
 
 
 def fit_vote_weights(votes: np.ndarray, y: np.ndarray, benign: int) -> np.ndarray:

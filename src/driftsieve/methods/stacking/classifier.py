@@ -122,7 +122,7 @@ class ScenarioStackingClassifier(Method):
             for target, subset in zip(targets, subsets, strict=True)
         }
         columns = np.unique(np.concatenate(subsets))
-        kept = data.take_columns(columns).against_rest(data.is_attack)
+        kept = data.take_columns(columns).one_vs_rest(data.is_attack)
 
         bases: list[Model] = []
         names, scores = [], []

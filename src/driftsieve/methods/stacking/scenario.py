@@ -54,7 +54,7 @@ def sample_rows(data: Dataset, is_target: np.ndarray, most: int, run: Run) -> np
     attacks = rng.permutation(np.flatnonzero(is_target))[:most]
     benign = rng.permutation(np.flatnonzero(~data.is_attack))
     if len(benign) > most:
-        sample = data.against_rest(is_target).take_rows(np.sort(np.r_[attacks, benign[:most]]))
+        sample = data.one_vs_rest(is_target).take_rows(np.sort(np.r_[attacks, benign[:most]]))
         pilot = _PILOT.fit(sample, run.seed, run.n_jobs)
         suspicion = pilot.probabilities(data.matrix, run.n_jobs)[:, 1]
         random, rest = np.split(benign, [most - most // 2])
@@ -64,7 +64,7 @@ def sample_rows(data: Dataset, is_target: np.ndarray, most: int, run: Run) -> np
 
 def rank_features(data: Dataset, rows: np.ndarray, run: Run) -> np.ndarray:
     """Features by how often a forest splits on them, then by information gain."""
-    sample = data.against_rest(data.is_attack).take_rows(rows)
+    sample = data.one_vs_rest(data.is_attack).take_rows(rows)
     node = decode(_PILOT.fit(sample, run.seed, run.n_jobs).nodes)
     n_splits = np.bincount(node.feature[node.is_split], minlength=data.n_features)
     return descending(n_splits + information_gain(sample, run.n_jobs))

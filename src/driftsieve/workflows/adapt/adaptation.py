@@ -13,7 +13,7 @@ from driftsieve.detector.detector import Detector
 from driftsieve.detector.examples import Examples, Site
 from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.reference import Reference
-from driftsieve.detector.stream import Judge, Judging
+from driftsieve.detector.stream import ScoringOptions, ScoringPipeline
 from driftsieve.errors import InputError
 from driftsieve.models.adapted import AdaptedModel
 from driftsieve.workflows.adapt.learning import SiteTrainer
@@ -75,44 +75,48 @@ def adapt(
     rate = (
         detector.false_alarm_rate or _USUAL_RATE if false_alarm_rate is None else false_alarm_rate
     )
-    n_needed, judging = max(_FEWEST_ROWS, site_rows_needed(rate)), Judging(**keywords)
+    n_needed, scoring = max(_FEWEST_ROWS, site_rows_needed(rate)), ScoringOptions(**keywords)
     rule = detector.label_rule(benign, unlabelled).for_verdicts(detector.classes)
-    reader = Reader(detector, judging, rule, np.random.default_rng(seed))
+    reader = Reader(detector, scoring, rule, np.random.default_rng(seed))
     n_drawn = min(
         np.clip(_ROWS_ABOVE / rate, *_SAMPLE_ROWS), _SAMPLE_CELLS / len(detector.features)
     )
-    sites, judged = reader.read(table, max(int(n_drawn), n_needed)), reader.read(verdicts, 0)
-    if verdicts is not None and not any(len(each.rows) for each in judged):
+    sites, with_labels = reader.read(table, max(int(n_drawn), n_needed)), reader.read(verdicts, 0)
+    if verdicts is not None and not any(len(each.rows) for each in with_labels):
         raise InputError(
-            f"the verdicts have no label in column {judging.label or detector.roles.label!r}; "
+            f"the verdicts have no label in column {scoring.label or detector.roles.label!r}; "
             "fill it in, or name another with --label"
         )
     undone = replace(reader, attack_labels=set()).read(undo, MOST_VERDICTS)
-    judges: list[Judge] = [*filter(None, (detector, detector.newcomers))]
-    left = [verdicts_left(judge, each.rows) for judge, each in zip(judges, undone, strict=True)]
+    pipelines: list[ScoringPipeline] = [*filter(None, (detector, detector.newcomers))]
+    left = [
+        verdicts_left(pipeline, each.rows) for pipeline, each in zip(pipelines, undone, strict=True)
+    ]
     if undo is not None and all(
-        count_verdicts(after) == count_verdicts(verdicts_of(judge))
-        for judge, after in zip(judges, left, strict=True)
+        count_verdicts(after) == count_verdicts(verdicts_of(pipeline))
+        for pipeline, after in zip(pipelines, left, strict=True)
     ):
         raise InputError("nothing to undo: the detector holds no verdict on any of those rows")
 
     parts = [
-        _Part.of(judge, Rows.joined([site.rows, labelled.rows]), site.n_rows, earlier, n_needed)
-        for judge, site, labelled, earlier in zip(judges, sites, judged, left, strict=True)
+        _Part.of(pipeline, Rows.joined([site.rows, labelled.rows]), site.n_rows, earlier, n_needed)
+        for pipeline, site, labelled, earlier in zip(
+            pipelines, sites, with_labels, left, strict=True
+        )
     ]
     has_news = any(part.has_verdicts for part in parts) or undo is not None or table is None
     if not (any(part.is_fresh for part in parts) or (detector.site and has_news)):
         if table is None:
             raise InputError("too few rows for a first adaptation: give the site's rows too")
         raise _too_few(max(part.n_usable for part in parts), n_needed, rate)
-    found = [part.adapted(detector, rate, seed, judging.jobs) for part in parts]
+    found = [part.adapted(detector, rate, seed, scoring.jobs) for part in parts]
     summary = joined_summaries([each.summary for each in found]) | {
         "unscored": reader.n_unscored,
         "attack_labels": sorted(reader.attack_labels),
     }
     adapted = replace(
-        cast(Detector, found[0].judge),
-        newcomers=found[1].judge if detector.newcomers else None,
+        cast(Detector, found[0].pipeline),
+        newcomers=found[1].pipeline if detector.newcomers else None,
         training=detector.training | {"adaptation": summary},
         fit_result=None,
     )
@@ -120,7 +124,7 @@ def adapt(
 
 
 class _Outcome(NamedTuple):
-    judge: Judge
+    pipeline: ScoringPipeline
     usual: Dataset | None  # the site's rows that are taken for benign
     summary: dict[str, Any]
 
@@ -129,7 +133,7 @@ class _Outcome(NamedTuple):
 class _Part:
     """One of a detector's models, with its rows. After history there is one for a short past."""
 
-    judge: Judge
+    pipeline: ScoringPipeline
     encoder: Encoder  # with the site's categories
     rows: Rows
     n_read: int
@@ -138,9 +142,11 @@ class _Part:
     is_fresh: bool  # they replace those of the last run
 
     @classmethod
-    def of(cls, judge: Judge, new: Rows, n_read: int, earlier: Examples, n_needed: int) -> "_Part":
-        encoder, new = with_new_categories(judge.encoder, new)
-        last = judge.site.rows if judge.site else new.values[:, :0]
+    def of(
+        cls, pipeline: ScoringPipeline, new: Rows, n_read: int, earlier: Examples, n_needed: int
+    ) -> "_Part":
+        encoder, new = with_new_categories(pipeline.encoder, new)
+        last = pipeline.site.rows if pipeline.site else new.values[:, :0]
         n_usable = int((new["is_drawn"] & (new["side"] != ATTACK)).sum())
         if not (is_fresh := _stand_for_site(new, n_needed, not last.size)):
             new = new.take(new["side"] != UNLABELLED)
@@ -149,14 +155,14 @@ class _Part:
                 Rows.joined([Rows.of(last, UNLABELLED, is_drawn=True), new]),
                 last.shape[1],
             )
-        return cls(judge, encoder, new, n_read, earlier, n_usable, is_fresh)
+        return cls(pipeline, encoder, new, n_read, earlier, n_usable, is_fresh)
 
     @property
     def has_verdicts(self) -> bool:
         return bool((self.rows["side"] != UNLABELLED).any())
 
     def adapted(self, whole: Detector, rate: float, seed: int, n_jobs: int | None) -> _Outcome:
-        old, encoder, monotone = self.judge, self.encoder, whole.monotone_features
+        old, encoder, monotone = self.pipeline, self.encoder, whole.monotone_features
         has_real_attacks = old is whole or whole.had_new_attackers
         known = merged_verdicts(self.earlier, self.rows, on_site(old, encoder))
         fitted = old.site.fitted if old.site else old.calibration
@@ -207,7 +213,7 @@ def _stand_for_site(rows: Rows, n_needed: int, is_first: bool) -> bool:
     return bool(n_unlabelled >= n_needed)
 
 
-def _as_fitted(detector: Judge) -> AdaptedModel:
+def _as_fitted(detector: ScoringPipeline) -> AdaptedModel:
     """Every run starts from the fitted model, so that mistakes do not pile up."""
     model = detector.model
     if isinstance(model, AdaptedModel):
@@ -215,16 +221,16 @@ def _as_fitted(detector: Judge) -> AdaptedModel:
     return AdaptedModel(model, detector.encoder.n_categories, detector.benign, 1.0)
 
 
-def _as_benign(judge: Judge, rows: Rows) -> Dataset:
+def _as_benign(pipeline: ScoringPipeline, rows: Rows) -> Dataset:
     rows = rows.take(sample(np.arange(len(rows))[None], _USUAL_ROWS)[0])
-    labels = np.full(len(rows), judge.benign, np.int32)
-    classes, names = np.array(judge.classes), np.array(judge.features, object)
-    return Dataset(rows.matrix(judge.encoder), labels, classes, judge.benign, names)
+    labels = np.full(len(rows), pipeline.benign, np.int32)
+    classes, names = np.array(pipeline.classes), np.array(pipeline.features, object)
+    return Dataset(rows.matrix(pipeline.encoder), labels, classes, pipeline.benign, names)
 
 
 def _with_site_as_usual(detector: Detector, usual: Dataset, seed: int) -> Detector:
     """From now on `drift` compares with the site's rows."""
-    reference = Reference.of(usual, np.arange(usual.n_rows), detector.judge, seed)
+    reference = Reference.of(usual, np.arange(usual.n_rows), detector.classify, seed)
     if old := detector.reference:  # these describe the labelled rows, for `evaluate` and `update`
         reference = replace(reference, rows=old.rows, span=old.span)
     return replace(detector, reference=reference)

@@ -7,7 +7,7 @@ import polars as pl
 
 from driftsieve.data.encoding import Encoder
 from driftsieve.detector.reasons import contributions
-from driftsieve.detector.stream import Judge
+from driftsieve.detector.stream import ScoringPipeline
 from driftsieve.learners.novelty import k_means
 from driftsieve.models.prototypes import Embedding, PrototypeModel
 from driftsieve.parallel import serial_blas
@@ -20,30 +20,30 @@ _APART = 1.3  # a little less than two categories are
 
 @serial_blas
 def review_groups(
-    judge: Judge, embedding: Embedding, rows: Rows, scale: float, n_jobs: int | None
+    pipeline: ScoringPipeline, embedding: Embedding, rows: Rows, scale: float, n_jobs: int | None
 ) -> list[dict[str, Any]]:
-    """Largest first, of rows that `judge` alerts on. Each row stands for `scale` of the input.
+    """Largest first, of rows that `pipeline` alerts on. Each row stands for `scale` of the input.
 
-    A group is shown by its most central row, with what `judge` says of that row.
+    A group is shown by its most central row, with what `pipeline` says of that row.
     """
     if not len(rows):
         return []
     some = rows.take(sample(np.arange(len(rows))[None], _MOST_CLUSTERED)[0])
-    central = some.take(_centres(embedding.points(some.matrix(judge.encoder))))
+    central = some.take(_centres(embedding.points(some.matrix(pipeline.encoder))))
 
-    matrix = central.matrix(judge.encoder)
-    _, places = PrototypeModel.of(embedding, matrix).nearest(rows.matrix(judge.encoder), n_jobs)
-    predicted = judge.model.assess(matrix, judge.benign, -1, n_jobs)[1]
-    found = contributions(judge.model, judge.benign, judge.baseline, matrix, n_jobs)
+    matrix = central.matrix(pipeline.encoder)
+    _, places = PrototypeModel.of(embedding, matrix).nearest(rows.matrix(pipeline.encoder), n_jobs)
+    predicted = pipeline.model.assess(matrix, pipeline.benign, -1, n_jobs)[1]
+    found = contributions(pipeline.model, pipeline.benign, pipeline.baseline, matrix, n_jobs)
     reasons, counts, groups = found.strongest(_N_REASONS), np.bincount(places), []
     for at in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist():
         entities = rows.facts["entity"].filter(pl.Series(places == at)).drop_nulls().value_counts()
-        cells = _cells(judge.encoder, central.values[:, at])
+        cells = _cells(pipeline.encoder, central.values[:, at])
         groups.append(
             {
                 "rows": round(counts[at] * scale),
-                "predicted": judge.classes[predicted[at]],
-                "reasons": [judge.features[each] for each in reasons[at] if each >= 0],
+                "predicted": pipeline.classes[predicted[at]],
+                "reasons": [pipeline.features[each] for each in reasons[at] if each >= 0],
                 "entities": entities.sort("count", "entity", descending=[True, False])["entity"]
                 .head(_N_ENTITIES)
                 .to_list(),

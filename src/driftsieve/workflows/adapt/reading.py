@@ -12,7 +12,7 @@ from driftsieve.data.frames import is_path
 from driftsieve.data.labels import UNLABELLED, LabelRule
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.detector import Detector
-from driftsieve.detector.stream import Judging, ScoredBatch, scored_batches
+from driftsieve.detector.stream import ScoredBatch, ScoringOptions, scored_batches
 from driftsieve.io.names import match_names
 from driftsieve.models.base import Model
 
@@ -67,7 +67,7 @@ class Reader:
     """Counts what it reads, over all sources."""
 
     detector: Detector
-    judging: Judging
+    scoring: ScoringOptions
     rule: LabelRule
     rng: np.random.Generator
     n_unscored: int = 0
@@ -75,8 +75,8 @@ class Reader:
 
     def read(self, source: Any, n_drawn: int) -> list["Sample"]:
         """The rows that the detector's first model judges, and those of its second, if any."""
-        judges = filter(None, (self.detector, self.detector.newcomers))
-        samples = [Sample(judge.encoder, n_drawn) for judge in judges]
+        pipelines = filter(None, (self.detector, self.detector.newcomers))
+        samples = [Sample(pipeline.encoder, n_drawn) for pipeline in pipelines]
         for batch in () if source is None else self._batches(source):
             self.n_unscored += batch.errors.count()
             sides, lots = self._sides(batch), self.rng.random(batch.matrix.n_rows)
@@ -96,7 +96,7 @@ class Reader:
         # Only the sample needs scores, so the rows are read by a detector that gives none.
         silent = replace(self.detector, model=_Silent())
         for each in sources:
-            yield from scored_batches(silent, each, self.judging, ["label", "group"])
+            yield from scored_batches(silent, each, self.scoring, ["label", "group"])
 
     def _sides(self, batch: ScoredBatch) -> np.ndarray:
         if batch.labels is None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from driftsieve.detector.stream import Judge
+from driftsieve.detector.stream import ScoringPipeline
 from driftsieve.models.adapted import AdaptedModel
 from driftsieve.workflows.adapt.groups import review_groups
 from driftsieve.workflows.adapt.learning import SiteFit
@@ -15,7 +15,12 @@ from driftsieve.workflows.adapt.verdicts import on_site
 
 
 def summarise(
-    old: Judge, new: Judge, rows: Rows, learned: SiteFit, n_read: int, n_jobs: int | None
+    old: ScoringPipeline,
+    new: ScoringPipeline,
+    rows: Rows,
+    learned: SiteFit,
+    n_read: int,
+    n_jobs: int | None,
 ) -> dict[str, Any]:
     assert new.site
     is_drawn = rows["is_drawn"]

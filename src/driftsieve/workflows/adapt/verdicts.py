@@ -10,7 +10,7 @@ from driftsieve.data.encoding import Encoder
 from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.matrix import Matrix, hash_rows
 from driftsieve.detector.examples import Examples
-from driftsieve.detector.stream import Judge, Verdicts
+from driftsieve.detector.stream import ScoringPipeline, Verdicts
 from driftsieve.models.adapted import AdaptedModel, is_near
 from driftsieve.workflows.adapt.reading import (
     ATTACK,
@@ -29,20 +29,20 @@ def _distinct(values: np.ndarray) -> np.ndarray:
     return values.take(np.sort(np.unique(_hashes(values), return_index=True)[1]), axis=1)
 
 
-def verdicts_of(judge: Judge) -> Examples:
-    return judge.site.verdicts if judge.site else Examples.none(len(judge.features))
+def verdicts_of(pipeline: ScoringPipeline) -> Examples:
+    return pipeline.site.verdicts if pipeline.site else Examples.none(len(pipeline.features))
 
 
 def count_verdicts(verdicts: Examples) -> int:
     return int(verdicts.attacks.shape[1] + verdicts.benign.shape[1])
 
 
-def verdicts_left(judge: Judge, undo: Rows) -> Examples:
+def verdicts_left(pipeline: ScoringPipeline, undo: Rows) -> Examples:
     """The earlier verdicts, less any that speaks for a row of `undo`."""
-    left, matrix = [], undo.matrix(judge.encoder)
-    sides = vars(verdicts_of(judge)).values()
+    left, matrix = [], undo.matrix(pipeline.encoder)
+    sides = vars(verdicts_of(pipeline)).values()
     for values, side in zip(sides, ("confirmed", "dismissed"), strict=True):
-        if (copies := getattr(judge.model, side, None)) and matrix.n_rows:
+        if (copies := getattr(pipeline.model, side, None)) and matrix.n_rows:
             undone = copies.of(copies.embedding, matrix)
             distances = undone.distances(Matrix(values.T, matrix.n_categories))
             values = np.ascontiguousarray(values[:, distances > copies.radius])
@@ -56,23 +56,24 @@ def count_overruled(rows: Rows, model: AdaptedModel, encoder: Encoder, n_jobs: i
     return int(is_near(model.confirmed, dismissed, n_jobs).sum()) if dismissed.n_rows else 0
 
 
-def on_site(detector: Judge, encoder: Encoder) -> Callable[[np.ndarray], Verdicts]:
+def on_site(detector: ScoringPipeline, encoder: Encoder) -> Callable[[np.ndarray], Verdicts]:
     """The detector's verdicts on [features, rows] of an `encoder` that has more categories."""
     narrowing = AdaptedModel(detector.model, detector.encoder.n_categories, detector.benign, 1.0)
-    return lambda values: detector.judge(
+    return lambda values: detector.classify(
         narrowing.as_fitted(Matrix(values.T, encoder.n_categories))
     )
 
 
 def merged_verdicts(
-    earlier: Examples, rows: Rows, judge: Callable[[np.ndarray], Verdicts]
+    earlier: Examples, rows: Rows, classify: Callable[[np.ndarray], Verdicts]
 ) -> Examples:
-    """A labelled table is learned from, and the rows that `judge` gets most wrong are verdicts."""
+    """The earlier verdicts and the new ones. Of a large labelled table, only the rows that
+    `classify` gets most wrong are kept as verdicts."""
     sides = []
     for values, side in ((earlier.attacks, ATTACK), (earlier.benign, BENIGN)):
         new = _distinct(rows.take(rows["side"] == side).values)
         if new.shape[1] > MANY_LABELS:
-            rising = np.argsort(judge(new).score * (1 if side == ATTACK else -1), kind="stable")
+            rising = np.argsort(classify(new).score * (1 if side == ATTACK else -1), kind="stable")
             new = new[:, np.sort(rising[:MANY_LABELS])]
         sides.append(_distinct(np.hstack([values, new])))
     attacks, benign = sides

@@ -3,9 +3,7 @@
 A row's features depend on its own values and on rows with a strictly earlier time.
 """
 
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
@@ -13,11 +11,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.data.audit.names import words_of
-from driftsieve.data.frames import is_path, is_stream, to_table
-from driftsieve.data.marks import PAST_STEPS, SETTING, SHORT_PAST, is_mark
+from driftsieve.data.frames import is_stream, to_table
+from driftsieve.data.metadata import PAST_STEPS, SETTING, SHORT_PAST
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import Summary, text
+from driftsieve.extract.history.measures import choose_measures
+from driftsieve.extract.history.memories import EntityMemories
 from driftsieve.extract.step import (
     DISORDER_SHARE,
     LONGEST_DELAY,
@@ -29,8 +28,8 @@ from driftsieve.extract.step import (
     stacked,
 )
 from driftsieve.io.cells import read_numbers
+from driftsieve.io.folders import Sources
 from driftsieve.io.names import (
-    MALFORMED,
     expand_columns,
     match_names,
     nameless,
@@ -43,19 +42,12 @@ from driftsieve.io.times import find_date_order, parse_times
 from driftsieve.kernels.history import (
     FEATURES,
     SETTLING_STEPS,
-    Runs,
     compare_with_past,
-    find_steps,
     memory_width,
 )
 from driftsieve.parallel import thread_map
 
-_LABEL_WORDS = frozenset(
-    "label labels class target y scenario truth verdict attack malicious malware benign insider"  # noqa: SIM905
-    " threat anomaly anomalous fraud compromised incident bad evil redteam family".split()
-)
 SINCE_PREVIOUS = "history:days_since_previous"
-_MOST_SERIES, _MOST_BYTES = 200_000, 1 << 30  # of the memories of a stream
 _FEWEST_SHUFFLED = 1000  # a smaller batch of a live log may be mostly long flows
 
 
@@ -157,13 +149,13 @@ class History(Step):
             decimal=self.decimal,
         )
 
-    def read(
-        self, source: Any, wanted: Wanted = None, mark_malformed: bool = False
+    def read_files(
+        self, source: Sources, wanted: Wanted, mark_malformed: bool
     ) -> Iterator[tuple[pl.DataFrame, Source]]:
-        if self.measures is None and is_path(source) and not is_stream(source):
+        if self.measures is None and not is_stream(source):
             # The measures are chosen by type, and only the whole of a column shows that.
             return iter([(read_whole(source, self.request(""))[0], "")])
-        return super().read(source, wanted, mark_malformed)
+        return super().read_files(source, wanted, mark_malformed)
 
 
 class _HistoryRun(Run):
@@ -172,7 +164,7 @@ class _HistoryRun(Run):
     def __init__(self, step: History, wanted: Wanted) -> None:
         super().__init__(step)
         self._wanted, self._has_told = wanted, step.follows_log
-        self._own, self._peers = _Series(), _Series()
+        self._own, self._peers = EntityMemories(), EntityMemories()
         if step.measures is not None:
             self._plan(step.measures)
 
@@ -221,7 +213,7 @@ class _HistoryRun(Run):
 
     def _with_history(self, table: pl.DataFrame, is_whole: bool) -> pl.DataFrame:
         if self.step.measures is None:
-            self._plan(_measures(table, self.step))
+            self._plan(choose_measures(table, self.step))
         times = self._times(table)
         own, gaps, places = self._own.follow(self._names(table, self.step.group), times, is_whole)
         if self._peers.memories:
@@ -271,123 +263,6 @@ class _HistoryRun(Run):
 
 def _is_in_order_of_log(times: pl.Series) -> bool:
     return ((times.cum_max() - times) > LONGEST_DELAY).sum() <= DISORDER_SHARE * len(times)
-
-
-class _Series:
-    """The memories of all users, hosts or groups of peers, each in a slot of its own."""
-
-    def __init__(self) -> None:
-        self.memories: dict[str, np.ndarray] = {}  # by measure
-        self.n_late = 0
-        self._slots: dict[str, int] = {}
-        self._clocks = np.zeros((0, 3), np.int64)
-
-    def make_room(self, names: pl.Series) -> int:
-        """How many of these rows fit. If none does, the half with the shortest past is forgotten,
-        which under a scan is its addresses."""
-        width = sum(memory.shape[1] for memory in self.memories.values())
-        room = max(2, min(_MOST_SERIES, _MOST_BYTES // (8 * width + 1))) - len(self._slots)
-        if len(names) <= room:
-            return len(names)
-        is_new = names.is_first_distinct() & ~names.is_in(list(self._slots)).fill_null(True)
-        if len(firsts := is_new.arg_true()) <= room:
-            return len(names)
-        if n_rows := int(firsts[max(room, 0)]):
-            return n_rows
-        n_steps, latest, _ = self._clocks[: len(self._slots)].T
-        kept = np.sort(np.lexsort((latest, n_steps))[len(latest) // 2 :])
-        known = list(self._slots)
-        self._slots = {known[old]: slot for slot, old in enumerate(kept)}
-        self._clocks = self._clocks[kept]
-        self.memories = {name: memory[kept] for name, memory in self.memories.items()}
-        return self.make_room(names)
-
-    def follow(
-        self, names: pl.Series, times: pl.Series, is_whole: bool
-    ) -> tuple[Runs, np.ndarray, np.ndarray]:
-        """The rows by series, and for each the days since the step before and the steps so far."""
-        rows = pl.DataFrame({"key": names.hash().set(names.is_null(), None), "time": times})
-        rows = rows.with_row_index().drop_nulls()
-        rows = rows.sort(["key", "time"] if is_whole else "key", maintain_order=True)
-        order, keys = rows["index"].to_numpy().astype(np.int64), rows["key"].to_numpy()
-        starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]][: len(keys)])
-        slots = np.full(len(starts), -1) if is_whole else self._find_slots(names, order[starts])
-        runs = Runs(order, np.r_[starts, len(order)], slots, np.empty(len(order), bool))
-        gaps, places = np.full(len(times), np.nan, np.float32), np.zeros(len(times), np.int64)
-        micros = times.fill_null(0).to_numpy(writable=True)
-        self.n_late += find_steps(micros, runs, self._clocks, gaps, places)
-        return runs, gaps, places
-
-    def _find_slots(self, names: pl.Series, firsts: np.ndarray) -> np.ndarray:
-        """New names take slots in the order of their first rows, whatever the batches."""
-        order, slots = np.argsort(firsts), np.empty(len(firsts), np.int64)
-        known = self._slots
-        slots[order] = [known.setdefault(name, len(known)) for name in names.gather(firsts[order])]
-        if (n_more := len(known) - len(self._clocks)) > 0:
-            more = ((0, max(n_more, len(known) // 4)), (0, 0))
-            self._clocks = np.pad(self._clocks, more)
-            self.memories = {name: np.pad(memory, more) for name, memory in self.memories.items()}
-        return slots
-
-    def table(self) -> pl.DataFrame:
-        arrays = {"clock": self._clocks} | {f"of {k}": each for k, each in self.memories.items()}
-        used = {name: each[: len(self._slots)].copy() for name, each in arrays.items()}
-        return pl.DataFrame({"name": pl.Series(list(self._slots), dtype=pl.String)} | used)
-
-    def restore(self, table: pl.DataFrame) -> None:
-        """What is wanted now but was not remembered starts afresh, so every past is short."""
-        if table.is_empty():
-            return
-        self._slots = {name: slot for slot, name in enumerate(table["name"])}
-        self._clocks = np.array(table["clock"].to_numpy(), np.int64).reshape(len(table), 3)
-        for name, memory in self.memories.items():
-            saved, width = table.get_column(f"of {name}", default=None), memory.shape[1]
-            if saved is not None and (found := saved.to_numpy()).shape[1] >= width:
-                self.memories[name] = np.array(found[:, :width], np.float64, order="C")
-            else:
-                self.memories[name] = np.zeros((len(table), width))
-                self._clocks[:, 0] = self._clocks[:, 0].clip(max=1)
-
-
-def _measures(table: pl.DataFrame, step: History) -> list[str]:
-    """Chosen by name and type alone, so that later rows cannot change the choice."""
-    roles = [require_column(name, table.columns) for name in (step.group, step.time)]
-    others = [*filter(None, (step.peer, step.label)), *step.ignore]
-    left_out = {*roles, MALFORMED, *_matching(others, table.columns)}
-    wanted = _matching(step.use, table.columns)
-    numeric = [
-        name
-        for name, dtype in table.schema.items()
-        if name not in left_out
-        and not is_mark(name)
-        and (
-            dtype.is_numeric()
-            or dtype in (pl.Boolean, pl.Null)
-            or (name in wanted and dtype == pl.String and table[name].str.contains(r"^\d+$").all())
-        )
-    ]
-    suspects = [name for name in numeric if _is_named_like_label(name) and name not in wanted]
-    if suspects:
-        notes.warning("no history for what may be labels (--use overrules): %s", listing(suspects))
-    measures = [name for name in numeric if name not in suspects]
-    if not measures:
-        raise InputError("there is no numeric column to build a history of")
-    if step.label is None and not suspects:
-        notes.info("if one of these is the label, name it with --label: %s", listing(measures, 30))
-    return measures
-
-
-def _matching(patterns: Sequence[str], columns: Sequence[str]) -> set[str]:
-    """In `fit`, a name may be that of a column which history has yet to add."""
-    found: set[str] = set()
-    for pattern in patterns:
-        with suppress(InputError):
-            found.update(expand_columns([pattern], columns))
-    return found
-
-
-def _is_named_like_label(name: str) -> bool:
-    return not _LABEL_WORDS.isdisjoint(re.findall("[a-z]+", words_of(name)))
 
 
 def _numbers(column: pl.Series, decimal: str | None) -> np.ndarray:

@@ -15,7 +15,7 @@ import polars as pl
 
 from driftsieve.data.encoding import as_text
 from driftsieve.data.labels import MAX_CLASSES, LabelRule, as_keys, class_key, require_benign
-from driftsieve.data.marks import SETTING
+from driftsieve.data.metadata import SETTING
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.chain import Extraction, plan_steps
 from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts
@@ -29,7 +29,7 @@ from driftsieve.extract.step import (
     Wanted,
     stacked,
 )
-from driftsieve.extract.window_features import (
+from driftsieve.extract.windows.features import (
     FEATURES,
     ON_REQUEST,
     OWN_NAMES,
