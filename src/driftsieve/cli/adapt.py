@@ -30,11 +30,11 @@ _OPTIONS = {
     "false_alarm_rate": share(
         "The share of benign rows that may alert.  [default: as it is, or 1%]"
     ),
-    "verdicts": option(list[str], "FILE", "Rows that analysts have labelled. Repeats."),
-    "undo": option(list[str], "FILE", "Take back the verdicts on these rows. Repeats."),
+    "verdicts": option(list[str], "FILE", "Rows that analysts have labelled. Repeat for more."),
+    "undo": option(list[str], "FILE", "Take back the verdicts on these rows. Repeat for more."),
     **{name: NEW_ROWS[name] for name in ("label", "benign", "unlabelled")},
     "group": column(
-        "The user or host, for the list of what was silenced.  [default: as in fitting]"
+        "The column of users or hosts, to say whose rows no longer alert.  [default: as in fitting]"
     ),
     **READING,
     **{name: SEARCH[name] for name in ("seed", "jobs")},

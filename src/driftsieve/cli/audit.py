@@ -12,7 +12,9 @@ from driftsieve.errors import listing
 if TYPE_CHECKING:
     from driftsieve.data.audit import Finding
 
-_TEST = {"test": option(list[str], "DATA", "Count this table's rows that are seen in training.")}
+_TEST = {
+    "test": option(list[str], "DATA", "A test table, to count its rows that also occur in DATA.")
+}
 MOST_FINDINGS = 40
 _LINE = 200  # about as many characters of names as stand before a reason
 

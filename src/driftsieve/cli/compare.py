@@ -31,32 +31,43 @@ if TYPE_CHECKING:
     from driftsieve.report.tables import Table
 
 _PROTOCOL = {
-    "output": written("Write a row per method, fold and seed; to .tex or .md, the tables."),
+    "output": written(
+        "Write a row per method, fold and seed. A .tex or .md file gets the summary tables."
+    ),
     "methods": option(
         str,
         "A,B,...",
         "Names as for --method; * is all of them, and ROW=METHOD names a row.  "
         "[default: auto,genetic,hibfs,info-gain,cfs]",
     ),
-    "test": option(list[str], "DATA", "Test on these rows, in place of folds. Repeats."),
-    "folds": option(int, "N", "Outer folds.  [default: 5]"),
-    "repeats": option(int, "N", "Run again with the next seeds.  [default: 1]"),
-    "metric": option(str, "NAME", "What differences are in.  [default: macro_f1]"),
-    "baseline": option(str, "ROW", "What differences are from.  [default: all]"),
+    "test": option(
+        list[str], "DATA", "Test on these rows, instead of cross-validating. Repeat for more."
+    ),
+    "folds": option(int, "N", "How many folds to cross-validate on.  [default: 5]"),
+    "repeats": option(int, "N", "How many times to run, each with another seed.  [default: 1]"),
+    "metric": option(
+        str, "NAME", "The figure to compare by, such as auc or detection@1%.  [default: macro_f1]"
+    ),
+    "baseline": option(str, "ROW", "The method to compare the others with.  [default: all]"),
     "max_evaluations": option(int, "N", "The most subsets that a method may try on a fold."),
     "equal_size": flag("--equal-size", "Cut or fill every subset to exactly --max-features."),
     "false_alarm_rate": FalseAlarmRate,
     "period": NEW_ROWS["period"],
-    "separate": flag("--separate", "Each DATA is a table of its own; rank the methods over them."),
+    "separate": flag(
+        "--separate", "Treat each DATA as its own table, and rank the methods over them."
+    ),
     "per_table": option(
         list[str],
         "TABLE.OPTION=VALUE",
-        "One table's own option, as in flows.time=ts. Repeats.",
+        "Set an option for one table, as in flows.time=ts. Repeat for more.",
     ),
 }
 _OF_SEVERAL = {
     "settings": option(
-        list[str], "[ROW.]NAME=VALUE", "A parameter of one method or of all.", "--set"
+        list[str],
+        "[ROW.]NAME=VALUE",
+        "Set a parameter of one method, or of all that have it.",
+        "--set",
     )
 }
 _TEXTS = (".tex", ".md")
@@ -71,7 +82,7 @@ def compare(
     as_json: AsJson = False,
     **keywords: Any,
 ) -> None:
-    """Put methods side by side on the same folds."""
+    """Measure which method works best on your rows."""
     from driftsieve.io.write import check_output
     from driftsieve.workflows.compare.comparison import compare
     from driftsieve.workflows.compare.tables import compare_tables

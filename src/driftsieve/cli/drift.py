@@ -34,7 +34,7 @@ _DRIFT_OPTIONS = {
         "Which finding gives exit status 3.  [default: drift]",
     ),
     "table": written("Write the rows most worth labelling here."),
-    "to_label": option(int, "N", f"How many of them.  [default: {_USUAL_TO_LABEL}]"),
+    "to_label": option(int, "N", f"How many rows to write.  [default: {_USUAL_TO_LABEL}]"),
 }
 _RATES = {
     "alert_rate": "alert rate",

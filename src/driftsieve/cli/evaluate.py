@@ -28,10 +28,12 @@ if TYPE_CHECKING:
     from driftsieve.analysis.figures import Evaluation
 
 _OPTIONS = {
-    "attack_share": share("The share of attacks in deployment, as in 0.001 or 0.1%."),
+    "attack_share": share(
+        "The share of your real rows that are attacks, as in 0.1%, to give the precision there."
+    ),
     "false_alarm_rate": AnotherRate,
-    "attacker_adds": columns("Also measure detection after an attacker has raised these."),
-    "group": column("Whose row it is: a user, a host.  [default: as in fitting]"),
+    "attacker_adds": columns("Also measure detection after an attacker has raised this column."),
+    "group": column("The column of users or hosts.  [default: as in fitting]"),
 }
 _BY_PERIOD = ("detection_rate", "false_alarm_rate", "precision", "f1", "auc", "average_precision")
 _BY_CLASS = ("alerted", "recall", "precision", "f1")

@@ -29,49 +29,72 @@ Output = Annotated[
 ]
 
 _DATES = {"date_order": READING["date_order"]}
-_BYTES = {"bytes_at": option(str, "LAYER", "Count bytes at ip or ethernet.  [default: as logged]")}
+_BYTES = {
+    "bytes_at": option(
+        str, "LAYER", "Count bytes at this layer: ip or ethernet.  [default: as logged]"
+    )
+}
 _FLOWS = {
-    "no_joins": flag("--no-joins", "Leave out what DNS, TLS, HTTP and earlier flows add."),
-    "keep": columns("Pass this on as the sensor wrote it."),
+    "no_joins": flag(
+        "--no-joins", "Leave out the DNS, TLS and HTTP columns, and destination_rarity."
+    ),
+    "keep": columns("Copy this column of the sensor's to the output."),
 }
 _LABELS = {
     "otherwise": option(str, "CLASS", "The label of flows that no rule matches.  [default: benign]")
 }
 _WINDOWS = {
-    "window": option(str, "LENGTH", "Such as 30s, 5m, 1h or 1d.  [default: 5m]"),
-    "lateness": option(str, "LENGTH", "Wait this long for late flows.  [default: 5m at most]"),
-    "label": column("The flows' label, if not called label."),
+    "window": option(
+        str, "LENGTH", "The length of a window, such as 30s, 5m, 1h or 1d.  [default: 5m]"
+    ),
+    "lateness": option(
+        str,
+        "LENGTH",
+        "How long a window waits for late flows.  [default: 5m, or a shorter window's length]",
+    ),
+    "label": column("The column of the flows' labels, if it is not called label."),
     "benign": ROLES["benign"],
     "unlabelled": ROLES["unlabelled"],
 }
 _SANDBOX = {
-    "manifest": option(str, "FILE", "Hashes with their labels and first-seen dates."),
-    "label": column("The manifest's label."),
-    "time": column("The manifest's first-seen date."),
-    "presence": flag("--presence", "0 or 1 per API, not a count."),
-    "tokens": flag("--tokens", "0 or 1 per API, pair of calls, string, key, file, DLL and host."),
-    "signatures": flag("--signatures", "The sandbox's own signatures too, as tokens."),
+    "manifest": option(str, "FILE", "A table of the samples' hashes, labels and first-seen dates."),
+    "label": column("The manifest's column of labels.  [default: label]"),
+    "time": column("The manifest's column of dates.  [default: first_seen]"),
+    "presence": flag("--presence", "Record whether each API was called, instead of how often."),
+    "tokens": flag(
+        "--tokens",
+        "Make a flag for each API, pair of calls, string, registry key, file, DLL and host.",
+    ),
+    "signatures": flag(
+        "--signatures", "Also make a flag for each of the sandbox's own signatures."
+    ),
     "sparse": flag("--sparse", "List the tokens in one column.  [default: if they are many]"),
-    "first": option(list[str], "LENGTH", "Only the start of a run: 200 calls, 10s, or 5,10,20."),
+    "first": option(
+        list[str],
+        "LENGTH",
+        "Use only the start of a run: 200 (calls), 10s, or several lengths like 5,10,20.",
+    ),
     "jobs": Jobs,
 }
 _INSIDER = {
-    "config": option(str, "FILE", "TOML: hours, mail domain, sites, column names."),
+    "config": option(
+        str, "FILE", "A TOML file with your logs' column names, work hours, mail domain and sites."
+    ),
     "answers": option(str, "PATH", "The known incidents, if they are not in answers/."),
 }
 _HISTORY = {
-    "label": column("The label, which is kept and never read."),
-    "peer": column("What peers share, such as a role."),
-    "ignore": columns("Build no history of this."),
-    "use": columns("Is no label or id, despite its looks."),
+    "label": column("The column of labels, which gets no history."),
+    "peer": column("Also compare each user with others who share this column, such as the role."),
+    "ignore": columns("Build no history of this column."),
+    "use": columns("Build a history of this column, although it looks like a label or id."),
 }
 # What `fit` takes besides its own options, which the steps share.
 STEPS = {
     "extract": option(
         list[str],
         "STEP",
-        "Take raw logs through flows, windows, history, insider or sandbox, here and whenever the "
-        "model is used. Repeats.",
+        "Make features from raw logs with this step: flows, windows, history, insider or sandbox. "
+        "The detector then takes raw logs in every command. Repeat for more.",
     ),
     **{
         name: kind
@@ -102,7 +125,11 @@ def labels(
     data: Data,
     table: Output,
     rules: Annotated[
-        str, Option(metavar="FILE", help="A table with address, port, start, end and class.")
+        str,
+        Option(
+            metavar="FILE",
+            help="A table of incidents, with columns such as address, port, start, end and class.",
+        ),
     ],
     as_json: AsJson = False,
     **keywords: Any,
@@ -114,14 +141,14 @@ def labels(
 @app.command(cls=PlainHelp)
 @shared_options(_WINDOWS | _DATES)
 def windows(data: Data, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
-    """Sum flows up per host and window of time."""
+    """Summarise each host's flows per window of time."""
     _run("windows", data, table, as_json, **keywords)
 
 
 @app.command(cls=PlainHelp)
 @shared_options(_SANDBOX | _DATES)
 def sandbox(paths: Paths, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
-    """Counts or tokens from sandbox reports or call sequences."""
+    """Make a row per run from Cuckoo or CAPE reports."""
     n_jobs = keywords.pop("jobs", None)
     _run("sandbox", paths, table, as_json, n_jobs=n_jobs, **keywords)
 
@@ -129,7 +156,7 @@ def sandbox(paths: Paths, table: Output, as_json: AsJson = False, **keywords: An
 @app.command(cls=PlainHelp)
 @shared_options(_INSIDER)
 def insider(paths: Paths, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
-    """Sum logon, device, file, e-mail and web logs up per user and day."""
+    """Count each user's daily activity in logon, USB and other logs."""
     _run("insider", paths, table, as_json, **keywords)
 
 
@@ -138,12 +165,12 @@ def insider(paths: Paths, table: Output, as_json: AsJson = False, **keywords: An
 def history(
     data: Data,
     table: Output,
-    group: Annotated[str, Option(metavar="COLUMN", help="The user or host.")],
-    time: Annotated[str, Option(metavar="COLUMN", help="The time of each row.")],
+    group: Annotated[str, Option(metavar="COLUMN", help="The column of users or hosts.")],
+    time: Annotated[str, Option(metavar="COLUMN", help="The column of times.")],
     as_json: AsJson = False,
     **keywords: Any,
 ) -> None:
-    """Add how each row departs from its user's or host's own past."""
+    """Compare each row with the past of its user or host."""
     _run("history", data, table, as_json, group=group, time=time, **keywords)
 
 

@@ -27,8 +27,12 @@ from driftsieve.report import adaptation, cautions
 if TYPE_CHECKING:
     from driftsieve.detector.detector import Detector
 
-Model = Annotated[str, Option("--output", "-o", metavar="MODEL", help="The file to write.")]
-NewModel = Annotated[str, Option("--output", "-o", metavar="NEW_MODEL", help="The file to write.")]
+Model = Annotated[
+    str, Option("--output", "-o", metavar="MODEL", help="Where to save the detector.")
+]
+NewModel = Annotated[
+    str, Option("--output", "-o", metavar="NEW_MODEL", help="Where to save the detector.")
+]
 
 _FITTING = {"false_alarm_rate": FalseAlarmRate} | ROLES | SEARCH
 _MOST_LISTED = 64
@@ -66,7 +70,7 @@ def update(
     as_json: AsJson = False,
     **keywords: Any,
 ) -> None:
-    """Fit a detector's successor on labelled rows, old and new.
+    """Retrain a detector on its old rows and newly labelled ones.
 
     While few rows are new, the default method keeps its features and adds to them; --method auto
     searches again. Options that are not given stay as they were when it was fitted.

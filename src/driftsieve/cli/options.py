@@ -18,7 +18,7 @@ from driftsieve.io.atomic import check_writable, reserve_output
 from driftsieve.parallel import library_threads
 
 Data = Annotated[list[str], Argument(metavar="DATA", help="Files or folders; - is standard input.")]
-ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file that fit wrote.")]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="The detector's file, as fit saved it.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Report = Annotated[
     str | None, Option(metavar="FILE.html", help="Also write a self-contained HTML report.")
@@ -61,25 +61,34 @@ def columns(meaning: str) -> Any:
     return option(list[str], "COLUMN", f"{meaning} Repeat for more; * is a wildcard.")
 
 
-Jobs = option(int, "N", "Threads.  [default: every core]")
+Jobs = option(int, "N", "How many threads to use.  [default: every core]")
 FalseAlarmRate = share("The share of benign rows that may alert, as in 0.01 or 1%.")
-AnotherRate = share("Set the threshold for this share of benign rows.  [default: as in fitting]")
+AnotherRate = share("The share of benign rows that may alert.  [default: as in fitting]")
 
 # Groups of options, named as the keywords of the Python functions.
 READING = {
-    "date_order": option(str, "dmy|mdy", "How to read 01/02/2024."),
-    "decimal": option(str, ".|,", "The decimal mark, where 1,234 leaves it in doubt."),
+    "date_order": option(str, "dmy|mdy", "Whether 01/02/2024 has the day or the month first."),
+    "decimal": option(str, ".|,", "The decimal mark, if numbers like 1,234 leave it unclear."),
 }
 ROLES = READING | {
-    "label": column("The class of each row."),
-    "benign": option(list[str], "VALUE", "A label that means no attack. Repeats; * is a wildcard."),
-    "unlabelled": option(list[str], "VALUE", "A value that means no label. Likewise."),
-    "time": column("When each row was seen. Every test is then on later rows."),
-    "group": column("Rows of one group (a user, a family) stay on one side of a split."),
-    "ignore": columns("Never a feature."),
-    "use": columns("A feature, although the audit would leave it out."),
-    "only": columns("Choose among these alone."),
-    "max_rows": option(int, "N", "Learn from a sample of a longer table.  [default: 1000000]"),
+    "label": column("The column that says whether a row is benign, or which attack it is."),
+    "benign": option(
+        list[str], "VALUE", "A label that means no attack. Repeat for more; * is a wildcard."
+    ),
+    "unlabelled": option(
+        list[str], "VALUE", "A label that means not known. Repeat for more; * is a wildcard."
+    ),
+    "time": column("The column of times. With it, tests use later rows than training does."),
+    "group": column(
+        "The column of users, hosts or families. Without --time, none of them is in both "
+        "training and test rows."
+    ),
+    "ignore": columns("Never use this column as a feature."),
+    "use": columns("Allow this column, although the leak audit would leave it out."),
+    "only": columns("Choose features only from these columns."),
+    "max_rows": option(
+        int, "N", "Sample a longer table down to about this many rows.  [default: 1000000]"
+    ),
 }
 SEARCH = {
     "method": option(
@@ -89,27 +98,45 @@ SEARCH = {
         "stability, importance, svm-rfe, cfs, best-first, greedy, genetic-search, evolutionary, "
         "harmony, vote, do-ids, scenario-stack, novelty, pca or all.  [default: auto]",
     ),
-    "model": option(str, "NAME", "auto, forest, linear, boosted, naive-bayes, svm or linear-svm."),
+    "model": option(
+        str,
+        "NAME",
+        "The model: auto, forest, linear, boosted, naive-bayes, svm or linear-svm.  [default:"
+        " auto]",
+    ),
     "max_features": option(int, "K", "The most features to keep."),
-    "require": columns("Always kept."),
-    "attacker_adds": columns("An attacker can raise it, so that must never lower a score."),
-    "costs": option(str, "FILE", "A table of feature and cost. Others cost 1."),
+    "require": columns("Always keep this feature."),
+    "attacker_adds": columns(
+        "A column that an attacker can raise. Raising it then never lowers a score."
+    ),
+    "costs": option(
+        str, "FILE", "A table with the columns feature and cost. Unlisted features cost 1."
+    ),
     "max_cost": option(float, "C", "The most that the features may cost together."),
-    "budget": option(float, "SECONDS", "Stop searching then, and keep the best so far."),
-    "settings": option(list[str], "NAME=VALUE", "A parameter of the method. Repeats.", "--set"),
+    "budget": option(
+        float, "SECONDS", "Stop the search for features after this long, and keep the best so far."
+    ),
+    "settings": option(
+        list[str], "NAME=VALUE", "Set a parameter of the method. Repeat for more.", "--set"
+    ),
     "seed": option(int, "N", "The same seed gives the same result.  [default: 0]"),
     "jobs": Jobs,
-    "checkpoint": option(str, "FILE", "Save progress here, and go on from it if it exists."),
+    "checkpoint": option(
+        str, "FILE", "Save progress in this file, and resume from it if it exists."
+    ),
     "scheduler": option(str, "ADDRESS", "Search on this Dask cluster, as in tcp://HOST:8786."),
 }
 # What `evaluate` and `drift` share.
 NEW_ROWS = READING | {
-    "label": column("The class of each row.  [default: as in fitting]"),
+    "label": column("The column of labels.  [default: as in fitting]"),
     "benign": ROLES["benign"],
     "unlabelled": ROLES["unlabelled"],
-    "time": column("When each row was seen.  [default: as in fitting]"),
+    "time": column("The column of times.  [default: as in fitting]"),
     "period": option(
-        str, "UNIT", "second, minute, hour, day, week, month, quarter or year.  [default: by span]"
+        str,
+        "UNIT",
+        "Give figures per second, minute, hour, day, week, month, quarter or year.  [default:"
+        " to suit the data]",
     ),
     "jobs": Jobs,
 }

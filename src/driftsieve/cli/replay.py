@@ -23,24 +23,27 @@ if TYPE_CHECKING:
 
 _FITTING = {"false_alarm_rate": FalseAlarmRate} | ROLES | SEARCH
 _BY_PERIOD = ("detection_rate", "false_alarm_rate", "precision", "f1")
-_UNITS = "second, minute, hour, day, week, month, quarter or year."
+_UNITS = "How often to update: each second, minute, hour, day, week, month, quarter or year."
 
 
 @shared_options({k: kind for k, kind in _FITTING.items() if k != "time"})
 def replay(
     data: Data,
-    time: Annotated[str, Option(metavar="COLUMN", help="When each row was seen.")],
-    start: Annotated[str, Option(metavar="DATE", help="Earlier rows fit the first detector.")],
+    time: Annotated[str, Option(metavar="COLUMN", help="The column of times.")],
+    start: Annotated[
+        str,
+        Option(metavar="DATE", help="The first detector learns from the rows before this date."),
+    ],
     period: Annotated[str, Option(metavar="UNIT", help=_UNITS)],
     labels: Annotated[int, Option(metavar="N", help="How many rows are labelled each period.")],
     no_baselines: Annotated[
-        bool, Option("--no-baselines", help="Try only the rows that drift picks.")
+        bool, Option("--no-baselines", help="Do not try the other ways to pick rows.")
     ] = False,
     report: Report = None,
     as_json: AsJson = False,
     **keywords: Any,
 ) -> None:
-    """Measure on past data what a few labels a period regain.
+    """Measure on past data what a few labels each period would gain.
 
     Each period is scored; then the rows that drift picks are labelled, and update runs. The same
     is done with uncertainty sampling, random rows and no labels.

@@ -28,14 +28,14 @@ if TYPE_CHECKING:
 
 _OPTIONS = {
     "table": written("A .csv, .jsonl or .parquet file.  [default: standard output]"),
-    "format": option(str, "csv|jsonl", "What goes to standard output.  [default: csv]"),
-    "keep": columns("Carry this column through."),
+    "format": option(str, "csv|jsonl", "The format of standard output.  [default: csv]"),
+    "keep": columns("Copy this input column to the output."),
     "explain": flag("--explain", "Add the three features that raised each alert most."),
     "explain_all": flag("--explain-all", "As --explain, and say why the other rows did not alert."),
-    "alerts_only": flag("--alerts-only", "Leave out what is judged benign."),
+    "alerts_only": flag("--alerts-only", "Leave out the rows that are judged benign."),
     "rank": flag("--rank", "List users or hosts, the most suspect first."),
     "group": column("The users or hosts to rank; implies --rank.  [default: as in fitting]"),
-    "time": column("Dates the first alert in a ranking.  [default: as in fitting]"),
+    "time": column("The column of times, for a ranking's first alerts.  [default: as in fitting]"),
     "false_alarm_rate": AnotherRate,
     "jobs": Jobs,
 }

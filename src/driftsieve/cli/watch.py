@@ -22,26 +22,37 @@ from driftsieve.cli.options import (
 )
 from driftsieve.errors import InputError
 
-_STATE = "Where the place in each log, the steps' state and the incidents are kept."
+_STATE = "A folder for what watch remembers: its place in each log, and the incidents."
 _WATCHING = {
-    "once": flag("--once", "Handle what is new and exit, as for cron."),
-    "flush": flag("--flush", "With --once: the logs are complete, so judge open windows and days."),
-    "format": option(str, "jsonl|ecs|ocsf", "The shape of events.  [default: jsonl]"),
+    "once": flag("--once", "Exit at the end of the logs, instead of waiting for more."),
+    "flush": flag(
+        "--flush", "With --once: the logs are complete, so judge their last windows and days too."
+    ),
+    "format": option(str, "jsonl|ecs|ocsf", "The format of events.  [default: jsonl]"),
     "events": written("Append events to this file.  [default: standard output]"),
     "allow": option(str, "FILE", "Rules for alerts to hide, as for `extract labels`."),
-    "max_incidents": option(str, "N/day", "Write only those that enter the day's top N."),
-    "gap": option(str, "LENGTH", "An incident ends after so long without an alert.  [default: 1h]"),
-    "silence": option(str, "LENGTH", "Tell of a log that is idle for so long.  [default: 15m]"),
-    "group": column("Whose rows they are.  [default: as in fitting, or the source address]"),
-    "time": column("When each row was seen.  [default: as in fitting, or the sensor's own]"),
+    "max_incidents": option(str, "N/day", "Write an incident only if it enters the day's top N."),
+    "gap": option(
+        str, "LENGTH", "An incident ends after this long without an alert.  [default: 1h]"
+    ),
+    "silence": option(
+        str, "LENGTH", "Report a log that has no new rows for this long.  [default: 15m]"
+    ),
+    "group": column(
+        "The column of users or hosts.  [default: as in fitting, or the source address]"
+    ),
+    "time": column("The column of times.  [default: as in fitting, or the sensor's own]"),
     "false_alarm_rate": AnotherRate,
     "jobs": Jobs,
 }
 _LISTING = {
     "table": written("A .csv, .jsonl or .parquet file.  [default: CSV on standard output]"),
-    "held_back": flag("--held-back", "Only those that --max-incidents kept from being written."),
+    "held_back": flag("--held-back", "List only the incidents that --max-incidents held back."),
     "verdicts": option(
-        str, "FILE", "A table of id and verdict: write those incidents' rows, labelled, for adapt."
+        str,
+        "FILE",
+        "A table with the columns id and verdict. Writes those incidents' rows, with labels, "
+        "for adapt.",
     ),
 }
 
@@ -51,7 +62,9 @@ def watch(
     model_file: ModelFile,
     paths: Annotated[list[str], Argument(metavar="PATH", help="Logs, or folders of them.")],
     state: Annotated[str, Option(metavar="DIR", help=_STATE)],
-    as_json: Annotated[bool, Option("--json", help="Events are JSON in any case.")] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Has no effect: events are always JSON.")
+    ] = False,
     **keywords: Any,
 ) -> None:
     """Follow live logs, and write incidents for a SIEM."""
@@ -83,7 +96,7 @@ def incidents(
     as_json: AsJson = False,
     **keywords: Any,
 ) -> None:
-    """List what watch has found, or take verdicts on it."""
+    """List the incidents that watch has found, or take verdicts."""
     from driftsieve.io.write import write_table
     from driftsieve.live.verdicts import as_cells, label_incidents, read_incidents
 
