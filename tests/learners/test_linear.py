@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from driftsieve.learners.linear import fit_logistic
+from driftsieve.learners.logistic import fit_logistic
 
 
 @pytest.mark.parametrize(

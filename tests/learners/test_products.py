@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftsieve.learners.linear import skipping_zeros, weighted_gram
+from driftsieve.learners.logistic import skipping_zeros, weighted_gram
 
 
 @given(st.integers(0, 999), st.sampled_from([1, 70, 3000]), st.sampled_from([0, 0.03, 0.5]))

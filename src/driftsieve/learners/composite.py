@@ -106,7 +106,7 @@ def balanced_sides(data: Dataset) -> Dataset:
     usual = min(counts[counts > 0].mean(), _USUAL_CLASS)
     repeats = np.clip(usual // np.maximum(data.class_counts, 1), 1, _MOST_REPEATS).astype(np.int64)
     repeats[data.benign] = 1
-    sides = data.against_rest(data.is_attack)
+    sides = data.one_vs_rest(data.is_attack)
     if (repeats[data.class_counts > 0] == 1).all():
         return sides
     return sides.take_rows(np.repeat(np.arange(data.n_rows), repeats[data.y]))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.matrix import pick_rows
 from driftsieve.errors import notes
 from driftsieve.kernels.forest.growth import grow_trees
 from driftsieve.kernels.forest.workspace import Rows, Workspace
@@ -101,9 +102,9 @@ class BorutaSelector(Selector):
         y, n_features = data.y, len(codes)
         if data.n_rows > _ROWS_PER_ROUND:
             rows, _ = even_sample(y, _ROWS_PER_ROUND, rng)
-            codes, y = codes.take(rows, axis=1), y[rows]
+            codes, y = pick_rows(codes, rows), y[rows]
         copies = range(-(-_FEWEST_SHADOWS // n_features))
-        codes = np.vstack([codes, *(codes.take(rng.permutation(len(y)), axis=1) for _ in copies)])
+        codes = np.vstack([codes, *(pick_rows(codes, rng.permutation(len(y))) for _ in copies)])
         table = Rows(codes.reshape(-1), 1, len(y), y, np.ones(len(y), np.int32), codes.max(axis=1))
         n_tries = int(np.sqrt(len(codes)))
         n_trees = _TRIALS_PER_FEATURE * len(codes) / (n_tries * self.depth)

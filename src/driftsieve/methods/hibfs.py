@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.matrix import pick_rows
 from driftsieve.data.splits import Fold, make_folds
 from driftsieve.methods.mifs import greedy_picks
 from driftsieve.methods.mutual_information import class_information
@@ -67,7 +68,7 @@ class HIBFSSelector(Selector):
 
         def rank(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
             """Each feature's rank score, and the test rows got right with 1, 2, ... features."""
-            train, test = terms.take(fold.train, axis=1), terms.take(fold.test, axis=1)
+            train, test = pick_rows(terms, fold.train), pick_rows(terms, fold.test)
             n_right = np.zeros(len(columns))
             y, required = data.y[fold.train], space.required[columns]
             for stage in eliminate(train, y, self.C, required, run.rng()):

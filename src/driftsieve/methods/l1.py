@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.matrix import pick_rows
 from driftsieve.errors import InputError
 from driftsieve.kernels.lasso import coordinate_descent
-from driftsieve.learners.linear import weighted_gram
+from driftsieve.learners.logistic import weighted_gram
 from driftsieve.learners.svm import even_sample
 from driftsieve.methods.info_gain import screen
 from driftsieve.models.design import Design
@@ -87,7 +88,7 @@ class Lasso:
         return cls(terms, design.features, data.n_features, targets, counts.astype(np.float32))
 
     def take_rows(self, rows: np.ndarray) -> "Lasso":
-        terms, targets = self.terms.take(rows, axis=1), self.targets[:, rows]
+        terms, targets = pick_rows(self.terms, rows), self.targets[:, rows]
         return replace(self, terms=terms, targets=targets, counts=self.counts[rows])
 
     def sizes(self, weights: np.ndarray) -> np.ndarray:
