@@ -15,18 +15,19 @@ from driftsieve.analysis.importance import importance_sample
 from driftsieve.data.audit import Finding
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import as_keys
-from driftsieve.data.marks import PAST_STEPS
+from driftsieve.data.metadata import PAST_STEPS
 from driftsieve.data.splits import require_rows, time_cuts
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.detector.examples import Examples
 from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
-from driftsieve.detector.stream import Judge
+from driftsieve.detector.stream import ScoringPipeline
 from driftsieve.errors import InputError, muted_notes, notes
 from driftsieve.extract.chain import STEP_OPTIONS, Extraction, plan_steps
 from driftsieve.extract.history import History
 from driftsieve.extract.step import Step
+from driftsieve.methods.auto.selector import DriftSelector
 from driftsieve.methods.novelty import USUAL_RATE
 from driftsieve.models.base import Model
 from driftsieve.selection.base import Selector
@@ -38,7 +39,7 @@ from driftsieve.workflows.novelty import is_novelty, plan_normal_rows, prepare_n
 from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
 from driftsieve.workflows.trial import Trial, is_clearly_worse
 
-_TRIAL_TIME = 0.4  # its share of the budget, when a final search follows
+_TRIAL_TIME = 0.3  # its share of the budget, when a final search follows
 _FEW_BENIGN = 5000  # with fewer rows, the default model misses those that were held out
 
 
@@ -134,7 +135,9 @@ def with_steps(
             keywords |= {"method": "novelty", "model": "auto"}
         second = fit(rows, false_alarm_rate=detector.false_alarm_rate, **keywords)
         if second.classes == detector.classes:
-            judge = Judge(**{each.name: getattr(second, each.name) for each in fields(Judge)})
+            judge = ScoringPipeline(
+                **{each.name: getattr(second, each.name) for each in fields(ScoringPipeline)}
+            )
             detector = replace(detector, had_new_attackers=has_new_attackers(prepared, n_steps))
             return replace(detector, newcomers=judge, newcomer_steps=n_steps)
     return detector
@@ -169,6 +172,8 @@ def fit_prepared(
     trial_rows, deadline = teaching(data, plan.trial, repeats), run.clock.deadline
     if runs_twice := len(plan.trial) < len(plan.final):
         run.clock.deadline = time.monotonic() + _TRIAL_TIME * run.clock.remaining
+        if searches and isinstance(method, DriftSelector):
+            stand_in = method.for_trial()
     tried = final = train(stand_in or method, options.model, trial_rows, run)
     run.clock.deadline = deadline
 
@@ -176,6 +181,7 @@ def fit_prepared(
     space, rival = method.space(data), trial.widened(tried, trial_rows) if searches else tried
     outcomes = trial.verdicts(tried)
     of_rival = outcomes if rival is tried else trial.verdicts(rival)
+    learner = tried.choice.learner if is_auto(options.model) else None
     is_attack, keeps_all = data.is_attack[plan.tested], False
     if method.may_widen and is_clearly_worse(is_attack, outcomes, of_rival):
         is_allowed = space.allows(np.isin(np.arange(data.n_features), rival.columns))
@@ -185,7 +191,10 @@ def fit_prepared(
             tried, final, outcomes = widest, widest, of_widest
     if not searches or (runs_twice and not run.clock.interrupted):
         rows = teaching(data, plan.final, repeats)
-        final = trial.refit(tried, rows) if keeps_all else train(method, options.model, rows, run)
+        if keeps_all:
+            final = trial.refit(replace(tried, learner=learner or tried.learner), rows)
+        else:
+            final = train(method, options.model, rows, run)
     if run.cut_short:
         notes.warning("the search was cut short; the features are the best found by then")
 
@@ -247,7 +256,7 @@ def fit_prepared(
         detector = trial.completed(
             detector, final, _repeated(data, np.arange(data.n_rows), repeats)
         )
-    judge = partial(detector.judge, jobs=run.n_jobs)
+    judge = partial(detector.classify, jobs=run.n_jobs)
     return replace(
         detector,
         encoder=detector.encoder.with_gaps_of(selected.matrix),

@@ -67,7 +67,7 @@ class Trial:
         matrix, parts = self.prepared.data.matrix.take_columns(trained.columns), []
         for calibration, test in self.plan.tests:
             detector = self.detector(trained, calibration)
-            parts.append(detector.judge(matrix.take_rows(test), jobs=self.run.n_jobs))
+            parts.append(detector.classify(matrix.take_rows(test), jobs=self.run.n_jobs))
         return Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
 
     def evaluation(self, verdicts: Verdicts, rows: np.ndarray | slice = slice(None)) -> Evaluation:
@@ -137,7 +137,7 @@ class Trial:
         return replace(whole, calibration=replace(first, benign_scores=benign_scores))
 
     def refit(self, trained: Trained, rows: Dataset) -> Trained:
-        rows = rows.weighed().take_columns(trained.columns)
+        rows = rows.with_sample_weights().take_columns(trained.columns)
         return replace(trained, model=trained.learner.fit(rows, self.run.seed, self.run.n_jobs))
 
 

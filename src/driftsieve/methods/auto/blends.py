@@ -1,6 +1,8 @@
 """The default model: several kinds of model whose log-odds are added, and their weights."""
 
+from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -13,20 +15,21 @@ from driftsieve.learners.linear import Linear
 from driftsieve.learners.novelty import Novelty
 from driftsieve.learners.padding import Padded, is_of_flags
 
+_QUICK_TREES = 32
 # The first boosted trees try few features per split, and so spread their trust over redundant
 # ones. The second try many, and so find a rare class's few marks.
 MEMBERS = (
     Linear(),
     Boosted(200, 8, 0.15, None, 0.1),
     Boosted(),
-    Unraisable(Forest(200)),
+    Unraisable(Forest()),
     Unraisable(Novelty()),
 )
 QUICK_MEMBERS = (
     Linear(),
     Boosted(70, 8, 0.4, None, 0.1),
     Boosted(50, learning_rate=0.4),
-    Unraisable(Forest(48)),
+    Unraisable(Forest(_QUICK_TREES)),
     Unraisable(Novelty()),
 )
 # How sure each may be. On rows unlike any it has seen, a linear model is sure and often wrong.
@@ -60,6 +63,12 @@ def candidates_for(data: Dataset) -> np.ndarray:
     )
 
 
+def log_odds(chances: list[np.ndarray]) -> np.ndarray:
+    """[members, rows] for an attack, from the probabilities of the first members, as in a blend."""
+    floored = (each + floor for each, floor in zip(chances, FLOORS, strict=False))
+    return np.array([np.log(each[:, 1] / each[:, 0]) for each in floored])
+
+
 def candidate_shares(
     candidates: np.ndarray, quality: np.ndarray, novel_benign: float
 ) -> np.ndarray:
@@ -88,3 +97,10 @@ def blend_learner(weights: np.ndarray) -> Learner:
     members = tuple(member for member, weight in zip(MEMBERS, weights, strict=True) if weight)
     kept, floors = (tuple(each[weights > 0].tolist()) for each in (weights, FLOORS))
     return TwoStage(Padded(Blend(members, kept, floors)), Forest())
+
+
+def lighter(learner: Any) -> Learner:
+    """A `blend_learner` with the smaller members that validation uses."""
+    padded, quick = learner.detect, dict(zip(MEMBERS, QUICK_MEMBERS, strict=True))
+    blend = replace(padded.learner, members=tuple(map(quick.get, padded.learner.members)))
+    return TwoStage(replace(padded, learner=blend), Forest(_QUICK_TREES))

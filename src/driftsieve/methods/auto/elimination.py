@@ -12,7 +12,7 @@ from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 from driftsieve.selection.base import descending
 
-_KEPT_SHARES = (512, 1 / 2), (64, 2 / 3), (16, 3 / 4), (0, 4 / 5)  # by a step from above each size
+_KEPT_SHARES = (64, 2 / 3), (16, 3 / 4), (0, 4 / 5)  # by a step from above each size
 _LEAST_VOICE = 0.1  # of a member in the ranking, since smaller subsets may weigh it more
 _PRESENT_BONUS = 1.5
 # A loss counts as none while it is within both these shares, or within the least margin.
@@ -53,7 +53,10 @@ class Elimination:
             yield self._space.fill(self._rankings(step)[-1]), step
             if not self._may_go_on(run):
                 return
-            step = self._validation.validate(self._fewer(step), run)
+            masks = self._fewer(step)
+            if masks[-1].sum() > MOST_FEATURES and not self._space.allows(masks).all():
+                masks = self._fewer(replace(step, masks=masks))
+            step = self._validation.validate(masks, run)
             self._steps.append(step)
         yield step.mask, step
         is_enough = self._loses_nothing(step) and self._insured(step.mask) >= self._least_insured
@@ -62,24 +65,29 @@ class Elimination:
                 self._steps[-1] = replace(step, masks=np.vstack([step.masks[:-1], pruned]))
                 yield pruned, self._steps[-1]
             return
-        chosen, n_failures = step, 0
-        while n_failures < 2 and self._may_go_on(run):  # one failure may be the folds' noise
-            masks = self._fewer(step)
-            if (masks[-1] == step.mask).all() or self._insured(masks[-1]) < self._least_insured:
-                break
-            step = self._validation.validate(masks, run)
-            self._steps.append(step)
-            if self._loses_nothing(step):
-                chosen, n_failures = step, 0
-            elif not self._drops_only_noise(step.mask):
-                n_failures += 1
-            yield chosen.mask, chosen
+        chosen, goes_on = step, True
+        while goes_on and (sizes := self._insured_sizes(step)):
+            # Most steps lose nothing, so two are taken at once, and the first only if that fails.
+            for masks in sizes[1::-1]:
+                if not self._may_go_on(run):
+                    return
+                goes_on = len(sizes) > 2 and masks is sizes[1]
+                step = self._validation.validate(masks, run, ranks=goes_on)
+                self._steps.append(step)
+                if self._loses_nothing(step):
+                    chosen = step
+                yield chosen.mask, chosen
+                if chosen is step or (goes_on and self._drops_only_noise(step.mask)):
+                    break
+            else:
+                return
 
     def curve(self, chosen: Validated) -> list[dict[str, Any]]:
         """A point for each size that was tried, from the smallest up; none short of the limits."""
         if not self._space.allows(chosen.mask):
             return []
-        steps, names = self._steps[::-1], self._validation.data.names
+        steps = sorted(self._steps, key=lambda step: step.mask.sum())
+        names = self._validation.data.names
         smaller = [np.zeros(len(names), bool), *(step.mask for step in steps)]
         order = descending(self._importance)
         return [
@@ -120,10 +128,20 @@ class Elimination:
         """Folds that one feature gets right say nothing of the day when that feature fails."""
         return float(1 - self._insurance[~mask].sum() / max(self._insurance.sum(), 1e-30))
 
+    def _insured_sizes(self, step: Validated) -> list[np.ndarray]:
+        """The masks of up to three further steps, by this step's ranking."""
+        sizes, masks = [], step.masks
+        while len(sizes) < 3:
+            masks, before = self._fewer(replace(step, masks=masks)), masks
+            if (masks[-1] == before[-1]).all() or self._insured(masks[-1]) < self._least_insured:
+                break
+            sizes.append(masks)
+        return sizes
+
     def _rankings(self, step: Validated) -> list[np.ndarray]:
         """Each fold's features, most needed first; by need per cost while they cost too much."""
         merits = np.einsum("m,fmc->fc", self._voices, step.importances) * self._favour
-        is_dear = self._space.funds(step.masks) < 0
+        is_dear = self._space.remaining_budget(step.masks) < 0
         orders = map(descending, np.where(is_dear[:, None], merits / self._space.prices, merits))
         return [order[mask[order]] for order, mask in zip(orders, step.masks, strict=True)]
 
@@ -158,4 +176,4 @@ class Elimination:
         masks = [prune(validation, start, space, favour, run) for favour in favours]
         if len(masks) == 1:
             return masks[0]
-        return max(masks, key=lambda mask: validation.validate(mask, run).quality.mean())
+        return max(masks, key=lambda mask: validation.validate(mask, run, False).quality.mean())

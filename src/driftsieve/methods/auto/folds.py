@@ -22,7 +22,7 @@ _MOST_DEDUPLICATED = 500_000
 class Sample:
     """Distinct rows, thinned where they are many, with the rare classes whole."""
 
-    data: Dataset  # with the weights of `Dataset.weighed`
+    data: Dataset  # with the weights of `Dataset.with_sample_weights`
     is_thinned: bool
 
     @classmethod
@@ -34,7 +34,7 @@ class Sample:
         kept = _thin(data, rows, 1, rng)
         kept = kept[np.argsort(rows[kept])]
         sample = data.take_rows(rows[kept])
-        sample = replace(sample, weights=sample.recency() * np.sqrt(copies[kept]))
+        sample = replace(sample, weights=sample.recency_weights() * np.sqrt(copies[kept]))
         return cls(sample, is_thinned or len(kept) < len(rows))
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
+from driftsieve.learners.base import Learner
+from driftsieve.methods.auto import blends
 from driftsieve.methods.auto.elimination import Elimination
 from driftsieve.methods.auto.fading import fading_features
 from driftsieve.methods.auto.folds import Sample
@@ -16,7 +18,7 @@ from driftsieve.parallel import serial_blas
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space
 from driftsieve.selection.base import Selector, descending, nothing_informative
-from driftsieve.selection.method import Choice, parameters
+from driftsieve.selection.method import Choice, PickLearner, Trained, parameters
 
 _POOL = 2000  # of a wider table, the features of highest information gain
 _MOST_FADING_LOSS = 0.1  # in quality on the latest fold; beyond it they are not replaceable
@@ -39,6 +41,18 @@ class DriftSelector(Selector):
 
     start_from: Any = None
     may_widen = True
+    is_trial = False
+
+    def for_trial(self) -> Self:
+        """A quicker search and model, for a run that is only measured: a third of the folds, and
+        the smaller members."""
+        return self.with_params(is_trial=True)
+
+    def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
+        def choose_lighter(rows: Dataset, found: Learner | None) -> Learner:
+            return choose(rows, found and blends.lighter(found))
+
+        return super().train(data, run, choose_lighter if self.is_trial else choose)
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
         return self.select(data, run).mask
@@ -60,7 +74,7 @@ class DriftSelector(Selector):
         """Better and better choices, so that there is one to keep whenever the search stops."""
         sample = Sample.of(data, run.rng())
         is_present = np.isin(data.names, () if self.start_from is None else self.start_from)
-        gains = information_gain(sample.data.sides(), run.n_jobs)
+        gains = information_gain(sample.data.as_binary(), run.n_jobs)
         ranking = descending(gains + is_present)
         widened = replace(space, max_size=max(_POOL, 2 * (self.max_features or 0)), max_cost=np.inf)
         pool = np.flatnonzero(widened.fill(ranking[space.affordable[ranking]]))
@@ -79,7 +93,7 @@ class DriftSelector(Selector):
         if not run.clock.remaining:
             return
 
-        validation = Validation.of(rows, run.seed)
+        validation = Validation.of(rows, run.seed, self.is_trial)
         start = validation.validate(np.ones(len(pool), bool), run)
         if not gains.any() and validation.shows_noise(start):
             yield replace(choice, mask=nothing_informative(space), learner=start.learner)
@@ -89,6 +103,7 @@ class DriftSelector(Selector):
             is_fading &= start.quality[-1] - lasting.quality[-1] <= _MOST_FADING_LOSS
             start = lasting if is_fading.any() else start
 
+        validation = validation.after(start)
         elimination = Elimination(validation, start, room, is_present[pool], gains[pool] > 0)
         choice = replace(choice, fading=whole(is_fading))
         for mask, chosen in elimination.improvements(run):

@@ -12,7 +12,6 @@ from driftsieve.learners.composite import balanced_sides
 from driftsieve.learners.shared import SharedRows
 from driftsieve.methods.auto import blends
 from driftsieve.methods.auto.folds import Sample, shifted_folds
-from driftsieve.models.composite import blended_logs
 from driftsieve.parallel import serial_blas
 from driftsieve.search.metrics import alarm_rates, quality_of
 from driftsieve.search.run import Run
@@ -75,9 +74,15 @@ class Validation:
     seed: int
 
     @classmethod
-    def of(cls, data: Dataset, seed: int) -> "Validation":
-        whole = Fold(np.arange(data.n_rows), np.arange(0))
-        return cls(data, [*shifted_folds(data, seed), whole], blends.candidates_for(data), seed)
+    def of(cls, data: Dataset, seed: int, is_quick: bool = False) -> "Validation":
+        folds, whole = shifted_folds(data, seed), Fold(np.arange(data.n_rows), np.arange(0))
+        folds = folds[::-3] if is_quick else folds  # with the latest period, which comes last
+        return cls(data, [*folds, whole], blends.candidates_for(data), seed)
+
+    def after(self, start: Validated) -> "Validation":
+        """Without novelty, if that has no part with all features."""
+        is_kept = (self.candidates[:, -1] == 0) | (start.weights[-1] > 0)
+        return replace(self, candidates=self.candidates[is_kept])
 
     @property
     def n_tested_attacks(self) -> int:
@@ -89,22 +94,33 @@ class Validation:
         error = np.sqrt((1 / np.bincount(self.data.is_attack)).sum() / 12)
         return np.sort(step.auc)[len(step.auc) // 2 :].mean() + 2 * error < _USELESS_AUC
 
-    def validate(self, masks: np.ndarray, run: Run) -> Validated:
+    def validate(self, masks: np.ndarray, run: Run, ranks: bool = True) -> Validated:
+        """The folds' mean importances stand for those on all rows. But no fold trains on the latest
+        period, so with a time column, a step that `ranks` the features also fits all rows."""
         masks = np.broadcast_to(masks, (len(self.folds), self.data.n_features))
-        tasks = list(enumerate(map(np.flatnonzero, masks)))
+        fits_all = ranks and self.data.time is not None
+        tasks = list(enumerate(map(np.flatnonzero, masks)))[: None if fits_all else -1]
         results = run.evaluate(Validation._measure, self, tasks[::-1])[::-1]  # the longest first
         importances = np.zeros((len(masks), len(blends.MEMBERS), self.data.n_features))
         for (fold, columns), result in zip(tasks, results, strict=True):
-            importances[fold][:, columns] = result["importances"]
-        figures = np.array([result["figures"] for result in results[:-1]]).transpose(2, 0, 1)
-        novel_benign = np.mean([result["novel_benign"] for result in results[:-1]])
+            owed = result["importances"]
+            importances[fold][: len(owed), columns] = owed
+        if not fits_all:
+            importances[-1] = importances[:-1].mean(axis=0)
+        tested = results[: len(masks) - 1]
+        figures = np.array([result["figures"] for result in tested]).transpose(2, 0, 1)
+        novel_benign = np.mean([result["novel_benign"] for result in tested])
         return Validated(masks, importances, self.candidates, figures, float(novel_benign))
 
     def _measure(self, task: tuple[int, np.ndarray]) -> dict[str, Any]:
         """One fold's part of a `Validated`, in the types that a checkpoint can hold."""
         (train, test), subset = self.folds[task[0]], self.data.take_columns(task[1])
         training = SharedRows.of(balanced_sides(subset.take_rows(train)))
-        fits = [each.fit_with_importances(training, self.seed) for each in blends.QUICK_MEMBERS]
+        has_novelty = self.candidates[:, -1].any()
+        used = slice(None if has_novelty else -1)
+        fits = [
+            each.fit_with_importances(training, self.seed) for each in blends.QUICK_MEMBERS[used]
+        ]
         shares = np.array([owed / max(owed.sum(), 1e-30) for _, owed in fits]).round(7)
         if not len(test):
             return {"importances": shares.tolist()}
@@ -112,12 +128,12 @@ class Validation:
         tested, figures = subset.take_rows(test), []
         chances = [model.probabilities(tested.matrix) for model, _ in fits]
         classes = tested.y[tested.is_attack]
-        for logs in blended_logs(chances, self.candidates, blends.FLOORS):
-            rates = alarm_rates(tested.is_attack, logs[:, 1] - logs[:, 0])
+        for scores in self.candidates[:, used] @ blends.log_odds(chances):
+            rates = alarm_rates(tested.is_attack, scores)
             quality = quality_of(rates, classes, tested.n_rows - len(classes))
             figures.append([quality, float(np.mean(rates <= 0.01)), float(1 - rates.mean())])
-        novel_benign = float(np.mean(chances[-1][~tested.is_attack, 1] > 0.5))
-        return {"importances": shares.tolist(), "figures": figures, "novel_benign": novel_benign}
+        is_novel = has_novelty & (chances[-1][~tested.is_attack, 1] > 0.5)
+        return {"importances": shares.tolist(), "figures": figures, "novel_benign": is_novel.mean()}
 
 
 @serial_blas
@@ -125,4 +141,4 @@ def choose_learner(data: Dataset, run: Run) -> Learner:
     """`--model auto` for features that another method chose."""
     validation = Validation.of(Sample.of(data, run.rng()).data, run.seed)
     quiet = replace(run, checkpoint=None)  # this is no subset, to be counted or saved
-    return validation.validate(np.ones(data.n_features, bool), quiet).learner
+    return validation.validate(np.ones(data.n_features, bool), quiet, ranks=False).learner
