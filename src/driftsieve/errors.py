@@ -3,8 +3,8 @@
 import difflib
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from threading import get_ident
+from contextlib import AbstractContextManager, contextmanager
+from threading import local
 
 # Warnings reach standard error even when logging is not configured; the command also shows info.
 notes = logging.getLogger("driftsieve")
@@ -14,19 +14,32 @@ class InputError(ValueError):
     """Bad data, file or setting. The message names the place and the cause."""
 
 
+class _Diversion(logging.Filter, local):
+    held: list[tuple[int, str]] | None = None
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if self.held is not None:
+            self.held.append((record.levelno, record.getMessage()))
+        return self.held is None
+
+
+notes.addFilter(_diversion := _Diversion())
+
+
 @contextmanager
-def muted_notes() -> Iterator[None]:
-    """For work whose notes would repeat those that the user gets anyway."""
-    thread = get_ident()
-
-    def is_of_others(record: logging.LogRecord) -> bool:
-        return record.thread != thread
-
-    notes.addFilter(is_of_others)
+def held_notes() -> Iterator[list[tuple[int, str]]]:
+    """This thread's notes are not shown, but added to the list with their levels."""
+    held: list[tuple[int, str]] = []
+    before, _diversion.held = _diversion.held, held
     try:
-        yield
+        yield held
     finally:
-        notes.removeFilter(is_of_others)
+        _diversion.held = before
+
+
+def muted_notes() -> AbstractContextManager[object]:
+    """For work whose notes would repeat those that the user gets anyway."""
+    return held_notes()
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -29,6 +29,9 @@ Output = Annotated[
 ]
 
 _DATES = {"date_order": READING["date_order"]}
+_CLUSTER = {
+    "scheduler": option(str, "ADDRESS", "Read the files on this Dask cluster: tcp://HOST:8786.")
+}
 _BYTES = {
     "bytes_at": option(
         str, "LAYER", "Count bytes at this layer: ip or ethernet.  [default: as logged]"
@@ -112,7 +115,7 @@ _MOST_RULES = 20
 
 
 @app.command(cls=PlainHelp)
-@shared_options(_FLOWS | _BYTES | _DATES)
+@shared_options(_FLOWS | _BYTES | _DATES | _CLUSTER)
 def flows(paths: Paths, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
     """Make one table of flows from any sensor's logs."""
     joins = not keywords.pop("no_joins", False)
@@ -120,7 +123,7 @@ def flows(paths: Paths, table: Output, as_json: AsJson = False, **keywords: Any)
 
 
 @app.command(cls=PlainHelp)
-@shared_options(_LABELS | _DATES)
+@shared_options(_LABELS | _DATES | _CLUSTER)
 def labels(
     data: Data,
     table: Output,
@@ -139,14 +142,14 @@ def labels(
 
 
 @app.command(cls=PlainHelp)
-@shared_options(_WINDOWS | _DATES)
+@shared_options(_WINDOWS | _DATES | _CLUSTER)
 def windows(data: Data, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
     """Summarise each host's flows per window of time."""
     _run("windows", data, table, as_json, **keywords)
 
 
 @app.command(cls=PlainHelp)
-@shared_options(_SANDBOX | _DATES)
+@shared_options(_SANDBOX | _DATES | _CLUSTER)
 def sandbox(paths: Paths, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
     """Make a row per run from Cuckoo or CAPE reports."""
     n_jobs = keywords.pop("jobs", None)
@@ -154,14 +157,14 @@ def sandbox(paths: Paths, table: Output, as_json: AsJson = False, **keywords: An
 
 
 @app.command(cls=PlainHelp)
-@shared_options(_INSIDER)
+@shared_options(_INSIDER | _CLUSTER)
 def insider(paths: Paths, table: Output, as_json: AsJson = False, **keywords: Any) -> None:
     """Count each user's daily activity in logon, USB and other logs."""
     _run("insider", paths, table, as_json, **keywords)
 
 
 @app.command(cls=PlainHelp)
-@shared_options(_HISTORY | _DATES)
+@shared_options(_HISTORY | _DATES | _CLUSTER)
 def history(
     data: Data,
     table: Output,
@@ -175,15 +178,12 @@ def history(
 
 
 def _run(job: str, paths: Sequence[str], output: str, as_json: bool, **keywords: Any) -> None:
-    from driftsieve import extract
-    from driftsieve.extract.sandbox import sandbox_table
     from driftsieve.io.write import write_table
 
     if output == "-" and as_json:
         raise InputError("the table and --json cannot both go to standard output")
     summary: dict[str, Any] = {}
-    make = sandbox_table if job == "sandbox" else getattr(extract, f"extract_{job}")
-    table = make(paths, summary=summary, **keywords)
+    table = _table(job, paths, output, summary=summary, **keywords)
     if output == "-":
         with writing_out():
             write_table(table, None)
@@ -194,6 +194,22 @@ def _run(job: str, paths: Sequence[str], output: str, as_json: bool, **keywords:
     else:
         _say_summary(summary)
         say(f"Wrote {table.height:,} rows and {table.width:,} columns to {output}")
+
+
+def _table(job: str, paths: Sequence[str], output: str, **keywords: Any) -> Any:
+    """A table, or batches that know their height and width, where it may not fit in memory."""
+    from driftsieve import extract
+
+    if job == "flows":
+        from driftsieve.extract.flows import flow_batches
+        from driftsieve.io.spool import spooled
+
+        return spooled(flow_batches(paths, **keywords), output)
+    if job == "sandbox":
+        from driftsieve.extract.sandbox import sandbox_table
+
+        return sandbox_table(paths, **keywords)
+    return getattr(extract, f"extract_{job}")(paths, **keywords)
 
 
 def _say_summary(summary: dict[str, Any]) -> None:

@@ -38,6 +38,7 @@ _OPTIONS = {
     "time": column("The column of times, for a ranking's first alerts.  [default: as in fitting]"),
     "false_alarm_rate": AnotherRate,
     "jobs": Jobs,
+    "scheduler": option(str, "ADDRESS", "Score the files on this Dask cluster: tcp://HOST:8786."),
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -54,6 +54,34 @@ class Batch:
         return as_text(marks).str.to_lowercase().is_in(["true", "1"]).to_numpy()
 
 
+class Findings(NamedTuple):
+    """What a batch adds to the notes and totals of its source."""
+
+    columns: list[str]  # those that it has, if it lacks any
+    lacking: list[str]
+    is_absent: np.ndarray | None  # bool [features]: without a value; None once enough are seen
+    causes: pl.Series  # the first few that the reader has not told
+    example: pl.Series  # its first error, if any
+    n_rows: int
+    n_read: int
+    n_errors: int
+    n_short: int
+
+    def after(self, n_rows: int) -> "Findings":
+        """For a file that was parsed by itself, and follows so many rows."""
+        causes, example = (renumbered(each, n_rows) for each in (self.causes, self.example))
+        return self._replace(causes=causes, example=example)
+
+
+def renumbered(errors: pl.Series, n_rows: int) -> pl.Series:
+    """The errors of a file that was parsed by itself, and follows so many rows."""
+    if not (n_rows and errors.count()):
+        return errors
+    number, cause = errors.str.extract_groups(r"(?s)^row (\d+)(: .*)").struct.unnest()
+    moved = "row " + (number.cast(pl.Int64) + n_rows).cast(pl.String) + cause
+    return moved.fill_null(errors).alias(errors.name)
+
+
 class Parser:
     """Parses the tables of one source as they come."""
 
@@ -67,6 +95,9 @@ class Parser:
         self._marks: dict[Reading | None, DecimalMarks] = {}  # of the current file
         self._n_rows = self._n_read = self._n_errors = self._n_short = 0
         self._example: Any = None
+        self._told: set[str] = set()
+        self._n_examined = self._n_sampled = 0  # of the first rows, for features without a value
+        self._is_absent = encoder.is_filled | (encoder.n_categories > 0)
 
     @property
     def request(self) -> Request:
@@ -100,6 +131,10 @@ class Parser:
                 self._encoder.learn_marks(table, self._marks_of(file))
             for part in table.iter_slices(most_rows) if is_long else [table]:
                 yield self.parse(part, file)
+        self.finish()
+
+    def finish(self) -> None:
+        """Give the totals, or refuse a source without a readable row."""
         n_rows = f"{self._n_rows:,}"
         if self._n_rows and not self._n_read:
             raise InputError(f"no row could be scored: {self._example!s}")
@@ -118,7 +153,15 @@ class Parser:
         return self._marks[file]
 
     def parse(self, table: pl.DataFrame, file: Reading | None = None) -> Batch:
-        encoder, first_row = self._encoder, self._n_rows
+        batch, findings = self.examine(table, file, self._n_rows)
+        self.record(findings)
+        return batch
+
+    def examine(
+        self, table: pl.DataFrame, file: Reading | None, first_row: int
+    ) -> tuple[Batch, Findings]:
+        """The part of `parse` that needs no other file, so that any process can do it."""
+        encoder = self._encoder
         settings_of(table, encoder.settings, "the model was fitted with")
         table = encoder.with_absent_counts(without_verdicts(table) if self._moved else table)
         errors = table.get_column(MALFORMED, default=None)
@@ -126,9 +169,9 @@ class Parser:
             errors = pl.Series(dtype=pl.String).clear(table.height)
         is_told = errors.is_not_null()  # by the reader
         found = match_names(self._needed, table.columns)
-        if lacking := [name for name in self._needed if name not in found]:
-            if not first_row:
-                _require_columns(lacking, encoder, self._source, table)
+        lacking = [name for name in self._needed if name not in found]
+        columns = table.columns if lacking else []
+        if lacking:
             if features := set(lacking).intersection(encoder.names):
                 errors = errors.fill_null(
                     f"lacks columns that are needed: {listing(sorted(features))}"
@@ -146,15 +189,52 @@ class Parser:
         for rows, cause in self._losses.find(parsed, is_read, file):
             errors = _marked(errors, rows, cause)
 
-        for cause in errors.filter(~is_told).drop_nulls().unique(maintain_order=True)[:_MOST_NOTES]:
-            self._losses.tell(cause)
+        is_absent = None
+        if self._n_examined < _ENOUGH_ROWS and is_read.any():
+            self._n_examined += table.height
+            is_absent = np.isnan(parsed.matrix.values[0])
+            is_absent[is_absent] = np.isnan(parsed.matrix.values[:, is_absent]).all(axis=0)
         batch = Batch(first_row, table, parsed.matrix, errors, is_read)
-        self._example = self._example or errors.drop_nulls().first()
-        self._n_rows += table.height
-        self._n_read += int(is_read.sum())
-        self._n_errors += errors.count()
-        self._n_short += 0 if batch.short_past is None else int(batch.short_past.sum())
-        return batch
+        return batch, Findings(
+            columns,
+            lacking,
+            is_absent,
+            causes=errors.filter(~is_told).drop_nulls().unique(maintain_order=True)[:_MOST_NOTES],
+            example=errors.drop_nulls()[:1],
+            n_rows=table.height,
+            n_read=int(is_read.sum()),
+            n_errors=errors.count(),
+            n_short=0 if batch.short_past is None else int(batch.short_past.sum()),
+        )
+
+    def record(self, findings: Findings) -> None:
+        """The rest of `parse`, for the batches of all files in their order."""
+        if findings.lacking and not self._n_rows:
+            _require_columns(findings.lacking, self._encoder, self._source, findings.columns)
+        if findings.is_absent is not None and self._n_sampled < _ENOUGH_ROWS:
+            self._note_absent(findings.is_absent, findings.n_rows)
+        for cause in findings.causes:
+            self._tell(cause)
+        self._example = self._example or findings.example.first()
+        self._n_rows += findings.n_rows
+        self._n_read += findings.n_read
+        self._n_errors += findings.n_errors
+        self._n_short += findings.n_short
+
+    def _note_absent(self, is_absent: np.ndarray, n_rows: int) -> None:
+        """A scan may well lack one feature throughout, so such rows keep their verdicts."""
+        self._n_sampled += n_rows
+        self._is_absent &= is_absent
+        if self._n_sampled >= _ENOUGH_ROWS and self._is_absent.any():
+            names = listing(compress(self._encoder.names, self._is_absent))
+            self._tell(
+                f"the first {self._n_sampled:,} rows have only missing or unseen values in {names}"
+            )
+
+    def _tell(self, cause: str) -> None:
+        if cause not in self._told and len(self._told) < _MOST_NOTES:
+            self._told.add(cause)
+            notes.warning("%s", cause)
 
 
 def parsed_batches(encoder: Encoder, source: Any, request: Request) -> Iterator[Batch]:
@@ -196,7 +276,7 @@ def columns_of(encoder: Encoder, source: Any) -> list[str]:
 
 
 def _require_columns(
-    lacking: Sequence[str], encoder: Encoder, source: Any, first: pl.DataFrame
+    lacking: Sequence[str], encoder: Encoder, source: Any, columns: list[str]
 ) -> None:
     if features := [name for name in lacking if name in encoder.names]:
         layout = layout_of(encoder.names)
@@ -206,7 +286,7 @@ def _require_columns(
     if is_stream(source):
         raise InputError(f"no column {listing(lacking)} in the stream")
     # Only the columns in use were read, so a misspelt name is held against the file's own.
-    expand_columns(lacking, columns_of(encoder, source) if is_path(source) else first.columns)
+    expand_columns(lacking, columns_of(encoder, source) if is_path(source) else columns)
 
 
 def _marked(errors: pl.Series, rows: np.ndarray, causes: str | list[str]) -> pl.Series:
@@ -218,17 +298,11 @@ class _Losses:
     """Finds rows that have lost what the model needs. It would take them for usual ones."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self._encoder, self._told = encoder, set[str]()
+        self._encoder = encoder
         closed = set(encoder.closed)
         texts = np.flatnonzero(encoder.n_categories).tolist()
         self._runs = {at: _Run() for at in texts if encoder.names[at] in closed}
         self._file: Reading | None = None
-        self._n_rows, self._is_absent = 0, encoder.is_filled | (encoder.n_categories > 0)
-
-    def tell(self, cause: str) -> None:
-        if cause not in self._told and len(self._told) < _MOST_NOTES:
-            self._told.add(cause)
-            notes.warning("%s", cause)
 
     def find(
         self, parsed: Parsed, is_read: np.ndarray, file: Reading | None
@@ -237,22 +311,8 @@ class _Losses:
         if file is not self._file:
             self._file, self._runs = file, {feature: _Run() for feature in self._runs}
         if is_read.any():
-            self._note_absent(parsed.matrix.values)
             found = (*self._emptied(parsed), *self._recoded(parsed, is_read))
             yield from ((rows, cause) for rows, cause in found if len(rows))
-
-    def _note_absent(self, values: np.ndarray) -> None:
-        """A scan may well lack one feature throughout, so such rows keep their verdicts."""
-        if self._n_rows >= _ENOUGH_ROWS:
-            return
-        self._n_rows += len(values)
-        self._is_absent &= np.isnan(values[0])
-        self._is_absent[self._is_absent] = np.isnan(values[:, self._is_absent]).all(axis=0)
-        if self._n_rows >= _ENOUGH_ROWS and self._is_absent.any():
-            names = listing(compress(self._encoder.names, self._is_absent))
-            self.tell(
-                f"the first {self._n_rows:,} rows have only missing or unseen values in {names}"
-            )
 
     def _emptied(self, parsed: Parsed) -> Iterator[tuple[np.ndarray, str]]:
         encoder, values = self._encoder, parsed.matrix.values

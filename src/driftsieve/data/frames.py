@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from driftsieve.cluster import Cluster
 from driftsieve.errors import InputError
 from driftsieve.io.folders import has_stream
 from driftsieve.io.names import MALFORMED, distinct_names
 from driftsieve.io.nested import flat_columns
-from driftsieve.io.table import read_table
+from driftsieve.io.reading import Request
+from driftsieve.io.table import read_whole
 from driftsieve.parallel import require_polars
 
 
@@ -25,10 +27,10 @@ class Tables:
 
 
 def to_table(source: Any, **reading: Any) -> pl.DataFrame:
-    """A polars or pandas table, or else what `read_table` takes, with its keywords."""
+    """A polars or pandas table, or else what `read_table` takes, with those of a `Request`."""
     require_polars()
     if is_path(source):
-        return read_table(source, **reading)
+        return read_whole(source, Request(**reading))[0]
     if isinstance(source, Tables):
         return pl.concat(source, how="diagonal_relaxed")
     if isinstance(source, pl.LazyFrame):
@@ -54,6 +56,14 @@ def is_path(source: Any) -> bool:
 def is_stream(source: Any) -> bool:
     """Whether some of the rows can be read only once."""
     return is_path(source) and has_stream(source)
+
+
+def cluster_for(scheduler: Any, source: Any) -> Cluster | None:
+    """From an address or a Dask client. Its workers can read files, but no table or stream."""
+    if scheduler is None:
+        return None
+    cluster = scheduler if isinstance(scheduler, Cluster) else Cluster(scheduler)
+    return cluster if is_path(source) and not has_stream(source) else None
 
 
 def is_frame(value: Any) -> bool:

@@ -10,17 +10,18 @@ import polars as pl
 import polars.selectors as cs
 
 from driftsieve.data.batches import columns_of
-from driftsieve.data.frames import is_stream
+from driftsieve.data.frames import cluster_for, is_stream
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.metadata import SHORT_PAST
 from driftsieve.data.roles import INPUT_PREFIX
 from driftsieve.data.runs import verdict_per_run
 from driftsieve.detector.reasons import contributions, shortfalls
-from driftsieve.detector.stream import ScoredBatch, ScoringOptions, ScoringPipeline, scored_batches
+from driftsieve.detector.stream import ScoredBatch, ScoringOptions, ScoringPipeline, ScoringStream
 from driftsieve.errors import InputError, notes
 from driftsieve.io.names import expand_columns, match_names, nameless
 from driftsieve.io.nested import simple
 from driftsieve.io.sandbox.columns import REPORT, RUN
+from driftsieve.io.times import TIME
 
 Explain = bool | Literal["all"]  # whether alerts get reasons, or all rows
 N_REASONS = 3
@@ -36,14 +37,16 @@ def verdict_tables(
     explain: Explain = False,
 ) -> Iterator[pl.DataFrame]:
     """The columns to `keep`, and then the verdicts."""
+    options = replace(options, scheduler=cluster_for(options.scheduler, source))
     if any("*" in name for name in keep):
         if is_stream(source):
             raise InputError("--keep takes no * pattern on a stream; name each column")
         keep = expand_columns(
             keep, columns_of(pipeline.encoder, pipeline.extracted(source, options))
         )
-    for batch in scored_batches(pipeline, source, options, keep=keep):
-        rows, verdicts = batch.rows, verdict_table(pipeline, batch, explain, options.jobs)
+    make_table = partial(verdict_table, explain=explain, jobs=options.jobs)
+    for batch in ScoringStream(pipeline, options, keep=keep).tabulate(source, make_table):
+        rows, verdicts = batch.rows, batch.verdicts
         are_reports = RUN in rows.columns
         keys = [REPORT] * are_reports + [*match_names(pipeline.keys, rows.columns).values()]
         names = expand_columns([*keys, *keep], rows.columns)
@@ -158,17 +161,19 @@ def rank_entities(
     if options.group is None:
         raise InputError("the model has no group column; name the users or hosts with --group")
     tallies: list[pl.DataFrame] = []  # one, with a line per entity and predicted class
-    for batch in scored_batches(pipeline, source, options, ["time", "group"]):
+    make_table = partial(verdict_table, explain=explain, jobs=options.jobs)
+    for batch in ScoringStream(pipeline, options, ["time", "group"]).tabulate(source, make_table):
         assert batch.entities is not None
         if not tallies:
             name, is_timed = batch.entities.name, batch.times is not None
         numbers = pl.int_range(batch.rows.height, eager=True) + batch.first_row + 1
-        lines = verdict_table(pipeline, batch, explain, options.jobs).select(
+        times = pl.lit(None, TIME) if batch.times is None else pl.lit(batch.times)
+        lines = batch.verdicts.select(
             "predicted",
             _REASONS,
             entity=batch.entities,
             peak_score="score",
-            first_alert=pl.when("alert").then(batch.times_or_nulls if is_timed else numbers),
+            first_alert=pl.when("alert").then(times if is_timed else numbers),
             alerts=pl.col("alert").cast(pl.Int64),
             rows=pl.lit(1, pl.Int64),
             unscored=pl.col(ERROR).is_not_null().cast(pl.Int64),

@@ -1,15 +1,16 @@
 """The one loop from a source to judged batches, which every command that uses a model consumes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from driftsieve.data.batches import Batch, Parser
+from driftsieve.data.batches import Batch, Findings, Parser, renumbered
 from driftsieve.data.encoding import Encoder, as_text
+from driftsieve.data.frames import cluster_for, is_path
 from driftsieve.data.labels import LabelRule, as_keys
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.metadata import PAST_STEPS
@@ -20,10 +21,13 @@ from driftsieve.errors import notes
 from driftsieve.extract.chain import Chain, extracted, with_options
 from driftsieve.extract.common import BENIGN
 from driftsieve.extract.step import State, Step, Wanted
-from driftsieve.io.folders import Sources, list_files
+from driftsieve.io.combine import ColumnAliases
+from driftsieve.io.folders import Sources, are_reports, list_files
 from driftsieve.io.names import find_column, match_names, nameless
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.source import Source
+from driftsieve.io.spread import map_files
+from driftsieve.io.table import of_all_files, read_file
 from driftsieve.io.times import TIME, find_date_order, parse_times
 from driftsieve.models.base import Model
 
@@ -100,7 +104,9 @@ class ScoringPipeline:
         self, source: Any, options: "ScoringOptions | None" = None, wanted: Wanted = None
     ) -> Any:
         """A source of the rows that the model takes: `source` itself, unless that is raw."""
-        return extracted(self.steps_for(options or ScoringOptions()), source, wanted)
+        options = options or ScoringOptions()
+        cluster = cluster_for(options.scheduler, source)
+        return extracted(with_options(self.steps_for(options), cluster=cluster), source, wanted)
 
     def of_newcomers(self, rows: pl.DataFrame) -> tuple[np.ndarray, Matrix] | None:
         """The places and features of the rows that are for the second model, if there are any."""
@@ -159,6 +165,7 @@ class ScoringOptions:
     date_order: str | None = None
     decimal: str | None = None
     jobs: int | None = None
+    scheduler: Any = None  # a Dask scheduler's address or a client, whose workers take the files
     as_text: bool = False  # carried columns of numbers too, for output that is text anyway
 
 
@@ -174,6 +181,19 @@ class ScoredBatch(Batch):
     @property
     def times_or_nulls(self) -> pl.Series:
         return pl.Series(dtype=TIME).clear(self.rows.height) if self.times is None else self.times
+
+
+class VerdictBatch(NamedTuple):
+    """What `score` needs of a batch: little enough to come from a worker."""
+
+    first_row: int
+    rows: pl.DataFrame  # at least the columns that are carried
+    verdicts: pl.DataFrame  # the last column has the errors
+    times: pl.Series | None = None
+    entities: pl.Series | None = None
+
+
+Tabulate = Callable[[ScoringPipeline, ScoredBatch], pl.DataFrame]
 
 
 def scored_batches(
@@ -230,12 +250,50 @@ class ScoringStream:
 
     def read(self, source: Any) -> Iterator[ScoredBatch]:
         encoder = self._pipeline.encoder
-        source = self._pipeline.extracted(source, self._options, self._wanted)
+        parser = self._open(source)[1]
         # Figures by label take several copies of a batch.
         most_rows = min(_BATCH_ROWS, 1 + _BATCH_CELLS // len(encoder.names))
-        parser = Parser(encoder, self._request, source)
         yield from map(self._scored, parser.batches(most_rows if "label" in self._names else 0))
         self._clock.finish()
+
+    def tabulate(self, source: Any, make_table: Tabulate) -> Iterator[VerdictBatch]:
+        """With a scheduler, files that need no steps are parsed and scored on its workers."""
+        (source, parser), aliases = self._open(source), ColumnAliases()
+        pipeline, options, request = self._pipeline, self._options, parser.request
+        is_spread = request.cluster and is_path(source) and not pipeline.encoder.counts
+        if is_spread and not are_reports(paths := list_files(source, request.asked)):
+            batches = self._from_workers(paths, parser, make_table)
+        else:
+            batches = (_tabulated(pipeline, options, make_table, each) for each in parser.batches())
+        for first_row, rows, verdicts, *_ in batches:
+            rows = aliases.apply(rows)
+            yield VerdictBatch(first_row, rows, verdicts, *self._roles(rows)[1:])
+        self._clock.finish()
+
+    def _open(self, source: Any) -> tuple[Any, Parser]:
+        cluster = cluster_for(self._options.scheduler, source)
+        options = replace(self._options, scheduler=cluster)
+        source = self._pipeline.extracted(source, options, self._wanted)
+        return source, Parser(
+            self._pipeline.encoder, replace(self._request, cluster=cluster), source
+        )
+
+    def _from_workers(
+        self, paths: list[Source], parser: Parser, make_table: Tabulate
+    ) -> Iterator[VerdictBatch]:
+        unstored = [f.name for f in fields(self._pipeline) if not f.metadata.get("stored", True)]
+        blanks: dict[str, Any] = dict.fromkeys(unstored)
+        pipeline = replace(self._pipeline, **blanks)
+        options = replace(self._options, scheduler=None)
+        work = partial(_tabulate_file, pipeline, options, make_table, self._request)
+        files, n_rows = map_files(work, paths, parser.request.cluster), 0
+        for (first_row, rows, verdicts, *_), findings in of_all_files(paths, files):
+            n_before = n_rows - first_row  # the rows of earlier files
+            parser.record(findings.after(n_before))
+            errors = renumbered(verdicts.to_series(-1), n_before)
+            yield VerdictBatch(n_rows, rows, verdicts.with_columns(errors))
+            n_rows += findings.n_rows
+        parser.finish()
 
     @cached_property
     def _chain(self) -> Chain:
@@ -282,16 +340,51 @@ class ScoringStream:
         return [self._scored(self._parser.parse(rows, file))] if rows.height else []
 
     def _scored(self, batch: Batch) -> ScoredBatch:
-        rows, options = batch.rows, self._options
+        return _scored(self._pipeline, self._options, batch, *self._roles(batch.rows))
+
+    def _roles(self, rows: pl.DataFrame) -> tuple[pl.Series | None, ...]:
+        """The labels, times and entities."""
         found = {role: find_column(n, rows.columns) for role, n in self._names.items() if n}
         label, time, group = (rows[n] if (n := found.get(role)) else None for role in ROLES)
-        return ScoredBatch(
-            **{each.name: getattr(batch, each.name) for each in fields(batch)},
-            verdicts=self._pipeline.classify_batch(batch, options.false_alarm_rate, options.jobs),
-            labels=label,
-            times=None if time is None else self._clock.read(time),
-            entities=None if group is None else entity_names(group),
-        )
+        times = None if time is None else self._clock.read(time)
+        return label, times, None if group is None else entity_names(group)
+
+
+def _scored(
+    pipeline: ScoringPipeline,
+    options: ScoringOptions,
+    batch: Batch,
+    labels: pl.Series | None = None,
+    times: pl.Series | None = None,
+    entities: pl.Series | None = None,
+) -> ScoredBatch:
+    verdicts = pipeline.classify_batch(batch, options.false_alarm_rate, options.jobs)
+    own = {each.name: getattr(batch, each.name) for each in fields(batch)}
+    return ScoredBatch(**own, verdicts=verdicts, labels=labels, times=times, entities=entities)
+
+
+def _tabulated(
+    pipeline: ScoringPipeline, options: ScoringOptions, make_table: Tabulate, batch: Batch
+) -> VerdictBatch:
+    table = make_table(pipeline, _scored(pipeline, options, batch))
+    return VerdictBatch(batch.first_row, batch.rows, table)
+
+
+def _tabulate_file(
+    pipeline: ScoringPipeline,
+    options: ScoringOptions,
+    make_table: Tabulate,
+    request: Request,
+    path: Source,
+) -> Iterator[tuple[VerdictBatch, Findings]]:
+    """Its rows are numbered as if it were the only file."""
+    parser, first_row = Parser(pipeline.encoder, request), 0
+    for file, table in read_file(parser.request, path):
+        batch, findings = parser.examine(table, file, first_row)
+        carried = set(match_names(request.asked, batch.rows.columns).values())
+        rows = pl.DataFrame([column for column in batch.rows if column.name in carried])
+        yield _tabulated(pipeline, options, make_table, batch)._replace(rows=rows), findings
+        first_row += findings.n_rows
 
 
 def entity_names(column: pl.Series) -> pl.Series:

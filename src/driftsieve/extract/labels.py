@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from driftsieve.data.frames import to_table
+from driftsieve.data.frames import cluster_for, to_table
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts, find_fields
 from driftsieve.extract.flows.pairing import Pairing
@@ -21,6 +21,7 @@ def extract_labels(
     *,
     otherwise: str = BENIGN,
     date_order: str | None = None,
+    scheduler: Any = None,
     summary: Summary | None = None,
 ) -> pl.DataFrame:
     """The flows with a `label`: the class of the first rule that matches, or else `otherwise`.
@@ -28,9 +29,11 @@ def extract_labels(
     `rules` is a table with the column `class` and any of `address` (either end), `source`,
     `destination`, `port`, `start` and `end`. A flow that lacks a field which a rule needs in order
     to decide is `unknown`. Raises `InputError` if no rule matches any flow.
+    With `scheduler`, a Dask client or address, its workers read the files.
     """
     parsed = read_rules(rules, date_order)
-    flows = to_table(data, date_order=date_order, keep_ids=True)
+    cluster = cluster_for(scheduler, data)
+    flows = to_table(data, date_order=date_order, keep_ids=True, cluster=cluster)
     needed = sorted({name for rule in parsed for name in rule.condition.meta.root_names()})
     fields = _typed_fields(flows, needed, date_order)
 

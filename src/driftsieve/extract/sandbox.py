@@ -9,8 +9,9 @@ from typing import Any
 
 import polars as pl
 
+from driftsieve.cluster import Cluster
 from driftsieve.data.control import ControlTable
-from driftsieve.data.frames import Tables, is_path, to_table
+from driftsieve.data.frames import Tables, cluster_for, is_path, to_table
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import UNKNOWN, Summary, class_counts, files_under, first_column
 from driftsieve.extract.step import Run, Step, Wanted
@@ -44,9 +45,9 @@ def extract_sandbox(paths: Any, **keywords: Any) -> pl.DataFrame:
     """A row for each Cuckoo 2 or CAPE report in `paths`, or for each run in a table of calls.
 
     The keywords are the command's options: `tokens`, `signatures`, `sparse`, `presence`, `first`,
-    `manifest`, `label`, `time`, `date_order` and `n_jobs`. `label` and `first_seen` come from the
-    manifest (by default a `manifest.csv` in the folders); without one, folder names are the labels.
-    Runs that failed are named in a note and left out.
+    `manifest`, `label`, `time`, `date_order`, `n_jobs` and `scheduler`. `label` and `first_seen`
+    come from the manifest (by default a `manifest.csv` in the folders); without one, folder names
+    are the labels. Runs that failed are named in a note and left out.
 
     >>> runs = pl.DataFrame({"calls": ["NtOpenFile NtReadFile NtClose"]})
     >>> extract_sandbox(runs, tokens=True, first=2).columns[2:]
@@ -89,12 +90,14 @@ def sandbox_table(
     first: Any = None,
     date_order: str | None = None,
     n_jobs: int | None = None,
+    scheduler: Any = None,
     summary: Summary | None = None,
 ) -> pl.DataFrame | SparseTable:
     features = _features(presence, tokens, signatures, first)
     if sparse and not tokens:
         raise InputError("--sparse is a form of --tokens; give both")
-    runs, facts = _load(paths, features, _Labelling(manifest, label, time, date_order), n_jobs)
+    labelling = _Labelling(manifest, label, time, date_order)
+    runs, facts = _load(paths, features, labelling, n_jobs, cluster_for(scheduler, paths))
     failures = {run.name: run.failure for run in runs if run.failure}
     if len(failures) == len(runs):
         name, cause = next(iter(failures.items()))
@@ -162,14 +165,14 @@ class Sandbox(Step):
         label, time = (None if name == ours else name for ours, name in names.items())
         tables: Iterable[pl.DataFrame]
         if not mark_malformed:
-            own: dict[str, Any] = {"label": label, "time": time, "n_jobs": self.jobs}
+            own: dict[str, Any] = vars(self) | {"label": label, "time": time}
             table = sandbox_table(
-                source, **{k: v for k, v in vars(self).items() if k != "jobs"} | own
+                source, n_jobs=own.pop("jobs"), scheduler=own.pop("cluster"), **own
             )
             tables = [table] if isinstance(table, pl.DataFrame) else table
         elif _are_reports(source) and (wanted is None or set(names.values()) & set(wanted)):
             labelling = _Labelling(self.manifest, label, time, self.date_order, insists=False)
-            runs, facts = _load(source, self.features, labelling, self.jobs)
+            runs, facts = _load(source, self.features, labelling, self.jobs, self.cluster)
             tables = asked_tables(runs, self.features, sorted(wanted or ()), facts)
         else:
             yield from super().read(source, wanted, mark_malformed)
@@ -207,12 +210,16 @@ def _features(presence: bool, tokens: bool, signatures: bool, first: Any) -> Fea
 
 
 def _load(
-    source: Any, features: Features, labelling: _Labelling, n_jobs: int | None
+    source: Any,
+    features: Features,
+    labelling: _Labelling,
+    n_jobs: int | None,
+    cluster: Cluster | None,
 ) -> tuple[list[SandboxRun], list[pl.Series]]:
     """The runs, failed ones too, and the columns that say what each is."""
     manifest, label, time = labelling.manifest, labelling.label, labelling.time
     if not _are_reports(source):
-        runs, facts = _load_sequences(source, features)
+        runs, facts = _load_sequences(source, features, cluster)
         if manifest is None:
             columns = [column.name for column in facts]
             given = {"label": label, "first_seen": time}
@@ -228,7 +235,7 @@ def _load(
     if manifest is None and (label or time) and labelling.insists:
         raise InputError("--label and --time name columns of a manifest; give one with --manifest")
     listed = ControlTable(manifest) if manifest else None
-    runs = load_reports(list(folders), features, n_jobs)
+    runs = list(load_reports(list(folders), features, n_jobs, cluster))
     if all(run.failure for run in runs):
         return runs, []
     facts = _from_manifest(listed, runs, labelling) if listed else []
@@ -246,9 +253,11 @@ def _are_reports(source: Any) -> bool:
     return is_named_so or any(are_reports([path]) for path in paths)
 
 
-def _load_sequences(source: Any, features: Features) -> tuple[list[SandboxRun], list[pl.Series]]:
+def _load_sequences(
+    source: Any, features: Features, cluster: Cluster | None
+) -> tuple[list[SandboxRun], list[pl.Series]]:
     name = "+".join(map(source_name, as_list(source)[:3])) if is_path(source) else ""
-    table = to_table(source, text_columns=HASHES)
+    table = to_table(source, text_columns=HASHES, cluster=cluster)
     return load_sequences(table, require_calls(table, name or "the table"), features, name)
 
 

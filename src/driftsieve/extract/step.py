@@ -5,12 +5,13 @@ its state is saved and restored. So a table, a stream and daily files have equal
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from importlib import import_module
 from typing import Any, ClassVar
 
 import polars as pl
 
+from driftsieve.cluster import Cluster
 from driftsieve.data.frames import is_path, to_table
 from driftsieve.errors import no_such
 from driftsieve.extract.common import Summary
@@ -38,6 +39,8 @@ class Step:
     """
 
     kind: ClassVar[str]
+    # As the first step of one run: the cluster whose workers read the files.
+    cluster: Cluster | None = field(default=None, compare=False, metadata={"stored": False})
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Step":
@@ -116,7 +119,8 @@ class Step:
         self, source: Sources, wanted: Wanted, mark_malformed: bool
     ) -> Iterator[tuple[pl.DataFrame, Source]]:
         files = self.files(source)
-        request = replace(self.request(files[0], wanted), mark_malformed=mark_malformed)
+        request = self.request(files[0], wanted)
+        request = replace(request, mark_malformed=mark_malformed, cluster=self.cluster)
         yield from ((batch, reading.name) for reading, batch in read_parts(files, request))
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
+from driftsieve.cluster import Cluster
 from driftsieve.errors import InputError, notes
 from driftsieve.io.limits import MAX_COLUMNS, MAX_FILLED_CELLS
 from driftsieve.io.names import MALFORMED, match_names, matches_pattern, nameless, normalise_name
@@ -42,6 +43,7 @@ class Request:
     # For a step that reads any sensor: the logs to take from a mixed file, and their columns.
     logs: Sequence[str] = ()
     choose: Callable[[Sequence[str]], Sequence[str]] | None = None
+    cluster: Cluster | None = None  # its workers read the files
 
     def __post_init__(self) -> None:
         check_date_order(self.date_order)

@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -33,8 +34,21 @@ _HIDDEN = (".", "__MACOSX", "~$", "_SUCCESS", "_metadata", "_common_metadata")
 _NOTES = re.compile(r"readme|licen[cs]e|.*\.(md|pdf|html?|names)$", re.IGNORECASE)
 
 
+@dataclass(frozen=True)
+class NamedPath:
+    """A file as the user named it, for a process that has another working directory."""
+
+    name: str
+    location: str
+
+    def __fspath__(self) -> str:
+        return self.location
+
+
 def source_name(path: Source) -> str:
     """What messages call this source."""
+    if isinstance(path, NamedPath):
+        return path.name
     return "standard input" if path == STDIN else os.fspath(path)
 
 

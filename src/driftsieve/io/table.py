@@ -1,8 +1,10 @@
 """Reading files, folders and standard input as one table, whole or in batches."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import polars as pl
 import polars.selectors as cs
@@ -22,12 +24,15 @@ from driftsieve.io.names import MALFORMED, nameless
 from driftsieve.io.reading import Reading, Request
 from driftsieve.io.sandbox.tables import report_batches
 from driftsieve.io.source import Source, open_bytes, source_name
+from driftsieve.io.spread import map_files
 from driftsieve.io.times import NUMERIC_DATE, looks_like_times, parse_times
 from driftsieve.memory import require_memory
 
 __all__ = ["MALFORMED", "Sources", "read_batches", "read_table"]
 
 Sift = Callable[[pl.DataFrame, int], pl.DataFrame]
+Part = tuple[Reading, pl.DataFrame]
+Item = TypeVar("Item")
 
 
 def read_table(
@@ -116,27 +121,61 @@ def read_request(sources: Sources, request: Request) -> Iterator[pl.DataFrame]:
 
 
 def read_parts(
-    paths: list[Source], request: Request, may_be_empty: bool = False
-) -> Iterator[tuple[Reading, pl.DataFrame]]:
-    """The batches, each with what is known of its file."""
+    paths: list[Source],
+    request: Request,
+    may_be_empty: bool = False,
+    files: Iterator[Iterator[Part]] | None = None,
+) -> Iterator[Part]:
+    """The batches, each with what is known of its file.
+
+    `files` is a `read_files` that has these paths next, so that a cluster can read beyond them.
+    """
     if are_reports(paths):
         yield from report_batches(paths, request)
         return
-    spellings = ColumnAliases()
+    aliases = ColumnAliases()
+    for reading, frame in of_all_files(paths, files or read_files(paths, request), may_be_empty):
+        yield reading, aliases.apply(frame)
+
+
+def read_files(paths: Sequence[Source], request: Request) -> Iterator[Iterator[Part]]:
+    files = map_files(partial(read_file, request), paths, request.cluster)
+    return map(_with_one_reading, files) if request.cluster else files
+
+
+def _with_one_reading(parts: Iterator[Part]) -> Iterator[Part]:
+    """Each batch from a worker brings a copy of it, but files are told apart by its identity."""
+    first = None
+    for reading, frame in parts:
+        first = first or reading
+        vars(first).update(vars(reading))
+        yield first, frame
+
+
+def read_file(request: Request, path: Source) -> Iterator[Part]:
+    reading = Reading(source_name(path), request, live=not can_reread(path))
+    n_rows = 0
+    with open_bytes(path) as stream:
+        for frame in read_frames(stream, reading):
+            if frame.height:
+                n_rows += frame.height
+                _count_non_finite(frame, reading)
+                yield reading, _with_dates(frame, reading)
+    note_swapped_partition(reading, n_rows)
+    reading.finish()
+
+
+def of_all_files(
+    paths: Sequence[Source], files: Iterable[Iterable[Item]], may_be_empty: bool = False
+) -> Iterator[Item]:
+    """The batches of one file after another. The files that have none are named."""
     rowless = []
-    for path in paths:
-        reading = Reading(source_name(path), request, live=not can_reread(path))
-        n_rows = 0
-        with open_bytes(path) as stream:
-            for frame in read_frames(stream, reading):
-                if frame.height:
-                    n_rows += frame.height
-                    _count_non_finite(frame, reading)
-                    yield reading, spellings.apply(_with_dates(frame, reading))
-        note_swapped_partition(reading, n_rows)
-        reading.finish()
-        if not n_rows:
-            rowless.append(reading.name)
+    for path, batches in zip(paths, files, strict=False):
+        rowless.append(source_name(path))
+        for number, batch in enumerate(batches):
+            if not number:
+                rowless.pop()
+            yield batch
     if len(rowless) == len(paths) and not may_be_empty:
         raise InputError(f"{rowless[0]}: is empty: it has no rows of data")
     if rowless:

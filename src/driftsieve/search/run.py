@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from driftsieve.cluster import Cluster, Shared
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
 from driftsieve.parallel import thread_map
 from driftsieve.search.checkpoint import Checkpoint, digest
-from driftsieve.search.cluster import Cluster, Shared
 from driftsieve.search.loop import (
     GeneratorStrategy,
     SearchResult,

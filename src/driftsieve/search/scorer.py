@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from driftsieve.cluster import Cluster, Shared
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.sampling import to_seed
 from driftsieve.data.splits import Fold, make_folds
@@ -18,7 +19,6 @@ from driftsieve.learners.base import FoldPredictor, Learner
 from driftsieve.learners.registry import make_learner
 from driftsieve.parallel import serial_blas, thread_count, thread_map
 from driftsieve.search.checkpoint import Checkpoint, digest
-from driftsieve.search.cluster import Cluster, Shared
 from driftsieve.search.metrics import GroundTruth, Metric, Outcome, make_metric
 
 Task = tuple[int, np.ndarray]  # a fold's number and a subset's columns

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar, dataclass_transform, get_args
 
 import numpy as np
 
+from driftsieve.cluster import Cluster, address_of
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.sampling import to_seed
 from driftsieve.errors import InputError
@@ -17,7 +18,6 @@ from driftsieve.learners.base import Learner
 from driftsieve.learners.registry import learner_name
 from driftsieve.models.base import Model
 from driftsieve.search.checkpoint import CIRCUMSTANCES, Checkpoint
-from driftsieve.search.cluster import Cluster, address_of
 from driftsieve.search.loop import TimeBudget
 from driftsieve.search.run import Run
 from driftsieve.search.space import Space, make_space

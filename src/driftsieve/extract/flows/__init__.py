@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from driftsieve.data.frames import is_path
+from driftsieve.data.frames import cluster_for, is_path
 from driftsieve.errors import InputError, no_such
 from driftsieve.extract.common import Summary
 from driftsieve.extract.flows.features import FEATURES
@@ -32,6 +32,7 @@ def extract_flows(
     bytes_at: str | None = None,
     keep: Sequence[str] = (),
     date_order: str | None = None,
+    scheduler: Any = None,
     summary: Summary | None = None,
 ) -> pl.DataFrame:
     """A row per flow, with the same columns whichever sensor logged it.
@@ -39,6 +40,7 @@ def extract_flows(
     `data` is a table, or files and folders of logs. One-way records are paired, and unless `joins`
     is false, DNS, TLS and HTTP records become numbers of their flows. Labels pass through, as do
     the columns in `keep`. `bytes_at` is `ip` or `ethernet`; by default, as the sensor counts.
+    With `scheduler`, a Dask client or address, its workers read the files.
 
     >>> import polars as pl
     >>> records = pl.DataFrame({
@@ -49,19 +51,35 @@ def extract_flows(
     >>> extract_flows(records).select("source", "protocol", "packets_received").rows()
     [('10.0.0.1', 'tcp', 8)]
     """
+    own: dict[str, Any] = {"bytes_at": bytes_at, "date_order": date_order, "summary": summary}
+    return stacked(flow_batches(data, joins=joins, keep=keep, scheduler=scheduler, **own))
+
+
+def flow_batches(
+    data: Any,
+    *,
+    joins: bool = True,
+    keep: Sequence[str] = (),
+    scheduler: Any = None,
+    summary: Summary | None = None,
+    **settings: Any,
+) -> Iterator[pl.DataFrame]:
+    """The rows of `extract_flows`. A batch may lack the columns that only other sensors have."""
     keep = [keep] if isinstance(keep, str) else list(keep)
     wanted = [*COLUMNS, *(JOINED if joins else ()), *keep]
-    step = Flows(bytes_at=bytes_at, date_order=date_order)
-    run = step.start(wanted)
-    table = stacked(run.through(lambda: step.read(data, wanted)))
-    if not table.height:
+    step = Flows(**settings, cluster=cluster_for(scheduler, data))
+    run, columns = step.start(wanted), set[str]()
+    for flows in run.through(lambda: step.read(data, wanted)):
+        if flows.height:
+            columns.update(flows.columns)
+            yield flows
+    if not columns:
         raise InputError(f"{_title(data)}: holds no flows")
     for name in keep:
-        if not _named([name], table.columns):
+        if not _named([name], sorted(columns)):
             raise InputError(f"{_title(data)}: the flows have no column {name!r} to keep")
     if summary is not None:
         summary |= run.summary()
-    return table
 
 
 def _title(data: Any) -> str:
@@ -123,7 +141,8 @@ class Flows(Step):
     def read_files(
         self, source: Sources, wanted: Wanted, mark_malformed: bool
     ) -> Iterator[tuple[pl.DataFrame, Source]]:
-        request = replace(self.request("", wanted), mark_malformed=mark_malformed)
+        request = self.request("", wanted)
+        request = replace(request, mark_malformed=mark_malformed, cluster=self.cluster)
         is_empty = True
         for part in in_joining_order(self.files(source), request):
             is_empty = False

@@ -11,7 +11,7 @@ from driftsieve.io.folders import own_log
 from driftsieve.io.layouts import layouts
 from driftsieve.io.reading import Request
 from driftsieve.io.source import Source
-from driftsieve.io.table import read_parts
+from driftsieve.io.table import Part, read_files, read_parts
 
 _LEAD_SECONDS = 600  # a record is logged some time after it starts
 _SMALL_ROWS = 10_000
@@ -38,9 +38,19 @@ def in_joining_order(
         if log in request.logs and log and flows:
             folder = Path(file).parent if Path(file).parent in flows else next(iter(flows))
             others.setdefault(folder, {}).setdefault(log, []).append(file)
+    # One reader for each log, so that a cluster works ahead beyond the folder.
+    by_log: dict[str | None, list[Source]] = {}
     for folder, own in flows.items():
-        leads = [_Lead(each, request) for each in others.get(folder, {}).values()]
-        for batch, name in _gathered(own, request):
+        for log, its_files in [(None, own), *others.get(folder, {}).items()]:
+            by_log.setdefault(log, []).extend(its_files)
+    readers = {log: read_files(its_files, request) for log, its_files in by_log.items()}
+
+    def batches(log: str | None, files: list[Source]) -> Iterator[tuple[pl.DataFrame, str]]:
+        return _gathered(read_parts(files, request, may_be_empty=True, files=readers[log]))
+
+    for folder, own in flows.items():
+        leads = [_Lead(batches(*each), request) for each in others.get(folder, {}).items()]
+        for batch, name in batches(None, own):
             until = _latest(batch, request) + _LEAD_SECONDS if leads else 0
             for lead in leads:
                 yield from lead.past(until)
@@ -49,7 +59,7 @@ def in_joining_order(
             yield from lead.past(inf)
 
 
-def _gathered(files: list[Source], request: Request) -> Iterator[tuple[pl.DataFrame, str]]:
+def _gathered(parts: Iterator[Part]) -> Iterator[tuple[pl.DataFrame, str]]:
     """A batch has a fixed cost, so the small ones of hourly files are put together."""
     small: list[tuple[pl.DataFrame, str]] = []
 
@@ -59,7 +69,7 @@ def _gathered(files: list[Source], request: Request) -> Iterator[tuple[pl.DataFr
             yield pl.concat([batch for batch, _ in small], rechunk=True), " to ".join(names)
             small.clear()
 
-    for reading, batch in read_parts(files, request, may_be_empty=True):
+    for reading, batch in parts:
         is_small = not reading.live and batch.height < _SMALL_ROWS
         if small and (not is_small or batch.schema != small[0][0].schema):
             yield from together()
@@ -75,8 +85,8 @@ def _gathered(files: list[Source], request: Request) -> Iterator[tuple[pl.DataFr
 class _Lead:
     """The files of one log."""
 
-    def __init__(self, files: list[Source], request: Request) -> None:
-        self._parts, self._request = _gathered(files, request), request
+    def __init__(self, parts: Iterator[tuple[pl.DataFrame, str]], request: Request) -> None:
+        self._parts, self._request = parts, request
         self._n_rows, self._reached = 0, -inf
 
     def past(self, time: float) -> Iterator[tuple[pl.DataFrame, str]]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.data.frames import is_stream, to_table
+from driftsieve.data.frames import cluster_for, is_stream, to_table
 from driftsieve.data.metadata import PAST_STEPS, SETTING, SHORT_PAST
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import Summary, text
@@ -61,15 +61,18 @@ def extract_history(
     ignore: Sequence[str] = (),
     use: Sequence[str] = (),
     date_order: str | None = None,
+    scheduler: Any = None,
     summary: Summary | None = None,
 ) -> pl.DataFrame:
     """The table, in its own order, with `COLUMN:FEATURE` columns added for each numeric column.
 
     `label`, `ignore` and columns named like a label get no history; `use` overrules the last.
     With `peer`, a column such as a role, rows are also compared with the past of their peers.
+    With `scheduler`, a Dask client or address, its workers read the files.
     """
     names = [name for name in (group, peer) if name]
-    table = to_table(data, date_order=date_order, verbatim=names, keep_ids=True)
+    cluster = cluster_for(scheduler, data)
+    table = to_table(data, date_order=date_order, verbatim=names, keep_ids=True, cluster=cluster)
     expand_columns([*ignore, *use], table.columns)  # refuses a misspelt name
     run = History(
         group=group,

@@ -1,15 +1,17 @@
 """Logon, device, file, e-mail and web logs, streamed and added up per user and day."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import polars as pl
 
-from driftsieve.data.frames import is_path
+from driftsieve.data.frames import cluster_for, is_path
 from driftsieve.data.metadata import SETTING
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import Summary, class_counts, files_under, text
@@ -36,11 +38,12 @@ from driftsieve.extract.insider.events import (
     read_fields,
     with_roles,
 )
-from driftsieve.extract.step import Run, State, Step, Wanted, stacked
+from driftsieve.extract.step import Input, Run, State, Step, Wanted, stacked
 from driftsieve.io.folders import Sources, as_list
 from driftsieve.io.names import MALFORMED
 from driftsieve.io.reading import Request
-from driftsieve.io.source import Source
+from driftsieve.io.source import Source, source_name
+from driftsieve.io.spread import map_files
 from driftsieve.io.table import read_request
 
 _DAY = ("user", "date")
@@ -56,14 +59,17 @@ def extract_insider(
     *,
     config: Source | None = None,
     answers: Source | None = None,
+    scheduler: Any = None,
     summary: Summary | None = None,
 ) -> pl.DataFrame:
     """A row for each user and day with any activity, sorted by user and date.
 
     `paths` are logs, or folders with logs, `ldap/` and `answers/`. `config` is a TOML file. With
     answers, the last column is `scenario`; it is an `InputError` if none of them matches.
+    With `scheduler`, a Dask client or address, each log is counted on one of its workers.
     """
     step = Insider.of({"config": config, "answers": answers}).for_source(paths, None)
+    step = replace(step, cluster=cluster_for(scheduler, paths))
     run = step.start()
     days = stacked(run.through(lambda: step.read(paths)))
     if summary is not None:
@@ -138,9 +144,9 @@ class Insider(Step):
         for file in map(Path, self.files(source)):
             if log_of(file, config) == "ldap":
                 yield read_directory(file, config.layout("ldap")), file
-                continue
-            request = replace(self.request(file), mark_malformed=mark_malformed)
-            yield from ((batch, file) for batch in read_ahead(read_request(file, request)))
+            elif not self.cluster:  # else the run has its workers count them
+                request = replace(self.request(file), mark_malformed=mark_malformed)
+                yield from ((batch, file) for batch in read_ahead(read_request(file, request)))
 
 
 class _InsiderRun(Run):
@@ -166,6 +172,31 @@ class _InsiderRun(Run):
 
     def _wants(self, *names: str) -> bool:
         return self._wanted is None or any(name in self._wanted for name in names)
+
+    def through(self, batches: Input) -> Iterator[pl.DataFrame]:
+        if self.step.cluster:
+            blank, found = deepcopy(self), self.step.found or {}
+            # A worker has another working directory, and may have to search for the date order.
+            places = {log: [*map(Path.absolute, files)] for log, files in found.items()}
+            blank._clock = TimeParser(places, self._config)
+            for directory, file in batches():
+                self.push(directory, file)
+            logs = [file for log in LOG_FIELDS for file in found.get(log, ())]
+            for runs in map_files(partial(_count_log, blank), logs, self.step.cluster):
+                self._merge(*runs)
+        return super().through(list if self.step.cluster else batches)
+
+    def _merge(self, other: "_InsiderRun") -> None:
+        """Add what another run has counted."""
+        self._files |= other._files
+        self._clock.merge(other._clock)
+        for log, count in other._summary["events"].items():
+            self._summary["events"][log] = self._summary["events"].get(log, 0) + count
+        for log, totals in other._open.items():
+            for part in totals.parts:
+                self._open[log].add(part)
+        if self._answers and other._answers:
+            self._answers.found |= other._answers.found
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
         path, config = Path(file), self._config
@@ -315,6 +346,15 @@ class _InsiderRun(Run):
         self._directory = state.get("directory", self._directory)
         for log in self._open.keys() & state.keys():
             self._open[log].add(state[log])
+
+
+def _count_log(blank: _InsiderRun, file: Source) -> Iterator[_InsiderRun]:
+    """A run with the totals of one file. A fitted step passes over lines that cannot be read."""
+    run, name = deepcopy(blank), Path(source_name(file))
+    request = replace(run.step.request(name), mark_malformed=run.step.counts is not None)
+    for batch in read_request(file, request):
+        run.push(batch, name)
+    yield run
 
 
 class _Totals:

@@ -40,18 +40,18 @@ class Answers:
         else:
             raise InputError(f"there are no answers in {listing(paths)}")
         self._events = pl.concat(parts).with_row_index("answer")
-        self._found: set[int] = set()
+        self.found: set[int] = set()  # the answers that the logs have shown
 
     def look_for(self, log: str, events: pl.DataFrame) -> None:
         """Note which answers occur among these events of `log`."""
         answers = self._events.filter(log=log)
         suspects = events.select("user", "time").join(answers, on="time", suffix="_answer")
-        self._found.update(suspects.filter(name_key("user") == pl.col("user_answer"))["answer"])
+        self.found.update(suspects.filter(name_key("user") == pl.col("user_answer"))["answer"])
 
     def label(self, days: pl.DataFrame, summary: Summary) -> pl.DataFrame:
         """`days` with their `scenario`. Raises `InputError` if no answer falls on any of them."""
         answers = self._events.with_columns(
-            date=pl.col("time").dt.date(), found=pl.col("answer").is_in(list(self._found))
+            date=pl.col("time").dt.date(), found=pl.col("answer").is_in(list(self.found))
         )
         matched = answers.join(days, on=["user", "date"], how="semi")
         if matched.is_empty():

@@ -56,6 +56,11 @@ class TimeParser:
         """The order that was given, or that the dates so far have needed."""
         return self._config.date_order or vars(self).get("_shown_order")
 
+    def merge(self, other: "TimeParser") -> None:
+        """Know the order too, if a copy of this one had to look for it."""
+        if order := other.known_order:
+            self._shown_order = order
+
     @cached_property
     def _shown_order(self) -> str | None:
         """That of CERT's layout, or of the first date in any log that can be read only one way."""

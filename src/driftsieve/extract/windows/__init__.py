@@ -14,10 +14,11 @@ import numpy as np
 import polars as pl
 
 from driftsieve.data.encoding import as_text
+from driftsieve.data.frames import cluster_for
 from driftsieve.data.labels import MAX_CLASSES, LabelRule, as_keys, class_key, require_benign
 from driftsieve.data.metadata import SETTING
 from driftsieve.errors import InputError, listing, notes
-from driftsieve.extract.chain import Extraction, plan_steps
+from driftsieve.extract.chain import Extraction, plan_steps, with_options
 from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts
 from driftsieve.extract.step import (
     DISORDER_SHARE,
@@ -58,16 +59,19 @@ def extract_windows(
     benign: Sequence[str] = (),
     unlabelled: Sequence[str] = (),
     date_order: str | None = None,
+    scheduler: Any = None,
     summary: Summary | None = None,
 ) -> pl.DataFrame:
     """A row for each source address and window, in time order, labelled if the flows are.
 
     `window` and `lateness` are seconds, or a number with s, m, h or d. A window takes its commonest
     attack class; without one it is `unknown` if any flow is unlabelled, and otherwise `benign`.
+    With `scheduler`, a Dask client or address, its workers read the files.
     """
     options = {"window": window, "lateness": lateness, "label": label, "date_order": date_order}
     labels = {"benign": as_keys(benign), "unlabelled": as_keys(unlabelled)}
-    extraction = Extraction(plan_steps("windows", options | labels), data)
+    steps = plan_steps("windows", options | labels)
+    extraction = Extraction(with_options(steps, cluster=cluster_for(scheduler, data)), data)
     if not extraction.is_needed:
         raise InputError("the table holds windows already")
     windows = stacked(extraction)

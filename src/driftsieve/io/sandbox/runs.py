@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from isal import isal_zlib
 
+from driftsieve.cluster import Cluster
 from driftsieve.errors import InputError
 from driftsieve.io.limits import MAX_DOCUMENT_BYTES
 from driftsieve.io.sandbox.activity import SummaryBuilder
@@ -18,9 +19,11 @@ from driftsieve.io.sandbox.counts import activity_counts, call_counts, dropped_c
 from driftsieve.io.sandbox.report import Behavior, Document, decode
 from driftsieve.io.sandbox.tokens import activity_tokens, call_tokens, report_tokens
 from driftsieve.io.sandbox.trace import Trace, starts_of
-from driftsieve.io.source import Source, joined, open_bytes
+from driftsieve.io.source import Source, joined, open_bytes, source_name
+from driftsieve.io.spread import map_files
 from driftsieve.parallel import thread_map
 
+RUNS_PER_BATCH = 256
 _LARGEST_COUNT = 2**53
 
 
@@ -55,19 +58,30 @@ class SandboxRun:
 
 
 def load_reports(
-    paths: Sequence[Source], features: Features, n_jobs: int | None = None
-) -> list[SandboxRun]:
+    paths: Sequence[Source],
+    features: Features,
+    n_jobs: int | None = None,
+    cluster: Cluster | None = None,
+) -> Iterator[SandboxRun]:
     """Each thread holds one file at a time, and keeps only its features."""
-    return thread_map(partial(_load, features), map(Path, paths), n_jobs)
+    files = list(map(Path, paths))
+    if cluster:
+        yield from chain.from_iterable(
+            map_files(lambda file: iter([_load(features, file)]), files, cluster)
+        )
+        return
+    for start in range(0, len(files), RUNS_PER_BATCH):
+        batch = files[start : start + RUNS_PER_BATCH]
+        yield from thread_map(partial(_load, features), batch, n_jobs)
 
 
-def _load(features: Features, path: Path) -> SandboxRun:
-    name = os.fsencode(path).decode(errors="replace")
+def _load(features: Features, path: Source) -> SandboxRun:
+    name = os.fsencode(source_name(path)).decode(errors="replace")
     try:
         document = decode(_read(path))
         return SandboxRun(name, list(_rows(document, features)), document.hashes)
     except InputError as error:
-        failure = str(error).removeprefix(f"{path}: ")
+        failure = str(error).removeprefix(f"{source_name(path)}: ")
     except msgspec.ValidationError as error:
         failure = f"unknown report layout: {error}"
     except ValueError as error:
@@ -77,12 +91,12 @@ def _load(features: Features, path: Path) -> SandboxRun:
     return SandboxRun(name, failure=failure)
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Source) -> bytes:
     """A file that is not packed is read in one piece, which saves copying it."""
     with open_bytes(path) as file:
-        content = file.read(min(path.stat().st_size, MAX_DOCUMENT_BYTES))
+        content = file.read(min(Path(path).stat().st_size, MAX_DOCUMENT_BYTES))
         rest = iter(partial(file.read, 1 << 20), b"")
-        return joined(chain([content], rest), str(path)) if file.peek(1) else content
+        return joined(chain([content], rest), source_name(path)) if file.peek(1) else content
 
 
 def _rows(document: Document, features: Features) -> Iterator[Row]:

@@ -1,7 +1,7 @@
 """Runs as tables: a column per feature, or all of a row's tokens in one cell."""
 
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from itertools import islice, repeat
 
 import numpy as np
 import polars as pl
@@ -23,11 +23,10 @@ from driftsieve.io.sandbox.columns import (
     is_report_feature,
     is_token,
 )
-from driftsieve.io.sandbox.runs import Row, SandboxRun, load_reports
+from driftsieve.io.sandbox.runs import RUNS_PER_BATCH, Row, SandboxRun, load_reports
 from driftsieve.io.sandbox.sequences import GIVES, call_columns, load_sequences
 from driftsieve.io.source import Source
 
-_RUNS_PER_BATCH = 256
 _MOST_TOKEN_COLUMNS, _MOST_TOKEN_CELLS = 50_000, 100_000_000
 _NO_ROW = Row()
 
@@ -74,8 +73,8 @@ def run_tables(
     runs: Sequence[SandboxRun], features: Features, names: Sequence[str], facts: Sequence[pl.Series]
 ) -> Iterator[pl.DataFrame]:
     """`run_table`, in parts."""
-    for start in range(0, len(runs), _RUNS_PER_BATCH):
-        part = slice(start, start + _RUNS_PER_BATCH)
+    for start in range(0, len(runs), RUNS_PER_BATCH):
+        part = slice(start, start + RUNS_PER_BATCH)
         yield run_table(runs[part], features, names, [column[part] for column in facts])
 
 
@@ -105,8 +104,8 @@ def report_batches(paths: list[Source], request: Request) -> Iterator[tuple[Read
     """Batches of reports, with the failed ones named, and marked or left out."""
     reading = Reading("the sandbox reports", request, omits_columns=True)
     features, n_rows = request.sandbox or Features.like(request.asked), 0
-    for start in range(0, len(paths), _RUNS_PER_BATCH):
-        runs = load_reports(paths[start : start + _RUNS_PER_BATCH], features)
+    reports = load_reports(paths, features, cluster=request.cluster)
+    while runs := list(islice(reports, RUNS_PER_BATCH)):
         for run in runs:
             if run.failure:
                 notes.warning("%s: %s", run.name, run.failure)

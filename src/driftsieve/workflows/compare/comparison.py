@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from driftsieve.analysis.comparison import TRIVIAL, Comparison, FoldDates, FoldResult, summarise
+from driftsieve.cluster import Cluster, Shared
 from driftsieve.data.audit import Finding
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.sampling import to_seed
@@ -15,7 +16,6 @@ from driftsieve.data.splits import require_rows
 from driftsieve.errors import InputError, no_such, notes
 from driftsieve.methods.baselines import AllSelector, Trivial
 from driftsieve.methods.outside import ResizedSelector, as_selector
-from driftsieve.search.cluster import Cluster, Shared
 from driftsieve.search.metrics import make_metric
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of

@@ -3,26 +3,33 @@
 What tasks have in common goes to each worker once and waits there under a token. A worker that
 lacks it, because it is new or was restarted, says so and is sent it. Dask's own `scatter` would
 not do: it fails when the last copy dies, and drops spare copies together with all they prepared.
+
+A task returns its results, notes and errors as a list of events, which the client plays back.
 """
 
+import pickle
 import pkgutil
 import secrets
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import driftsieve
-from driftsieve.errors import InputError
+from driftsieve.errors import InputError, held_notes, notes
 from driftsieve.parallel import thread_share
 
 CONNECT_SECONDS = 5
 FIRST_WORKER_SECONDS = 60
 _IDLE_SECONDS = 60  # then a worker forgets, so that a killed client leaves nothing behind
+_TASKS_AHEAD = 2  # per thread; their results wait on the workers
 
 
 class Cluster:
@@ -59,6 +66,10 @@ class Cluster:
                 raise InputError(f"the scheduler at {self.address} has no workers")
             self._require_same_version(None)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A task that holds a cluster arrives with None, and so does its work by itself."""
+        return type(None), ()
+
     def each(
         self, work: Callable[[Any, Any], Any], shared: "Shared", items: Iterable[Any]
     ) -> Iterator[tuple[int, Any]]:
@@ -69,10 +80,8 @@ class Cluster:
         places: dict[Any, int] = {}
 
         def submit(some: list[int]) -> None:
-            # Dask would search plain arguments, item by item, for its own keys.
-            calls = [_Call(work, shared.token, items[place]) for place in some]
-            keys = [f"driftsieve-{secrets.token_hex(16)}" for _ in some]
-            futures = self.client.map(_run, calls, key=keys)
+            calls = [_Call(partial(_once, work), shared.token, items[place]) for place in some]
+            futures = self.client.map(_run, calls, key=_keys(len(some)))
             places.update(zip(futures, some, strict=True))
             waiting.update(futures)
 
@@ -89,10 +98,55 @@ class Cluster:
                     if again := [place for place in done if isinstance(done[place], _Lacking)]:
                         self._send(shared, list({done.pop(place).worker for place in again}))
                         submit(again)
-                yield from done.items()
+                for place, events in done.items():
+                    (result,) = _played(events)
+                    yield place, result
         finally:
             for future in places:
                 future.release()
+
+    def in_order(
+        self,
+        work: Callable[[Any, Any], Iterator[Any]],
+        shared: "Shared",
+        items: Iterable[tuple[Any, int]],
+    ) -> Iterator[Any]:
+        """What `work(shared.value, item)` yields for one item after another.
+
+        Each item comes with the number of pieces in which to fetch its results, one at a time.
+        """
+        calls = ((_Call(work, shared.token, item), n_pieces) for item, n_pieces in items)
+        ahead: deque[tuple[_Call, list[Any]]] = deque()
+
+        def submit(call: _Call, n_pieces: int) -> list[Any]:
+            whole = self.client.submit(_run, call, key=_keys(1)[0])
+            keywords = {"key": _keys(n_pieces), "events": whole, "n_pieces": n_pieces}
+            return self.client.map(_piece, range(n_pieces), **keywords)
+
+        def fetch(number: int) -> list[bytes]:
+            while isinstance(piece := ahead[0][1][number].result(), _Lacking):
+                self._send(shared, None)
+                for call, pieces in ahead:
+                    if pieces is ahead[0][1] or pieces[-1].type is _Lacking:
+                        pieces[:] = submit(call, len(pieces))
+            return piece
+
+        try:
+            while True:
+                more = list(islice(calls, _TASKS_AHEAD * self.n_threads - len(ahead)))
+                with self._plain_errors():
+                    if not shared.is_sent:
+                        self._send(shared, None)
+                    ahead.extend((call, submit(call, n_pieces)) for call, n_pieces in more)
+                if not ahead:
+                    return
+                for number in range(len(ahead[0][1])):
+                    with self._plain_errors():
+                        piece = fetch(number)
+                    yield from _played(piece)
+                ahead.popleft()
+        finally:
+            ahead.clear()  # Dask drops the tasks whose futures are gone
 
     def _send(self, shared: "Shared", workers: list[str] | None) -> None:
         """To those of these workers, or of all, that lack it. One that has died is passed over."""
@@ -129,6 +183,9 @@ class Cluster:
             ) from error
         except (OSError, CancelledError) as error:
             raise InputError(f"cannot reach the Dask scheduler at {self.address}") from error
+        except (ImportError, AttributeError):  # a worker that joined later could not load a task
+            self._require_same_version(None)
+            raise
 
 
 def address_of(client: Any) -> Any:
@@ -145,7 +202,19 @@ class Shared:
         self.value, self.token, self.is_sent = value, secrets.token_hex(16), False
 
 
+def worker_address() -> str:
+    from distributed import get_worker
+
+    return get_worker().address
+
+
+def _keys(count: int) -> list[str]:
+    return [f"driftsieve-{secrets.token_hex(16)}" for _ in range(count)]
+
+
 class _Call:
+    """Dask would search plain arguments, item by item, for its own keys."""
+
     def __init__(self, work: Callable[[Any, Any], Any], token: str, item: Any) -> None:
         self.work, self.token, self.item = work, token, item
 
@@ -184,16 +253,47 @@ def _keep(token: str, value: Any, dask_worker: Any) -> None:
     forget_if_idle()
 
 
-def _run(call: _Call) -> Any:
-    from distributed import get_worker
-
+def _run(call: _Call) -> list[bytes] | _Lacking:
     if (kept := _kept.get(call.token)) is None:
-        return _Lacking(get_worker().address)
+        return _Lacking(worker_address())
     with _kept_lock:
         kept.n_using += 1
     try:
         with thread_share(1):
-            return call.work(kept.value, call.item)
+            return _recorded(call.work(kept.value, call.item))
     finally:
         with _kept_lock:
             kept.n_using, kept.used = kept.n_using - 1, time.monotonic()
+
+
+def _once(work: Callable[[Any, Any], Any], value: Any, item: Any) -> Iterator[Any]:
+    yield work(value, item)
+
+
+def _recorded(results: Iterator[Any]) -> list[bytes]:
+    """An event is the notes since the last one, and then a result, an error or neither."""
+    events = []
+    with held_notes() as held:
+        failure = None
+        try:
+            for result in results:
+                events.append(pickle.dumps((held, [result], None)))
+                held.clear()
+        except (InputError, OSError, MemoryError) as error:
+            failure = error
+        return [*events, pickle.dumps((held, [], failure))]
+
+
+def _piece(number: int, events: list[bytes] | _Lacking, n_pieces: int) -> list[bytes] | _Lacking:
+    if isinstance(events, _Lacking):
+        return events
+    return events[len(events) * number // n_pieces : len(events) * (number + 1) // n_pieces]
+
+
+def _played(events: list[bytes]) -> Iterator[Any]:
+    for held, results, failure in map(pickle.loads, events):
+        for level, message in held:
+            notes.log(level, "%s", message)
+        if failure:
+            raise failure
+        yield from results
