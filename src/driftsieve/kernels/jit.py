@@ -5,6 +5,7 @@ reference counting, which otherwise costs two atomic operations per array and ca
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 def step(function: Callable[..., Any]) -> Any:
     """Compile `function` as a part of kernels."""
     return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True})(function)
+
+
+def bind(compiled: Any, *arguments: Any) -> Callable[[], Any]:
+    """A kernel's call on these very arguments, without numba's look at their types each time."""
+    return partial(compiled.compile(tuple(map(numba.typeof, arguments))), *arguments)
 
 
 class _CompileNotice(event.Listener):

@@ -1,47 +1,46 @@
-"""A model's probabilities for one row, without the set-up that pays only for many."""
+"""A model's verdict on one row, by calls of kernels that are set up once."""
 
-import math
 from collections.abc import Callable
-from functools import singledispatch
+from dataclasses import astuple
+from functools import partial, singledispatchmethod
 
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
-from driftsieve.kernels.distances import nearest_centre
-from driftsieve.kernels.linear import make_terms, weighted_sums
-from driftsieve.kernels.single import sum_row_leaves
+from driftsieve.kernels import single
+from driftsieve.kernels.jit import bind
 from driftsieve.models.base import Model
+from driftsieve.models.binning import Binning
 from driftsieve.models.composite import BlendModel, OnColumns, TwoStageModel
 from driftsieve.models.design import Design
 from driftsieve.models.linear import LinearModel
 from driftsieve.models.novelty import NoveltyModel
 from driftsieve.models.trees import TreeModel
 
-RowModel = Callable[[np.ndarray], list[float]]  # from float32 [features, 1]
-
 
 def row_assessor(
-    model: Model, n_categories: np.ndarray, benign: int, threshold: float
-) -> Callable[[np.ndarray], tuple[float, int]]:
-    """As `model.assess`: a row's score, and its likeliest attack or else `benign`."""
+    model: Model, row: Matrix, n_classes: int, benign: int, threshold: float
+) -> Callable[[], tuple[float, int]]:
+    """As `model.assess` on what `row` holds at the time: its score, and its likeliest attack or
+    else `benign`. For one thread at a time."""
     if isinstance(model, TwoStageModel):
-        detect, name = row_model(model.detect, n_categories), row_model(model.name, n_categories)
+        detect, name = RowModel(model.detect, row, 2), RowModel(model.name, row, n_classes - 1)
 
-        def in_stages(row: np.ndarray) -> tuple[float, int]:
-            score = detect(row)[1]
-            return score, _likeliest(name(row), benign) if score > threshold else benign
+        def in_stages() -> tuple[float, int]:
+            score = detect.probabilities()[1]
+            return score, _likeliest(name.probabilities(), benign) if score > threshold else benign
 
         return in_stages
-    predict = row_model(model, n_categories)
+    whole = RowModel(model, row, n_classes)
 
-    def assess(row: np.ndarray) -> tuple[float, int]:
-        attacks = predict(row)
+    def assess() -> tuple[float, int]:
+        attacks = whole.probabilities()
         del attacks[benign]
         score = min(sum(attacks), 1.0)
         return score, _likeliest(attacks, benign) if score > threshold else benign
 
-    def assess_as_matrix(row: np.ndarray) -> tuple[float, int]:
-        scores, attacks = model.assess(Matrix(row.T, n_categories), benign, threshold)
+    def assess_as_matrix() -> tuple[float, int]:
+        scores, attacks = model.assess(Matrix(row.values, row.n_categories), benign, threshold)
         return scores.item(), attacks.item() if len(attacks) else benign
 
     return assess if type(model).assess is Model.assess else assess_as_matrix
@@ -52,101 +51,74 @@ def _likeliest(attacks: list[float], benign: int) -> int:
     return place + (place >= benign)
 
 
-@singledispatch
-def row_model(model: Model, n_categories: np.ndarray) -> RowModel:
-    """`model.probabilities`, but for rounding. The default model's parts have short cuts."""
-    return lambda row: model.probabilities(Matrix(row.T, n_categories))[0].tolist()
+class RowModel:
+    """A list of calls, each of which fills an array that a later one reads."""
 
+    def __init__(self, model: Model, row: Matrix, n_classes: int) -> None:
+        self._calls: list[Callable[[], object]] = []
+        self._codes: dict[tuple[object, ...], np.ndarray] = {}
+        self._chances = np.empty(n_classes)
+        self._add(model, row, self._chances)
 
-@row_model.register
-def _trees(model: TreeModel, n_categories: np.ndarray) -> RowModel:
-    bins, n_trees, n_outputs = model.binning, len(model.roots), model.leaves.shape[1]
-    tables = bins.is_category, bins.starts, bins.tables, bins.missing_codes
-    arrays = (*tables, model.roots, model.nodes, model.leaves)
-    n_scratch = len(n_categories) + 2 * n_trees + 1
+    def probabilities(self) -> list[float]:
+        """The model's, but for rounding."""
+        for call in self._calls:
+            call()
+        return self._chances.tolist()
 
-    spare: list[tuple[np.ndarray, np.ndarray]] = []  # scratch space that no thread is using
+    def _call(self, kernel: object, *arguments: object) -> None:
+        self._calls.append(bind(kernel, *arguments))
 
-    def predict(row: np.ndarray) -> list[float]:
-        try:
-            space = spare.pop()
-        except IndexError:
-            space = np.empty(n_scratch, np.int64), np.empty(n_outputs, np.float32)
-        sum_row_leaves(row, *arrays, *space)
-        totals = space[1].tolist()
-        spare.append(space)
-        return _softmax(totals) if model.is_boosted else [total / n_trees for total in totals]
+    @singledispatchmethod
+    def _add(self, model: Model, row: Matrix, chances: np.ndarray) -> None:
+        """Add the calls that fill `chances`. The default model's parts have their own, below."""
 
-    return predict
+        def predict() -> None:
+            chances[:] = model.probabilities(Matrix(row.values, row.n_categories))[0]
 
+        self._calls.append(predict)
 
-@row_model.register
-def _linear(model: LinearModel, n_categories: np.ndarray) -> RowModel:
-    terms, weights, intercepts = _terms(model.design), model.weights, model.intercepts
-    return lambda row: _softmax(weighted_sums(terms(row), weights, intercepts).ravel().tolist())
+    @_add.register
+    def _trees(self, model: TreeModel, row: Matrix, chances: np.ndarray) -> None:
+        codes, scratch = self._encode(model.binning, row), np.empty((2, len(model.roots)), np.int64)
+        trees = model.roots, *model.looped_nodes, model.leaves, model.is_boosted
+        self._call(single.predict_trees, codes, *trees, scratch, chances)
 
+    @_add.register
+    def _linear(self, model: LinearModel, row: Matrix, chances: np.ndarray) -> None:
+        terms = self._terms(model.design, row)
+        self._call(single.predict_linear, terms, model.weights, model.intercepts, chances)
 
-@row_model.register
-def _novelty(model: NoveltyModel, n_categories: np.ndarray) -> RowModel:
-    terms, clusters = _terms(model.design), (model.centres, model.precisions, model.offsets)
+    @_add.register
+    def _novelty(self, model: NoveltyModel, row: Matrix, chances: np.ndarray) -> None:
+        terms, scratch = self._terms(model.design, row), np.empty_like(model.offsets)
+        clusters = model.centres.T.copy(), model.precisions.T.copy(), model.offsets
+        scale = float(model.radius), float(model.slope)
+        self._call(single.predict_novelty, terms, *clusters, *scale, scratch, chances)
 
-    def predict(row: np.ndarray) -> list[float]:
-        excess = nearest_centre(terms(row), *clusters).item() / model.radius
-        return _logistic(model.slope * math.log(excess)) if excess > 1 else [0.5, 0.5]
+    @_add.register
+    def _blend(self, model: BlendModel, row: Matrix, chances: np.ndarray) -> None:
+        members = np.empty((len(model.models), len(chances)))
+        for member, own in zip(model.models, members, strict=True):
+            self._add(member, row, own)
+        self._call(single.predict_blend, members, model.weights, model.floors, chances)
 
-    return predict
+    @_add.register
+    def _on_columns(self, model: OnColumns, row: Matrix, chances: np.ndarray) -> None:
+        part = Matrix(row.values.take(model.columns, axis=1), row.n_categories[model.columns])
+        self._calls.append(partial(row.values.take, model.columns, 1, part.values))
+        self._add(model.model, part, chances)
 
+    def _encode(self, binning: Binning, row: Matrix) -> np.ndarray:
+        """Members that have learned from the same rows share their codes."""
+        tables = astuple(binning)
+        if (key := (row.values.ctypes.data, *(each.tobytes() for each in tables))) not in self._codes:
+            self._codes[key] = np.empty(row.n_features, np.uint8)
+            self._call(single.encode_row, row.values[0], *tables, self._codes[key])
+        return self._codes[key]
 
-@row_model.register
-def _blend(model: BlendModel, n_categories: np.ndarray) -> RowModel:
-    members = [row_model(member, n_categories) for member in model.models]
-    parts = list(zip(members, model.weights.tolist(), model.floors.tolist(), strict=True))
-    n_classes = len(members[0](np.zeros((len(n_categories), 1), np.float32)))
-
-    def predict(row: np.ndarray) -> list[float]:
-        margins = [0.0] * n_classes
-        for member, weight, floor in parts:
-            for label, chance in enumerate(member(row)):
-                margins[label] += weight * math.log(chance + floor)
-        return _softmax(margins)
-
-    def predict_two(row: np.ndarray) -> list[float]:
-        margin = 0.0
-        for member, weight, floor in parts:
-            first, second = member(row)
-            margin += weight * math.log((second + floor) / (first + floor))
-        return _logistic(margin)
-
-    return predict_two if n_classes == 2 else predict
-
-
-@row_model.register
-def _on_columns(model: OnColumns, n_categories: np.ndarray) -> RowModel:
-    inner = row_model(model.model, n_categories[model.columns])
-    return lambda row: inner(row.take(model.columns, axis=0))
-
-
-def _terms(design: Design) -> Callable[[np.ndarray], np.ndarray]:
-    numbers = design.lows, design.highs, design.centres, design.scales, design.fills
-    arrays, shape = (design.features, design.meanings, numbers), (len(design.features), 1)
-
-    def make(row: np.ndarray) -> np.ndarray:
-        make_terms(row, *arrays, design.is_log, terms := np.empty(shape, np.float32))
+    def _terms(self, design: Design, row: Matrix) -> np.ndarray:
+        numbers = np.array([design.lows, design.highs, design.centres, design.scales, design.fills])
+        arrays, terms = (design.features, design.meanings, numbers), np.empty_like(design.lows)
+        self._call(single.make_row_terms, row.values[0], *arrays, design.is_log, terms)
         return terms
-
-    return make
-
-
-def _logistic(margin: float) -> list[float]:
-    odds = math.exp(-abs(margin))
-    less, more = odds / (1 + odds), 1 / (1 + odds)
-    return [less, more] if margin > 0 else [more, less]
-
-
-def _softmax(margins: list[float]) -> list[float]:
-    if len(margins) == 1:
-        return _logistic(margins[0])
-    top = max(margins)
-    powers = [math.exp(margin - top) for margin in margins]
-    total = sum(powers)
-    return [power / total for power in powers]

@@ -6,6 +6,7 @@ import numpy as np
 
 from driftsieve.data.matrix import Matrix
 from driftsieve.kernels.rows import merge_rows
+from driftsieve.kernels.single import looped_nodes
 from driftsieve.kernels.traversal import Leaves, decode, encode_split, sum_leaves
 from driftsieve.models.base import Model, expect, expect_array, softmax
 from driftsieve.models.binning import Binning
@@ -52,6 +53,10 @@ class TreeModel(Model, kind="trees"):
     @lazy_property
     def _leaves(self) -> Leaves:
         return Leaves.of(self.leaves)
+
+    @lazy_property
+    def looped_nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        return looped_nodes(self.roots, self.nodes)
 
     @lazy_property
     def on_used_features(self) -> tuple["TreeModel", np.ndarray]:
