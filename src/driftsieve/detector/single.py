@@ -1,9 +1,11 @@
 """The verdict on one record, for use inside another program."""
 
+import struct
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from math import nan
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,60 @@ import polars as pl
 
 from driftsieve.data.frames import Tables, to_table
 from driftsieve.data.marks import SHORT_PAST
-from driftsieve.data.matrix import LARGEST
+from driftsieve.data.matrix import LARGEST, Matrix
 from driftsieve.detector.scoring import verdict_table
 from driftsieve.detector.stream import Judge, JudgedStream, Judging
 from driftsieve.errors import InputError, listing, muted_notes, notes
 from driftsieve.extract.flows.features import FEATURES
 from driftsieve.extract.flows.rarity import RARITY
 from driftsieve.io.names import match_names
+from driftsieve.kernels.jit import bind
+from driftsieve.kernels.single import read_cells
 from driftsieve.models.single import row_assessor
 
-_NUMBERS = frozenset((float, int, bool, np.float64, np.float32, np.int64, np.int32))
-_LEAST, _MOST, _MOST_CACHED = -float(LARGEST), float(LARGEST), 4096
+_MOST_CACHED = 4096
+
+
+class _Row:
+    """One thread's row, the calls that assess it, and the quickest way to fill it from records
+    that are like the first."""
+
+    def __init__(self, judge: Judge, record: Mapping[str, Any], may_lack: np.ndarray) -> None:
+        encoder, n_classes = judge.encoder, len(judge.classes)
+        row = Matrix(np.zeros((1, len(may_lack)), np.float32), encoder.n_categories)
+        self.assess = row_assessor(judge.model, row, n_classes, judge.benign, judge.threshold)
+        keys = {key: key for key in record}  # a dictionary finds the very same object soonest
+        self._names = [keys.get(name, name) for name in encoder.names]
+        self._pick = itemgetter(*self._names)
+        cells, self._is_whole = np.empty(len(may_lack), np.int64), ~may_lack
+        offsets = np.array([encoder.offsets.get(name, 0) for name in encoder.names], float)
+        arrays = cells, self._is_whole, may_lack, offsets
+        self._read = bind(read_cells, *arrays, float(LARGEST), row.values[0])
+        self._bytes = cells.data.cast("B")
+        self._pack = struct.Struct("").pack
+
+    def cells(self, record: Mapping[str, Any]) -> Any:
+        """The features' cells in order, with None for those that are left out."""
+        if type(record) is dict and len(self._names) > 1:
+            try:
+                return self._pick(record)
+            except KeyError:
+                pass
+        return tuple(map(record.get, self._names))
+
+    def fill(self, cells: Any) -> int:
+        """How many of the cells are NaN, or -1 unless all are ordinary numbers."""
+        try:
+            self._bytes[:] = self._pack(*cells)
+        except (struct.error, TypeError, OverflowError):
+            # Python packs whole numbers sooner as they are, in features that have had no others.
+            self._is_whole &= [type(cell) is int and abs(cell) < 1 << 63 for cell in cells]
+            self._pack = struct.Struct("".join(np.where(self._is_whole, "q", "d"))).pack
+            try:
+                self._bytes[:] = self._pack(*cells)
+            except struct.error:
+                return -1
+        return self._read()
 
 
 class RecordJudge:
@@ -29,15 +74,16 @@ class RecordJudge:
 
     def __init__(self, judge: Judge) -> None:
         self._judge, encoder = judge, judge.encoder
-        self._assess = row_assessor(
-            judge.model, encoder.n_categories, judge.benign, judge.threshold
-        )
-        self._blanks = encoder.blanks.tolist()
+        self._spare_rows: list[_Row] = []  # those that no thread is using
         self._may_lack = set(encoder.with_gaps).difference(encoder.counts)
-        self._features = [
-            (name, name in encoder.vocabularies, encoder.offsets.get(name, 0.0))
-            for name in encoder.names
-        ]
+        self._texts, self._gappy_numbers = [], []
+        for place, (name, blank) in enumerate(zip(encoder.names, encoder.blanks, strict=True)):
+            if name in encoder.vocabularies:
+                self._texts.append((place, name, float(blank)))
+            elif name in self._may_lack:
+                self._gappy_numbers.append((place, name))
+        self._may_be_nan = encoder.n_categories > 0
+        self._may_be_nan[[place for place, _ in self._gappy_numbers]] = True
         self._from_other_records = [name for name in encoder.names if name in (RARITY, *FEATURES)]
         self._category = lru_cache(_MOST_CACHED, typed=True)(self._find_category)
         self._omitted = lru_cache(_MOST_CACHED)(self._find_omitted)
@@ -49,10 +95,16 @@ class RecordJudge:
     def __call__(self, record: Mapping[str, Any]) -> dict[str, Any]:
         if not hasattr(record, "keys"):
             raise InputError(f"a record is a dictionary, not {type(record).__name__}")
-        if (values := self._values(record)) is None:
-            return self._as_table(record)
         judge = self._judge
-        score, place = self._assess(np.array(values, np.float32).reshape(-1, 1))
+        try:
+            row = self._spare_rows.pop()
+        except IndexError:
+            row = _Row(judge, record, self._may_be_nan)
+        assessed = row.assess() if self._fill(row, record) else None
+        self._spare_rows.append(row)
+        if assessed is None:
+            return self._as_table(record)
+        score, place = assessed
         predicted, alert = judge.classes[place], place != judge.benign
         credibility = judge.calibration.credibility_of(score, alert)
         verdict = {
@@ -66,33 +118,36 @@ class RecordJudge:
         verdict["error"] = None
         return verdict
 
-    def _values(self, record: Mapping[str, Any]) -> list[float] | None:
-        """None if anything about the record needs a closer look."""
-        encoder, values, n_empty = self._judge.encoder, [], 0
+    def _fill(self, row: _Row, record: Mapping[str, Any]) -> bool:
+        """False if anything about the record needs a closer look."""
+        encoder, n_blank = self._judge.encoder, 0
         if encoder.has_history and record.get(SHORT_PAST, False) is not False:
-            return None
+            return False
         for name, setting in encoder.settings.items():
             if str(record.get(name, setting)) != setting:
-                return None
-        for name, is_text, offset in self._features:
-            cell: Any = record.get(name)
-            if not is_text and type(cell) in _NUMBERS and _LEAST <= cell <= _MOST:
-                values.append(float(cell) - offset)
-            elif cell is None or (isinstance(cell, str) and not cell):
-                if name not in self._may_lack:
-                    return None
+                return False
+        cells = row.cells(record)
+        if self._texts or self._gappy_numbers:
+            cells = list(cells)
+        for place, name in self._gappy_numbers:
+            if (cell := cells[place]) is None or (type(cell) is str and not cell):
                 if name not in record and name not in self._omitted(tuple(record)):
-                    return None
-                n_empty += 1
-                values.append(self._category(name, None) if is_text else nan)
-            elif is_text and isinstance(cell, str | int):
-                if (place := self._category(name, cell)) is None:
-                    return None
-                n_empty += place == self._blanks[len(values)]
-                values.append(place)
+                    return False
+                cells[place] = nan
+        for place, name, blank in self._texts:
+            if (cell := cells[place]) is None or (isinstance(cell, str) and not cell):
+                if name not in self._may_lack:
+                    return False
+                if name not in record and name not in self._omitted(tuple(record)):
+                    return False
+                cells[place] = number = self._category(name, None)
+            elif isinstance(cell, (str, int)):
+                cells[place] = number = self._category(name, cell)
             else:
-                return None
-        return None if n_empty == len(values) else values
+                return False
+            n_blank += number == blank
+        n_nan = row.fill(cells)
+        return n_nan >= 0 and n_nan + n_blank < len(cells)
 
     def _find_category(self, name: str, cell: Any) -> Any:
         """Its number. None for an unseen one, if that may mean that the feature was lost."""

@@ -6,7 +6,7 @@ A `row` is float32 [features]. Each model fills `chances`, float64 [classes].
 import numpy as np
 
 from driftsieve.kernels.jit import index, kernel, step
-from driftsieve.kernels.linear import IS_MISSING, NUMBER, _squash as squash
+from driftsieve.kernels.linear import IS_MISSING, NUMBER, squash
 from driftsieve.kernels.traversal import decode, encode_split
 
 _STEPS = 4  # down a tree, between looks at whether it has reached a leaf

@@ -7,6 +7,7 @@ Nothing here checks bounds.
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -14,6 +15,7 @@ from numba.core import cgutils
 intrinsic: Any = extending.intrinsic  # callers leave out the first parameter, which mypy cannot see
 
 WIDTH = 16
+CUT_TAGS = np.arange(255, -1, -1, dtype=np.int32)  # for `tagged`: of equal cuts, the lowest wins
 _INT, _WORD = ir.IntType(32), ir.IntType(64)
 _ZEROS = ir.Constant(ir.VectorType(_INT, WIDTH), None)
 
@@ -69,6 +71,10 @@ def _repeated(builder: Any, value: Any, length: int) -> Any:
     return _shuffled(builder, vector, vector, [0] * length)
 
 
+def _below(builder: Any, kind: _Vector, values: Any, limits: Any) -> Any:
+    return (builder.fcmp_ordered if kind == _FLOATS else builder.icmp_signed)("<", values, limits)
+
+
 def _count_true(builder: Any, truths: Any) -> Any:
     bits = builder.bitcast(truths, ir.IntType(truths.type.count))
     return builder.ctpop(builder.zext(bits, _WORD))
@@ -85,6 +91,30 @@ def load(typing_context: Any, array: Any, start: Any) -> Any:
         return builder.load(_address(context, builder, array, arguments, WIDTH), align=4)
 
     return _Vector(array.dtype)(array, types.int64), generate
+
+
+@intrinsic
+def load_halves(typing_context: Any, words: Any, start: Any) -> Any:
+    """The high and the low halves of 16 int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lows = builder.load(_address(context, builder, words, arguments, WIDTH), align=8)
+        highs = builder.lshr(lows, _repeated(builder, _WORD(32), WIDTH))
+        halves = [builder.trunc(each, _ZEROS.type) for each in (highs, lows)]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(_INTS, 2)(words, types.int64), generate
+
+
+@intrinsic
+def load_bytes(typing_context: Any, array: Any, start: Any) -> Any:
+    """16 uint8, as int32."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(_address(context, builder, array, arguments, WIDTH), align=1)
+        return builder.zext(values, _ZEROS.type)
+
+    return _INTS(array, types.int64), generate
 
 
 @intrinsic
@@ -153,11 +183,26 @@ def tagged(typing_context: Any, values: Any, tags: Any) -> Any:
 
 
 @intrinsic
-def larger(typing_context: Any, one: Any, other: Any) -> Any:
+def if_below(typing_context: Any, values: Any, limits: Any, then: Any, otherwise: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.icmp_signed(">", *arguments), *arguments)
+        return builder.select(_below(builder, values, *arguments[:2]), *arguments[2:])
 
-    return _INTS(_INTS, _INTS), generate
+    return then(values, values, then, then), generate
+
+
+@intrinsic
+def pick(typing_context: Any, values: Any, places: Any) -> Any:
+    """`values[places % 16]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        picked = table = arguments[0]
+        within = builder.and_(arguments[1], _repeated(builder, _INT(WIDTH - 1), WIDTH))
+        for lane in map(_INT, range(WIDTH)):  # LLVM makes one instruction of these
+            value = builder.extract_element(table, builder.extract_element(within, lane))
+            picked = builder.insert_element(picked, value, lane)
+        return picked
+
+    return values(values, _INTS), generate
 
 
 @intrinsic
@@ -171,8 +216,7 @@ def highest(typing_context: Any, values: Any) -> Any:
 @intrinsic
 def count_below(typing_context: Any, values: Any, limits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        compare = builder.fcmp_ordered if values == _FLOATS else builder.icmp_signed
-        return _count_true(builder, compare("<", *arguments))
+        return _count_true(builder, _below(builder, values, *arguments))
 
     return types.int64(values, values), generate
 
@@ -198,6 +242,18 @@ def regroup(
         return _count_true(builder, moves)
 
     return types.int64(groups, types.int64, codes, types.int64, *[types.uint8] * 3), generate
+
+
+@intrinsic
+def unequal_bits(typing_context: Any, array: Any, start: Any, value: Any) -> Any:
+    """A bit for each of the 64 bytes at `array[start:]` that is not `value`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(_address(context, builder, array, arguments, 64), align=1)
+        unequal = builder.icmp_unsigned("!=", values, _repeated(builder, arguments[2], 64))
+        return builder.bitcast(unequal, _WORD)
+
+    return types.int64(array, types.int64, types.uint8), generate
 
 
 @intrinsic

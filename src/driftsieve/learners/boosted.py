@@ -1,13 +1,23 @@
 """Gradient-boosted trees, with XGBoost's objective (doi:10.1145/2939672.2939785)."""
 
+import threading
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.kernels.boosting import ListedRows, Settings, grow_tree
-from driftsieve.kernels.traversal import Leaves, encode_leaf, shift_leaf_rows, sum_leaves
+from driftsieve.kernels.boosting import (
+    SURE,
+    ListedRows,
+    Scratch,
+    Settings,
+    Trees,
+    grow_trees,
+    logistic,
+)
+from driftsieve.kernels.cells import Cells
+from driftsieve.kernels.traversal import encode_leaf, shift_leaf_rows
 from driftsieve.learners.base import Learner
 from driftsieve.learners.shared import binned, shared
 from driftsieve.memory import require_memory
@@ -15,9 +25,8 @@ from driftsieve.models.binning import Binning
 from driftsieve.models.trees import TreeModel
 from driftsieve.parallel import thread_map
 
-_ONE_ROOT = np.zeros(1, np.int64)
 _MOST_TREES, _FEWEST_ROUNDS = 2400, 8  # hundreds of classes get fewer rounds
-_SURE = 40  # log-odds beyond which float32 would overflow or turn subnormal, which is slow
+_ROUNDS_AT_ONCE = 32  # of two classes; Ctrl-C is heard between them
 
 
 @dataclass(frozen=True)
@@ -47,23 +56,30 @@ class Boosted(Learner):
         margins = np.tile(start.astype(np.float32)[:, None], len(rows.labels))
         n_tries = max(1, int((self.feature_share or data.n_features**-0.5) * data.n_features))
         curvature = 1.0 if is_binary else 2.0
-        settings = Settings(self.depth, n_tries, self.min_leaf_weight, curvature, directions)
-        gains = np.zeros((len(start), data.n_features))
+        settings = Settings(
+            self.depth,
+            float(self.learning_rate),
+            n_tries,
+            self.min_leaf_weight,
+            curvature,
+            directions,
+        )
+        gains, local = np.zeros((len(start), data.n_features)), threading.local()
 
-        def grow(chances: np.ndarray, seeds: np.ndarray, output: int) -> tuple[np.ndarray, ...]:
-            target = output + is_binary
-            nodes, steps = grow_tree(
-                rows, chances[output], target, settings, seeds[output], gains[output]
+        def grow(chances: np.ndarray, seeds: np.ndarray, output: int) -> Trees:
+            if not hasattr(local, "work"):
+                local.work = Scratch.sized(rows, self.depth)
+            own = margins[output : output + 1], chances[output], output + is_binary
+            return grow_trees(
+                rows, *own, settings, seeds[:, output].copy(), local.work, gains[output]
             )
-            steps *= self.learning_rate
-            margins[output] += sum_leaves(rows.codes, _ONE_ROOT, nodes, Leaves.of(steps[:, None]))[
-                :, 0
-            ]
-            return nodes, steps
 
-        trees, n_rounds = [], min(self.n_rounds, max(_FEWEST_ROUNDS, _MOST_TREES // len(start)))
-        for seeds in np.random.default_rng(seed).integers(1 << 62, size=(n_rounds, len(start))):
-            trees += thread_map(partial(grow, _chances(margins), seeds), range(len(start)), n_jobs)
+        n_rounds = min(self.n_rounds, max(_FEWEST_ROUNDS, _MOST_TREES // len(start)))
+        seeds = np.random.default_rng(seed).integers(1 << 62, size=(n_rounds, len(start)))
+        trees, n_at_once = [], _ROUNDS_AT_ONCE if is_binary else 1
+        for first in range(0, n_rounds, n_at_once):
+            grow_next = partial(grow, _chances(margins), seeds[first : first + n_at_once])
+            trees += thread_map(grow_next, range(len(start)), n_jobs)
         return _to_model(binning, trees, start), gains.sum(axis=0)
 
 
@@ -73,28 +89,29 @@ def _listed_rows(data: Dataset, n_jobs: int | None) -> tuple[Binning, ListedRows
     weights = np.bincount(distinct.inverse, data.weights).astype(np.float32)
     if len(weights) < data.n_rows:
         codes = distinct.by_column(len(codes))
-    return binning, ListedRows.of(codes, distinct.labels, weights)
+    return binning, ListedRows(codes, distinct.labels, weights, Cells.of(codes))
 
 
 def _chances(margins: np.ndarray) -> np.ndarray:
     """Float32 [outputs, rows]."""
     if len(margins) == 1:
-        return 1 / (1 + np.exp(np.clip(-margins, -_SURE, _SURE)))
-    odds = np.exp(np.maximum(margins - margins.max(axis=0), -_SURE))
+        logistic(margins[0], (chances := np.empty_like(margins))[0])
+        return chances
+    odds = np.exp(np.maximum(margins - margins.max(axis=0), -SURE))
     return odds / odds.sum(axis=0)
 
 
-def _to_model(
-    binning: Binning, trees: list[tuple[np.ndarray, ...]], start: np.ndarray
-) -> TreeModel:
-    """The first tree is one leaf of the starting log-odds. The rest take turns by output."""
-    shape = (1 + sum(len(steps) for _, steps in trees), len(start))
+def _to_model(binning: Binning, runs: list[Trees], start: np.ndarray) -> TreeModel:
+    """The first tree is one leaf of the starting log-odds. The runs take turns by output."""
+    n_leaves = np.array([1, *(len(run.steps) for run in runs)])
+    n_nodes = np.array([1, *(len(run.nodes) for run in runs)])
+    shape = (n_leaves.sum(), len(start))
     require_memory(4 * shape[0] * shape[1], f"a boosted model of {len(start):,} classes")
-    leaves = np.zeros(shape, np.float32)
-    leaves[0], nodes, n_leaves = start, [np.array([encode_leaf(0)])], 1
-    for place, (tree, steps) in enumerate(trees):
-        nodes.append(shift_leaf_rows(tree, n_leaves))
-        leaves[n_leaves : n_leaves + len(steps), place % len(start)] = steps
-        n_leaves += len(steps)
-    roots = np.cumsum([0] + [len(tree) for tree in nodes[:-1]])
-    return TreeModel(binning, roots, np.concatenate(nodes), leaves, is_boosted=True)
+    leaves, first_leaves = np.zeros(shape, np.float32), n_leaves.cumsum() - n_leaves
+    leaves[0] = start
+    for place, (run, first) in enumerate(zip(runs, first_leaves[1:], strict=True)):
+        leaves[first : first + len(run.steps), place % len(start)] = run.steps
+    nodes = np.concatenate([[encode_leaf(0)], *(run.nodes for run in runs)])
+    roots = [run.bounds[:-1] + first for run, first in zip(runs, n_nodes.cumsum(), strict=False)]
+    nodes = shift_leaf_rows(nodes, first_leaves.repeat(n_nodes))
+    return TreeModel(binning, np.concatenate([[0], *roots]), nodes, leaves, is_boosted=True)

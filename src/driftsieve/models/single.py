@@ -112,7 +112,9 @@ class RowModel:
     def _encode(self, binning: Binning, row: Matrix) -> np.ndarray:
         """Members that have learned from the same rows share their codes."""
         tables = astuple(binning)
-        if (key := (row.values.ctypes.data, *(each.tobytes() for each in tables))) not in self._codes:
+        if (
+            key := (row.values.ctypes.data, *(each.tobytes() for each in tables))
+        ) not in self._codes:
             self._codes[key] = np.empty(row.n_features, np.uint8)
             self._call(single.encode_row, row.values[0], *tables, self._codes[key])
         return self._codes[key]

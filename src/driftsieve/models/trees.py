@@ -37,7 +37,9 @@ class TreeModel(Model, kind="trees"):
 
         def predict(codes: np.ndarray) -> np.ndarray:
             sums = sum_leaves(codes, self.roots, self.nodes, self._leaves)
-            return softmax(sums) if self.is_boosted else sums / np.float64(len(self.roots))
+            if self.is_boosted:
+                return softmax(sums)
+            return np.divide(sums, len(self.roots), dtype=np.float64, order="C")
 
         def predict_block(rows: slice) -> np.ndarray:
             codes = self.binning.codes(matrix.take_rows(rows))

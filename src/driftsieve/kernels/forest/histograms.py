@@ -17,10 +17,11 @@ from driftsieve.kernels.forest.workspace import (
 )
 from driftsieve.kernels.jit import index, step
 from driftsieve.kernels.vectors import (
+    CUT_TAGS,
     as_floats,
     count_below,
     highest,
-    larger,
+    if_below,
     load,
     lowest_bit,
     running_sums,
@@ -30,7 +31,6 @@ from driftsieve.kernels.vectors import (
     tagged,
 )
 
-_TAGS = np.arange(255, -1, -1, dtype=np.int32)  # of equal cuts, the lowest ranks first
 _LEAST_GAIN = 1e-30  # a cut that gains nothing is still a cut
 _ROWS_PER_CLASS = 48  # with more, noting their blocks costs more than visiting every block
 
@@ -113,7 +113,8 @@ def best_cut(lane: int, n_present: int, totals: np.ndarray, total: int, work: Wo
             skew = as_floats(left) * right_weight - as_floats(right) * left_weight
             skews, squares = skews + skew, squares + skew * skew
         gains = (squares + skews * skews) / (left_weight * right_weight)  # NaN if a side is empty
-        best = larger(best, tagged(gains + spread(_LEAST_GAIN), load(_TAGS, first)))
+        ranks = tagged(gains + spread(_LEAST_GAIN), load(CUT_TAGS, first))
+        best = if_below(best, ranks, ranks, best)
         before = first + 15
     return highest(best)
 
