@@ -8,6 +8,7 @@ import numpy as np
 from driftsieve.kernels.jit import index, kernel, step
 from driftsieve.kernels.linear import IS_MISSING, NUMBER, squash
 from driftsieve.kernels.traversal import decode, encode_split
+from driftsieve.kernels.vectors import prefetch
 
 _STEPS = 4  # down a tree, between looks at whether it has reached a leaf
 
@@ -70,6 +71,14 @@ def looped_nodes(roots: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.n
     return np.where(node.is_split, splits, loops), node.leaf_row.astype(np.int32)
 
 
+@step
+def _child(nodes: np.ndarray, place: int, codes: np.ndarray) -> int:
+    node = decode(nodes[index(place)])
+    child = node.left + (codes[index(node.feature)] > node.cut)
+    prefetch(nodes, child)
+    return child
+
+
 @kernel
 def predict_trees(
     codes: np.ndarray,
@@ -81,30 +90,30 @@ def predict_trees(
     scratch: np.ndarray,
     chances: np.ndarray,
 ) -> None:
-    """From `looped_nodes`. `scratch` is int64 [2, trees].
+    """From `looped_nodes`. `scratch` is int64 [3, trees].
 
     The trees take turns, so that their reads of memory overlap and no branch depends on the row.
     """
-    places, walkers, n_walking = scratch[0], scratch[1], len(roots)
+    places, walkers, reached, n_walking = scratch[0], scratch[1], scratch[2], len(roots)
     for tree in range(len(roots)):
         places[tree], walkers[tree] = roots[tree], tree
     while n_walking:
+        for _ in range(_STEPS - 1):
+            for at in range(n_walking):
+                places[at] = _child(nodes, places[at], codes)
         n_left = 0
         for at in range(n_walking):
-            tree = walkers[index(n_left)] = walkers[at]
-            place = before = places[index(tree)]
-            for _ in range(_STEPS):
-                node, before = decode(nodes[index(place)]), place
-                place = node.left + (codes[index(node.feature)] > node.cut)
-            places[index(tree)] = place
-            n_left += place != before
+            place, tree = places[at], walkers[at]
+            child = places[index(n_left)] = reached[index(tree)] = _child(nodes, place, codes)
+            walkers[index(n_left)] = tree
+            n_left += child != place
         n_walking = n_left
     for tree in range(len(roots)):
-        places[tree] = leaf_rows[index(places[tree])]
+        reached[tree] = leaf_rows[index(reached[tree])]
     n_outputs = leaves.shape[1]
     for output in range(n_outputs):
         total = np.float32(0)  # as `sum_leaves` rounds, so that equal rows tie with a table's
-        for leaf in places:
+        for leaf in reached:
             total += leaves[index(leaf), output]
         chances[output] = total if is_boosted else total / np.float64(len(roots))
     if is_boosted:

@@ -80,7 +80,7 @@ class RowModel:
 
     @_add.register
     def _trees(self, model: TreeModel, row: Matrix, chances: np.ndarray) -> None:
-        codes, scratch = self._encode(model.binning, row), np.empty((2, len(model.roots)), np.int64)
+        codes, scratch = self._encode(model.binning, row), np.empty((3, len(model.roots)), np.int64)
         trees = model.roots, *model.looped_nodes, model.leaves, model.is_boosted
         self._call(single.predict_trees, codes, *trees, scratch, chances)
 
