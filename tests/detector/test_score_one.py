@@ -1,4 +1,7 @@
 import pickle
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from functools import cache
 
 import numpy as np
@@ -64,3 +67,18 @@ def test_a_key_may_be_left_out_only_where_training_had_gaps():
     with pytest.raises(ds.InputError, match=r"lacks columns .* 'size'"):
         detector.score_one({"big": 3e9, "proto": "tcp"})
     assert pickle.loads(pickle.dumps(detector)).score_one(record) == detector.score_one(record)
+
+
+def test_earlier_records_and_other_threads_change_nothing():
+    whole = {"size": 1, "gappy": 2, "big": 3_000_000_020, "proto": "tcp"}
+    changes = [{}, {"size": 1.5}, {"big": 1 << 70}, {"gappy": float("nan")}, {"size": np.uint8(2)}]
+    records = [whole | change for change in changes] * 40
+    expected = [deepcopy(fitted("auto")).score_one(record) for record in records[:5]] * 40
+    assert expected[3] == fitted("auto").score_one(whole | {"gappy": None})
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(deepcopy(fitted("auto")).score_one, records)) == expected
+
+
+def test_a_mapping_that_makes_up_values_is_not_asked_for_them():
+    with pytest.raises(ds.InputError, match=r"lacks columns .* 'size'"):
+        fitted("boosted").score_one(defaultdict(int, big=3e9, proto="tcp"))
