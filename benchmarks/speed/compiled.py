@@ -2,22 +2,20 @@
 
 import numpy as np
 
-import driftsieve as ds
-from benchmarks.inputs.tables import split
+from benchmarks.inputs.tables import load, split
+from benchmarks.speed.detectors import fitted
 from benchmarks.timing.row import Work, kept, made, rows, threads
 from driftsieve.kernels.traversal import decode
 
-N_ROWS = 100_000
+
+def detector_and_table(name):
+    """Two classes and no text, and all of the rows."""
+    train, table = split(name)[0].labelled(), load(name).table()
+    options = {"label": "label", "method": "all", "model": "boosted", "use": table.columns}
+    return fitted(f"compiled-{name}", train, **options), table
 
 
-def fitted(name):
-    """Attack against benign, on numbers. The test rows are topped up with training rows."""
-    train, test = split(name)
-    X = np.vstack([test.X, train.X])[:N_ROWS]
-    return ds.BoostedClassifier().fit(train.X, train.y > 0), X
-
-
-def as_treelite(model):
+def as_treelite(model, sign):
     """With float32 thresholds and leaves. A number's code is 1 + the count of edges below it."""
     from treelite import model_builder as parts
 
@@ -44,47 +42,42 @@ def as_treelite(model):
                     right_child_key=node.left + 1,
                 )
             else:
-                builder.leaf(float(model.leaves[node.leaf_row, 0]))
+                builder.leaf(sign * float(model.leaves[node.leaf_row, 0]))
             builder.end_node()
         builder.end_tree()
     return builder.commit()
 
 
 def ours(name):
-    classifier, X = fitted(name)
-    return Work(lambda: classifier.predict_proba(X))
+    """From a data frame to verdicts."""
+    detector, table = detector_and_table(name)
+    return Work(lambda: detector.score(table))
 
 
-def by_tl2cgen(name, quantize):
-    """It is told how often these very rows take each branch. Compiling is not timed."""
+def by_tl2cgen(name):
+    """From a ready array to scores. It is told how often these very rows take each branch, and
+    compiling is not timed. Its `quantize` option is slower."""
     import joblib
     import tl2cgen
 
-    classifier, X = fitted(name)
-    model = classifier.model_
+    detector, table = detector_and_table(name)
+    model, used = detector.model.on_used_features
+    X = np.ascontiguousarray(detector.encoder.encode(table).values[:, used])
 
     def compile_to(path):
-        trees, branches = as_treelite(model), path.with_suffix(".json")
+        trees, branches = as_treelite(model, 1 - 2 * detector.benign), path.with_suffix(".json")
         tl2cgen.annotate_branch(trees, tl2cgen.DMatrix(X), branches)
-        settings = {"annotate_in": str(branches), "quantize": quantize}
+        settings = {"annotate_in": str(branches)}
         tl2cgen.export_lib(trees, "gcc", path, settings, options=["-march=native"])
 
-    library = made(kept() / f"trees-{joblib.hash(model.nodes)}-{quantize}.so", compile_to)
+    library = made(kept() / f"trees-{joblib.hash([model.nodes, model.leaves])}.so", compile_to)
     predictor = tl2cgen.Predictor(library, nthread=threads())
 
     def predict():
         return predictor.predict(tl2cgen.DMatrix(X)).ravel()
 
-    np.testing.assert_allclose(predict(), classifier.predict_proba(X)[:, 1], atol=1e-5)
+    np.testing.assert_allclose(predict(), detector.score(table)["score"], atol=1e-5)
     return Work(predict)
 
 
-PEERS = {
-    "tl2cgen": lambda name: by_tl2cgen(name, quantize=0),
-    "tl2cgen, quantized": lambda name: by_tl2cgen(name, quantize=1),
-}
-ROWS = [
-    *rows(
-        "compiled", ["floats", "imbalanced", "nsl-kdd", "unsw-nb15", "mlran"], ours, PEERS, goal=3
-    )
-]
+ROWS = [*rows("compiled", ["floats", "nsl-kdd", "mlran"], ours, {"tl2cgen": by_tl2cgen}, goal=3)]

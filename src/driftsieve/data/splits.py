@@ -11,7 +11,7 @@ import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
-from driftsieve.kernels.rows import deal_units
+from driftsieve.kernels.rows import assign_groups
 
 # With fewer distinct rows than this per part, repeats are the data's nature and not copies.
 _DISTINCT_PER_PART = 10
@@ -161,7 +161,7 @@ def _assign_groups(
         order = order[np.argsort(-sizes[order], kind="stable")]
     room = np.outer(np.bincount(strata, sizes), shares)
     parts = np.zeros(len(sizes), np.int64)
-    deal_units(order, sizes, strata, room, parts)
+    assign_groups(order, sizes, strata, room, parts)
     if fill_first:  # the smallest units of each stratum make sure that no part goes without
         for stratum in range(len(room)):
             smallest = order[strata[order] == stratum][-len(shares) :]

@@ -86,9 +86,9 @@ class Detector(ScoringPipeline, Displayed):
         ['score', 'alert', 'predicted', 'credibility', 'error']
         """
         if (scorer := vars(self).get("_record_scorer")) is None:
-            from driftsieve.detector.single import RecordJudge
+            from driftsieve.detector.single import RecordScorer
 
-            scorer = vars(self)["_record_scorer"] = RecordJudge(self)
+            scorer = vars(self)["_record_scorer"] = RecordScorer(self)
         return scorer(record)
 
     def rank(self, table: Any, *, explain: Explain = False, **keywords: Any) -> pl.DataFrame:

@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 
 from driftsieve.data.frames import Tables, to_table
-from driftsieve.data.marks import SHORT_PAST
 from driftsieve.data.matrix import LARGEST, Matrix
+from driftsieve.data.metadata import SHORT_PAST
 from driftsieve.detector.scoring import verdict_table
-from driftsieve.detector.stream import Judge, JudgedStream, Judging
+from driftsieve.detector.stream import ScoringOptions, ScoringPipeline, ScoringStream
 from driftsieve.errors import InputError, listing, muted_notes, notes
 from driftsieve.extract.flows.features import FEATURES
 from driftsieve.extract.flows.rarity import RARITY
@@ -31,10 +31,14 @@ class _Row:
     """One thread's row, the calls that assess it, and the quickest way to fill it from records
     that are like the first."""
 
-    def __init__(self, judge: Judge, record: Mapping[str, Any], may_lack: np.ndarray) -> None:
-        encoder, n_classes = judge.encoder, len(judge.classes)
+    def __init__(
+        self, pipeline: ScoringPipeline, record: Mapping[str, Any], may_lack: np.ndarray
+    ) -> None:
+        encoder, n_classes = pipeline.encoder, len(pipeline.classes)
         row = Matrix(np.zeros((1, len(may_lack)), np.float32), encoder.n_categories)
-        self.assess = row_assessor(judge.model, row, n_classes, judge.benign, judge.threshold)
+        self.assess = row_assessor(
+            pipeline.model, row, n_classes, pipeline.benign, pipeline.threshold
+        )
         keys = {key: key for key in record}  # a dictionary finds the very same object soonest
         self._names = [keys.get(name, name) for name in encoder.names]
         self._pick = itemgetter(*self._names)
@@ -69,11 +73,11 @@ class _Row:
         return self._read()
 
 
-class RecordJudge:
-    """Judges an ordinary record directly, and any other as a table of one row."""
+class RecordScorer:
+    """Scores an ordinary record directly, and any other as a table of one row."""
 
-    def __init__(self, judge: Judge) -> None:
-        self._judge, encoder = judge, judge.encoder
+    def __init__(self, pipeline: ScoringPipeline) -> None:
+        self._pipeline, encoder = pipeline, pipeline.encoder
         self._spare_rows: list[_Row] = []  # those that no thread is using
         self._may_lack = set(encoder.with_gaps).difference(encoder.counts)
         self._texts, self._gappy_numbers = [], []
@@ -95,32 +99,32 @@ class RecordJudge:
     def __call__(self, record: Mapping[str, Any]) -> dict[str, Any]:
         if not hasattr(record, "keys"):
             raise InputError(f"a record is a dictionary, not {type(record).__name__}")
-        judge = self._judge
+        pipeline = self._pipeline
         try:
             row = self._spare_rows.pop()
         except IndexError:
-            row = _Row(judge, record, self._may_be_nan)
+            row = _Row(pipeline, record, self._may_be_nan)
         assessed = row.assess() if self._fill(row, record) else None
         self._spare_rows.append(row)
         if assessed is None:
             return self._as_table(record)
         score, place = assessed
-        predicted, alert = judge.classes[place], place != judge.benign
-        credibility = judge.calibration.credibility_of(score, alert)
+        predicted, alert = pipeline.classes[place], place != pipeline.benign
+        credibility = pipeline.calibration.credibility_of(score, alert)
         verdict = {
             "score": score,
             "alert": alert,
             "predicted": predicted,
             "credibility": credibility,
         }
-        if judge.encoder.has_history and SHORT_PAST in record:
+        if pipeline.encoder.has_history and SHORT_PAST in record:
             verdict[SHORT_PAST] = False
         verdict["error"] = None
         return verdict
 
     def _fill(self, row: _Row, record: Mapping[str, Any]) -> bool:
         """False if anything about the record needs a closer look."""
-        encoder, n_blank = self._judge.encoder, 0
+        encoder, n_blank = self._pipeline.encoder, 0
         if encoder.has_history and record.get(SHORT_PAST, False) is not False:
             return False
         for name, setting in encoder.settings.items():
@@ -151,7 +155,7 @@ class RecordJudge:
 
     def _find_category(self, name: str, cell: Any) -> Any:
         """Its number. None for an unseen one, if that may mean that the feature was lost."""
-        encoder = self._judge.encoder
+        encoder = self._pipeline.encoder
         own = encoder.take(np.array([encoder.names.index(name)]))
         cells = pl.Series(name, [cell], strict=False)
         parsed = own.parse(cells.to_frame())
@@ -161,10 +165,10 @@ class RecordJudge:
 
     def _find_omitted(self, keys: tuple[str, ...]) -> set[str]:
         """The features that a record with these keys leaves out, as JSON logs do for no value."""
-        if self._judge.steps or self._judge.encoder.has_history:  # then it is a raw record
+        if self._pipeline.steps or self._pipeline.encoder.has_history:  # then it is a raw record
             return set()
         names = [*map(str, keys)]
-        found, tops = match_names(self._judge.features, names), {f"{name}." for name in names}
+        found, tops = match_names(self._pipeline.features, names), {f"{name}." for name in names}
         return {n for n in self._may_lack if n not in found and not n.startswith(tuple(tops))}
 
     def _as_table(self, record: Mapping[str, Any]) -> dict[str, Any]:
@@ -172,9 +176,9 @@ class RecordJudge:
             raise InputError("the record is empty")
         cells = {str(k): v.item() if isinstance(v, np.generic) else v for k, v in record.items()}
         table = pl.DataFrame({name: [cell] for name, cell in cells.items()}, strict=False)
-        judge, table = self._judge, to_table(table)
-        if isinstance(rows := judge.extracted(table, wanted=judge.features), Tables):
-            if any(step.kind != "flows" for step in judge.steps):
+        pipeline, table = self._pipeline, to_table(table)
+        if isinstance(rows := pipeline.extracted(table, wanted=pipeline.features), Tables):
+            if any(step.kind != "flows" for step in pipeline.steps):
                 raise InputError(
                     "one raw record is too little for this model: give an extracted row, or use "
                     "`score` or `watch` on the logs"
@@ -189,7 +193,7 @@ class RecordJudge:
                     listing(lacking, 3),
                 )
         omitted = sorted(self._find_omitted(tuple(table.columns)))
-        if len(omitted) < len(judge.features):
+        if len(omitted) < len(pipeline.features):
             table = table.hstack([pl.Series(name, [None]) for name in omitted])
-        (batch,) = JudgedStream(replace(judge, steps=[]), Judging()).push(table)
-        return verdict_table(judge, batch, False, 1).row(0, named=True)
+        (batch,) = ScoringStream(replace(pipeline, steps=[]), ScoringOptions()).push(table)
+        return verdict_table(pipeline, batch, False, 1).row(0, named=True)

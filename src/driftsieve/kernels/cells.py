@@ -79,7 +79,7 @@ def _list_unusual(codes: np.ndarray, cells: Cells, cursors: np.ndarray) -> None:
             for at in range(0, len(own), 64):
                 bits = others_than(cells.usual[feature], own, at)
                 while bits:
-                    row = index(at + lowest_bit(bits))
+                    row = at + lowest_bit(bits)
                     bits &= bits - 1
-                    cells.bins[index(cursors[row])] = first_bin + own[row]
-                    cursors[row] += 1
+                    cells.bins[index(cursors[index(row)])] = first_bin + own[index(row)]
+                    cursors[index(row)] += 1

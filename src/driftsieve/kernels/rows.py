@@ -151,7 +151,7 @@ def _number_keys(keys: np.ndarray, table: np.ndarray, numbers: np.ndarray) -> No
 
 
 @kernel
-def deal_units(
+def assign_groups(
     order: np.ndarray, sizes: np.ndarray, strata: np.ndarray, room: np.ndarray, parts: np.ndarray
 ) -> None:
     """Put each unit, in `order`, in the part with most `room` [strata, parts] for its stratum."""

@@ -176,7 +176,7 @@ def predict_novelty(
     least = np.float32(np.inf)
     for distance in distances:
         least = min(least, distance)
-    chances[0] = slope * np.log(max(least / radius, 1.0))
+    chances[0] = slope * np.log(np.maximum(least / radius, 1.0))
     _softmax(chances, 1)
 
 
