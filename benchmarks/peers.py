@@ -4,6 +4,7 @@ from importlib import import_module
 
 import numpy as np
 import polars as pl
+from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -81,7 +82,7 @@ class OnTable:
         return self.classifier.predict_proba(self.numbers(table))[:, 1]
 
 
-class InStages:
+class InStages(BaseEstimator):
     """As our models do: one classifier tells attack from benign, and another names the attack."""
 
     def __init__(self, detect, name):
@@ -89,13 +90,13 @@ class InStages:
 
     def fit(self, X, y):
         self.detect.fit(X, np.minimum(y, 1))
-        self.attacks, codes = np.unique(y[y > 0], return_inverse=True)
-        if len(self.attacks) > 1:
+        self.attacks_, codes = np.unique(y[y > 0], return_inverse=True)
+        if len(self.attacks_) > 1:
             self.name.fit(X[y > 0], codes)
         return self
 
     def predict(self, X):
-        names = self.attacks[self.name.predict(X) if len(self.attacks) > 1 else 0]
+        names = self.attacks_[self.name.predict(X) if len(self.attacks_) > 1 else 0]
         return np.where(self.detect.predict(X) > 0, names, 0)
 
 

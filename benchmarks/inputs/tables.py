@@ -77,7 +77,9 @@ def as_arff(name):
     def write(path):
         table, lines = split(name)[0].labelled(), ["@relation rows"]
         for column in table:
-            kind = "numeric" if column.dtype.is_numeric() else f"{{{','.join(column.unique())}}}"
+            is_number = column.dtype.is_numeric() and column.n_unique() > 2
+            values = ",".join(column.unique().cast(pl.String))
+            kind = "numeric" if is_number else f"{{{values}}}"  # flags spare WEKA a sort
             lines.append(f"@attribute {column.name} {kind}")
         path.write_text("\n".join([*lines, "@data", table.write_csv(include_header=False)]))
 

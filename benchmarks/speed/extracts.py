@@ -10,10 +10,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 import driftsieve as ds
 from benchmarks.inputs.logs import LOG_ROWS, SITES, flow_log, web_log
 from benchmarks.timing.row import Row, Work, scratch
-from driftsieve.data.marks import is_mark
+from driftsieve.data.metadata import is_metadata
 from driftsieve.extract.chain import Extraction, plan_steps
 from driftsieve.extract.step import stacked
-from driftsieve.extract.window_features import OWN_NAMES
+from driftsieve.extract.windows.features import OWN_NAMES
 
 FAILED_STATES = ["S0", "REJ", "RSTOS0", "RSTRH", "SH", "SHR"]
 VOLUMES = {
@@ -35,7 +35,7 @@ def extracting(name, inputs, ours, theirs):
 
 def check_equal(ours, theirs):
     if isinstance(ours, pl.DataFrame):
-        ours = ours.drop(filter(is_mark, ours.columns))
+        ours = ours.drop(filter(is_metadata, ours.columns))
         ours, theirs = ours.to_pandas(), theirs.reset_index(drop=True)
         pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, check_like=True, atol=1e-4)
     else:

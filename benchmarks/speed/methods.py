@@ -77,8 +77,9 @@ def largest(scores, size=SIZE):
 def weka(job, shape):
     """It needs a JDK, and Debian's `weka` or the jar's path in WEKA_JAR. One JVM stays up."""
     jar = os.environ.get("WEKA_JAR", "/usr/share/java/weka.jar")
+    memory = ["-XX:+UseSerialGC", "-Xms2g"]
     source, pipes = Path(__file__).with_name("Weka.java"), {"stdin": -1, "stdout": -1, "text": True}
-    java = subprocess.Popen(["java", "-cp", jar, source, job, as_arff(shape)], **pipes)
+    java = subprocess.Popen(["java", *memory, "-cp", jar, source, job, as_arff(shape)], **pipes)
     java.stdout.readline()  # it has read the file
 
     def run():

@@ -14,7 +14,7 @@ import driftsieve as ds
 from benchmarks.inputs.public import read
 from benchmarks.studies import with_range
 from benchmarks.studies.insider import ROLES, TEST_START, USER_DAYS
-from driftsieve.detector.stream import JudgedStream, Judging
+from driftsieve.detector.stream import ScoringOptions, ScoringStream
 
 PASTS, SEEDS = (1, 5, 20, 60), 3
 
@@ -22,7 +22,7 @@ PASTS, SEEDS = (1, 5, 20, 60), 3
 def feed_daily(detector: ds.Detector, days: pl.DataFrame) -> None:
     state, scores = {}, []
     for _, rows in days.group_by("date", maintain_order=True):
-        stream = JudgedStream(detector, Judging(jobs=1))
+        stream = ScoringStream(detector, ScoringOptions(jobs=1))
         stream.restore({name: pl.read_ipc(saved) for name, saved in state.items()})
         scores += [batch.verdicts.score for batch in stream.push(rows)]
         for name, table in stream.state().items():

@@ -66,7 +66,10 @@ def measure(train, test, seed, size, name, budget):
     run = Run(seed, n_jobs=1, clock=ProcessorClock(start + budget))
     columns = np.flatnonzero(selector.with_params(max_features=size).choose(replace(train), run))
     seconds = time.process_time() - start
-    rows, tested = train.sides().weighed().take_columns(columns), test.matrix.take_columns(columns)
+    rows, tested = (
+        train.as_binary().with_sample_weights().take_columns(columns),
+        test.matrix.take_columns(columns),
+    )
     scores = [model.fit(rows, seed).scores(tested, rows.benign) for model in MODELS.values()]
     detected = [Curve.trace(test.is_attack, each).detection_at(RATE) for each in scores]
     return *detected, seconds, run.cut_short

@@ -60,7 +60,7 @@ def every_row(results):
 
 
 def summary(results):
-    """A line for each group of rows: its slowest and fastest ratio, and its mean quality."""
+    """A line for each group of rows: the median and range of its ratios, and its mean quality."""
     lines = [head(["Job", "Peer", "Speed", "Quality: ours, the peer's"])]
     for group in (group for groups in SETS.values() for group in groups):
         own = [each for each in results if group.holds(each.name)]
@@ -70,17 +70,20 @@ def summary(results):
             lines.append(line([group.title, group.peer, _range(own), _qualities(own)]))
     settings = {"CPU time" if each.by_cpu else "wall-clock time" for each in results}
     most = max((each.threads for each in results), default=0)
-    return "\n".join([*lines, "", f"By {' and '.join(settings)}, on up to {most} threads."])
+    return "\n".join([*lines, "", f"Measured by {' and '.join(settings)}; threads: {most}."])
 
 
 def _range(results):
     if not results[0].rival:
-        return ", ".join(f"{r.ours.seconds:.2g} s and {r.ours.megabytes:,.0f} MB" for r in results)
+        return ", ".join(f"{r.ours.seconds:.2f} s, {r.ours.megabytes:,.0f} MB" for r in results)
     ordered = sorted(results, key=lambda each: each.ratio)
+    picks = [ordered[(len(ordered) - 1) // 2], ordered[0], ordered[-1]]
     if 0 < (ordered[0].goal or 0) < 1:  # our side does more, so the question is how much longer
-        ends = dict.fromkeys(f"{1 / each.ratio:.1f}" for each in (ordered[-1], ordered[0]))
-        return f"takes {' to '.join(ends)} times as long"
-    return " to ".join(dict.fromkeys(speed(each, each.rival) for each in (ordered[0], ordered[-1])))
+        middle, high, low = (f"{1 / each.ratio:.1f}" for each in picks)
+        middle = f"takes {middle} times as long"
+    else:
+        middle, low, high = (speed(each, each.rival) for each in picks)
+    return middle if len(ordered) == 1 else f"{middle} ({low} to {high})"
 
 
 def _qualities(results):
