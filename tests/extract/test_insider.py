@@ -1,6 +1,7 @@
 import csv
 from collections import Counter
 from datetime import date, datetime
+from zlib import crc32
 
 import polars as pl
 import pytest
@@ -73,6 +74,13 @@ def test_sites_are_matched_on_the_host_alone(put):
         3,
         0,
     ]
+
+
+def test_a_category_may_list_tens_of_thousands_of_sites(put):
+    hosts = [f"{crc32(bytes(number)):x}.example" for number in range(20_000)]
+    rows = [f"{NOON},a,http://{host}/" for host in (hosts[1], hosts[-1], "other.example")]
+    log, config = put("http.csv", "date,user,url", *rows), put("c.toml", f"sites.bad = {hosts}")
+    assert extract_insider(log, config=config)["web_bad_sites"].to_list() == [2]
 
 
 def test_later_releases_count_sent_mail_and_listed_attachments(put):

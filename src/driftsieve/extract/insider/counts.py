@@ -1,6 +1,7 @@
 """What each event adds to its user's day. Every feature is a sum, so batches add up."""
 
 from collections.abc import Collection
+from itertools import chain
 
 import polars as pl
 
@@ -14,6 +15,7 @@ _FILE_KINDS = {
     "archive": "zip rar 7z gz tar",
     "executable": "exe dll msi bat cmd ps1 sh",
 }
+_HOSTS_PER_PATTERN = 4000  # polars refuses a regular expression of many more
 
 
 def event_counts(log: str, fields: Collection[str], config: Config) -> dict[str, pl.Expr]:
@@ -84,14 +86,23 @@ def _email(fields: Collection[str], config: Config) -> dict[str, pl.Expr]:
 
 def _http(fields: Collection[str], config: Config) -> dict[str, pl.Expr]:
     features = {"web_visits": _every_event()}
-    for category, hosts in config.site_categories.items():
-        # Anchored, so that a site's name in a path or inside another name does not count.
-        pattern = rf"(?i-u)^(\w+://)?([\w.-]+\.)?({_any_of(hosts)})\.?(:\d+)?([/?#]|$)"
-        features[f"web_{category}_sites"] = pl.col("url").str.contains(pattern)
+    # Most visits are to no listed site, so one search spares them that of each category.
+    url, sites = pl.col("url"), config.site_categories
+    is_listed = _is_visit_to([*chain(*sites.values())], url)
+    listed = pl.when(is_listed).then(url).otherwise(pl.lit(" "))  # no host, not even for `*`
+    for category, hosts in sites.items():
+        features[f"web_{category}_sites"] = _is_visit_to(hosts, listed)
     if "activity" in fields:
         for activity in ("upload", "download"):
             features[f"web_{activity}s"] = pl.col("activity").str.ends_with(activity)
     return features
+
+
+def _is_visit_to(hosts: list[str], url: pl.Expr) -> pl.Expr:
+    # Anchored, so that a site's name in a path or inside another name does not count.
+    pattern = r"(?i-u)^(\w+://)?([\w.-]+\.)?({})\.?(:\d+)?([/?#]|$)"
+    parts = (hosts[at : at + _HOSTS_PER_PATTERN] for at in range(0, len(hosts), _HOSTS_PER_PATTERN))
+    return pl.any_horizontal(False, *(url.str.contains(pattern.format(_any_of(p))) for p in parts))
 
 
 def _any_of(hosts: Collection[str]) -> str:
