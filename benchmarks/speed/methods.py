@@ -167,9 +167,13 @@ def importance(train):
 
 @peer
 def svm_rfe(train):
-    step = 1 if train.X.shape[1] <= 128 else 0.1
-    search = RFE(LinearSVC(), n_features_to_select=SIZE, step=step)
-    return search.fit(minmax_scale(train.X), train.y).support_
+    """As ours does, it drops a tenth at a time down to 128 features, and then one at a time."""
+    X, columns = minmax_scale(train.X), np.arange(train.X.shape[1])
+    if len(columns) > 128:
+        columns = columns[
+            RFE(LinearSVC(), n_features_to_select=128, step=0.1).fit(X, train.y).support_
+        ]
+    return columns[RFE(LinearSVC(), n_features_to_select=SIZE).fit(X[:, columns], train.y).support_]
 
 
 @peer

@@ -80,10 +80,12 @@ def _range(results):
     picks = [ordered[(len(ordered) - 1) // 2], ordered[0], ordered[-1]]
     if 0 < (ordered[0].goal or 0) < 1:  # our side does more, so the question is how much longer
         middle, high, low = (f"{1 / each.ratio:.1f}" for each in picks)
-        middle = f"takes {middle} times as long"
+        words = "takes {} times as long"
     else:
-        middle, low, high = (speed(each, each.rival) for each in picks)
-    return middle if len(ordered) == 1 else f"{middle} ({low} to {high})"
+        words, (middle, low, high) = "{}", (speed(each, each.rival) for each in picks)
+    if len(ordered) <= 2:
+        return words.format(" and ".join([low, high][: len(ordered)]))
+    return f"{words.format(middle)} ({low} to {high})"
 
 
 def _qualities(results):

@@ -63,7 +63,12 @@ SETS = {
             "python-audit python-compare python-fit-all",
             _THREE,
         ),
-        Group("`score`, `evaluate`, `drift`", "a short script", _USING.format("python"), _THREE),
+        Group(
+            "`score`, with reasons too, `evaluate`, `drift`",
+            "a short script",
+            _USING.format("python"),
+            _THREE,
+        ),
         Group(
             "The same as commands, with start-up", "that script", _USING.format("command"), "floats"
         ),
