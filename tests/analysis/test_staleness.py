@@ -38,6 +38,11 @@ def test_another_share_of_attacks_is_not_stale(detector, share, n_rows):
     assert not drift(detector, rows(n_rows, share)).stale
 
 
+def test_a_jump_in_alerts_is_not_passed_as_all_clear(detector):
+    assert "Check whether they are attacks" in drift(detector, rows(2000, 0.6)).stale_reason
+    assert "no large rise" in drift(detector, rows(2000, 0.25)).stale_reason
+
+
 def test_drift_in_what_does_not_matter_is_not_stale(detector):
     found = drift(detector, rows(5000).with_columns(pl.col("noise") + 0.7))
     assert found.drifted and not found.stale

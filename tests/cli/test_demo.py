@@ -36,6 +36,22 @@ def test_writes_nothing_in_the_current_folder_and_ends_with_the_report(cli, tmp_
     assert Path(ran.out.splitlines()[-1].removeprefix("Report: ")).is_file()
 
 
+def test_the_printed_commands_give_the_story_of_the_logs(cli, tmp_path, monkeypatch):
+    logs = cli("demo", "-o", tmp_path, "--json").json["logs"]
+    assert {each["predicted"] for each in logs["incidents"][:2]} == {"c2", "scan"}
+    assert logs["drifted"]
+    assert logs["before"]["false_alarm_rate"] > 0.1 > 0.02 > logs["after"]["false_alarm_rate"]
+    assert logs["after"]["detection_rate"] > 0.85
+
+    monkeypatch.chdir(tmp_path)
+    commands = re.findall(r"\$ driftsieve (.*)", cli("demo", "-o", tmp_path).out)
+    ran = {command: cli(*shlex.split(command), "--json") for command in commands}
+    assert {each.status for each in ran.values()} <= {0, 3}
+    after = ran["evaluate office-2.sieve week4.parquet"].json
+    assert {name: after[name] for name in logs["after"]} == logs["after"]
+    assert set(ds.read_incidents("state")["id"]) == {each["id"] for each in logs["incidents"]}
+
+
 def test_a_file_in_the_way_is_refused(cli, tmp_path):
     (tmp_path / "taken").write_text("precious")
     ran = cli("demo", "-o", tmp_path / "taken")

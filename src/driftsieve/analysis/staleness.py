@@ -16,6 +16,7 @@ from driftsieve.detector.detector import Detector
 MORE_MISSES, MORE_FALSE_ALARMS = 1.6, 3
 LEAST_MISS_RATE, LEAST_FALSE_ALARM_RATE = 0.02, 0.005  # a lower usual rate counts as this
 _DEVIATIONS = 1.5  # by which the excess mistakes must pass the noise of counting
+_MORE_ALERTS = 2  # times the usual rate
 _MOST_UNSCORED, _FEWEST_ROWS = 0.1, 20
 _MOVED_ODDS, _MOVED_DEVIATIONS = 1.5, 2.5
 _FEWEST_ORDINARY = 0.1  # of the rows. Fewer is no outbreak of attacks, but other traffic
@@ -51,7 +52,7 @@ class StaleTest:
         self._false_alarm_rate = max(LEAST_FALSE_ALARM_RATE, held_out.get("false_alarm_rate") or 0)
         share = detector.reference.attack_share if detector.reference else 0
         has_sides = len(calibration.attack_scores) and len(calibration.benign_scores)
-        self._estimator = None
+        self._estimator, self._threshold = None, threshold
         if has_sides and 0 < share < 1 and training.get("method") != "novelty":
             self._estimator = ErrorRateEstimator(calibration, threshold, share)
             self._edges = self._estimator.edges
@@ -85,11 +86,23 @@ class StaleTest:
         more_misses = _has_risen(misses, self._miss_rate, MORE_MISSES, n_attacks)
         more_alarms = _has_risen(false_alarms, self._false_alarm_rate, MORE_FALSE_ALARMS, n_benign)
         if not (more_misses or more_alarms):
-            return Staleness(False, "The scores suggest no large rise in misses or false alarms.")
+            return Staleness(False, self._why_not_stale(counts, self._estimator.usual_counts))
         return Staleness(
             True,
             "Scores have moved into the gap between benign rows and attacks, by enough to suggest "
             "twice the misses or three times the false alarms. Labels will tell which.",
+        )
+
+    def _why_not_stale(self, counts: np.ndarray, usual_counts: np.ndarray) -> str:
+        """Benign rows that score just like attacks are estimated to be attacks, so a jump in
+        alerts must not pass as all clear."""
+        first_alert = self._edges.searchsorted(self._threshold) + 1
+        rate, usual = (each[first_alert:].sum() / each.sum() for each in (counts, usual_counts))
+        if not _has_risen(rate, usual, _MORE_ALERTS, counts.sum()):
+            return "The scores suggest no large rise in misses or false alarms."
+        return (
+            f"{rate:.1%} of the rows alert (usually {usual:.1%}), and score as attacks do. "
+            "Check whether they are attacks, or new benign activity that looks like them."
         )
 
     def _by_alerts(self, counts: np.ndarray) -> Staleness:
