@@ -11,7 +11,15 @@ notes = logging.getLogger("driftsieve")
 
 
 class InputError(ValueError):
-    """Bad data, file or setting. The message names the place and the cause."""
+    """Bad data, a bad file or a bad setting. The message names the place and the cause.
+
+    >>> import driftsieve as ds
+    >>> try:
+    ...     ds.fit(ds.make_drifting(100), label="lable")
+    ... except ds.InputError as error:
+    ...     print(error)
+    no column 'lable'; did you mean 'label'?
+    """
 
 
 class _Diversion(logging.Filter, local):

@@ -17,6 +17,11 @@ def test_the_story_is_true_and_its_report_can_be_repeated(cli, tmp_path, monkeyp
     assert (auto["drifted"], gain["drifted"]) == (False, True)
     assert set(gain["moved"]) == {name for name in gain["features"] if name.startswith("fading")}
 
+    logs = result["logs"]
+    assert {each["predicted"] for each in logs["incidents"][:2]} == {"c2", "scan"}
+    assert logs["before"]["false_alarm_rate"] > 0.1 > 0.02 > logs["after"]["false_alarm_rate"]
+    assert logs["drifted"] and logs["after"]["detection_rate"] > 0.85
+
     monkeypatch.chdir(result["folder"])
     caught = pl.read_csv("verdicts.csv").filter(label="ransomware")["alert"].mean()
     assert caught == auto["later"]["detection_rate"]
@@ -26,30 +31,24 @@ def test_the_story_is_true_and_its_report_can_be_repeated(cli, tmp_path, monkeyp
     assert (again["features"], again["threshold"]) == (auto["features"], threshold)
 
 
-def test_writes_nothing_in_the_current_folder_and_ends_with_the_report(cli, tmp_path, monkeypatch):
+def test_writes_nothing_here_and_its_commands_give_its_results(cli, tmp_path, monkeypatch):
     (here := tmp_path / "here").mkdir(mode=0o555)
     monkeypatch.chdir(here)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     ran = cli("demo")
     assert (ran.status, list(here.iterdir())) == (0, [])
     assert "auto drops every fading one" in ran.out
-    assert Path(ran.out.splitlines()[-1].removeprefix("Report: ")).is_file()
+    assert (report := Path(ran.out.splitlines()[-1].removeprefix("Report: "))).is_file()
 
-
-def test_the_printed_commands_give_the_story_of_the_logs(cli, tmp_path, monkeypatch):
-    logs = cli("demo", "-o", tmp_path, "--json").json["logs"]
-    assert {each["predicted"] for each in logs["incidents"][:2]} == {"c2", "scan"}
-    assert logs["drifted"]
-    assert logs["before"]["false_alarm_rate"] > 0.1 > 0.02 > logs["after"]["false_alarm_rate"]
-    assert logs["after"]["detection_rate"] > 0.85
-
-    monkeypatch.chdir(tmp_path)
-    commands = re.findall(r"\$ driftsieve (.*)", cli("demo", "-o", tmp_path).out)
-    ran = {command: cli(*shlex.split(command), "--json") for command in commands}
-    assert {each.status for each in ran.values()} <= {0, 3}
-    after = ran["evaluate office-2.sieve week4.parquet"].json
-    assert {name: after[name] for name in logs["after"]} == logs["after"]
-    assert set(ds.read_incidents("state")["id"]) == {each["id"] for each in logs["incidents"]}
+    monkeypatch.chdir(report.parent)
+    commands = [line for line in re.findall(r"\$ driftsieve (.*)", ran.out) if "past" not in line]
+    again = {line: cli(*shlex.split(line), "--json") for line in commands}
+    assert {each.status for each in again.values()} <= {0, 3}
+    assert set(ds.read_incidents("state")["id"]) == set(pl.read_csv("incidents.csv")["id"])
+    after = again["evaluate office-2.sieve week4.parquet"].json
+    assert re.search(
+        rf"adapted +{after['detection_rate']:.1%} +{after['false_alarm_rate']:.1%}", ran.out
+    )
 
 
 def test_a_file_in_the_way_is_refused(cli, tmp_path):

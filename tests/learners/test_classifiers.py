@@ -51,8 +51,13 @@ def test_importances_serve_other_selectors(make):
     assert selector.get_support(indices=True).tolist() == [1, 3]
 
 
-def test_boosted_trees_follow_the_conventions():
-    results = check_estimator(ds.BoostedClassifier(n_rounds=20), on_skip=None)
+@pytest.mark.parametrize(
+    "classifier",
+    [ds.BoostedClassifier(n_rounds=20), ds.DetectorClassifier(method="all", model="linear")],
+    ids=["boosted", "detector"],
+)
+def test_a_classifier_follows_the_conventions(classifier):
+    results = check_estimator(classifier, on_skip=None)
     assert "failed" not in {each["status"] for each in results}
 
 

@@ -204,11 +204,19 @@ class Drift(Displayed):
 
 
 def drift(detector: Detector, table: Any, *, to_label: int | None = None, **keywords: Any) -> Drift:
-    """Compare the rows of a polars or pandas table, or of files, with the training rows.
+    """Check whether new rows differ from the training rows. No labels are needed.
 
-    The result says whether they have `drifted`, and whether the detector is likely to be `stale`.
-    `to_label` asks for that many rows that are most worth labelling. The other keywords are the
-    command's options, as listed in `analysis.evaluation.Reading`.
+    `table` is a polars or pandas table, or files. The result says whether the rows have `drifted`,
+    which `features` moved, and whether the detector is probably `stale`. `to_label` asks for that
+    many rows whose labels would teach it most. The other keywords are the options of `driftsieve
+    drift`, such as `time` and `period`.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(4000).select("stable_3", "fading_1", "label")
+    >>> detector = ds.fit(table.head(1500), method="all", model="linear")
+    >>> found = ds.drift(detector, table.tail(1500).drop("label"))
+    >>> found.drifted, found.features
+    (True, ['fading_1'])
     """
     reading, reference = EvaluationOptions(**keywords), detector.reference
     if reference is None:

@@ -61,10 +61,22 @@ def evaluate(
 ) -> Evaluation:
     """Measure a detector on the labelled rows of a polars or pandas table, or of files.
 
-    `attack_share` is the share of rows that are attacks in deployment, and `false_alarm_rate`
-    replaces the fitted one. With `attacker_adds`, columns or `*` patterns, `evasion` is the
-    detection that is left once an attacker has raised some of them. The other keywords are listed
-    in `EvaluationOptions`.
+    attack_share : float
+        The share of rows that are attacks in deployment, to work out the precision there.
+    false_alarm_rate : float
+        Replaces the rate that the detector was fitted for.
+    attacker_adds : columns or `*` patterns
+        The result's `evasion` then has the detection rate that is left after an attacker has raised
+        some of these columns.
+
+    The other keywords are the options of `driftsieve evaluate`, such as `label` and `period`.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(2000, drift=False)
+    >>> detector = ds.fit(table.head(1000), method="all", model="linear", time="seen")
+    >>> figures = ds.evaluate(detector, table.tail(1000)).figures()
+    >>> figures["detection_rate"] > 0.95, figures["false_alarm_rate"] < 0.01
+    (True, True)
     """
     if attack_share is not None and not 0 < attack_share < 1:
         raise InputError(f"the attack share is between 0 and 1 (0.01 is 1%), not {attack_share:g}")

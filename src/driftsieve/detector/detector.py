@@ -28,13 +28,32 @@ FORMAT_VERSION = 2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Detector(ScoringPipeline, Displayed):
-    """What `fit` makes and `load` reads."""
+    """The chosen features, a trained model and its threshold. `fit` makes one, and `load` reads it.
+
+    features : list of str
+        The columns that it needs.
+    classes : list
+        The benign class and the attack classes.
+    threshold, false_alarm_rate : float
+        A row alerts if its score is above the threshold, which was set for that rate, if any.
+    training : dict
+        How it was fitted and how it did, as `driftsieve info` prints it.
+    fit_result
+        Details from `fit` or `update`, such as `held_out` and `fading`. It is not saved.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500).select("stable_3", "stable_4", "label")
+    >>> detector = ds.fit(table, method="all", model="linear")
+    >>> detector.features, detector.classes
+    (['stable_3', 'stable_4'], ['benign', 'ransomware'])
+    """
 
     training: dict[str, Any]  # how it was fitted and how it did, for people to read
     reference: Reference | None = None  # what `drift` compares new rows with
     recipe: Recipe = field(default_factory=Recipe)
     fit_result: Any = field(default=None, metadata={"stored": False})
-    # If not, the second model's attacks are rows whose past was cut, and look like others' habits.
+    # Whether any training attack came from a new user or host. If not, the attacks that `newcomers`
+    # learned are rows whose past was cut short, which may resemble other users' habits.
     had_new_attackers: bool = True
     monotone_features: list[str] = field(default_factory=list)  # raising them never lowers a score
 
@@ -52,6 +71,7 @@ class Detector(ScoringPipeline, Displayed):
 
     @property
     def baseline_score(self) -> float:
+        """The score of a typical benign row, from which `contributions` are counted."""
         row = Matrix(self.baseline[None].copy(order="F"), self.encoder.n_categories)
         return float(self.classify(row).score[0])
 
@@ -64,12 +84,28 @@ class Detector(ScoringPipeline, Displayed):
         explain: Explain = False,
         **keywords: Any,
     ) -> pl.DataFrame:
-        """`score`, `alert`, `predicted` and `credibility` for each row of a table or of files.
+        """Give each row of a table or of files a `score`, `alert`, `predicted` and `credibility`.
 
-        Only the detector's features are needed. A row that cannot be judged has nulls there, and
-        the cause in `error`. `keep` carries columns through, and `explain` adds each alert's three
-        strongest reasons; with `explain="all"`, other rows get the three that held them back most.
+        Only the detector's features are needed. A row that cannot be scored has nulls there, and
+        the cause in `error`.
+
+        keep : str or list
+            Columns to copy to the result.
+        alerts_only : bool
+            Leave out the rows that do not alert.
+        explain : bool or "all"
+            Add the three features that raised each alert's score most. With "all", the other rows
+            get the three that held their score down most.
+
         `false_alarm_rate`, `date_order` and `decimal` replace the fitted ones.
+
+        >>> import polars as pl
+        >>> import driftsieve as ds
+        >>> past = ds.make_drifting(500).select("stable_3", "label")
+        >>> detector = ds.fit(past, method="all", model="linear")
+        >>> verdicts = detector.score(pl.DataFrame({"stable_3": [0.0, 4.0]}))
+        >>> verdicts.select("alert", "predicted").rows()
+        [(False, 'benign'), (True, 'ransomware')]
         """
         keep = [keep] if isinstance(keep, str) else list(map(str, keep))
         batches = verdict_tables(self, table, ScoringOptions(**keywords), keep, explain)
@@ -77,13 +113,13 @@ class Detector(ScoringPipeline, Displayed):
         return pl.concat(list(shown), how="vertical_relaxed")
 
     def score_one(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """The verdict of `score` on one record, in microseconds. Threads may share the detector.
+        """Score one dictionary as `score` would, but in microseconds. Threads may share a detector.
 
         >>> import driftsieve as ds
-        >>> table = ds.make_drifting(500)
-        >>> detector = ds.fit(table, method="info-gain", model="linear", time="seen")
-        >>> list(detector.score_one(table.row(0, named=True)))
-        ['score', 'alert', 'predicted', 'credibility', 'error']
+        >>> past = ds.make_drifting(500).select("stable_3", "label")
+        >>> verdict = ds.fit(past, method="all", model="linear").score_one({"stable_3": 4.0})
+        >>> verdict["alert"], verdict["predicted"]
+        (True, 'ransomware')
         """
         if (scorer := vars(self).get("_record_scorer")) is None:
             from driftsieve.detector.single import RecordScorer
@@ -92,13 +128,35 @@ class Detector(ScoringPipeline, Displayed):
         return scorer(record)
 
     def rank(self, table: Any, *, explain: Explain = False, **keywords: Any) -> pl.DataFrame:
-        """A row per user or host, highest `peak_score` first. `group` and `time` default to the
-        fitted columns, and the other keywords are those of `score`.
+        """List users or hosts from most to least suspicious, by their highest score, `peak_score`.
+
+        `group` and `time` default to the fitted columns. The other keywords are those of `score`.
+
+        >>> import polars as pl
+        >>> import driftsieve as ds
+        >>> past = ds.make_drifting(500).select("stable_3", "label")
+        >>> detector = ds.fit(past, method="all", model="linear")
+        >>> new = pl.DataFrame({"user": ["ann", "bob", "bob"], "stable_3": [0.5, 0.0, 4.0]})
+        >>> detector.rank(new, group="user")["user"].to_list()
+        ['bob', 'ann']
         """
         return rank_entities(self, table, ScoringOptions(**keywords), explain)
 
     def contributions(self, table: Any, *, jobs: int | None = None) -> pl.DataFrame:
-        """A column per feature. A row adds up to its score less `baseline_score`, if it has one."""
+        """How much each feature adds to each row's score, as a table with a column per feature.
+
+        A row's contributions add up to its score minus `baseline_score`. They are null for a row
+        that cannot be scored.
+
+        >>> import polars as pl
+        >>> import driftsieve as ds
+        >>> past = ds.make_drifting(500).select("stable_3", "stable_4", "label")
+        >>> detector = ds.fit(past, method="all", model="linear")
+        >>> row = pl.DataFrame({"stable_3": [6.0], "stable_4": [0.0]})
+        >>> added = detector.contributions(row).row(0, named=True)
+        >>> max(added, key=added.get)
+        'stable_3'
+        """
         parts, source = [], self.extracted(table, wanted=self.features)
         for batch in parsed_batches(self.encoder, source, Request()):
             found = contributions(self.model, self.benign, self.baseline, batch.matrix, jobs)
@@ -106,10 +164,18 @@ class Detector(ScoringPipeline, Displayed):
         return pl.DataFrame(np.vstack(parts), self.features, orient="row", nan_to_null=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file of plain arrays, whole or not at all."""
+        """Write the model file, whole or not at all. It holds plain arrays and no code.
+
+        >>> import driftsieve as ds
+        >>> detector = ds.fit(ds.make_drifting(500), method="all", model="linear", time="seen")
+        >>> detector.save("detector.sieve")
+        >>> ds.load("detector.sieve").threshold == detector.threshold
+        True
+        """
         write_object(path, self, FORMAT_VERSION)
 
     def check(self) -> None:
+        """Raise an error if any part is inconsistent, as it may be in a damaged model file."""
         _check_pipeline(self)
         if self.newcomers:
             _check_pipeline(self.newcomers)
@@ -142,12 +208,23 @@ def _check_pipeline(pipeline: ScoringPipeline) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Detector:
-    """Read a saved detector. No code in the file is ever run, and every array is checked."""
+    """Read a saved detector. No code in the file is ever run, and every array is checked.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500).select("stable_3", "label")
+    >>> ds.fit(table, method="all", model="linear").save("detector.sieve")
+    >>> ds.load("detector.sieve").features
+    ['stable_3']
+    """
     return read_object(path, Detector, FORMAT_VERSION, _from_format_1)
 
 
 def _from_format_1(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """It kept the recipe among its notes, and knew of gaps only by the sample for `drift`."""
+    """Upgrade the content of a format 1 file in place.
+
+    That format kept the recipe in `training`. It did not record which features had missing values,
+    so that is inferred from the histograms kept for `drift`.
+    """
     if "recipe" in content:
         return
     recipe = content["recipe"] = dict(content["training"].get("recipe", {}))

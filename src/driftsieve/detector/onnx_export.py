@@ -21,10 +21,18 @@ _OPSET, _ML_OPSET, _IR_VERSION = 17, 3, 8  # old enough for any runtime still in
 
 
 def export_onnx(detector: Detector, path: str | os.PathLike[str]) -> None:
-    """Write a graph with an input [n, 1] per feature, and `score`, float64 [n].
+    """Write the detector as an ONNX graph, to score rows without Python.
 
-    An input is string or float32, or float64 for a number that float32 would not hold.
-    A missing number is NaN, and missing text is the empty string or a word for it, like `NA`.
+    The graph has an input [n, 1] for each feature, and the output `score`, float64 [n]. An input is
+    string or float32, or float64 for a number that float32 would not hold. A missing number is NaN,
+    and missing text is the empty string or a word for it, like `NA`. This needs the `onnx` package.
+
+    >>> import onnx
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500).select("stable_1", "stable_3", "label")
+    >>> ds.export_onnx(ds.fit(table, method="all", model="linear"), "detector.onnx")
+    >>> [each.name for each in onnx.load("detector.onnx").graph.input]
+    ['stable_1', 'stable_3']
     """
     if find_spec("onnx") is None:
         raise InputError("export needs the onnx package: pip install 'driftsieve[onnx]'")

@@ -1,6 +1,7 @@
 """What makes an estimator of a dataclass of parameters."""
 
 from copy import copy
+from inspect import getdoc
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.encoding import Encoder
 from driftsieve.data.frames import is_frame
 from driftsieve.models.base import Model
+from driftsieve.selection.method import Method
 
 
 class TableEstimator(BaseEstimator):
@@ -21,10 +23,10 @@ class TableEstimator(BaseEstimator):
     n_jobs: int | None
 
     def __init_subclass__(cls, **keywords: Any) -> None:
-        """An estimator takes the text of the method that it is named after."""
+        """An estimator takes the docstring of its method, and the parameters of every method."""
         super().__init_subclass__(**keywords)
         if cls.__name__ == cls.__bases__[-1].__name__:
-            cls.__doc__ = cls.__bases__[-1].__doc__
+            cls.__doc__ = f"{getdoc(cls.__bases__[-1])}\n\n{getdoc(Method)}"
 
     def _read(
         self, X: Any, y: Any, time: Any = None, groups: Any = None

@@ -70,7 +70,7 @@ def _as_counts(sample_weight: Any, n_rows: int) -> np.ndarray:
 
 @parameters
 class ForestClassifier(TreesClassifier):
-    """A random forest of full-depth Gini trees on bootstrapped rows.
+    """A fast random forest of full-depth Gini trees on bootstrapped rows.
 
     Numbers are binned to 255 values. Text, missing and infinite values need no preparation. After
     `fit`, `feature_importances_` holds each feature's share of the impurity that was removed.
@@ -78,6 +78,12 @@ class ForestClassifier(TreesClassifier):
     n_trees : int
     n_tries : int
         Features tried at each split; by default the square root of their number.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(1000, drift=False)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> ds.ForestClassifier(n_trees=20).fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.95
+    True
     """
 
     n_trees: int = 100

@@ -11,10 +11,12 @@ from driftsieve.data.frames import to_series
 from driftsieve.data.labels import class_key
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.sampling import to_seed
+from driftsieve.data.splits import require_rows
 from driftsieve.errors import InputError
 from driftsieve.estimators.base import ModelEstimator
 from driftsieve.selection.method import parameters
 from driftsieve.workflows.fit import fit
+from driftsieve.workflows.prepare import MIN_ROWS
 
 
 @parameters
@@ -44,7 +46,7 @@ class DetectorClassifier(ClassifierMixin, ModelEstimator):
     n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, time: Any = None, groups: Any = None) -> Self:
-        """With `time`, features are judged on later rows; else with `groups`, on other groups."""
+        """With `time`, features are tested on later rows; else with `groups`, on other groups."""
         data, self.encoder_ = self._read(X, y)
         table, self._names = to_frame(X, list(data.names)), list(data.names)
         given = {"label": data.classes[data.y], "time": time, "group": groups}
@@ -55,6 +57,11 @@ class DetectorClassifier(ClassifierMixin, ModelEstimator):
             table = table.hstack([column.alias(name)])
         keywords = self.get_params(deep=False) | roles | {"benign": data.classes[data.benign]}
         seed, jobs = to_seed(keywords.pop("random_state")), keywords.pop("n_jobs")
+        try:
+            require_rows(data, MIN_ROWS, "folds and held-out rows")
+        except InputError as error:  # scikit-learn's refusals give the shape of X
+            shape = f"{data.n_rows} sample(s) and {data.n_features} feature(s)"
+            raise InputError(f"{error}; X has {shape}") from None
         self.detector_ = fit(table, seed=seed, jobs=jobs, **keywords)
         self.classes_, self.model_ = data.classes, self.detector_.model
         self.support_ = np.isin(data.names, self.detector_.features)

@@ -32,6 +32,7 @@ class NoveltyDetector(OutlierMixin, ModelEstimator):
         The share of the rows, the most isolated, that are not learned as normal. If all rows are
         known to be benign, 0 detects more.
 
+    >>> import numpy as np
     >>> import driftsieve as ds
     >>> rows = np.random.default_rng(0).normal(size=(1000, 3))
     >>> ds.NoveltyDetector().fit(rows).predict([[0, 0, 0], [0, 90, 0]]).tolist()

@@ -24,12 +24,20 @@ def extract_labels(
     scheduler: Any = None,
     summary: Summary | None = None,
 ) -> pl.DataFrame:
-    """The flows with a `label`: the class of the first rule that matches, or else `otherwise`.
+    r"""Label flows by a list of known incidents.
 
-    `rules` is a table with the column `class` and any of `address` (either end), `source`,
-    `destination`, `port`, `start` and `end`. A flow that lacks a field which a rule needs in order
-    to decide is `unknown`. Raises `InputError` if no rule matches any flow.
-    With `scheduler`, a Dask client or address, its workers read the files.
+    A flow's `label` is the class of the first rule that it matches, or else `otherwise`. `rules` is
+    a file with the column `class` and any of `address` (either end), `source`, `destination`,
+    `port`, `start` and `end`. A flow is `unknown` if it lacks a field that a rule needs. It is an
+    `InputError` if no rule matches any flow.
+
+    >>> from pathlib import Path
+    >>> import polars as pl
+    >>> import driftsieve as ds
+    >>> _ = Path("rules.csv").write_text("address,class\n203.0.113.0/24,c2\n")
+    >>> flows = pl.DataFrame({"source": "10.0.0.1", "destination": ["203.0.113.9", "10.0.0.2"]})
+    >>> ds.extract_labels(flows, "rules.csv")["label"].to_list()
+    ['c2', 'benign']
     """
     parsed = read_rules(rules, date_order)
     cluster = cluster_for(scheduler, data)

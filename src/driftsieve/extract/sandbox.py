@@ -42,15 +42,18 @@ _NOT_A_CLASS = re.compile(rf"reports?|storage|analyses|[\d_-]+|{_DIGEST}", re.IG
 
 
 def extract_sandbox(paths: Any, **keywords: Any) -> pl.DataFrame:
-    """A row for each Cuckoo 2 or CAPE report in `paths`, or for each run in a table of calls.
+    """Count what samples did in a sandbox: a row for each Cuckoo 2 or CAPE report in `paths`, or
+    for each run in a table of calls.
 
     The keywords are the command's options: `tokens`, `signatures`, `sparse`, `presence`, `first`,
     `manifest`, `label`, `time`, `date_order`, `n_jobs` and `scheduler`. `label` and `first_seen`
     come from the manifest (by default a `manifest.csv` in the folders); without one, folder names
     are the labels. Runs that failed are named in a note and left out.
 
+    >>> import polars as pl
+    >>> import driftsieve as ds
     >>> runs = pl.DataFrame({"calls": ["NtOpenFile NtReadFile NtClose"]})
-    >>> extract_sandbox(runs, tokens=True, first=2).columns[2:]
+    >>> ds.extract_sandbox(runs, tokens=True, first=2).columns[2:]
     ['first_calls', 'API:NtOpenFile', 'API:NtReadFile', 'PAIR:NtOpenFile>NtReadFile']
     """
     table = sandbox_table(paths, **keywords)

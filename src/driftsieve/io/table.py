@@ -45,10 +45,8 @@ def read_table(
     keep_ids: bool = False,
     line_column: str | None = None,
 ) -> pl.DataFrame:
-    """Read files as one table, whatever their format and compression.
+    r"""Read files as one table, whatever their format and compression.
 
-    Parameters
-    ----------
     sources
         A file, a folder, `-` for standard input, or a list of them. Columns are matched by name,
         ignoring letter case and spaces.
@@ -59,12 +57,18 @@ def read_table(
     text_columns
         Names or `*` patterns of columns to keep as text, so that 007 stays 007.
     verbatim
-        Likewise, of columns whose cells stay as they are written, `NA` and spaces included. They
-        are numbers only if every cell is a plain one, unlike 007 or 1e3.
+        Names or patterns of columns whose cells stay as written, `NA` and spaces included. Such a
+        column is read as numbers only if every cell is a plain number, unlike 007 or 1e3.
     keep_ids
         Keep as text any column of whole numbers that have leading zeros or exceed 64 bits.
     line_column
-        A name for a further column, of each row's line in its file. Parquet has no lines.
+        Add a column of this name, with each row's line in its file. Parquet has no lines.
+
+    >>> from pathlib import Path
+    >>> import driftsieve as ds
+    >>> _ = Path("export.csv").write_text("user;megabytes\nann;1,5\nbob;20,25\n")
+    >>> ds.read_table("export.csv").rows()
+    [('ann', 1.5), ('bob', 20.25)]
     """
     request = Request(text_columns=text_columns, date_order=date_order, decimal=decimal)
     request = replace(request, verbatim=verbatim, keep_ids=keep_ids, line_column=line_column)

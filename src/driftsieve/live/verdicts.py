@@ -20,13 +20,17 @@ _MOST_SOURCES_IN_CELL = 500  # a spreadsheet cell holds 32,767 characters
 
 
 def read_incidents(state: Source, *, held_back: bool = False) -> pl.DataFrame:
-    """The incidents that `watch` has kept in its state folder, even while it runs.
+    """List the incidents that `watch` has kept in its state folder, even while it runs.
 
     With `held_back`, only those that `max_incidents` kept from being written.
 
-    Examples
-    --------
-    >>> ds.read_incidents("state", held_back=True)  # doctest: +SKIP
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> detector = ds.fit(table, method="all", model="linear", time="seen")
+    >>> table.filter(label="ransomware").head(1).write_csv("live.csv")
+    >>> events = list(ds.watch(detector, "live.csv", state="state", once=True))
+    >>> ds.read_incidents("state").select("predicted", "count").rows()
+    [('ransomware', 1)]
     """
     with open_store(state) as store:
         table = incident_table(store.incidents())
@@ -34,14 +38,19 @@ def read_incidents(state: Source, *, held_back: bool = False) -> pl.DataFrame:
 
 
 def label_incidents(state: Source, verdicts: Any) -> pl.DataFrame:
-    """Rows of the incidents that have a verdict, labelled by it, as `adapt` takes them.
+    """Turn analysts' verdicts on incidents into labelled rows, as `adapt` takes them.
 
     `verdicts` is a file or table with the columns `id` and `verdict`. A verdict is `true`, `false`
-    or a class of the model, and one that is blank or `unknown` is passed over.
+    or a class of the model. One that is blank or `unknown` is skipped.
 
-    Examples
-    --------
-    >>> ds.label_incidents("state", "verdicts.xlsx")  # doctest: +SKIP
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> detector = ds.fit(table, method="all", model="linear", time="seen")
+    >>> table.filter(label="ransomware").head(1).write_csv("live.csv")
+    >>> events = list(ds.watch(detector, "live.csv", state="state", once=True))
+    >>> verdicts = ds.read_incidents("state").select("id", verdict=False)
+    >>> ds.label_incidents("state", verdicts)["label"].to_list()
+    ['benign']
     """
     table = ControlTable(verdicts, "the verdicts")
     with open_store(state) as store:

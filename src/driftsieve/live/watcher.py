@@ -48,16 +48,24 @@ _MODEL, _MODEL_GIVEN, _MODEL_COPY = "model", "given.sieve", "before.sieve"
 def watch(
     model: Detector | Source, paths: Sources, *, state: Source, **keywords: Any
 ) -> Iterator[Event]:
-    """Follow logs, and yield incidents and health events as dictionaries.
+    """Follow growing logs, and yield incidents and health events as dictionaries.
 
-    The keywords are the options of `driftsieve watch`: `once`, `flush`, `format`, `allow`,
+    `model` is a detector or its file. `state` is a folder that remembers how far each log was read,
+    so that the next call goes on from there. If you leave the loop early, the latest events come
+    again on the next call. With `once=True`, it stops at the end of the logs.
+
+    The other keywords are the options of `driftsieve watch`: `flush`, `format`, `allow`,
     `max_incidents`, `gap`, `silence`, `group`, `time`, `false_alarm_rate`, `date_order`, `decimal`
-    and `jobs`. If the loop is left early, the latest events come again on the next call.
+    and `jobs`.
 
-    Examples
-    --------
-    >>> for event in ds.watch("flows.sieve", "logs/", state="state", once=True):  # doctest: +SKIP
-    ...     print(event["kind"], event["id"])
+    >>> import polars as pl
+    >>> import driftsieve as ds
+    >>> past = ds.make_drifting(500).select("stable_3", "label")
+    >>> detector = ds.fit(past, method="all", model="linear")
+    >>> pl.DataFrame({"host": ["pc1", "pc2"], "stable_3": [4.5, 0.0]}).write_csv("live.csv")
+    >>> for event in ds.watch(detector, "live.csv", state="state", once=True):
+    ...     print(event["kind"], event["entity"], event["predicted"])
+    incident pc1 ransomware
     """
     with closing(event_batches(model, paths, state, **keywords)) as batches:
         for events in batches:

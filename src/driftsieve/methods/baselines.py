@@ -15,7 +15,14 @@ from driftsieve.selection.method import Method, PickLearner, Trained, parameters
 
 @parameters
 class AllSelector(Selector):
-    """Keeps every feature, whatever the limits on size and cost."""
+    """Keeps every feature, whatever the limits on size and cost. A baseline for the others.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> ds.AllSelector().fit_transform(X, y).shape == X.shape
+    True
+    """
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
         return np.ones(data.n_features, bool)

@@ -26,22 +26,25 @@ _TRIALS_PER_FEATURE = 100  # how often a feature is expected to be tried along a
 
 @parameters
 class BorutaSelector(Selector):
-    """Every feature that a forest prefers to shuffled copies of the features, round after round.
+    """Boruta: keeps every feature that a forest finds more useful than random noise.
 
-    Of more than `max_features`, the most important stay. After `fit`, `confirmed_` and `tentative_`
-    mark the features that passed the test and those left undecided, and `scores_` holds each
-    feature's mean share of the importance.
+    Each round adds shuffled copies of the features and grows a forest. A feature is confirmed if it
+    beats the best copy significantly often. If more than `max_features` are confirmed, the most
+    important are kept.
 
     min_features : int
         If fewer are confirmed, the next best make up this number.
     n_rounds : int
         The most forests to grow.
     depth : int
-        Of their trees.
+        The depth of their trees.
     alpha : float
         The significance level, before it is divided by the number of rounds so far.
     max_candidates : int
         A wider table is first screened to this many features, by information gain.
+
+    After `fit`, `confirmed_` marks the features that passed the test and `tentative_` those left
+    undecided. `scores_` holds each feature's mean share of the importance.
 
     >>> import driftsieve as ds
     >>> table = ds.make_drifting(500)

@@ -21,14 +21,25 @@ _ENTRIES_PER_THREAD = 1 << 20
 
 @parameters
 class CFSSelector(Selector):
-    """WEKA's CfsSubsetEval under BestFirst: features that tell of the class and not of each other.
+    """Correlation-based feature selection, as WEKA's CfsSubsetEval with BestFirst does it.
 
-    After `fit`, `merit_` is the merit of the subset that the search found.
+    It looks for features that are correlated with the class but not with each other. No model is
+    trained, so it is quick.
 
     locally_predictive : bool
-        After the search, add each feature that is closer to the class than to any feature kept.
+        After the search, add each feature that is more correlated with the class than with any
+        feature kept.
     max_candidates : int
         A wider table is first screened to this many features, by information gain.
+
+    After `fit`, `merit_` is the CFS merit of the subset that the search found, from 0 to 1.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> kept = ds.CFSSelector().fit(X, y).get_feature_names_out()
+    >>> "stable_1" in kept, "noise_1" in kept
+    (True, False)
     """
 
     locally_predictive: bool = True

@@ -19,20 +19,30 @@ from driftsieve.selection.method import parameters, require_at_least, require_pr
 
 @parameters
 class FeSASelector(Selector):
-    """FeSA, doi:10.1016/j.cose.2022.102659, by default with the paper's settings.
+    """FeSA, doi:10.1016/j.cose.2022.102659: a genetic search made for ransomware that drifts.
 
-    Features without information gain are dropped, and those of high gain are pinned into every
-    subset of `max_features` (by default 32). Subsets above the mean in both detection rate and
-    accuracy breed. After `fit`, `scores_` holds the gains and `pinned_` the pinned features.
+    Features without information gain are dropped, and those of high gain are pinned: they are put
+    in every subset. Subsets have `max_features` features, by default 32. Those that are above the
+    mean in both detection rate and accuracy become parents. The defaults are the paper's.
 
+    population_size, n_children, generations : int
+        The subsets to start with, those bred in a generation, and the number of generations.
     pin_gain : float
         The gain, in bits, from which a feature is pinned. One place is always left free.
     pin_top : int
         Pin this many features of highest gain instead.
     crossover : float
-        The chance that a child takes a position from its second parent.
+        The probability that a child takes a position from its second parent.
     model, n_trees, cv
         As in `SubsetScorer`. Ten folds by default.
+
+    After `fit`, `scores_` holds the gains and `pinned_` the pinned features.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> ds.FeSASelector(max_features=4, n_trees=5, cv=3).fit_transform(X, y).shape
+    (500, 4)
     """
 
     model: Any = "forest"

@@ -23,19 +23,31 @@ _MOST_RETRIES = 3
 
 @parameters
 class GeneticSelector(Selector):
-    """The genetic selection of doi:10.3390/app13084958, with the settings that the paper gives.
+    """Breeds subsets by the genetic search of doi:10.3390/app13084958, with its settings.
 
     encoding : "binary" or "permutation"
-        A bit per feature, or exactly `max_features` (by default 8) distinct features. By default
-        the second if `max_features` is given.
-    model, n_trees, cv, metric
-        As in `SubsetScorer`; three folds by default. Neither fitness is the paper's formula, which
-        our copy lacks. The default is its measure of results, `ets`; `fitness` follows its prose,
-        and `accuracy` gives its wrapper-DR baseline.
-    crossover, mutation, elitism
-        The chance per pair, the chance per member, and the share of members that survive (ours).
+        "binary" allows subsets of any size. "permutation" keeps exactly `max_features` (by default
+        8), and is the default if `max_features` is given.
+    model, n_trees, cv
+        As in `SubsetScorer`; three folds by default.
+    metric : str
+        The fitness. Our copy of the paper lacks its formula, so the default is `ets`, by which the
+        paper reports results. `fitness` follows its prose, and `accuracy` gives its wrapper-DR
+        baseline.
+    population_size, generations : int
+        The subsets in a generation, and the most generations.
+    crossover, mutation : float
+        The probability that a pair is crossed, and that a member is mutated.
+    elitism : float
+        The share of the best members that survive unchanged. This is our addition.
     patience : int
         Generations without gain after which the search stops.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> ds.GeneticSelector(max_features=4, generations=3).fit_transform(X, y).shape
+    (500, 4)
     """
 
     model: Any = "naive-bayes"

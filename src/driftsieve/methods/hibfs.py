@@ -27,24 +27,35 @@ from driftsieve.selection.method import parameters, require_at_least
 
 @parameters
 class HIBFSSelector(Selector):
-    """HIBFS, from "A Novel Hybrid Iterative Backward Feature Selection Framework for Intrusion
-    Detection System".
+    """HIBFS: a mutual-information filter, followed by backward elimination with an SVM.
 
-    A filter picks features by I(C;f) - mean I(f;s) / I(C;f), SVM-RFE ranks those in each fold, and
-    the ranks are added. It keeps `max_features`; by default the fewest that give the best accuracy
-    on the folds' test rows. After `fit`: `scores_` (each I(C;f), in nats), `filtered_` (the
-    filter's picks, in order) and `rank_scores_` (the added ranks; higher is better).
+    It is from "A Novel Hybrid Iterative Backward Feature Selection Framework for Intrusion
+    Detection System". The filter picks the feature f of highest I(C;f) - mean I(f;s) / I(C;f),
+    where I is mutual information, C the class and s a feature picked before. SVM-RFE then ranks the
+    picks in each fold, and the ranks are added. It keeps `max_features`; by default the fewest that
+    give the best accuracy on the folds' test rows.
 
     n_filtered : int
-        How many features the filter passes. By default half, at most 32, but `max_features` if
+        How many features the filter passes. By default half and at most 32, or `max_features` if
         that is more.
     positive_only : bool
-        Drop the features of no positive worth, as the paper's Algorithm 1 does. Keeping them is
-        our default, because that rule leaves very few.
+        Drop the features whose filter score is not positive, as the paper's Algorithm 1 does. We
+        keep them by default, because that rule leaves very few.
     base : float
-        Of the logarithm in the filter's first term; the second has no unit.
-    cv, C
-        Ten folds by default, and the SVM's price of a margin violation.
+        The base of the logarithm in the filter's first term; the second has no unit.
+    cv
+        As in `SubsetScorer`; ten folds by default.
+    C : float
+        The SVM's penalty for a margin violation.
+
+    After `fit`: `scores_` (each I(C;f), in nats), `filtered_` (the filter's picks, in order) and
+    `rank_scores_` (the added ranks; higher is better).
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> ds.HIBFSSelector(max_features=3, cv=3).fit_transform(X, y).shape
+    (500, 3)
     """
 
     n_filtered: int | None = None

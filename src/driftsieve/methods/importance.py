@@ -18,6 +18,7 @@ class ImportanceSelector(Selector):
     After `fit`, `scores_` holds each feature's share of the gain.
 
     n_rounds : int
+        The number of boosting rounds.
     max_candidates : int
         A wider table is first screened to this many features, by information gain.
 

@@ -31,10 +31,22 @@ def information_gain(
 
 @parameters
 class InfoGainSelector(Selector):
-    """The `max_features` (by default 32) features of highest gain; `scores_` holds every gain.
+    """Keeps the features that say most about the class, each taken alone.
 
-    Without `max_features`, those of no gain are left out. Missing values are spread over a
-    feature's bins, unless `missing_is_value`.
+    It is the quickest method, but it keeps near copies of one feature and takes no account of time.
+    It keeps `max_features`; by default at most 32, and none without gain.
+
+    missing_is_value : bool
+        Count a missing value as a value of its own. By default such rows are spread over the
+        feature's bins.
+
+    After `fit`, `scores_` holds each feature's information gain, in bits.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> ds.InfoGainSelector(max_features=3).fit_transform(X, y).shape
+    (500, 3)
     """
 
     missing_is_value: bool = False

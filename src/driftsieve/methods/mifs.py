@@ -23,10 +23,22 @@ Criterion = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 @parameters
 class MIFSSelector(Selector):
-    """Battiti's MIFS: add the feature of highest I(C;f) - beta sum I(f;s).
+    """Battiti's MIFS: adds features that are informative and unlike those already picked.
 
-    It keeps `max_features`; by default half the features, at most 32, and only informative ones.
+    Each step adds the feature f of highest I(C;f) - beta * sum I(f;s), where I is mutual
+    information, C the class and s a feature picked before. It keeps `max_features`; by default half
+    the features, at most 32, and only informative ones.
+
+    beta : float
+        The weight of redundancy. With 0, features are ranked by I(C;f) alone.
+
     After `fit`, `scores_` holds each I(C;f), in nats.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> ds.MIFSSelector(max_features=3).fit_transform(X, y).shape
+    (500, 3)
     """
 
     beta: float = 0.5

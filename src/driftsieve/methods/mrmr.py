@@ -22,13 +22,13 @@ _CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 
 @parameters
 class MRMRSelector(Selector):
-    """mRMR: add the feature that tells most of the class, for what it shares with those picked.
+    """mRMR: adds features that say most about the class and least about those already picked.
 
     It keeps `max_features`; by default half the features, at most 32, and only informative ones.
     After `fit`, `scores_` holds each feature's mutual information with the class, in nats.
 
     criterion : "quotient" or "difference"
-        Relevance over the mean redundancy, or less it.
+        Whether relevance is divided by the mean redundancy, or has it subtracted.
     max_candidates : int
         A wider table is first screened to this many features, by information gain.
 

@@ -21,11 +21,16 @@ _FAR = 1e3  # in standard deviations: beyond any distance within 100,000 numbers
 
 
 def mutual_information(X: Any, y: Any, *, n_jobs: int | None = None) -> np.ndarray:
-    """Nats that each feature shares with the class, as in scikit-learn's `mutual_info_classif`.
+    """How much each feature says about the class, in nats, as `mutual_info_classif` measures it.
 
-    Ties are averaged over, where scikit-learn adds noise, so no seed is needed and a constant
-    scores exactly 0. No score exceeds the entropy of `y`. Text is counted, a missing value is a
-    value of its own, and a class of one row is left out.
+    scikit-learn breaks ties with noise. This averages over them, so it needs no seed and a constant
+    scores exactly 0. No score exceeds the entropy of `y`. Text is treated as categories, a missing
+    value is a value of its own, and a class with one row is left out.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(2000)
+    >>> ds.mutual_information(table.select("stable_3", "noise_3"), table["label"]).round(1).tolist()
+    [0.3, 0.0]
     """
     from driftsieve.data.arrays import to_dataset
 

@@ -13,13 +13,16 @@ from driftsieve.selection.method import parameters, require_at_least, require_pr
 
 @parameters
 class StabilitySelector(Selector):
-    """The features that the lasso of `L1Selector` keeps most often on random halves of the rows.
+    """Stability selection: the features that the lasso keeps most often on random halves of the
+    rows.
 
     It keeps `max_features`, or else those that at least `threshold` of the halves keep. After
     `fit`, `scores_` holds each feature's share of the halves.
 
     n_resamples : int
+        How many random halves are drawn.
     threshold : float
+        The share of the halves that must keep a feature.
     max_candidates : int
         A wider table is first screened to this many features, by information gain.
 

@@ -23,16 +23,25 @@ _PRIOR_ROWS = 10  # how firmly a rare category is drawn to the overall attack sh
 
 @parameters
 class SVMRFESelector(Selector):
-    """SVM-RFE: scikit-learn's `RFE(LinearSVC())` on min-max scales.
+    """SVM-RFE: fits a linear SVM again and again, and each time drops the least weighted feature.
 
-    It keeps `max_features`; by default half the features, at most 32. Of equal weights, the later
-    column goes first. After `fit`, `ranking_` is 1 for the kept features and rises for those that
-    went earlier.
+    It matches scikit-learn's `RFE(LinearSVC())` on min-max scaled features. It keeps
+    `max_features`; by default half the features, at most 32. Of two equal weights, the later column
+    is dropped first.
 
     C : float
-        The price of a margin violation.
+        The SVM's penalty for a margin violation.
     max_candidates : int
         A wider table is first screened to this many features, by information gain.
+
+    After `fit`, `ranking_` is 1 for the kept features, and higher the earlier a feature was
+    dropped.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> int((ds.SVMRFESelector(max_features=3).fit(X, y).ranking_ == 1).sum())
+    3
     """
 
     C: float = 1.0

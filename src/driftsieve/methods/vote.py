@@ -18,7 +18,8 @@ _LIMITS = ("max_features", "require", "costs", "max_cost")
 
 @parameters
 class VoteSelector(Selector):
-    """The features that most of several selectors keep. Of equals, the most informative win.
+    """Runs several selectors, and keeps the features that most of them choose. Ties go to the more
+    informative feature.
 
     It keeps `max_features`, or else those with more than half the votes. After `fit`, `votes_`
     counts each feature's votes.

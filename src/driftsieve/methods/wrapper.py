@@ -29,14 +29,23 @@ _HARMONY_GENERATIONS_ON_CFS = 2500  # 20,000 subsets, which only so cheap a meri
 
 @parameters
 class WrapperSelector(CFSSelector):
-    """A baseline search. After `fit`, `merit_` is the merit or score of the subset it found.
+    """Runs one of the classic subset searches, as a baseline for other methods.
 
     search : "best-first", "greedy", "genetic-search", "evolutionary" or "harmony"
     model, n_trees, cv, metric
-        As in `SubsetScorer`; five folds by default. Without a model, subsets are judged by CFS
-        merit, and `locally_predictive` applies.
+        As in `SubsetScorer`; five folds by default. Without a model, subsets are scored by CFS
+        merit, and `locally_predictive` applies as in `CFSSelector`.
     population_size, generations, crossover, mutation, patience
-        By default the search's own. One that the search does not have is refused.
+        Each search has its own defaults, and refuses a parameter that it does not use.
+
+    After `fit`, `merit_` is the merit or score of the subset found.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> selector = ds.WrapperSelector(search="greedy", model="naive-bayes", max_features=3)
+    >>> selector.fit_transform(X, y).shape
+    (500, 3)
     """
 
     search: str = "best-first"

@@ -21,10 +21,16 @@ _LIBRARIES = ("numpy", "scipy", "numba", "polars", "scikit-learn")
 
 
 def write_report(result: Any, path: str | os.PathLike[str], *, command: str | None = None) -> None:
-    """Write one HTML file, which runs no script and loads nothing.
+    """Write a result as one HTML page, which runs no script and loads nothing.
 
     `result` is a detector, or what `evaluate`, `drift`, `replay`, `compare`, `select` or `audit`
-    returned. The page gives `command` as the way to repeat it.
+    returned. The page shows `command` as the way to repeat it.
+
+    >>> from pathlib import Path
+    >>> import driftsieve as ds
+    >>> ds.write_report(ds.audit(ds.make_drifting(500), time="seen"), "audit.html")
+    >>> Path("audit.html").read_text("utf-8")[:15]
+    '<!doctype html>'
     """
     if not isinstance(result, Displayed):
         raise InputError(

@@ -70,10 +70,24 @@ class TimeBudget:
 
 
 class Strategy(Protocol):
-    """Proposes subsets and hears how good they are. It sees no data.
+    """The interface of a search of your own: `ask` proposes subsets, and `tell` gives their merits.
 
-    The search returns the best subset told, unless the strategy ends with a mask in an attribute
-    `choice`. To be resumed from a checkpoint, its proposals must follow from its seed and merits.
+    A strategy never sees the data. Run it with `StrategySelector` or `run_search`. They return the
+    best subset that was scored, unless the strategy ends with a mask in an attribute `choice`. It
+    can be resumed from a checkpoint if its proposals depend only on its seed and the merits.
+
+    >>> import numpy as np
+    >>> import driftsieve as ds
+    >>> class EachAlone(ds.Strategy):
+    ...     merits = None
+    ...
+    ...     def ask(self):
+    ...         return np.eye(3, dtype=bool) if self.merits is None else None
+    ...
+    ...     def tell(self, masks, merits):
+    ...         self.merits = merits
+    >>> ds.run_search(EachAlone(), lambda masks: masks @ [0.2, 0.9, 0.5]).best.tolist()
+    [False, True, False]
     """
 
     def ask(self) -> np.ndarray | None:
@@ -131,10 +145,32 @@ def run_search(
     width: int = 1,
     is_new: Callable[[np.ndarray], np.ndarray] = lambda masks: np.ones(len(masks), bool),
 ) -> SearchResult:
-    """Run `strategy` on `merit` until it finishes, time is up, or Ctrl-C; keep the best so far.
+    """Run a `Strategy` until it finishes, time is up or Ctrl-C is pressed.
 
-    A batch is scored in chunks that the time allows. Each holds a multiple of `width` subsets
-    that `is_new` marks; the others are taken to cost nothing.
+    merit : callable
+        Takes bool [subsets, features] and returns a number for each; higher is better.
+        `SubsetScorer.merit` is one.
+    max_proposals : int
+        Stop after this many subsets.
+    on_progress : callable
+        Is called with the result so far.
+    width, is_new
+        A batch is scored in chunks, so that the search can stop on time. To keep all threads busy,
+        a chunk holds a multiple of `width` subsets that `is_new` marks as not yet scored.
+
+    The result has the `best` mask, its `merit` and the number of `proposals`.
+
+    >>> import numpy as np
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> scorer = ds.SubsetScorer(table.drop("seen", "label"), table["label"], n_trees=10)
+    >>> rng = np.random.default_rng(0)
+    >>> class RandomSubsets(ds.Strategy):
+    ...     def ask(self):
+    ...         return rng.random((10, scorer.n_features)) < 0.25
+    >>> found = ds.run_search(RandomSubsets(), scorer.merit, max_proposals=20)
+    >>> found.proposals, found.merit > 0.85
+    (20, True)
     """
     clock, result = clock or TimeBudget(), SearchResult()
     most_new, pace = width, np.inf  # for the next chunk; seconds per new subset

@@ -25,7 +25,9 @@ Task = tuple[int, np.ndarray]  # a fold's number and a subset's columns
 
 
 class SubsetScorer:
-    """Cross-validated quality of feature subsets, all on the same folds and each computed once.
+    """Measures how well a model does on subsets of the features, by cross-validation.
+
+    Use it to build a search of your own. All subsets get the same folds, and each is computed once.
 
     Parameters
     ----------
@@ -53,6 +55,15 @@ class SubsetScorer:
     ----------
     evaluations : int
         How many subsets have been scored, repeats not counted.
+
+    Examples
+    --------
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> X = table.select("stable_3", "stable_4", "noise_3")
+    >>> scorer = ds.SubsetScorer(X, table["label"], n_trees=10, metric="auc")
+    >>> scorer.score([[True, True, False], [False, False, True]]).round(1).tolist()
+    [0.9, 0.5]
     """
 
     def __init__(
@@ -90,12 +101,12 @@ class SubsetScorer:
 
     @property
     def width(self) -> int:
-        """The fewest subsets whose folds share out evenly among the threads."""
+        """The fewest subsets whose folds divide evenly among the threads."""
         n_threads = self._cluster.n_threads if self._cluster else thread_count(self.n_jobs)
         return n_threads // math.gcd(n_threads, len(self.problem.folds))
 
     def resume_from(self, checkpoint: Checkpoint) -> None:
-        """Take the figures that it has of this very problem, and add each new one to it."""
+        """Reuse the scores that the checkpoint has for this problem, and save new ones to it."""
         own = self.problem
         problem = own.data, own.folds, own.learner, own.metrics, own.seed
         self._checkpoint, self._section = checkpoint, digest(problem)
@@ -106,10 +117,17 @@ class SubsetScorer:
         return np.array([key not in self._cache for key in mask_keys(masks)])
 
     def score(self, masks: Any) -> np.ndarray:
-        """The mean over folds for bool [subsets, features]: [subsets], or [subsets, metrics].
+        """Each subset's mean over the folds: [subsets], or [subsets, metrics] for several metrics.
 
-        A fold on which a metric is undefined is passed over. An empty subset, or one on which the
-        model fails, scores NaN; `last_error` then says why.
+        `masks` is bool [subsets, features]. A fold on which a metric is undefined is skipped. An
+        empty subset, or one on which the model fails, scores NaN; `last_error` then says why.
+
+        >>> import driftsieve as ds
+        >>> table = ds.make_drifting(500)
+        >>> X = table.select("stable_3", "noise_3")
+        >>> scorer = ds.SubsetScorer(X, table["label"], n_trees=10, metric=["auc", "f1"])
+        >>> scorer.score([[True, False], [False, True], [True, True]]).shape
+        (3, 2)
         """
         figures = self.fold_scores(masks)
         n_defined = (~np.isnan(figures)).sum(axis=1)
@@ -117,13 +135,27 @@ class SubsetScorer:
             return np.nansum(figures, axis=1) / n_defined
 
     def merit(self, masks: Any) -> np.ndarray:
-        """`score` as a search needs it: higher is better, and a failure ranks last."""
+        """`score` as a search needs it: higher is always better, and a failure is minus infinity.
+
+        >>> import driftsieve as ds
+        >>> table = ds.make_drifting(500)
+        >>> scorer = ds.SubsetScorer(table.select("stable_3"), table["label"], n_trees=10)
+        >>> scorer.merit([[False]]).tolist()
+        [-inf]
+        """
         signs = [metric.sign for metric in self.problem.metrics]
         merits = self.score(masks) * (signs[0] if self._is_one_metric else signs)
         return np.where(np.isnan(merits), -np.inf, merits)
 
     def fold_scores(self, masks: Any) -> np.ndarray:
-        """Float64 [subsets, folds], or [subsets, folds, metrics]."""
+        """Each subset's score on each fold: [subsets, folds], or [subsets, folds, metrics].
+
+        >>> import driftsieve as ds
+        >>> table = ds.make_drifting(500)
+        >>> scorer = ds.SubsetScorer(table.select("stable_3"), table["label"], n_trees=10, cv=4)
+        >>> scorer.fold_scores([[True]]).shape
+        (1, 4)
+        """
         masks = self._checked(masks)
         keys = mask_keys(masks)
         if new := {key: place for place, key in enumerate(keys) if key not in self._cache}:

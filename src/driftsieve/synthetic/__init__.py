@@ -19,13 +19,20 @@ def make_drifting(
     drift: bool = True,
     seed: int = 0,
 ) -> pl.DataFrame:
-    """Rows in order of `seen`, labelled `benign` or one of `attacks`. Names tell the truth:
+    """Make a synthetic table that drifts in a known way, to try methods on.
 
-    - `stable_*` mark attacks equally well throughout. The first is text, the second a count.
-    - `fading_*` start as the strongest marks of all and say nothing by two thirds of the way,
+    The rows are in order of the date `seen`, and their `label` is `benign` or one of `attacks`.
+    Each feature's name says how it behaves:
+
+    - `stable_*` tell attacks apart equally well throughout. The first is text, the second a count.
+    - `fading_*` start as the strongest features, and are useless after two thirds of the `months`,
       unless `drift` is false.
     - `redundant_*` are noisy copies of the last stable features.
-    - `noise_*` never say anything. The first has gaps and the second is a flag.
+    - `noise_*` are always useless. The first has missing values, and the second is a flag.
+
+    >>> import driftsieve as ds
+    >>> ds.make_drifting(100, n_stable=1, n_fading=1, n_redundant=0, n_noise=1).columns
+    ['seen', 'stable_1', 'fading_1', 'noise_1', 'label']
     """
     rng = np.random.default_rng(seed)
     age = np.sort(rng.random(n_rows))

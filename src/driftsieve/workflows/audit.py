@@ -39,10 +39,16 @@ class Audit(Displayed):
 
 
 def audit(table: Any, *, test: Any = None, **keywords: Any) -> Audit:
-    """Find leaks and other faults in a polars or pandas table, or in files.
+    """Find columns that give the label away, and other faults that would flatter a detector.
 
-    Keywords are the roles of `fit`, as listed in `workflows.options.TableOptions`. With `test`,
-    also count the rows of that table that this one holds too. No label is needed.
+    `table` is a polars or pandas table, or files. It needs no label. The keywords say how to read
+    it, as in `fit`: `label`, `benign`, `time`, `group`, `ignore` and so on. With `test`, it also
+    counts the rows of that table that are in this one too.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500).with_row_index("id")
+    >>> [finding.column for finding in ds.audit(table, time="seen").findings]
+    ['id']
     """
     options = TableOptions(**keywords)
     table = to_table(table, **options.reading)

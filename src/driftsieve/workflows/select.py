@@ -26,7 +26,15 @@ class Selection(Displayed):
 
 
 def select(table: Any, **keywords: Any) -> Selection:
-    """The features that a method chooses from all labelled rows. Keywords are those of `fit`."""
+    """Choose features from all labelled rows, without training a detector.
+
+    The keywords are those of `fit`. The result's `features` are the chosen names.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500).select("noise_3", "stable_3", "label")
+    >>> ds.select(table, method="info-gain", max_features=1).features
+    ['stable_3']
+    """
     options = Options(**keywords)
     prepared = prepare(table, options, needs_benign=False)
     data = prepared.data

@@ -275,13 +275,24 @@ def find_incidents(
     gap: str | int | None = None,
     **keywords: Any,
 ) -> pl.DataFrame:
-    """The incidents that `watch` would find in a table or in files, a row for each.
+    """Merge a table's or log's alerts into incidents, as `watch` would. A row for each.
+
+    allow : path
+        Rules for alerts to hide.
+    max_incidents : int or "N/day"
+        Incidents that never enter their day's top N are marked `held_back`.
+    gap : seconds, or a length such as "1h"
+        An incident ends after so long without an alert.
 
     `group`, `time`, `false_alarm_rate`, `date_order` and `decimal` replace the fitted ones.
 
-    Examples
-    --------
-    >>> ds.find_incidents(detector, "conn.log").select("entity", "count")  # doctest: +SKIP
+    >>> import polars as pl
+    >>> import driftsieve as ds
+    >>> past = ds.make_drifting(500).select("stable_3", "label")
+    >>> detector = ds.fit(past, method="all", model="linear")
+    >>> new = pl.DataFrame({"host": ["pc1", "pc2", "pc1"], "stable_3": [4.5, 0.0, 5.0]})
+    >>> ds.find_incidents(detector, new).select("entity", "count", "predicted").rows()
+    [('pc1', 2, 'ransomware')]
     """
     options = ScoringOptions(**keywords)
     triage = Triage(options, gap, max_incidents, Incidents(Progress()))

@@ -43,12 +43,13 @@ def extract_flows(
     With `scheduler`, a Dask client or address, its workers read the files.
 
     >>> import polars as pl
+    >>> import driftsieve as ds
     >>> records = pl.DataFrame({
     ...     "ts": [1700000000, 1700000000], "pr": [6, 6], "ipkt": [9, 8],
     ...     "sa": ["10.0.0.1", "10.0.0.2"], "sp": [5000, 80],
     ...     "da": ["10.0.0.2", "10.0.0.1"], "dp": [80, 5000],
     ... })
-    >>> extract_flows(records).select("source", "protocol", "packets_received").rows()
+    >>> ds.extract_flows(records).select("source", "protocol", "packets_received").rows()
     [('10.0.0.1', 'tcp', 8)]
     """
     own: dict[str, Any] = {"bytes_at": bytes_at, "date_order": date_order, "summary": summary}

@@ -64,11 +64,20 @@ def extract_history(
     scheduler: Any = None,
     summary: Summary | None = None,
 ) -> pl.DataFrame:
-    """The table, in its own order, with `COLUMN:FEATURE` columns added for each numeric column.
+    """Add features that compare each row with the past of its own user or host.
 
-    `label`, `ignore` and columns named like a label get no history; `use` overrules the last.
-    With `peer`, a column such as a role, rows are also compared with the past of their peers.
-    With `scheduler`, a Dask client or address, its workers read the files.
+    Each numeric column gets columns named `COLUMN:FEATURE`, and the rows keep their order. `group`
+    names the user or host. `label`, `ignore` and columns named like a label get no history, unless
+    `use` names the last kind. With `peer`, a column such as a role, rows are also compared with the
+    past of their peers.
+
+    >>> import polars as pl
+    >>> import driftsieve as ds
+    >>> days = [f"2024-03-{day:02}" for day in range(1, 22)]
+    >>> table = pl.DataFrame({"user": "ann", "day": days, "copies": [2, 3] * 10 + [90]})
+    >>> rows = ds.extract_history(table, group="user", time="day")
+    >>> rows["copies:z"].tail(3).round().to_list()  # standard deviations from her usual
+    [-1.0, 1.0, 10.0]
     """
     names = [name for name in (group, peer) if name]
     cluster = cluster_for(scheduler, data)

@@ -44,26 +44,38 @@ _SWEEPS = 2
 
 @parameters
 class DOIDSClassifier(Method):
-    """DO-IDS, doi:10.1155/2019/7130868, with fitness from validation rows and not test rows.
+    """DO-IDS, doi:10.1155/2019/7130868: a classifier for tables with rare attack classes.
 
-    For each class, one genetic search finds how many outliers of the large classes to remove, and
-    another finds features. A model is fitted on what is left, and the classes' models vote.
-    `max_features`, `max_cost` and `max_evaluations` hold for all classes together.
-
-    After `fit`: `ratios_` ([classes, classes], the share of each class that a class's model
-    keeps), `class_support_` (bool [classes, features]) and `vote_weights_` ([classes]).
+    Each class gets a model of its own, and the models vote. For each, one genetic search finds how
+    many outliers to remove from the large classes, and another finds its features. The searches are
+    scored on validation rows, where the paper uses the test rows. `max_features`, `max_cost` and
+    `max_evaluations` limit all classes together.
 
     model : name or scikit-learn classifier
     n_trees, search_trees : int
-        The size of a class's forest, and of those that give fitness.
+        The size of each class's final forest, and of the forests that score candidates.
     cv
-        As in `SubsetScorer`; four folds by default. The last one gives fitness.
+        As in `SubsetScorer`; four folds by default. The searches are scored on the last one.
     thin_from : int
-        Classes with fewer rows are never thinned.
-    crossover, mutation, patience
-        The chance per pair, the chance per member, and the generations without gain to stop after.
+        No outliers are removed from a class with fewer rows.
+    population_size, generations : int
+        The size and the greatest length of each genetic search.
+    crossover, mutation : float
+        The probability that a pair is crossed, and that a member is mutated.
+    patience : int
+        Generations without gain after which a search stops.
     weigh_votes : bool
-        Weigh each class's vote for macro-F1 on the folds. This step is ours.
+        Weigh each class's vote to get the best macro-F1 on the folds. This step is ours.
+
+    After `fit`: `ratios_` ([classes, classes], the share of each class that a class's model keeps),
+    `class_support_` (bool [classes, features]) and `vote_weights_` ([classes]).
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500, attacks=("scan", "c2"))
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> model = ds.DOIDSClassifier(n_trees=20, population_size=4, generations=2).fit(X, y)
+    >>> model.classes_.tolist(), model.class_support_.shape
+    (['benign', 'c2', 'scan'], (3, 32))
     """
 
     model: Any = "forest"

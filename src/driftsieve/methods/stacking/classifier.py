@@ -70,7 +70,9 @@ _SINGLE = Forest(200)
 
 @parameters
 class ScenarioStackingClassifier(Method):
-    """Each attack class (scenario) gets its own features and learner; boosted trees join them.
+    """A classifier for attack classes (scenarios) that show in different features, as insiders do.
+
+    Each scenario gets its own features and base learner. Boosted trees then combine their scores.
 
     preset : "default" or "paper"
         Fills the parameters that are None, from `PRESETS`.
@@ -90,6 +92,12 @@ class ScenarioStackingClassifier(Method):
         The share of the result that comes straight from the base learners' odds.
 
     After `fit`, `features_` maps each attack class to the names of its features.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500, attacks=("theft", "sabotage"))
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> sorted(ds.ScenarioStackingClassifier(scenario_size=3).fit(X, y).features_)
+    ['sabotage', 'theft']
     """
 
     preset: str = "default"

@@ -57,18 +57,25 @@ def adapt(
     seed: int = 0,
     **keywords: Any,
 ) -> Detector:
-    """The detector for one site: it knows what is normal there, and keeps its budget there.
+    """Fit a detector to your own site: learn what is normal there, and reset the threshold.
 
-    `table` holds the site's rows, which are presumed mostly benign. Those that have a label, and
-    the labelled rows of `verdicts`, are analysts' verdicts. They hold in later runs too, until
-    their rows are given as `undo`. An adapted detector needs no `table` to take more verdicts.
-    The result's `adaptation` says what changed. Other keywords: `label`, `group`, `date_order`,
-    `decimal` and `jobs`.
+    table : table or files
+        The site's rows, which are presumed mostly benign and need no labels. An adapted detector
+        needs no `table` to take more verdicts.
+    verdicts : table or files
+        Rows that analysts have labelled; labelled rows of `table` count too. A benign row and its
+        near copies then stay quiet, and an attack and its near copies alert.
+    undo : table or files
+        Rows whose verdicts are taken back. Other verdicts hold in later runs too.
+
+    The other keywords are `label`, `group`, `date_order`, `decimal` and `jobs`. The new detector's
+    `adaptation` says what changed.
 
     >>> import driftsieve as ds
     >>> rows = ds.make_drifting(4000)
     >>> site = rows.tail(2000).filter(label="benign").drop("label")
-    >>> adapted = ds.adapt(ds.fit(rows.head(2000), method="all"), site, false_alarm_rate=0.02)
+    >>> detector = ds.fit(rows.head(2000), method="all", model="linear", time="seen")
+    >>> adapted = ds.adapt(detector, site, false_alarm_rate=0.02)
     >>> adapted.score(site)["alert"].mean() < 0.03
     True
     """

@@ -51,7 +51,9 @@ class Protocol(Options):
 
 
 def compare(table: Any, methods: Any = None, **keywords: Any) -> Comparison:
-    """Compare methods, all features and a trivial model. Other keywords are those of `fit`.
+    """Compare selection methods on the same folds, beside all features and a trivial model.
+
+    Keywords other than these are those of `fit`.
 
     methods : list, or dict from a row's name to its method
         Names, our estimators, or any scikit-learn selectors.
@@ -60,9 +62,9 @@ def compare(table: Any, methods: Any = None, **keywords: Any) -> Comparison:
     folds : int, scikit-learn splitter, or (train, test) pairs of labelled rows
         Five by default; past to future with `time`.
     repeats : int
-        Each has the next seed, and new folds where those are dealt at random.
+        Each has the next seed, and new folds where those are drawn at random.
     metric, baseline
-        What the paired differences are in, and the row that they are from.
+        The metric of the paired differences, and the method that the others are compared with.
     equal_size : bool
         Cut or fill every subset to exactly `max_features`, by information gain.
     max_evaluations : int
@@ -73,6 +75,12 @@ def compare(table: Any, methods: Any = None, **keywords: Any) -> Comparison:
         With `time`, the unit of the figures per period: "day", "month" and so on.
     settings : dict
         `ROW.NAME` is a parameter of one method, and `NAME` of all that have it.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(500)
+    >>> found = ds.compare(table, ["info-gain", "mrmr"], time="seen", model="naive-bayes")
+    >>> [summary.method for summary in found.summaries]
+    ['info-gain', 'mrmr', 'all', 'trivial']
     """
     return plan_comparison(table, methods, Protocol(**keywords)).run()
 
@@ -152,8 +160,8 @@ def plan_comparison(table: Any, methods: Any, protocol: Protocol) -> Planned:
     outer = with_enough_benign(outer, rate)
     unit, periods = name_periods(outer, protocol.period)
     jobs = []
-    for repeat, (seed, dealt) in enumerate(zip(seeds, outer.repeats, strict=True), 1):
-        for number, fold in enumerate(dealt, 1):
+    for repeat, (seed, folds) in enumerate(zip(seeds, outer.repeats, strict=True), 1):
+        for number, fold in enumerate(folds, 1):
             parts = partition_fold(outer, fold, periods, rate, seed)
             common = protocol.model, protocol.metric, repeat, number, seed, fold, parts, rate
             jobs += [FoldJob(name, method, *common) for name, method in contenders.items()]
