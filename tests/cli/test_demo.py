@@ -38,7 +38,8 @@ def test_writes_nothing_here_and_its_commands_give_its_results(cli, tmp_path, mo
     ran = cli("demo")
     assert (ran.status, list(here.iterdir())) == (0, [])
     assert "auto drops every fading one" in ran.out
-    assert (report := Path(ran.out.splitlines()[-1].removeprefix("Report: "))).is_file()
+    report = Path(ran.out.splitlines()[-1].removeprefix("Report: "))
+    assert report.is_file()
 
     monkeypatch.chdir(report.parent)
     commands = [line for line in re.findall(r"\$ driftsieve (.*)", ran.out) if "past" not in line]

@@ -7,7 +7,7 @@ import numpy as np
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import number_copies
 from driftsieve.detector.calibration import Calibration
-from driftsieve.models.base import expect, expect_array
+from driftsieve.models.base import expect_rows
 
 _ROWS, _CELLS = (200, 2000), 400_000  # of each side
 
@@ -36,26 +36,16 @@ class Examples:
 
     def check(self, n_categories: np.ndarray) -> None:
         for values in (self.attacks, self.benign):
-            check_rows(values, n_categories, "examples")
+            expect_rows(values, n_categories, "examples")
 
 
 @dataclass(frozen=True)
 class Site:
-    """What `adapt` was given, for its next run."""
+    """What the next run of `adapt` needs, besides the verdicts, which the model holds."""
 
     rows: np.ndarray  # float32 [features, rows]: a sample of the site's own
-    verdicts: Examples  # confirmed and dismissed
     fitted: Calibration  # that of the model before any adapting
 
     def check(self, n_categories: np.ndarray) -> None:
-        check_rows(self.rows, n_categories, "site's rows")
-        self.verdicts.check(n_categories)
+        expect_rows(self.rows, n_categories, "site's rows")
         self.fitted.check()
-
-
-def check_rows(values: np.ndarray, n_categories: np.ndarray, what: str) -> None:
-    """Of [features, rows]. Kernels take a category for a place in a table."""
-    values = np.nan_to_num(values, posinf=np.inf, neginf=np.inf)
-    expect_array(values, np.float32, (len(n_categories), None), what)
-    codes = values[n_categories > 0]
-    expect((codes >= 0) & (codes < n_categories[n_categories > 0, None]), what)

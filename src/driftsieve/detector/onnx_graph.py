@@ -91,7 +91,7 @@ def _adapted_score(graph: Graph, model: AdaptedModel, rows: str, n_classes: int)
     scores = add("Div", 1.0, add("Add", add("Exp", add("Neg", add("Sum", *parts))), 1.0))
     for verdicts, score in ((model.dismissed, 0.0), (model.confirmed, 1.0)):
         if verdicts:
-            is_near = add("LessOrEqual", distances(verdicts), float(verdicts.radius))
+            is_near = add("LessOrEqual", distances(verdicts.neighbours), float(verdicts.radius))
             scores = add("Where", is_near, score, scores)
     return scores
 

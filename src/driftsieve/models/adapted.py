@@ -6,13 +6,43 @@ from typing import Any
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
-from driftsieve.models.base import Model, expect, expect_array, likeliest_attack, softmax
+from driftsieve.models.base import (
+    Model,
+    expect,
+    expect_array,
+    expect_rows,
+    likeliest_attack,
+    softmax,
+)
 from driftsieve.models.composite import TwoStageModel
-from driftsieve.models.prototypes import PrototypeModel
+from driftsieve.models.prototypes import Embedding, PrototypeModel
+from driftsieve.parallel import lazy_property
 
 # Added to the chances of attack and of benign. The trees' low chances say nothing of attacks that
 # they never saw, so among such rows the distance from the site's rows decides.
 FITTED_FLOORS, TREE_FLOORS = (1e-3, 1e-3), (0.02, 1e-3)
+
+
+@dataclass(frozen=True)
+class VerdictRows:
+    """The rows that analysts dismissed, or those they confirmed, and how far a verdict reaches."""
+
+    rows: np.ndarray  # float32 [features, rows]
+    n_categories: np.ndarray  # int64 [features]
+    embedding: Embedding
+    radius: float  # a row within this distance is a near copy, and shares the verdict
+
+    @lazy_property
+    def neighbours(self) -> PrototypeModel:
+        return PrototypeModel.of(self.embedding, Matrix(self.rows.T, self.n_categories))
+
+    def check(self, n_categories: np.ndarray) -> None:
+        expect_array(self.n_categories, np.int64, n_categories.shape, "verdicts")
+        expect(self.n_categories == n_categories, "verdicts")
+        expect_rows(self.rows, n_categories, "verdicts")
+        expect(self.rows.size > 0 and 0 < self.radius < np.inf, "verdicts")
+        self.embedding.check(n_categories)
+        self.neighbours.check(n_categories, 2)
 
 
 @dataclass(frozen=True)
@@ -30,8 +60,8 @@ class AdaptedModel(Model, kind="adapted"):
     trees: Model | None = None  # classes: the site's rows, known attacks
     normal: PrototypeModel | None = None
     unusual_weight: float = 0.0
-    dismissed: PrototypeModel | None = None  # a row within its radius scores 0
-    confirmed: PrototypeModel | None = None  # likewise 1, which prevails
+    dismissed: VerdictRows | None = None  # a row within its radius scores 0
+    confirmed: VerdictRows | None = None  # likewise 1, which prevails
 
     def as_fitted(self, matrix: Matrix) -> Matrix:
         """With the categories that `fitted` never saw as missing."""
@@ -97,16 +127,20 @@ class AdaptedModel(Model, kind="adapted"):
         )
         expect(bool(self.trust or self.trees or (self.normal and self.unusual_weight)), what)
         self.fitted.check(known, n_classes)
-        for part in (self.trees, self.normal, self.dismissed, self.confirmed):
+        for part in (self.trees, self.normal):
             if part:
                 part.check(n_categories, 2)
+        for verdicts in (self.dismissed, self.confirmed):
+            if verdicts:
+                verdicts.check(n_categories)
 
 
 def _log_odds(scores: np.ndarray, floors: tuple[float, float]) -> np.ndarray:
     return np.log((scores + floors[0]) / (1 - scores + floors[1]))
 
 
-def is_near(rows: PrototypeModel | None, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+def is_near(rows: VerdictRows | None, matrix: Matrix, n_jobs: int | None) -> np.ndarray:
+    """Bool [rows of `matrix`]: a near copy of one of `rows`."""
     if rows is None:
         return np.zeros(matrix.n_rows, bool)
-    return rows.distances(matrix, n_jobs) <= rows.radius
+    return rows.neighbours.distances(matrix, n_jobs) <= rows.radius

@@ -55,6 +55,14 @@ def expect_array(array: np.ndarray, dtype: type, shape: tuple[int | None, ...], 
     expect(np.isfinite(array), what)
 
 
+def expect_rows(values: np.ndarray, n_categories: np.ndarray, what: str) -> None:
+    """Check encoded rows, [features, rows]. Kernels use a category as an index, unchecked."""
+    values = np.nan_to_num(values, posinf=np.inf, neginf=np.inf)
+    expect_array(values, np.float32, (len(n_categories), None), what)
+    codes = values[n_categories > 0]
+    expect((codes >= 0) & (codes < n_categories[n_categories > 0, None]), what)
+
+
 def softmax(margins: np.ndarray) -> np.ndarray:
     """Probabilities from [rows, classes] log-odds; a single column is class 1 against class 0."""
     odds = np.zeros((max(2, margins.shape[1]), len(margins)))  # numpy is slow along a short axis

@@ -174,11 +174,11 @@ class _Part:
         known = merged_verdicts(self.earlier, self.rows, on_site(old, encoder))
         fitted = old.site.fitted if old.site else old.calibration
         rows, raisable = with_verdicts(self.rows, known), np.isin(old.features, monotone)
-        lesson = SiteTrainer(
+        trainer = SiteTrainer(
             *(_as_fitted(old), fitted, old.examples, known, rows, encoder.n_categories),
             *(raisable if raisable.any() else None, rate, seed, n_jobs, has_real_attacks),
         )
-        learned = lesson.learn() if self.n_read else lesson.take_verdicts()
+        learned = trainer.learn() if self.n_read else trainer.take_verdicts()
         calibration = learned.calibration
         if encoder.starts:  # the budget is per run, and the highest scores bound those of the runs
             n_runs = len(calibration.benign_scores) // len(encoder.starts.lengths)
@@ -194,7 +194,7 @@ class _Part:
             model=learned.model,
             calibration=calibration,
             false_alarm_rate=rate,
-            site=Site(sample(rows.take(is_own).values, n_kept), known, fitted),
+            site=Site(sample(rows.take(is_own).values, n_kept), fitted),
         )
         usual = _as_benign(new, rows.take(is_own & ~learned.is_known)) if self.n_read else None
         if usual:

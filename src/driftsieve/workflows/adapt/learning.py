@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from driftsieve.detector.examples import Examples
 from driftsieve.errors import InputError
 from driftsieve.learners.boosted import Boosted
 from driftsieve.learners.prototypes import left_out_scores
-from driftsieve.models.adapted import AdaptedModel, is_near
+from driftsieve.models.adapted import AdaptedModel, VerdictRows, is_near
 from driftsieve.models.base import Model
 from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 from driftsieve.parallel import thread_map
@@ -56,6 +57,16 @@ class SiteFit:
     scores: np.ndarray
 
 
+class _NearVerdicts(NamedTuple):
+    """Analysts' verdicts, and masks of the rows that they reach."""
+
+    dismissed: VerdictRows | None
+    confirmed: VerdictRows | None
+    is_dismissed: np.ndarray
+    is_confirmed: np.ndarray
+    is_dismissed_by_another: np.ndarray  # by a verdict other than the row's own
+
+
 @dataclass(frozen=True)
 class SiteTrainer:
     """All that one run learns from."""
@@ -73,82 +84,51 @@ class SiteTrainer:
     has_real_attacks: bool  # else nothing is taken for an attack by its likeness to `examples`
 
     def learn(self) -> SiteFit:
-        rows, matrix = self.rows, self._matrix(self.rows.values)
-        sides, is_open = rows["side"], rows["side"] == UNLABELLED
+        rows, matrix, n_rows = self.rows, self._matrix(self.rows.values), len(self.rows)
         kept = self.examples or Examples.none(matrix.n_features)
         # Known attacks follow the rows, since `drift` and credibility need their scores.
         scored = self._matrix(np.hstack([rows.values, kept.attacks]))
         fitted_scores = once_per_copy(self._fitted_scores, scored)
-        own_scores = fitted_scores[: len(rows)]
+        own_scores, near = fitted_scores[:n_rows], self._near_verdicts(matrix)
 
-        # Ranks tell a copy from a row whose small values differ, but bring far extremes together.
-        ruler, plain_ruler = self._ruler(RANK_WEIGHT), self._ruler(0)
-        dismissed, confirmed = self._near_copies(ruler)
-        is_confirmed = is_near(confirmed, matrix, self.n_jobs)
-        is_dismissed = is_near(dismissed, matrix, self.n_jobs) & ~is_confirmed
-
-        is_explained = is_near(
-            confirmed and replace(confirmed, radius=_EXPLAINED * confirmed.radius),
-            matrix,
-            self.n_jobs,
-        )
-        is_alert = is_open & ~is_dismissed & (own_scores > self._usual_threshold())
-        is_alert &= self.has_real_attacks
-        matches = self._matches(plain_ruler, own_scores, is_alert)
-        if (matches.loose & ~is_explained)[rows["is_drawn"]].mean() > _MOST_MATCHING:
-            matches = self._less_dismissed(plain_ruler, matches)
-        is_known = matches.close | is_open & is_confirmed
-        is_unexplained = (matches.loose | self._flood(is_alert)) & ~is_explained
+        # Set aside the unlabelled rows that look like attacks, and learn the rest as normal.
+        is_known, is_unexplained = self._like_known_attacks(matrix, own_scores, near)
         self._require_mostly_benign(is_unexplained, is_known)
         learned = self._learned_rows(self._is_site(is_known))
         normal, stored = self._normal(matrix, learned)
         distances = once_per_copy(partial(normal.distances, n_jobs=self.n_jobs), scored)
-        is_alike = self._like_confirmed(normal.embedding, distances[: len(rows)])
-        is_known |= is_alike & is_open & ~is_dismissed
+        is_alike = self._like_confirmed(normal.embedding, distances[:n_rows])
+        is_known |= is_alike & (rows["side"] == UNLABELLED) & ~near.is_dismissed
         self._require_mostly_benign(is_unexplained, is_known)
-        is_site = self._is_site(is_known)
 
+        is_site = self._is_site(is_known)
         trust = self._trust(own_scores[is_site])
-        is_suspect = own_scores > np.quantile(own_scores[is_site], 1 - _SUSPECT * trust)
-        is_taught = np.isin(np.arange(len(rows)), learned) & ~is_known & ~is_suspect
-        is_taught[self._learned_rows(is_known, 0.1)] = True
-        is_taught[self._learned_rows(~is_open)] = True
-        trees, held_out = self._trees(kept, is_taught, is_known | (sides == ATTACK))
-        # Padding could make a row look usual, so a monotone model does without the distance.
-        weight = np.interp(trust, (0, 1), _UNUSUAL_WEIGHTS) if self.raisable is None else 0
-        weight *= np.interp(self.verdicts.attacks.shape[1], (0, _ENOUGH_CONFIRMED), (1, 0.5))
+        is_taught = self._training_rows(learned, is_known, own_scores, trust)
+        trees, held_out = self._trees(kept, is_taught, is_known | (rows["side"] == ATTACK))
         model = replace(
             self.start,
             trust=trust,
             trees=trees,
-            normal=_scaled(normal, distances[: len(rows)][is_site], self.rate),
-            unusual_weight=float(weight),
-            dismissed=dismissed,
-            confirmed=confirmed,
+            normal=_scaled(normal, distances[:n_rows][is_site], self.rate),
+            unusual_weight=self._unusual_weight(trust),
+            dismissed=near.dismissed,
+            confirmed=near.confirmed,
         )
 
-        # For the threshold, a dismissed row is quiet only by a verdict on another row.
-        is_quiet = is_dismissed.copy()
-        if dismissed and len(own := np.flatnonzero(sides == BENIGN)):
-            is_quiet[own] = (
-                ruler.second_distances(rows.values[:, own], dismissed) <= dismissed.radius
-            )
-        # No row vouches for itself there, or new rows would all look stranger than these.
+        # The threshold needs leave-one-out scores, or new rows would all score higher than these.
         apart = distances.copy()
         apart[stored] = _without_itself(normal, matrix.take_rows(stored), self.n_jobs)
-        calibration = self._calibration(
-            model.combine(self._left_out(fitted_scores, matrix), held_out, apart),
-            is_quiet,
-            is_known,
-        )
+        left_out = model.combine(self._left_out(fitted_scores, matrix), held_out, apart)
+        calibration = self._calibration(left_out, near.is_dismissed_by_another, is_known)
+
         tree_scores = trees and trees.scores(matrix, BENIGN, self.n_jobs)
-        scores = model.combine(own_scores, tree_scores, distances[: len(rows)])
-        scores[is_dismissed], scores[is_confirmed] = 0, 1
+        scores = model.combine(own_scores, tree_scores, distances[:n_rows])
+        scores[near.is_dismissed], scores[near.is_confirmed] = 0, 1
         return SiteFit(model, calibration, is_known, own_scores, scores)
 
     def take_verdicts(self) -> SiteFit:
         """Without rows of the site: the fitted model and its threshold, overruled by verdicts."""
-        dismissed, confirmed = self._near_copies(self._ruler(RANK_WEIGHT))
+        dismissed, confirmed = self._near_copies(self._metric(RANK_WEIGHT))
         model, fitted = replace(self.start, dismissed=dismissed, confirmed=confirmed), self.fitted
         calibration = replace(
             fitted,
@@ -163,25 +143,70 @@ class SiteTrainer:
         kept = self.examples
         return np.hstack([kept.attacks, kept.benign]) if kept else sample(self.rows.values)
 
-    def _ruler(self, rank_weight: float) -> DistanceMetric:
+    def _metric(self, rank_weight: float) -> DistanceMetric:
         own, verdicts = sample(self.rows.values, 1000), self.verdicts
         spanned = np.hstack([self._usual_rows, own, verdicts.attacks, verdicts.benign])
         return DistanceMetric.fit(spanned, self.n_categories, rank_weight, self.n_jobs)
 
-    def _near_copies(self, ruler: DistanceMetric) -> list[PrototypeModel | None]:
+    def _near_copies(self, metric: DistanceMetric) -> list[VerdictRows | None]:
         """Of the dismissed rows, and of the confirmed."""
         sides = (self.verdicts.benign, self.verdicts.attacks)
-        return [ruler.near_copies(side, self._usual_rows) for side in sides]
+        return [metric.near_copies(side, self._usual_rows) for side in sides]
 
-    def _less_dismissed(self, ruler: DistanceMetric, matches: Matches) -> Matches:
+    def _near_verdicts(self, matrix: Matrix) -> _NearVerdicts:
+        metric = self._metric(RANK_WEIGHT)
+        dismissed, confirmed = self._near_copies(metric)
+        is_confirmed = is_near(confirmed, matrix, self.n_jobs)
+        is_dismissed = is_near(dismissed, matrix, self.n_jobs) & ~is_confirmed
+        by_another = is_dismissed.copy()
+        if dismissed and len(own := np.flatnonzero(self.rows["side"] == BENIGN)):
+            to_others = metric.second_distances(self.rows.values[:, own], dismissed.neighbours)
+            by_another[own] = to_others <= dismissed.radius
+        return _NearVerdicts(dismissed, confirmed, is_dismissed, is_confirmed, by_another)
+
+    def _like_known_attacks(
+        self, matrix: Matrix, scores: np.ndarray, near: _NearVerdicts
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Two masks of rows: those taken for attacks, and those that loosely resemble attacks and
+        are not near a confirmed one. `scores` are the fitted model's."""
+        is_open, confirmed = self.rows["side"] == UNLABELLED, near.confirmed
+        wider = confirmed and replace(confirmed, radius=_EXPLAINED * confirmed.radius)
+        is_explained = is_near(wider, matrix, self.n_jobs)
+        is_alert = is_open & ~near.is_dismissed & (scores > self._usual_threshold())
+        is_alert &= self.has_real_attacks
+        metric = self._metric(rank_weight=0)  # ranks would make very different extremes look alike
+        matches = self._matches(metric, scores, is_alert)
+        if (matches.loose & ~is_explained)[self.rows["is_drawn"]].mean() > _MOST_MATCHING:
+            matches = self._less_dismissed(metric, matches)
+        is_unexplained = (matches.loose | self._flood(is_alert)) & ~is_explained
+        return matches.close | is_open & near.is_confirmed, is_unexplained
+
+    def _training_rows(
+        self, normal_rows: np.ndarray, is_known: np.ndarray, scores: np.ndarray, trust: float
+    ) -> np.ndarray:
+        """Bool [rows], for the trees: the normal rows but for the highest scoring, a sample of
+        those taken for attacks, and those with a verdict."""
+        is_suspect = scores > np.quantile(scores[self._is_site(is_known)], 1 - _SUSPECT * trust)
+        is_taught = np.isin(np.arange(len(scores)), normal_rows) & ~is_known & ~is_suspect
+        is_taught[self._learned_rows(is_known, 0.1)] = True
+        is_taught[self._learned_rows(self.rows["side"] != UNLABELLED)] = True
+        return is_taught
+
+    def _unusual_weight(self, trust: float) -> float:
+        if self.raisable is not None:  # an attacker could pad a row until it looks usual
+            return 0.0
+        factor = np.interp(self.verdicts.attacks.shape[1], (0, _ENOUGH_CONFIRMED), (1, 0.5))
+        return float(np.interp(trust, (0, 1), _UNUSUAL_WEIGHTS) * factor)
+
+    def _less_dismissed(self, metric: DistanceMetric, matches: Matches) -> Matches:
         """Near copies are too few to clear a whole kind of traffic, so before a refusal each
         match goes by whichever is nearer: a verdict of benign, or a known attack."""
         if not self.verdicts.benign.size:
             return matches
         attacks = np.hstack([(self.examples or self.verdicts).attacks, self.verdicts.attacks])
         values, is_left = self.rows.values[:, matches.loose], matches.loose.copy()
-        to_dismissed = ruler.distances(values, self.verdicts.benign)
-        is_left[matches.loose] = ruler.distances(values, attacks) < to_dismissed
+        to_dismissed = metric.distances(values, self.verdicts.benign)
+        is_left[matches.loose] = metric.distances(values, attacks) < to_dismissed
         return Matches(matches.close & is_left, is_left)
 
     def _matrix(self, values: np.ndarray) -> Matrix:
@@ -217,7 +242,7 @@ class SiteTrainer:
             spent=float(spent),
         )
 
-    def _matches(self, ruler: DistanceMetric, scores: np.ndarray, is_alert: np.ndarray) -> Matches:
+    def _matches(self, metric: DistanceMetric, scores: np.ndarray, is_alert: np.ndarray) -> Matches:
         """Among the unlabelled rows that the fitted model alerts on."""
         close, loose = np.zeros((2, len(scores)), bool)
         if self.examples is None:  # then a score as high as most attacks' has to do
@@ -227,7 +252,9 @@ class SiteTrainer:
             known = self.fitted.attack_scores
             n_higher = len(known) - known.searchsorted(scores[is_alert], "right")
             shortfalls = n_higher / len(known) if len(known) else None
-            close[is_alert], loose[is_alert] = ruler.matches(self.examples, values, shortfalls, few)
+            close[is_alert], loose[is_alert] = metric.matches(
+                self.examples, values, shortfalls, few
+            )
         return Matches(close, loose)
 
     def _flood(self, is_alert: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from driftsieve.data.matrix import Matrix, number_copies
 from driftsieve.detector.examples import Examples
+from driftsieve.models.adapted import VerdictRows
 from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 
 # Of `Embedding.fit`. The share is small, so that a rare value stands out.
@@ -71,14 +72,14 @@ class DistanceMetric:
         first, both = (replace(stored, k=k).distances(matrix, self.n_jobs) for k in (1, 2))
         return 2 * both - first
 
-    def near_copies(self, verdicts: np.ndarray, usual: np.ndarray) -> PrototypeModel | None:
+    def near_copies(self, verdicts: np.ndarray, usual: np.ndarray) -> VerdictRows | None:
         """Its radius takes in rows that are much closer to a verdict's than `usual` rows are to
         one another."""
         if not verdicts.shape[1]:
             return None
         spacing = np.median(np.nan_to_num(self.spacing(usual), posinf=0))
         radius = max(_LEAST_COPY_RADIUS, _COPY_SHARE * float(spacing))
-        return replace(self.stored(verdicts), radius=radius)
+        return VerdictRows(verdicts, self.n_categories, self.embedding, radius)
 
     def matches(
         self, examples: Examples, values: np.ndarray, shortfalls: np.ndarray | None, few: float

@@ -8,10 +8,8 @@ from driftsieve.detector.stream import ScoringPipeline
 from driftsieve.models.adapted import AdaptedModel
 from driftsieve.workflows.adapt.groups import review_groups
 from driftsieve.workflows.adapt.learning import SiteFit
-from driftsieve.workflows.adapt.reading import (
-    Rows,
-)
-from driftsieve.workflows.adapt.verdicts import on_site
+from driftsieve.workflows.adapt.reading import Rows
+from driftsieve.workflows.adapt.verdicts import on_site, verdicts_of
 
 
 def summarise(
@@ -22,14 +20,14 @@ def summarise(
     n_read: int,
     n_jobs: int | None,
 ) -> dict[str, Any]:
-    assert new.site
+    verdicts = verdicts_of(new)
     is_drawn = rows["is_drawn"]
     is_known, rows = learned.is_known[is_drawn], rows.take(is_drawn)
     summary = {
         "rows": n_read,
         "sampled_rows": len(rows),
-        "dismissed": new.site.verdicts.benign.shape[1],
-        "confirmed": new.site.verdicts.attacks.shape[1],
+        "dismissed": verdicts.benign.shape[1],
+        "confirmed": verdicts.attacks.shape[1],
         "trust": learned.model.trust,
         "estimated": new.calibration.is_estimate(new.false_alarm_rate),
     }

@@ -11,12 +11,8 @@ from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.matrix import Matrix, hash_rows
 from driftsieve.detector.examples import Examples
 from driftsieve.detector.stream import ScoringPipeline, Verdicts
-from driftsieve.models.adapted import AdaptedModel, is_near
-from driftsieve.workflows.adapt.reading import (
-    ATTACK,
-    BENIGN,
-    Rows,
-)
+from driftsieve.models.adapted import AdaptedModel, VerdictRows, is_near
+from driftsieve.workflows.adapt.reading import ATTACK, BENIGN, Rows
 
 MANY_LABELS = 2000  # more distinct rows than this are a labelled table, and not single verdicts
 
@@ -29,8 +25,15 @@ def _distinct(values: np.ndarray) -> np.ndarray:
     return values.take(np.sort(np.unique(_hashes(values), return_index=True)[1]), axis=1)
 
 
+def _held(pipeline: ScoringPipeline) -> list[VerdictRows | None]:
+    """The confirmed rows and the dismissed."""
+    model = pipeline.model
+    return [model.confirmed, model.dismissed] if isinstance(model, AdaptedModel) else [None, None]
+
+
 def verdicts_of(pipeline: ScoringPipeline) -> Examples:
-    return pipeline.site.verdicts if pipeline.site else Examples.none(len(pipeline.features))
+    none = np.empty((len(pipeline.features), 0), np.float32)
+    return Examples(*(each.rows if each else none for each in _held(pipeline)))
 
 
 def count_verdicts(verdicts: Examples) -> int:
@@ -38,15 +41,14 @@ def count_verdicts(verdicts: Examples) -> int:
 
 
 def verdicts_left(pipeline: ScoringPipeline, undo: Rows) -> Examples:
-    """The earlier verdicts, less any that speaks for a row of `undo`."""
-    left, matrix = [], undo.matrix(pipeline.encoder)
-    sides = vars(verdicts_of(pipeline)).values()
-    for values, side in zip(sides, ("confirmed", "dismissed"), strict=True):
-        if (copies := getattr(pipeline.model, side, None)) and matrix.n_rows:
-            undone = copies.of(copies.embedding, matrix)
-            distances = undone.distances(Matrix(values.T, matrix.n_categories))
-            values = np.ascontiguousarray(values[:, distances > copies.radius])
-        left.append(values)
+    """The earlier verdicts, without those on a row of `undo` or on its near copies."""
+    left = []
+    for rows, held in zip(vars(verdicts_of(pipeline)).values(), _held(pipeline), strict=True):
+        if held and len(undo):
+            matrix = Matrix(rows.T, held.n_categories)
+            is_undone = is_near(replace(held, rows=undo.values), matrix, 1)
+            rows = np.ascontiguousarray(rows[:, ~is_undone])
+        left.append(rows)
     return Examples(*left)
 
 
