@@ -97,6 +97,13 @@ def test_round_serial_days_are_dates_only_under_a_name_that_says_so():
     assert parse_times(pl.Series("time", serials)).dt.epoch("ms").to_list() == [45322000, 45322750]
 
 
+@pytest.mark.parametrize("name", ["ts", "@timestamp", "Time Stamp"])
+@pytest.mark.parametrize("cells", [[45322, 45323], [45322.0, 45323.0], ["45322", "45323"]])
+def test_whole_serial_days_are_dates_as_time_stamps(name, cells):
+    days = parse_times(pl.Series(name, cells)).dt.to_string("%F")
+    assert days.to_list() == ["2024-01-31", "2024-02-01"]
+
+
 @pytest.mark.parametrize("places", [5, 10, 15])
 def test_serial_days_under_any_name_are_known_by_their_fractions(places):
     seconds = pl.Series("ts", range(EPOCH, EPOCH + 20 * 37, 37))
@@ -106,7 +113,9 @@ def test_serial_days_under_any_name_are_known_by_their_fractions(places):
 
 @pytest.mark.parametrize("places", [0, 3, 6, 9])
 def test_seconds_since_the_start_of_a_capture_are_no_serial_days(places):
-    seconds = (pl.Series("ts", range(20)) * 7.123456789 + 45_322).round(places)
+    seconds = (pl.Series("ts" if places else "time", range(20)) * 7.123456789 + 45_322).round(
+        places
+    )
     assert parse_times(seconds).dt.year().unique().to_list() == [1970]
 
 

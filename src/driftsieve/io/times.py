@@ -38,6 +38,7 @@ _EPOCH_RANGE = (6e8, 2.6e9)  # 1989 to 2052, in seconds
 # Spreadsheets count days from 1899-12-30. Seconds since midnight or since the start of a capture
 # look alike, so the name decides, or else the fractions.
 _SERIAL_RANGE, _SERIAL_1970, _DAY_NAME = (32_874, 55_883), 25_569, "(?i)date|day|seen"
+_STAMP_NAME = r"(?i)\W*(ts|time.?stamp)"  # a sensor's seconds under these names have fractions
 
 
 def parse_times(
@@ -50,16 +51,13 @@ def parse_times(
     a cell that cannot be read, or whose date order is in doubt, is missing too.
     """
     check_date_order(date_order)
-    may_be_serial = bool(re.search(_DAY_NAME, series.name))
     try:
-        return _parse(nameless(series), date_order, may_be_serial, strict).alias(series.name)
+        return _parse(nameless(series), date_order, series.name, strict).alias(series.name)
     except InputError as error:
         raise InputError(f"column {series.name!r}: {error}") from None
 
 
-def _parse(
-    series: pl.Series, date_order: str | None, may_be_serial: bool, strict: bool
-) -> pl.Series:
+def _parse(series: pl.Series, date_order: str | None, name: str, strict: bool) -> pl.Series:
     if isinstance(series.dtype, pl.Datetime) and series.dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if series.dtype in (pl.Date, pl.Datetime) or series.null_count() == len(series):
@@ -68,11 +66,11 @@ def _parse(
     if series.dtype.is_numeric():
         if not strict:
             series = series.set((series.cast(pl.Float64).abs() >= 2**63).fill_null(True), None)
-        return _from_numbers(series, may_be_serial, strict)
+        return _from_numbers(series, name, strict)
     text = clean_text(series)
     numbers = plain_numbers(text.str.replace(",", ".", literal=True))
     if numbers.count() == text.count() or (not strict and 2 * numbers.count() > text.count()):
-        return _parse(numbers, date_order, may_be_serial, strict)
+        return _parse(numbers, date_order, name, strict)
     if not strict:
         date_order = date_order or find_date_order(text)
         if not date_order and text.str.contains(NUMERIC_DATE).any():
@@ -136,7 +134,7 @@ def _extremes(numbers: pl.Series) -> tuple[float, float]:
     return numbers.to_frame().select(low=values.min(), high=values.max()).row(0)
 
 
-def _from_numbers(numbers: pl.Series, may_be_serial: bool, strict: bool) -> pl.Series:
+def _from_numbers(numbers: pl.Series, name: str, strict: bool) -> pl.Series:
     if not numbers.dtype.is_integer():
         numbers = numbers.cast(pl.Float64)
         numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
@@ -147,7 +145,7 @@ def _from_numbers(numbers: pl.Series, may_be_serial: bool, strict: bool) -> pl.S
         return dates
     low, high = _extremes(numbers)
     is_in_range = _SERIAL_RANGE[0] <= low and high < _SERIAL_RANGE[1]
-    if is_in_range and (may_be_serial or _has_fractions_of_days(numbers)):
+    if is_in_range and (_is_named_for_days(numbers, name) or _has_fractions_of_days(numbers)):
         return (((numbers - _SERIAL_1970) * 86_400.0).round().cast(pl.Int64) * 10**6).cast(TIME)
     size = max(-low, high)
     if size >= 2**63:
@@ -170,6 +168,11 @@ def _from_epoch(numbers: pl.Series, size: float) -> pl.Series:
     if numbers.dtype.is_integer():
         return (numbers.cast(pl.Int64) * microseconds).cast(TIME)
     return (numbers * microseconds).round().cast(pl.Int64).cast(TIME)
+
+
+def _is_named_for_days(numbers: pl.Series, name: str) -> bool:
+    is_stamp = re.fullmatch(_STAMP_NAME, name) and (numbers % 1 == 0).all()
+    return bool(is_stamp or re.search(_DAY_NAME, name))
 
 
 def _has_fractions_of_days(numbers: pl.Series) -> bool:
