@@ -138,7 +138,8 @@ def test_the_step_takes_reports_in_every_command(cli, generate, tmp_path):
     assert ds.load(model).score(folder / "2020", keep="*").height == 15
     whole = tmp_path / "whole.csv"
     cli("extract", "sandbox", folder, "--tokens", "-o", whole)
-    assert "fitted on --first 5,30 and these rows are whole runs" in cli("score", model, whole).err
+    with pytest.raises(ds.InputError, match="fitted on --first 5,30 and these rows are whole runs"):
+        ds.load(model).score(whole)
 
 
 def test_runs_of_two_tables_stay_apart_though_their_names_agree():

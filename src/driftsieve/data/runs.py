@@ -9,7 +9,7 @@ import polars as pl
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.tokens import shows_absent
-from driftsieve.errors import InputError, notes
+from driftsieve.errors import InputError
 from driftsieve.io.folders import are_reports, has_stream
 from driftsieve.io.names import nameless
 from driftsieve.io.reading import Reading, Request
@@ -101,23 +101,24 @@ def read_run_parts(files: list[Source], request: Request) -> Iterable[Part]:
 def as_features(parts: Iterable[Part], request: Request) -> Iterator[Part]:
     """For a model of sandbox runs: call sequences become its features, and other rows pass."""
     assert request.sandbox
-    sequences, is_told = SequenceReader(request), False
+    sequences = SequenceReader(request)
     for file, table in parts:
         table = sequences.push(table, file.name if file else "")
-        is_told = is_told or _tell_other_starts(table, request.sandbox.starts)
+        _require_starts(table, request.sandbox.starts)
         yield file, table
 
 
-def _tell_other_starts(table: pl.DataFrame, fitted: PrefixLengths | None) -> bool:
+def _require_starts(table: pl.DataFrame, fitted: PrefixLengths | None) -> None:
+    """The threshold holds only for the lengths that it was set for."""
     column = start_column(table.columns)
-    own = PrefixLengths(column, np.unique(_lengths(table, column)).tolist()) if column else None
-    if own == fitted or (own and fitted and own.is_within(fitted)):
-        return False
-    notes.warning(
-        "the model was fitted on %s and these rows are %s, so its false-alarm rate need not hold",
-        *(f"--first {each}" if each else "whole runs" for each in (fitted, own)),
-    )
-    return True
+    lengths = np.unique(_lengths(table, column)) if column else np.empty(0)
+    own = PrefixLengths(column, lengths[lengths > 0].tolist()) if column else None
+    if table.height and own != fitted and not (own and fitted and own.is_within(fitted)):
+        was, are = (f"--first {each}" if each else "whole runs" for each in (fitted, own))
+        raise InputError(
+            f"the model was fitted on {was} and these rows are {are}; give the reports "
+            "themselves, or extract them again as in fitting"
+        )
 
 
 def verdict_per_run(verdicts: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
