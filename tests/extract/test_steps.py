@@ -126,6 +126,21 @@ def test_a_scan_leaves_bounded_state_and_ordinary_hosts_whole(monkeypatch):
     assert_frame_equal(streamed(steps, table, [777, 1000, 2500]), rows)
 
 
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_a_finished_log_gives_a_host_one_row_however_full_the_window(monkeypatch, is_shuffled):
+    monkeypatch.setattr("driftsieve.extract.windows._MOST_OPEN_FLOWS", 100)
+    table = flows([(10 * n, 0, "ab"[n % 2], "x") for n in range(500)])
+    table = table.sample(fraction=1, shuffle=is_shuffled, seed=0)
+    assert extract_windows(table, window="1000d")["flows"].to_list() == [250, 250]
+
+
+def test_a_log_that_is_read_again_to_be_sorted_gives_its_notes_once(tmp_path, caplog):
+    table = flows([(100 * (n * 7 % 50), 0, "a", "x") for n in range(50)])
+    table.write_csv(tmp_path / "flows.csv")
+    extract_windows(tmp_path / "flows.csv")
+    assert len(caplog.messages) == len(set(caplog.messages)) > 0
+
+
 def test_a_beacon_slower_than_the_window_stands_out_from_random_contacts():
     rng = np.random.default_rng(0)
     gaps = {"beacon": 600 * rng.uniform(0.8, 1.2, 40), "user": rng.exponential(600, 40)}

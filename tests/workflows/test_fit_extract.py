@@ -101,8 +101,31 @@ def test_a_pushed_stream_gets_the_verdicts_of_the_file(site):
     assert scores.tolist() == detector.score(site / "conn.log")["score"].to_list()
 
 
+@pytest.mark.parametrize(("step", "clock"), [("flows", "time"), ("windows", "window")])
+def test_steps_split_by_their_own_time(site, step, clock):
+    flows = site / "labelled.parquet"
+    named, plain = (ds.fit(flows, extract=step, **time, **QUICK) for time in ({"time": "ts"}, {}))
+    assert plain.roles.time == clock
+    assert plain.training["held_out"] == named.training["held_out"]
+    assert plain.fit_result.left_out == named.fit_result.left_out
+    assert ds.fit(flows, extract=step, ignore=clock, **QUICK).roles.time is None
+
+
+def test_flows_whose_times_allow_no_split_are_split_at_random(site):
+    flows = pl.read_parquet(site / "labelled.parquet")
+    apart = flows.sort(pl.col("label") != "benign").with_columns(flows["ts"].sort())
+    for table in (apart, flows.drop("ts")):
+        assert ds.fit(table, extract="flows", **QUICK).roles.time is None
+
+
+def test_fit_takes_the_layer_of_the_bytes(site, cli):
+    options = ["--extract", "windows", "--bytes-at", "ethernet", "--method", "all"]
+    cli("fit", site / "labelled.parquet", *options, "--model", "linear", "-o", site / "e.sieve")
+    assert ds.load(site / "e.sieve").steps[0].bytes_at == "ethernet"
+
+
 def test_a_model_of_flows_judges_one_raw_record(site):
-    detector = ds.fit(site / "labelled.parquet", extract="flows", ignore="*rarity", **QUICK)
+    detector = ds.fit(site / "labelled.parquet", extract="flows", method="all", model="boosted")
     rows = ds.read_table(site / "conn.log").head(5)
     expected = detector.score(rows)["score"].to_list()
     assert [detector.score_one(each)["score"] for each in rows.to_dicts()] == pytest.approx(
@@ -111,7 +134,8 @@ def test_a_model_of_flows_judges_one_raw_record(site):
 
 
 def test_score_one_says_once_what_a_lone_flow_lacks(site, caplog):
-    detector = ds.fit(site / "labelled.parquet", extract="flows", method="all", model="boosted")
+    options = {"method": "all", "model": "boosted", "use": "destination_rarity"}
+    detector = ds.fit(site / "labelled.parquet", extract="flows", **options)
     caplog.clear()
     for record in ds.read_table(site / "conn.log").head(3).to_dicts():
         detector.score_one(record)

@@ -34,7 +34,7 @@ _CLUSTER = {
 }
 _BYTES = {
     "bytes_at": option(
-        str, "LAYER", "Count bytes at this layer: ip or ethernet.  [default: as logged]"
+        str, "LAYER", "Count bytes at this layer: ip, ethernet or payload.  [default: as logged]"
     )
 }
 _FLOWS = {

@@ -18,6 +18,7 @@ from driftsieve.io.table import read_parts
 
 # The keywords of `fit` that are for one step alone.
 STEP_OPTIONS = {
+    "bytes_at": "flows",
     **dict.fromkeys(("window", "lateness"), "windows"),
     **dict.fromkeys(("config", "answers"), "insider"),
     **dict.fromkeys(("manifest", "presence", "tokens", "signatures", "sparse", "first"), "sandbox"),
@@ -29,11 +30,12 @@ _MAY_FOLLOW = {"windows": ("flows",), "history": ("flows", "windows", "insider")
 def plan_steps(kinds: str | Sequence[str], options: Mapping[str, Any]) -> list[Step]:
     """`windows` is given the `flows` step that it builds on."""
     kinds = [kinds] if isinstance(kinds, str) else list(kinds)
+    kinds = ["flows", *kinds] if kinds[:1] == ["windows"] else kinds
     for option, kind in STEP_OPTIONS.items():
         if options.get(option) is not None and kind not in kinds:
             raise InputError(f"--{option} is for --extract {kind}")
     steps: list[Step] = []
-    for kind in ["flows", *kinds] if kinds[:1] == ["windows"] else kinds:
+    for kind in kinds:
         step = step_class(kind).of(options)
         if steps and steps[-1].kind not in _MAY_FOLLOW.get(kind, ()):
             raise InputError(f"--extract {kind} cannot come after {steps[-1].kind}")

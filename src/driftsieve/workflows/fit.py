@@ -16,6 +16,8 @@ from driftsieve.data.audit import Finding
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import as_keys
 from driftsieve.data.metadata import PAST_STEPS
+from driftsieve.data.roles import time_numbers
+from driftsieve.data.sampling import to_seed
 from driftsieve.data.splits import require_rows, time_cuts
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.detector.examples import Examples
@@ -114,8 +116,32 @@ def _fit_on_logs(
         )
     options = Options(**keywords)
     prepared, method = _prepare(rows, options)
+    if not options.time and (clock := steps[-1].clock):
+        prepared = _split_by(clock, prepared, method, options, false_alarm_rate)
     detector = fit_prepared(prepared, method, options, false_alarm_rate)
     return with_steps(detector, rows.steps, prepared, options)
+
+
+def _split_by(
+    clock: str, prepared: Prepared, method: Method, options: Options, false_alarm_rate: float | None
+) -> Prepared:
+    """As with `--time`, unless the user ignores or uses that column, or it allows no split."""
+    if not any(each.column == clock and each.kind == "time" for each in prepared.left_out):
+        return prepared
+    try:
+        data = replace(prepared.data, time=time_numbers(prepared.table[clock]))
+        if method.needs_attacks:
+            plan = plan_table(data, prepared.runs, false_alarm_rate, to_seed(options.seed))
+            require_rows(data.take_rows(plan.trial), MIN_ROWS, "folds")
+    except InputError:
+        return prepared
+    return replace(
+        prepared,
+        data=data,
+        roles=replace(prepared.roles, time=clock),
+        findings=[each for each in prepared.findings if each.column != clock],
+        left_out=[each for each in prepared.left_out if each.column != clock],
+    )
 
 
 def with_steps(

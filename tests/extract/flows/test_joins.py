@@ -14,11 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import driftsieve as ds
+from driftsieve.extract.chain import Extraction, plan_steps
 from driftsieve.extract.flows import COLUMNS, FEATURES, Flows, joins, rarity, reading
 from driftsieve.extract.flows.features import entropies
 from driftsieve.extract.flows.lookup import first_places
 from driftsieve.extract.step import stacked
 from driftsieve.io import blocks
+from driftsieve.io.names import MALFORMED
 
 START, DAY = 1_709_546_400.0, 86_400
 EXPECTED = [
@@ -171,11 +173,38 @@ def test_a_flow_waits_only_for_a_record_that_it_lacks():
     assert len(run.wait(11)) == 4
 
 
-def test_a_live_run_says_once_that_no_record_comes_with_its_flows(caplog):
+def test_flows_whose_log_never_came_get_an_error_and_the_others_none(caplog):
+    flows, run = frame(of_log(zeek(), "conn")), Flows().start(["dns_queries"])
+    for _ in range(2):
+        errors = stacked([run.push(flows), run.wait(20)])[MALFORMED]
+        assert errors.is_not_null().to_list() == [True, False, False, False]
+    assert caplog.messages == [errors[0]]
+    assert "DNS records, and none came" in errors[0]
+
+
+def test_a_log_that_came_before_a_restart_is_not_missed():
     run = Flows().start(["dns_queries"])
-    run.push(frame(of_log(zeek(), "conn") * 250))
-    run.wait(1), run.wait(2)
-    assert caplog.text.count("the model uses dns records, but none came") == 1
+    run.push(frame(zeek()))
+    state, run = run.state(), run.step.start(["dns_queries"])
+    run.restore({name: stored(table) for name, table in state.items()})
+    assert MALFORMED not in stacked([run.push(frame(of_log(zeek(1), "conn"))), run.flush()])
+
+
+def test_without_services_the_port_shows_which_flows_lack_their_log():
+    flows = pl.DataFrame({"destination_port": [53, 53, 22], "packets_received": [1, 0, 1]})
+    flows = flows.with_columns(time=START, source=pl.lit("a"), protocol=pl.lit("udp"))
+    run = Flows().start(["dns_queries"])
+    errors = stacked([run.push(flows), run.flush()])[MALFORMED]
+    assert errors.is_not_null().to_list() == [True, False, False]
+
+
+def test_a_window_takes_the_error_of_a_flow_that_lacks_its_log():
+    records = of_log(zeek(), "conn")
+    records[3]["id.orig_h"] = "10.0.0.2"
+    windows = stacked(
+        Extraction(plan_steps("windows", {}), frame(records), ["flows", "dns_queries"])
+    )
+    assert windows.select("flows", pl.col(MALFORMED).is_null()).rows() == [(3, False), (1, True)]
 
 
 def test_logs_that_are_not_wanted_are_not_read(put):

@@ -155,6 +155,14 @@ def test_bytes_of_several_sensors_are_counted_alike(put):
         ds.extract_flows(eve, bytes_at="wire")
 
 
+def test_payload_bytes_get_their_headers_beside_a_sensor_of_whole_packets(put):
+    zeek, cic = put("a.log", *SENSORS["zeek"]), put("b.csv", *SENSORS["cicflowmeter 2017"])
+    udp = put("c.log", *cut(ZEEK | {"proto": "udp"}))
+    options = {"date_order": "dmy"}
+    assert ds.extract_flows([zeek, cic], **options)["bytes_sent"].to_list() == [900, 900 + 9 * 40]
+    assert ds.extract_flows([cic, udp], **options)["bytes_sent"].to_list() == [900, 900 - 9 * 28]
+
+
 def test_protocols_have_one_name_and_icmp_no_ports(put):
     spellings = ["1", "ICMP6", "ipv6-icmp", "058", "rtp", "17.0", "GRE", "253"]
     rows = (f"{EPOCH},10.0.0.{n},8,10.0.1.1,53,{each}" for n, each in enumerate(spellings))

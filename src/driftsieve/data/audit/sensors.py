@@ -22,7 +22,20 @@ _MEANINGS = {
 }
 
 
+# Of `extract flows`. It tells captures apart, and a new log or a lone flow has other values.
+_RARITY = Finding(
+    "setting",
+    "destination_rarity",
+    "depends on how many hosts the sensor sees, and on how long its log has run",
+    True,
+)
+
+
 def find_by_layout(columns: Sequence[str]) -> dict[str, Finding]:
+    return _of_layouts(columns) | {name: _RARITY for name in columns if name == _RARITY.column}
+
+
+def _of_layouts(columns: Sequence[str]) -> dict[str, Finding]:
     if len(columns) > 2 * _ENDS:
         columns = [*columns[:_ENDS], *columns[-_ENDS:]]
     if layout := layout_of(columns):

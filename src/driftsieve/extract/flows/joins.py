@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ ID, SERVICE, PLACE = "__id__", "__service__", "__place__"
 _KEY, _DUE = "__key__", "__due__"
 
 _SERVICES = {"dns": "dns", "tls": "ssl|tls", "http": "http"}
+_PORTS = {"dns": 53, "tls": 443, "http": 80}  # for sensors that name no service
+UNJOINED = "the model needs the flows' "  # how the error of a flow without its log starts
 _GRACE_SECONDS = 10
 _MOST_RECORDS = 2_000_000  # of each kind
 _MOST_CERTIFICATES = _MOST_HELD = 200_000
@@ -40,9 +43,11 @@ class Joins:
         self._held = pl.DataFrame()
         self.may_wait = True  # false where the caller sees to it that records come first
         self.n_joined: Counter[str] = Counter()
+        self._absent = [kind for kind in self.kinds if kind in _SERVICES]  # no record has come yet
 
     def add(self, fields: Fields, places: pl.Series) -> None:
         kind = fields.layout.holds
+        self._absent = [each for each in self._absent if each != kind]
         measures = MEASURES[kind](fields)
         columns = {n: measures[n] for n in self._features if n in measures}
         if "certificate" in measures and "certificates" in self.kinds:
@@ -122,16 +127,35 @@ class Joins:
         names = [name for name in OF_CERTIFICATES if name in records]
         return records.with_columns(certificates[n].gather(at).fill_null(records[n]) for n in names)
 
+    def unjoined(self, flows: pl.DataFrame, has_services: bool) -> pl.Series:
+        """An error for each flow whose kind of record has never come. It would pass for a flow
+        that made no lookup or request."""
+        errors = [pl.Series(dtype=pl.String).clear(flows.height)]
+        for kind in self._absent:
+            is_named = pl.col(SERVICE).str.contains(_SERVICES[kind])
+            is_likely = (pl.col("destination_port") == _PORTS[kind]) & ~pl.col("failed")
+            error = (
+                f"{UNJOINED}{kind.upper()} records, and none came: give the sensor's whole folder, "
+                f"or fit with --ignore '{kind}_*'"
+            )
+            is_due = is_named if has_services else is_likely
+            errors.append(flows.select(pl.when(is_due).then(pl.lit(error))).to_series())
+        return reduce(pl.Series.fill_null, errors)
+
     def n_left(self) -> dict[str, int]:
         """The records of each kind that have found no flow."""
         return {kind: each.height for kind, each in self._records.items() if kind in _SERVICES}
 
     def state(self) -> State:
         tables = {"joining": self._held, **self._records}
-        return {name: table.drop(_KEY) for name, table in tables.items() if table.height}
+        state = {name: table.drop(_KEY) for name, table in tables.items() if table.height}
+        come = [kind for kind in self.kinds if kind not in self._absent]
+        return state | ({"kinds": pl.DataFrame({"kind": come})} if come else {})
 
     def restore(self, state: State) -> None:
         """Keys are made anew, since another version of polars may hash differently."""
+        if "kinds" in state:
+            self._absent = [kind for kind in self._absent if kind not in state["kinds"]["kind"]]
         for name in state.keys() & {"joining", *self.kinds}:
             table = state[name].with_columns(pl.col(ID).hash().alias(_KEY))
             if name == "joining":

@@ -19,7 +19,8 @@ ENDS = ("source", "source_port", "destination", "destination_port")
 COLUMNS = ("time", *ENDS, "protocol", "duration", *VOLUMES)
 
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-LAYERS = {"ip": 0, "ethernet": 14}  # the bytes that each adds to a packet
+# The bytes that each adds to an IP packet: for TCP, and for others. Headers have their least size.
+LAYERS = {"ip": (0, 0), "ethernet": (14, 14), "payload": (-40, -28)}
 # IANA's numbers, and the names on which sensors differ. Zeek has one name for both ICMPs.
 _PROTOCOLS = {
     **{"0": "hopopt", "1": "icmp", "2": "igmp", "4": "ipip", "6": "tcp", "17": "udp", "41": "ipv6"},
@@ -192,10 +193,18 @@ def flow_table(fields: Fields, layer: str | None) -> pl.DataFrame:
             table[f"{unit}_received"] = fields.counts(f"{unit}_total") - table[f"{unit}_sent"]
     own = fields.layout.bytes
     if own != layer and own in LAYERS and layer in LAYERS:
+        of_tcp, of_others = (to - of for to, of in zip(LAYERS[layer], LAYERS[own], strict=True))
+        per_packet = table["protocol"].eq_missing("tcp").cast(pl.Int64) * (of_tcp - of_others)
         for way in ("sent", "received"):
-            headers = table[f"packets_{way}"] * (LAYERS[layer] - LAYERS[own])
-            table[f"bytes_{way}"] = table[f"bytes_{way}"] + headers.fill_null(0)
+            headers = table[f"packets_{way}"] * (per_packet + of_others)
+            headers = headers if crosses_headers(own, layer) else headers.fill_null(0)
+            table[f"bytes_{way}"] = (table[f"bytes_{way}"] + headers).clip(0)
     return pl.DataFrame(table)
+
+
+def crosses_headers(own: str | None, layer: str | None) -> bool:
+    """Whether one counts payload and the other whole packets, which for small ones is far more."""
+    return own in LAYERS and layer in LAYERS and (own == "payload") != (layer == "payload")
 
 
 def stated_failure(fields: Fields) -> pl.Series:

@@ -23,6 +23,7 @@ from driftsieve.extract.flows.records import (
     Records,
     by_layout,
     counted_failure,
+    crosses_headers,
     flow_table,
     stated_failure,
 )
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from driftsieve.extract.flows import Flows
 
 JOINED = (RARITY, *FEATURES)
-_MOST_DEFERRED, _ENOUGH_TO_TELL = 500_000, 1000  # flows
+_MOST_DEFERRED = 500_000  # flows
 _LEARNED = ("date_order", "bytes_at")  # settings that the first flows settle
 
 
@@ -52,7 +53,8 @@ class FlowsRun(Run):
         self._seen: set[str] = set()  # the fields that flows have had
         self._sensors: Counter[str] = Counter()
         self._n_skipped, self._n_others = 0, 0
-        self._is_made = self._came_joined = self._has_told = False
+        self._is_made = self._came_joined = False
+        self._told: set[str] = set()
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
         return self._take(by_layout(batch), file)
@@ -80,32 +82,19 @@ class FlowsRun(Run):
         yield self.flush()
 
     def wait(self, seconds: float) -> pl.DataFrame:
-        if self._sensors.total() >= _ENOUGH_TO_TELL and not self._has_told:
-            self._has_told = True  # a live log has no end at which to say it
-            left = self._joins.n_left()
-            if left and not (any(left.values()) or self._joins.n_joined or self._came_joined):
-                notes.warning(
-                    "the model uses %s records, but none came with the flows; give the sensor's "
-                    "folder",
-                    ", ".join(left),
-                )
         flows = self._onward(self._pairing.release(seconds))
         return self._finished(stacked([flows, self._joins.release(seconds)]))
 
     def flush(self) -> pl.DataFrame:
-        self._has_told = True  # the notes below say it
         flows = self.wait(inf)
         if self._n_skipped:
             cause = "without a time or a source address, or not of IP"
             notes.warning("left out %s flows %s", f"{self._n_skipped:,}", cause)
         if self._n_others:
             notes.warning("left out %s records that hold no flow", f"{self._n_others:,}")
-        is_chosen = len(self._joined) < len(JOINED) and self._sensors
         for kind, n_left in self._joins.n_left().items():
             if n_left:
                 notes.warning("%s %s records belong to none of the flows", f"{n_left:,}", kind)
-            elif is_chosen and not self._joins.n_joined[kind] and not self._came_joined:
-                notes.warning("the model uses %s records, but none came with the flows", kind)
         return flows
 
     def _take(self, parts: Iterable[Records], file: Source) -> pl.DataFrame:
@@ -164,8 +153,9 @@ class FlowsRun(Run):
         if not self.step.bytes_at and layout.bytes in LAYERS:
             self.step = replace(self.step, bytes_at=layout.bytes)
         if layout.title not in self._sensors:
-            if self.step.bytes_at and layout.bytes == "payload":
-                notes.warning("%s counts bytes without their headers", layout.title)
+            if crosses_headers(layout.bytes, self.step.bytes_at) and "packets_sent" not in fields:
+                cause = "counts no packets, so its bytes cannot be converted and are left empty"
+                notes.warning("%s %s", layout.title, cause)
             if "bytes_total" in fields and "bytes_sent" not in fields:
                 notes.warning("%s: the flows do not say who sent their bytes", layout.title)
             lacking = [name for name in COLUMNS if name not in fields]
@@ -187,8 +177,20 @@ class FlowsRun(Run):
         flows = flows.with_columns(
             pl.col("duration").round(6), pl.col("failed").fill_null(counted_failure())
         )
+        is_for_model = 0 < len(self._joined) < len(JOINED)
+        flows = self._with_errors(flows) if is_for_model and not self._came_joined else flows
         names = dict.fromkeys([*COLUMNS, "failed", *self._joined, *flows.columns])
         return flows[[name for name in names if name not in (ID, SERVICE, PLACE)]]
+
+    def _with_errors(self, flows: pl.DataFrame) -> pl.DataFrame:
+        errors = self._joins.unjoined(flows, "service" in self._seen)
+        if not errors.count():
+            return flows
+        for error in sorted({*errors.drop_nulls().unique()} - self._told):
+            self._told.add(error)
+            notes.warning("%s", error)
+        errors = flows[MALFORMED].fill_null(errors) if MALFORMED in flows else errors
+        return flows.with_columns(errors.alias(MALFORMED))
 
     def state(self) -> State:
         clock = pl.Series("clock", [self._pairing.clock], pl.Int64).to_frame()

@@ -278,7 +278,7 @@ class _InsiderRun(Run):
         if self._answers:
             days = self._labelled(days, self._answers)
         elif self._wanted is None:
-            notes.info("no labels: to fit a detector, give the known incidents with --answers")
+            notes.info("the days have no labels; --answers gives them, if you know of incidents")
         # The first day's spelling, so that later logs never rename anyone.
         names = pl.concat([self._names, days.select("user", "name")])
         names = names.unique("user", keep="first", maintain_order=True)

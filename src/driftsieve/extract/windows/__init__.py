@@ -5,6 +5,7 @@ its end. A flow counts in the window in which it started, or, if that has closed
 flow ends or is read, in the oldest one that is still open.
 """
 
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,14 +13,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from driftsieve.data.encoding import as_text
 from driftsieve.data.frames import cluster_for
 from driftsieve.data.labels import MAX_CLASSES, LabelRule, as_keys, class_key, require_benign
 from driftsieve.data.metadata import SETTING
-from driftsieve.errors import InputError, listing, notes
+from driftsieve.errors import InputError, held_notes, listing, notes
 from driftsieve.extract.chain import Extraction, plan_steps, with_options
 from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts
+from driftsieve.extract.flows.joins import UNJOINED
 from driftsieve.extract.step import (
     DISORDER_SHARE,
     LONGEST_DELAY,
@@ -157,24 +160,28 @@ class _WindowsRun(Run):
         self._held: list[pl.DataFrame] = []
         self._unsorted = pl.DataFrame()  # of a backlog that is in no log's order
         self._clock = self._first_open = _NEVER
-        self._has_told = False
+        self._most_open, self._has_told = _MOST_OPEN_FLOWS, False
         self._n_behind = 0  # of the latest flows, one after another
         self._n_flows = self._n_all_behind = self._n_captures = self._n_overflows = 0
 
     def through(self, batches: Input) -> Iterator[pl.DataFrame]:
         """A table that is not in a log's order, such as one sorted by host, is put in order."""
-        parts = []
-        for batch, _ in batches():
-            for piece in self._slim(batch).iter_slices(_PIECE_FLOWS):
-                parts += [] if self._n_captures else self._take(piece, stops_at_jump=True)
-            if self._n_captures:
-                break
+        parts, self._most_open = [], sys.maxsize  # the input ends, so each host gets one row
+        with held_notes() as held:  # a second reading would repeat them
+            for batch, _ in batches():
+                for piece in self._slim(batch).iter_slices(_PIECE_FLOWS):
+                    parts += [] if self._n_captures else self._take(piece, stops_at_jump=True)
+                if self._n_captures:
+                    break
         if self._n_captures or self._is_disorderly:
             again = _WindowsRun(self.step, self._wanted)
+            again._most_open = self._most_open
             flows = stacked(again._slim(batch) for batch, _ in batches())
             parts = [*again._take(flows.sort("time", maintain_order=True)), again.flush()]
             self.step = again.step
         else:
+            for level, note in held:
+                notes.log(level, "%s", note)
             parts.append(self.flush())
         return iter(parts)
 
@@ -206,15 +213,17 @@ class _WindowsRun(Run):
 
     def _slim(self, flows: pl.DataFrame) -> pl.DataFrame:
         """Only what the features need, with `time` and `end` as numbers."""
-        if MALFORMED in flows.columns:
-            flows = flows.filter(pl.col(MALFORMED).is_null())
+        if MALFORMED in flows.columns:  # a flow that lacks only its joins passes its error on
+            flows = flows.filter(pl.col(MALFORMED).str.starts_with(UNJOINED).fill_null(True))
         for name in ("time", "source"):
             if flows.height and not flows[name].count():
                 raise InputError(f"the flows have no {name} column, which windows need")
         starts = flows["time"].dt.epoch("us")
         lasting = flows["duration"].fill_nan(None).fill_null(0).clip(0, _LONGEST_FLOW) * _MICRO
         columns = [starts, (starts + lasting.cast(pl.Int64)).alias("end"), flows["source"]]
-        others = map(flows.get_column, fields_for(self._features)[1:])
+        others = flows.select(
+            *fields_for(self._features)[1:], cs.by_name(MALFORMED, require_all=False)
+        )
         columns += [column for column in others if column.count()]
         if self._classes and (label := find_column(self._label, flows.columns)):
             columns.append(self._classes.read(flows[label]))
@@ -223,7 +232,7 @@ class _WindowsRun(Run):
     def _take(self, flows: pl.DataFrame, stops_at_jump: bool = False) -> list[pl.DataFrame]:
         parts = []
         while flows.height and not (stops_at_jump and self._n_captures):
-            room = _MOST_OPEN_FLOWS - sum(map(len, self._held))
+            room = self._most_open - sum(map(len, self._held))
             flows = flows[self._hold(flows[: min(room, _PIECE_FLOWS)]) :]
             parts.append(self._close((self._clock - self._lateness) // self._length))
             if self._n_behind == _NEW_CAPTURE_FLOWS:
@@ -233,7 +242,7 @@ class _WindowsRun(Run):
                 parts.append(self._close(-_NEVER))
                 self._clock, self._first_open, self._n_behind = _NEVER, _NEVER, 0
                 self._n_captures += 1
-            elif sum(map(len, self._held)) >= _MOST_OPEN_FLOWS:
+            elif sum(map(len, self._held)) >= self._most_open:
                 parts.append(self._overflow())
         return parts
 

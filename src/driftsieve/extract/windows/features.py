@@ -9,6 +9,7 @@ import polars as pl
 
 from driftsieve.extract.common import BENIGN, UNKNOWN
 from driftsieve.extract.flows import JOINED
+from driftsieve.io.names import MALFORMED
 from driftsieve.kernels.beacons import N_CONTACTS, N_PAIRS, gap_moments, score_beacons
 from driftsieve.kernels.rows import number_keys
 
@@ -77,6 +78,10 @@ def aggregate_windows(table: pl.DataFrame, names: Sequence[str], beacons: Beacon
     columns |= {name: flows.feature(name) for name in names}
     if "label" in table:
         columns["label"] = _labels(flows.groups, flows.table["label"].fill_null(UNKNOWN))
+    if MALFORMED in table and (errors := flows.table[MALFORMED]).count():
+        worst = np.zeros(len(firsts), np.int64)
+        np.maximum.at(worst, flows.groups, errors.rank("dense").fill_null(0).to_numpy())
+        columns[MALFORMED] = errors.extend_constant(None, 1).unique().sort()[worst]
     rows = pl.DataFrame([pl.Series(name, each, nan_to_null=True) for name, each in columns.items()])
     # The windows are in order already, and one number sorts many times faster than two columns.
     host = pl.col("host").cast(pl.Enum(rows["host"].unique().sort())).to_physical()
