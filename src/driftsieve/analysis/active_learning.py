@@ -1,8 +1,8 @@
-"""The rows most worth labelling. The rule is ours.
+"""Active learning: which rows to label, to teach a detector the most. The rule is ours.
 
-Most picks are the rows with the most mistakes to be expected on them and their copies. The others
-are scouts, which look for what the detector is sure of and wrong about: each is the centre of a
-crowd of doubtful or suspicious rows that earlier picks have left (greedy coverage).
+Most picks are the rows on which, with their copies, the most mistakes are expected. The others
+explore, to find what the detector is confident and wrong about. Each of those is the centre of a
+cluster of uncertain or suspicious rows that earlier picks do not cover (greedy coverage).
 """
 
 from collections.abc import Iterator
@@ -28,14 +28,14 @@ from driftsieve.models.adapted import AdaptedModel
 from driftsieve.models.prototypes import RESOLUTION, Embedding
 from driftsieve.parallel import serial_blas
 
-_LEAST_DOUBT = 0.005  # a sure verdict can be wrong too, which matters on a row with many copies
-_SEEN_WORTH = 0.2  # a copy of a training row has been labelled once
+_LEAST_UNCERTAINTY = 0.005  # a confident verdict can be wrong too
+_SEEN_WEIGHT = 0.2  # a copy of a training row teaches less, as it has been labelled once
 _SUSPICIOUS = 0.02  # suspicion is halved where this share of benign rows scores higher
-_MEASURES = ("mistakes", "suspicion")  # of worth
+_MEASURES = ("mistakes", "suspicion")  # two kinds of utility
 _CANDIDATES, _MOST_BY_COVERAGE = 800, 500  # by each measure; the work grows with the square
-_SCOUTS = 0.2  # their share of the picks
-_SCOUTS_AT_A_SITE = 0.8  # an adapted model has seen no attack there, so its doubt says little
-_NARROWER = 4  # a power of the similarity, which leaves half its reach
+_EXPLORING = 0.2  # the share of the picks that explore
+_EXPLORING_AT_A_SITE = 0.8  # an adapted model's uncertainty says little about attacks there
+_NARROWER = 4  # raising the similarity to this power halves its reach
 _NEIGHBOUR = 8  # rows count as similar within the usual distance to this neighbour
 _SPARES = 4  # rows read per row asked for, since some may prove to be copies
 _POOL_ROWS, _POOL_CELLS = (2_000, 50_000), 1 << 24
@@ -77,17 +77,17 @@ class ActiveSampler:
             has_label = self._rule.read(batch.labels).codes != UNLABELLED
         scores, benign = batch.verdicts.score, self._detector.calibration.benign_scores
         higher = 1 - np.searchsorted(benign, scores) / max(1, len(benign))
-        arrivals = {
+        arcandidates = {
             "row": rows,
-            "lot": (rows + np.uint64(1)) * _SHUFFLE,
+            "draw": (rows + np.uint64(1)) * _SHUFFLE,
             "has_label": has_label,
             "hash": hash_rows(batch.matrix),
             "copies": np.ones(len(rows), np.int64),
             "is_seen": self._reference.rows.look_up(batch.matrix) == SEEN,
-            "doubt": uncertainty(scores, self._detector.threshold),
+            "uncertainty": uncertainty(scores, self._detector.threshold),
             "height": 1 / (1 + (higher / _SUSPICIOUS) ** 2),
         }
-        pool = pl.concat([self._pool, pl.DataFrame(arrivals)]).with_row_index("place")
+        pool = pl.concat([self._pool, pl.DataFrame(arcandidates)]).with_row_index("place")
         pool = _best(pool.filter(np.r_[np.ones(self._pool.height, bool), batch.is_read]))
         pool = pool.head(self._room).sort("place")
         places = pool.drop_in_place("place").to_numpy()
@@ -96,24 +96,28 @@ class ActiveSampler:
         self._pool, self._values = pool, np.hstack([self._values[:, old], arrived])
 
     def _ranked_rows(self) -> np.ndarray:
-        """Places in the data: those that coverage picks, then the rest of the pool."""
+        """Row numbers, best first: those that `choose` picks, then the rest of the pool."""
         pool = _best(self._pool.with_row_index("place"))
         # Labelled rows come last, so they compete only if there are no others.
-        rivals = pool.filter(pl.col("copies") > 0, pl.col("has_label") == pl.min("has_label"))
-        worths = np.sum([_sampled(rivals, measure) for measure in _MEASURES], axis=0)
-        rivals, worths = rivals.filter(worths > 0), worths[worths > 0]
-        values = self._values[:, rivals["place"].to_numpy()]
+        candidates = pool.filter(pl.col("copies") > 0, pl.col("has_label") == pl.min("has_label"))
+        utilities = np.sum([_sampled(candidates, measure) for measure in _MEASURES], axis=0)
+        candidates, utilities = candidates.filter(utilities > 0), utilities[utilities > 0]
+        values = self._values[:, candidates["place"].to_numpy()]
         matrix = Matrix(np.asfortranarray(values.T), self._detector.encoder.n_categories)
-        mistakes = rivals.select(_informativeness("mistakes")).to_series().to_numpy()
+        mistakes = candidates.select(_utility("mistakes")).to_series().to_numpy()
         turns = np.arange(min(self._n_rows, _MOST_BY_COVERAGE) + 1)
-        scouts = _SCOUTS_AT_A_SITE if isinstance(self._detector.model, AdaptedModel) else _SCOUTS
-        is_scout = np.diff((turns * scouts).astype(int)) > 0
-        picks = choose(similarities(matrix), mistakes, worths, is_scout)
-        ranked = pl.concat([rivals["row"].gather(picks), pool["row"]]).unique(maintain_order=True)
+        explores = (
+            _EXPLORING_AT_A_SITE if isinstance(self._detector.model, AdaptedModel) else _EXPLORING
+        )
+        is_exploring = np.diff((turns * explores).astype(int)) > 0
+        picks = choose(similarities(matrix), mistakes, utilities, is_exploring)
+        ranked = pl.concat([candidates["row"].gather(picks), pool["row"]]).unique(
+            maintain_order=True
+        )
         return ranked.cast(pl.Int64).to_numpy()
 
     def result(self) -> tuple[list[int], pl.DataFrame]:
-        """The rows' places and the rows, best first, with a label column to fill in."""
+        """The picked row numbers and rows, best first, with a label column to fill in."""
         wanted = self._ranked_rows()[: _SPARES * self._n_rows]
         rising, parts, first_row = np.sort(wanted), [], 0
         for table in self._whole_rows():
@@ -137,7 +141,7 @@ class ActiveSampler:
 
 
 def pick_rows(detector: Detector, table: Any, reading: EvaluationOptions, n_rows: int) -> list[int]:
-    """The places that `drift` gives as `to_label_rows`, without its other work."""
+    """The row numbers that `drift` gives as `to_label_rows`, without testing for drift."""
     assert detector.reference is not None
     picker = ActiveSampler(detector, detector.reference, table, reading, n_rows)
     for batch in scored_batches(detector, picker.source, reading, ["label"]):
@@ -151,47 +155,49 @@ def require_count(n_rows: Any) -> None:
 
 
 def uncertainty(scores: np.ndarray, threshold: float) -> np.ndarray:
-    """The chance of the other verdict, on a scale where the threshold is one half."""
+    """The probability that the verdict is wrong, with scores rescaled to a threshold of 0.5."""
     threshold = min(max(threshold, 1e-6), 1 - 1e-6)
     attack, benign = scores * (1 - threshold), (1 - scores) * threshold
     return np.minimum(attack, benign) / (attack + benign)
 
 
-def _informativeness(measure: str) -> pl.Expr:
-    """Copies count by the root of their number, and in full for the least doubt."""
+def _utility(measure: str) -> pl.Expr:
+    """How useful a row's label would be. It grows with the square root of the row's copies."""
     copies = pl.sum("copies").over("hash")
-    worths = {
-        "mistakes": pl.col("doubt") * copies.sqrt() + _LEAST_DOUBT * copies,
+    utilities = {
+        "mistakes": pl.col("uncertainty") * copies.sqrt() + _LEAST_UNCERTAINTY * copies,
         "suspicion": pl.col("height") * copies.sqrt(),
     }
-    return worths[measure] * pl.when("is_seen").then(_SEEN_WORTH).otherwise(1)
+    return utilities[measure] * pl.when("is_seen").then(_SEEN_WEIGHT).otherwise(1)
 
 
 def _priority(measure: str) -> pl.Expr:
-    """The highest of these are a sample in proportion to worth (doi:10.1145/1314690.1314696)."""
-    return _informativeness(measure) / ((pl.col("hash").cast(pl.Float64) + 1) / 2.0**64)
+    """Priority sampling, doi:10.1145/1314690.1314696: the top rows are drawn by their utility."""
+    return _utility(measure) / ((pl.col("hash").cast(pl.Float64) + 1) / 2.0**64)
 
 
 def _best(pool: pl.DataFrame) -> pl.DataFrame:
-    """Unlabelled rows first; of those, one of every set of copies before a second of any."""
+    """The rows to keep in the pool: unlabelled ones first, and distinct rows before their
+    copies.
+    """
     turn = pl.col("turn")
     places = [_priority(measure).rank("dense", descending=True) for measure in _MEASURES]
     return (
-        pool.sort("has_label", "lot")
+        pool.sort("has_label", "draw")
         .with_columns(turn=pl.int_range(pl.len()).over("hash"))
         .with_columns(pl.sum("copies").over("hash") * (turn == 0))  # the first counts for all
-        .sort("has_label", turn, pl.min_horizontal(places), "lot")
+        .sort("has_label", turn, pl.min_horizontal(places), "draw")
         .drop("turn")
     )
 
 
 def _sampled(rows: pl.DataFrame, measure: str) -> np.ndarray:
-    """Each row's share of the worth. Of many rows a sample stands for all, and the rest have 0."""
-    worths, priorities = rows.select(a=_informativeness(measure), b=_priority(measure)).to_numpy().T
-    if len(worths) > _CANDIDATES:
+    """Each row's share of the total utility. Of many rows only a sample gets any."""
+    utilities, priorities = rows.select(a=_utility(measure), b=_priority(measure)).to_numpy().T
+    if len(utilities) > _CANDIDATES:
         bar = np.sort(priorities)[-_CANDIDATES - 1]
-        worths = np.where(priorities > bar, np.maximum(worths, bar), 0)
-    return worths / worths.sum()
+        utilities = np.where(priorities > bar, np.maximum(utilities, bar), 0)
+    return utilities / utilities.sum()
 
 
 @serial_blas
@@ -208,17 +214,17 @@ def similarities(matrix: Matrix) -> np.ndarray:
 
 @serial_blas
 def choose(
-    similarity: np.ndarray, mistakes: np.ndarray, worths: np.ndarray, is_scout: np.ndarray
+    similarity: np.ndarray, mistakes: np.ndarray, utilities: np.ndarray, is_exploring: np.ndarray
 ) -> np.ndarray:
-    """A place for each turn of `is_scout`. A pick settles other rows as far as they are similar.
+    """Pick a row for each entry of `is_exploring`. A pick covers the rows similar to it.
 
-    A scout is the row with the most unsettled `worths` around it. Any other pick is the row with
-    the most `mistakes` of its own, which only a near copy settles.
+    An exploring pick is the row with the most uncovered `utilities` around it. Any other pick is
+    the row with the most expected `mistakes`, which only a near copy can cover.
     """
-    mistakes, left = mistakes.astype(np.float64), worths.astype(np.float32)
+    mistakes, left = mistakes.astype(np.float64), utilities.astype(np.float32)
     around, picks = (similarity @ left).astype(np.float64), []
-    for scouts in is_scout[: len(left)]:
-        picks.append(pick := int((around if scouts else mistakes).argmax()))
+    for explores in is_exploring[: len(left)]:
+        picks.append(pick := int((around if explores else mistakes).argmax()))
         near = np.flatnonzero(similarity[pick] > 1e-3)
         settled = left[near] * similarity[pick, near]
         left[near] -= settled

@@ -14,7 +14,8 @@ from driftsieve.detector.stream import ScoringPipeline
 
 _LEVELS = 16  # quantiles that a count may be raised to, of benign rows and of all
 _MOST_MOVES, _SHORTLIST = 192, 24
-_FULL_SEARCHES = (1, 2, 3, 4, 5, 10, 20, 35)  # other steps try a row's shortlist from the last
+# These steps try every move. The others try each row's best moves from the last full search.
+_FULL_SEARCHES = (1, 2, 3, 4, 5, 10, 20, 35)
 _SCREENED_ROWS, _SCREENED_CELLS = (4, 32), 20_000_000
 _BLOCK_CELLS = 1 << 21
 
@@ -82,7 +83,9 @@ class QueryingAttacker:
             yield scores > threshold, self.moves.features[moves]
 
     def _screened(self, rows: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
-        """Of many moves, those that do most for any of a few rows."""
+        """If there are too many moves, keep those that best lower the scores of a few sample
+        rows.
+        """
         moves = np.arange(len(self.moves.features))
         if len(moves) <= _MOST_MOVES or not len(log_odds):
             return moves
@@ -90,7 +93,7 @@ class QueryingAttacker:
         some = slice(None, None, -(-len(log_odds) // n_rows))
         after = self._after(rows[:, some], np.tile(moves, (len(log_odds[some]), 1)))[1]
         changes = (after - log_odds[some, None]).min(axis=0)
-        changes[np.isinf(changes)] = -np.inf  # open to none of these rows, and so not judged
+        changes[np.isinf(changes)] = -np.inf  # no sampled row can make this move, so keep it
         return np.sort(np.argsort(changes, kind="stable")[:_MOST_MOVES])
 
     def _after(self, rows: np.ndarray, tried: np.ndarray) -> np.ndarray:
@@ -113,9 +116,10 @@ class QueryingAttacker:
 def mimicry_steps(
     rows: np.ndarray, features: np.ndarray, benign: np.ndarray, n_steps: int
 ) -> Iterator[np.ndarray]:
-    """The rows after each step of an attacker who knows benign rows, and not the model.
+    """Yield the rows after each step of an attacker who knows benign rows but not the model.
 
-    It raises the feature in which most benign rows lie above the row, to the median of those.
+    Each step takes the feature in which the most benign rows are higher than the row, and raises it
+    to the median of those rows.
     """
     rows, each_row = rows.copy(), np.arange(rows.shape[1])
     usual = np.sort(np.nan_to_num(benign[features], nan=-np.inf), axis=1)

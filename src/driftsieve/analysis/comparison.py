@@ -61,7 +61,7 @@ class FoldDates:
 
 @dataclass(frozen=True)
 class Summary:
-    """One method over the folds on which it worked. With none, its dicts are empty."""
+    """One method's results over the folds on which it worked. If none did, its dicts are empty."""
 
     method: str
     n_runs: int
@@ -167,7 +167,7 @@ def stability(counts: list[int], n_runs: int, n_candidates: int) -> float:
 def paired_difference(
     runs: list[FoldResult], baseline: list[FoldResult], metric: str, resampling: Resampling
 ) -> Interval:
-    """Fold by fold and block by block, so that what is hard for both methods cancels."""
+    """A method's gain over the baseline, paired by fold and block so that shared noise cancels."""
     others = {(run.repeat, run.fold): run.measured(metric) for run in baseline if not run.error}
     gains = [
         own._replace(value=own.value - other.value, jackknife=own.jackknife - other.jackknife)
@@ -207,7 +207,9 @@ def _by_period(runs: list[FoldResult]) -> list[dict[str, Any]]:
 
 
 def _joined(parts: list[dict[str, Any]]) -> dict[str, float]:
-    """One period from the folds that test it. Counts add up; other figures are averaged by rows."""
+    """Combine one period's results from all folds that test it. Counts are added, and other figures
+    are averaged by rows.
+    """
     counts = np.array([part["alerts"] for part in parts])
     alerts, sizes = Alerts(*counts.sum(axis=0).tolist()), counts.sum(axis=1)
     cells = np.concatenate([part["confusion"] for part in parts])

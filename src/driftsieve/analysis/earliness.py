@@ -12,9 +12,9 @@ from driftsieve.search.metrics import Curve, alarm_rates, ratio
 
 @dataclass(frozen=True)
 class Earliness:
-    """A run counts as alerted from its first alert on, so the last point is of the whole run.
+    """Detection by how much of a run has been seen. A run stays alerted from its first alert on.
 
-    `detection_at_1_percent` and `auc` are of each length's own scores, whatever the threshold.
+    `detection_at_1_percent` and `auc` use each length's own scores, whatever the threshold.
     """
 
     unit: str  # calls or seconds
@@ -47,7 +47,7 @@ class Earliness:
 
 
 class EarlinessAccumulator:
-    """Gathers the outcomes of rows that are starts of runs, and of no others."""
+    """Gathers the outcomes of rows that describe the start of a run, and ignores other rows."""
 
     def __init__(self) -> None:
         self._parts: list[pl.DataFrame] = []

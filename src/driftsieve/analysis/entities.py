@@ -30,7 +30,7 @@ class Entities:
 
 
 class EntityAccumulator:
-    """One line per entity, however many rows it has."""
+    """Keeps one line of counts per entity, however many rows it has."""
 
     def __init__(self, column: str) -> None:
         self._column = column

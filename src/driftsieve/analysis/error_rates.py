@@ -13,12 +13,14 @@ _SURE = 1e-6  # scores this close to 0 or 1 are alike
 _ITERATIONS = 60
 _PLATT_PRIOR, _PLATT_SPREADS = np.array([1, 0]), np.array([0.25, 0.7])  # slope and intercept
 
-_BLUR = 0.4  # in log-odds: a few held-out scores stand for those around them too
-_BULK, _TOP = 0.8, 5  # how scores lie below this share of benign rows, or above these log-odds,
-_COARSE = 4  # says nothing of mistakes. In between, this many bins are fitted as one
+_BLUR = 0.4  # in log-odds: the kernel width that smooths the held-out scores
+# The fit ignores detail among the lowest 80% of benign scores and above log-odds of 5, which says
+# nothing about mistakes.
+_BULK, _TOP = 0.8, 5
+_COARSE = 4  # in between, this many bins are fitted as one
 _SHIFTS = np.arange(-6, 12), np.arange(-24, 5)  # in bins, of benign rows and of attacks
 _SHIFT_SPREADS = 0.7, 1.5  # in log-odds: how far each side is expected to move
-_MOST_EVIDENCE = 1000  # rows. More would make much of small misfits
+_MOST_EVIDENCE = 1000  # the most rows that the fit counts, so that small misfits do not dominate
 
 
 class ErrorRates(NamedTuple):
@@ -28,7 +30,10 @@ class ErrorRates(NamedTuple):
 
 
 class ErrorRateEstimator:
-    """Neither of its two ways takes another share of attacks for a change in the rates."""
+    """Estimates the error rates without labels, in two ways.
+
+    Both also fit the share of attacks, so a change in that share is not taken for more errors.
+    """
 
     def __init__(self, calibration: Calibration, threshold: float, attack_share: float) -> None:
         odds = _CENTRES + _log_odds(threshold)
@@ -62,17 +67,20 @@ class ErrorRateEstimator:
         )
 
     def estimate(self, counts: np.ndarray) -> ErrorRates:
-        """`counts` are of the scores up to each of `edges`, and then above all.
+        """Estimate from `counts`: the scores up to each of `edges`, and then those above all.
 
-        Attacks that move towards benign rows pass for false alarms in the first way, which so
-        finds too few misses. The second finds too many, so they meet in a geometric mean. Of
-        false alarms, the first sees only a growing tail, and the second only a shift of the whole.
+        When attacks come to score like benign rows, `_by_probabilities` takes them for false alarms
+        and finds too few misses. `_by_shifts` finds too many, so we take their geometric mean. For
+        false alarms we take the higher: the first sees only a growing tail of benign scores, and
+        the second only a shift of them all.
         """
-        both = np.clip([self._by_chances(counts / counts.sum()), self._by_shifts(counts)], 0, 1)
+        both = np.clip(
+            [self._by_probabilities(counts / counts.sum()), self._by_shifts(counts)], 0, 1
+        )
         miss_rate, _, attack_share = np.sqrt(both.prod(axis=0)).tolist()
         return ErrorRates(miss_rate, float(both[:, 1].max()), attack_share)
 
-    def _by_chances(self, shares: np.ndarray) -> ErrorRates:
+    def _by_probabilities(self, shares: np.ndarray) -> ErrorRates:
         """Adds up each verdict's chance of being wrong, at the share of attacks that fits best."""
         share = self._share
         for _ in range(_ITERATIONS):
@@ -82,9 +90,9 @@ class ErrorRateEstimator:
         return ErrorRates(attacks[~_IS_ALERT].sum() / share, false_alarms, share)
 
     def _by_shifts(self, counts: np.ndarray) -> ErrorRates:
-        """Fits a mix of the held-out benign and attack scores, each side shifted as a whole.
+        """Fit a mixture of the held-out benign and attack scores, each shifted up or down.
 
-        The results are means over all shifts, by how well they fit.
+        The results are averaged over all shifts, weighted by how well each fits.
         """
         shares = np.add.reduceat(counts, self._starts) / counts.sum()
         benign, attack = self._shifted[0][None], self._shifted[1][:, None]
@@ -108,9 +116,9 @@ class ErrorRateEstimator:
 
 
 def _likelihood_ratios(odds: np.ndarray, sides: np.ndarray, attack_share: float) -> np.ndarray:
-    """How much likelier each bin is for an attack, by Platt scaling of the held-out scores.
+    """Each bin's likelihood ratio of attack to benign, by Platt scaling of the held-out scores.
 
-    With few of them the scores are taken as the chances that they claim to be.
+    With few held-out scores, a prior pulls the fit towards taking the scores as true probabilities.
     """
     prior = _log_odds(attack_share)
     terms, totals = np.column_stack([odds, np.ones(len(odds))]), sides.sum(axis=0)

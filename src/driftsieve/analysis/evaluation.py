@@ -1,4 +1,4 @@
-"""Measuring a detector on labelled rows, in flat memory."""
+"""Measuring a detector on labelled rows, batch by batch so that memory stays bounded."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -106,7 +106,7 @@ def evaluate(
 def _labelled_batches(
     detector: Detector, source: Any, reading: EvaluationOptions
 ) -> Iterator[ScoredBatch]:
-    """If the rows lack the detector's label column, theirs is found as `fit` would find it."""
+    """The scored batches. If the fitted label column is absent, find one as `fit` would."""
     batches = scored_batches(detector, source, reading, ROLES)
     first = next(batches)
     if not first.rows.height:

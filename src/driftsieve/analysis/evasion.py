@@ -38,7 +38,7 @@ class EvasionTest:
 
     def __init__(self, detector: Detector, patterns: Sequence[str], n_jobs: int | None) -> None:
         self._detector, self._n_jobs, encoder = detector, n_jobs, detector.encoder
-        if encoder.other_columns is None:  # a pattern may mean those, so it is no mistake
+        if encoder.other_columns is None:  # the other columns are unknown, and may match
             patterns = [each for each in patterns if matches_any(each, encoder.names)]
         columns = [*encoder.names, *(encoder.other_columns or ())]
         self._features = np.flatnonzero(raisable_features(patterns, encoder, columns))
@@ -79,7 +79,7 @@ class EvasionTest:
                 blind_alerts = detector.classify(
                     as_matrix(padded, detector), jobs=self._n_jobs
                 ).alert
-                has_evaded |= ~(alerts & blind_alerts)  # whoever can query can try that way too
+                has_evaded |= ~(alerts & blind_alerts)  # an attacker who can query can also mimic
                 rates = (
                     float(stands_for @ each / n_attacks) for each in (~has_evaded, blind_alerts)
                 )
@@ -96,7 +96,7 @@ class EvasionTest:
 
 
 class _Sample:
-    """The rows of the lowest random draws, which do not depend on how rows come in batches."""
+    """A random sample that does not depend on batch sizes: the rows with the lowest draws."""
 
     def __init__(self, n_features: int) -> None:
         self.values, self.draws = np.empty((n_features, 0), np.float32), np.empty(0)
@@ -114,8 +114,10 @@ class _Sample:
 def quick_evasion(
     pipeline: ScoringPipeline, caught: Matrix, flags: np.ndarray, n_jobs: int | None
 ) -> dict[str, float]:
-    """The fewest `additions` of `flags` that hide half of these attacks from the model, or else 20;
-    and the share that is then `hidden`."""
+    """How many `flags` an attacker must add to hide half of the `caught` attacks, up to 20.
+
+    Returns that number as `additions`, and the share of attacks that is then `hidden`.
+    """
     rows = caught.take_rows(np.arange(0, caught.n_rows, -(-caught.n_rows // _SUMMARY_ROWS)))
     attacker = QueryingAttacker(pipeline, Moves(flags, np.ones(len(flags), np.float32)), n_jobs)
     for additions, (alerts, _) in enumerate(attacker.steps(rows.by_column(), _SUMMARY_STEPS), 1):

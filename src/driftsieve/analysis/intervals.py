@@ -37,7 +37,11 @@ class Resampling:
     is_timed: bool = False
 
     def interval(self, runs: Sequence[Measured]) -> Interval:
-        """Another repeat is no new sample of rows, so it only averages out the seed."""
+        """The interval for the mean of `runs`.
+
+        Repeats reuse the same rows, so they reduce the variance from seeds but not that from
+        sampling.
+        """
         runs = [run for run in runs if not np.isnan(run.value)]
         if not runs:
             return Interval(nan, nan, nan)
@@ -45,7 +49,8 @@ class Resampling:
         of_seeds = _variance_of_mean(np.array([_mean(repeat) for repeat in repeats]))
         if self.is_reshuffled:
             samples = [[_pseudo_values([run]) for run in repeat] for repeat in repeats]
-            # Each repeat's variance includes the luck of its deal, which the mean has mostly lost.
+            # One repeat's variance includes that of its random folds, which averaging mostly
+            # removes.
             of_one = float(np.mean(list(map(self._variance, samples))))
             variance = max(of_one - (len(repeats) - 1) * of_seeds, of_one / len(repeats))
         else:
@@ -57,11 +62,12 @@ class Resampling:
         return Interval(mean, mean - margin, mean + margin)
 
     def _variance(self, folds: list[np.ndarray]) -> float:
-        """Of the mean of these folds' pseudo-values.
+        """The variance of the mean of these folds' jackknife pseudo-values.
 
-        Folds share training rows, so what those add does not average out. It is taken to be the
-        blocks' variance again, scaled by the numbers of rows, or else the spread between folds that
-        blocks do not explain. Over time, that spread is mostly drift, which is no error.
+        Folds share training rows, so the variance from training does not average out. We add it as
+        the larger of the blocks' variance and the variance between folds that blocks do not
+        explain, scaled by test rows per training row. With folds in time the second is left out,
+        since it is mostly drift.
         """
         between = len(folds) * _variance_of_mean([fold.mean() for fold in folds])
         within = float(np.mean(list(map(_variance_of_mean, folds))))
@@ -71,8 +77,11 @@ class Resampling:
 
 
 def as_share(interval: Interval, n_rows: float = 0) -> Interval:
-    """Between 0 and 1. For a share of `n_rows`, also at least as wide as Jeffreys' binomial
-    interval, since blocks without a single error show no spread."""
+    """Clip an interval to between 0 and 1.
+
+    For a share of `n_rows`, also widen it to Jeffreys' binomial interval, since blocks without any
+    error show no variance.
+    """
     low, high = interval.low, interval.high
     if n_rows:
         sides = n_rows * interval.mean + 0.5, n_rows * (1 - interval.mean) + 0.5
@@ -82,7 +91,7 @@ def as_share(interval: Interval, n_rows: float = 0) -> Interval:
 
 
 def _pseudo_values(runs: list[Measured]) -> np.ndarray:
-    """What each block says of the figure, averaged over runs on the same rows."""
+    """The jackknife pseudo-value of each block, averaged over runs on the same rows."""
     value = _mean(runs)
     without = np.mean([run.jackknife for run in runs], axis=0)
     if len(without) < 2 or np.isnan(without).any():  # the fold is then one block

@@ -30,11 +30,15 @@ MAX_PERIODS = 2000
 _MOST_CHOSEN, _LEAST_MEAN_ROWS = 48, 50
 _SHARE_TOLERANCE = 1.5
 _HIGHEST_USUAL_SHARE = 0.2  # twice that of TESSERACT's study
-_ENOUGH_FOR_A_WINDOW = 5  # so many rows of each kind fall apart by chance once in 126 times
+_ENOUGH_FOR_A_WINDOW = 5  # rows of each kind; these separate in time by chance once in 126
 
 
 class Periods:
-    """Unless a unit is given, it grows as rows arrive. Each unit then nests in the next."""
+    """Assigns rows to calendar periods.
+
+    Unless a unit is given, it starts small and widens as rows arrive. Each unit nests in the next,
+    so earlier periods can be merged.
+    """
 
     def __init__(self, unit: str | None) -> None:
         if unit is not None and unit not in UNITS:
@@ -63,7 +67,9 @@ class Periods:
         return self._truncate(times, 0)
 
     def settle(self) -> None:
-        """Widen periods that hold too few rows, or whose times are no finer than the next unit."""
+        """Choose the final unit: widen it while periods hold too few rows, or while that loses
+        nothing.
+        """
         while self._n_rows and len(self._units) > 1:
             wider = self._distinct(self._starts, 1)
             is_thin = self._n_rows < _LEAST_MEAN_ROWS * len(self._starts)
@@ -72,7 +78,9 @@ class Periods:
             self._widen()
 
     def name(self, starts: pl.Series) -> pl.Series:
-        """The final period of each start that `place` gave. Names sort in order of time."""
+        """The name of the final period for each start that `place` gave. Names sort in order of
+        time.
+        """
         names = self._starts.dt.strftime(UNITS[self._units[0]][1])
         return self._truncate(starts, 0).replace_strict(
             self._starts, names, default=None, return_dtype=pl.String

@@ -66,7 +66,7 @@ def ranks(figures: np.ndarray) -> np.ndarray:
 
 
 def critical_difference(n_methods: int, n_tables: int) -> float:
-    """Nemenyi's: among equal methods, any two mean ranks lie this far apart once in 20 times."""
+    """Nemenyi's critical difference between mean ranks, at the 5% level."""
     from scipy.stats import studentized_range
 
     spread = sqrt(n_methods * (n_methods + 1) / (12 * n_tables))

@@ -12,7 +12,7 @@ LEVELS = (0.0, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2)
 
 @dataclass(frozen=True)
 class RejectionLevel:
-    """The four figures are of the verdicts that are kept."""
+    """The effect of setting aside verdicts below one credibility. The rates are of those kept."""
 
     credibility_below: float
     share: float  # of all rows
@@ -25,7 +25,7 @@ class RejectionLevel:
 
 
 class RejectionAccumulator:
-    """The levels are fixed, so that the rows measured choose none of them."""
+    """Counts outcomes by level of credibility. The levels are fixed, not tuned to these rows."""
 
     def __init__(self) -> None:
         self._counts = np.zeros((len(LEVELS), 4), np.int64)  # in the order of `Alerts`

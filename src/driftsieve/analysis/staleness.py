@@ -15,11 +15,11 @@ from driftsieve.detector.detector import Detector
 # Times the usual rate. Misses tend to be underestimated, so 1.6 stands for doubling.
 MORE_MISSES, MORE_FALSE_ALARMS = 1.6, 3
 LEAST_MISS_RATE, LEAST_FALSE_ALARM_RATE = 0.02, 0.005  # a lower usual rate counts as this
-_DEVIATIONS = 1.5  # by which the excess mistakes must pass the noise of counting
+_DEVIATIONS = 1.5  # standard deviations by which the extra mistakes must exceed chance
 _MORE_ALERTS = 2  # times the usual rate
 _MOST_UNSCORED, _FEWEST_ROWS = 0.1, 20
 _MOVED_ODDS, _MOVED_DEVIATIONS = 1.5, 2.5
-_FEWEST_ORDINARY = 0.1  # of the rows. Fewer is no outbreak of attacks, but other traffic
+_FEWEST_ORDINARY = 0.1  # with a smaller share of quiet rows, the traffic itself has changed
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Staleness:
 
 
 class StaleTest:
-    """The counts of batches add up, so a stream needs one short array.
+    """Tests a histogram of scores. Histograms of batches add up, so it works on a stream too.
 
     >>> import driftsieve as ds
     >>> rows = ds.make_drifting(2000, drift=False)
@@ -43,7 +43,8 @@ class StaleTest:
         """`false_alarm_rate` sets another threshold than the detector's own."""
         calibration, training = detector.calibration, detector.training
         threshold = calibration.threshold(false_alarm_rate or detector.false_alarm_rate)
-        # After `adapt` the held-out figures are of another site, and after a refit of hard rows.
+        # The held-out figures do not apply after `adapt`, as they are from another site, nor after
+        # a refit, as they are from hard rows.
         is_typical = not (detector.adaptation or training.get("added_rows"))
         applies = is_typical and threshold == detector.threshold
         held_out = training.get("held_out", {}) if applies else {}
@@ -79,7 +80,7 @@ class StaleTest:
         return self._by_mistakes(counts[:-1]) if self._estimator else self._by_alerts(counts[:-1])
 
     def _by_mistakes(self, counts: np.ndarray) -> Staleness:
-        """The estimates rise when the true rates do, but are too rough to be quoted."""
+        """Test the estimated error rates. They follow the true ones, but are too rough to show."""
         assert self._estimator
         misses, false_alarms, share = self._estimator.estimate(counts)
         n_attacks, n_benign = counts.sum() * share, counts.sum() * (1 - share)
@@ -106,8 +107,11 @@ class StaleTest:
         )
 
     def _by_alerts(self, counts: np.ndarray) -> Staleness:
-        """Without attacks to compare with, more alerts may be either kind. But attacks leave the
-        scores of the ordinary rows as they were."""
+        """Test a detector that has no held-out attacks.
+
+        More alerts could be attacks or false alarms. Attacks leave the other rows' scores
+        unchanged, so the detector is stale only if those have risen too.
+        """
         rate, usual = counts[-1] / counts.sum(), float(self._false_alarm_rate)
         stale, reason = False, "The alert rate has not risen much."
         if _has_risen(rate, usual, MORE_FALSE_ALARMS, counts.sum()):
@@ -120,14 +124,16 @@ class StaleTest:
         return Staleness(bool(stale), reason)
 
     def _has_moved(self, counts: np.ndarray) -> bool:
-        """By the odds of an ordinary row's scoring above the usual median."""
+        """Whether clearly more of the quiet rows now score above their usual median."""
         cells = np.r_[counts[:2], self._usual[:2]] + 0.5
         growth = np.log(cells) @ (-1, 1, 1, -1)
         return bool(growth > max(np.log(_MOVED_ODDS), _MOVED_DEVIATIONS * sqrt((1 / cells).sum())))
 
 
 def _ordinary_edges(calibration: Calibration, threshold: float) -> np.ndarray:
-    """The tops of the lower half of the quiet scores, of most of the others, and of all."""
+    """Three bin edges: the median and about the 80th percentile of quiet scores, and the
+    threshold.
+    """
     quiet = calibration.benign_scores[calibration.benign_scores <= threshold]
     middle = np.median(quiet) if len(quiet) else threshold
     higher = quiet[quiet > middle]

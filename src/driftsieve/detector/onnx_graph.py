@@ -249,7 +249,9 @@ def _limits(binning: Binning) -> np.ndarray:
 
 
 def _comparable(graph: Graph, binning: Binning, limits: np.ndarray, rows: str) -> str:
-    """Values that are within a code's limit just when their own code is at most that code."""
+    """The rows as values that trees can compare: a value is at most a code's limit exactly when its
+    own code is at most that code.
+    """
     add, is_category = graph.add, binning.is_category
     is_missing = add("IsNaN", rows)
     values = add("Clip", add("Where", is_missing, _ZERO, rows), -LARGEST, LARGEST)

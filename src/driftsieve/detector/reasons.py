@@ -1,9 +1,9 @@
 """Why a row scores as it does: how much each feature raises it above a typical benign row.
 
-The contributions are Shapley values, estimated by turning that baseline into the row one feature
-at a time, in a few fixed orders and their reverses. That asks nothing of a model but its output,
-and the steps of each walk add up to the whole difference. A row that did not alert is measured
-from the nearest known attack instead.
+The contributions are sampled Shapley values. The baseline is turned into the row one feature at a
+time, in a few fixed orders and their reverses, and each feature gets its mean change in score. This
+works for any model, and the contributions add up to the whole difference. For a row that did not
+alert, the baseline is the nearest known attack.
 """
 
 from typing import NamedTuple
@@ -38,10 +38,10 @@ class Contributions(NamedTuple):
 
 
 def typical_benign(data: Dataset, model: Model) -> np.ndarray:
-    """Float32 [features]: the benign rows' medians and commonest categories.
+    """The baseline for reasons, float32 [features]: benign rows' medians and commonest categories.
 
-    Where benign rows are of several sorts, that mix may look odd to the model. The nearest benign
-    row that it takes for ordinary then stands in.
+    If benign rows are of several kinds, that mix may itself score high. It is then replaced by the
+    nearest real benign row that has an ordinary score.
     """
     rows = np.flatnonzero(~data.is_attack)
     rows = np.random.default_rng(0).choice(rows, min(len(rows), _BASELINE_ROWS), replace=False)
@@ -61,7 +61,7 @@ def typical_benign(data: Dataset, model: Model) -> np.ndarray:
 def contributions(
     model: Model, benign: int, baseline: np.ndarray, matrix: Matrix, n_jobs: int | None
 ) -> Contributions:
-    """A row's values never depend on the other rows."""
+    """Each feature's contribution to each row's score. Rows do not affect one another."""
 
     def outputs(values: np.ndarray) -> np.ndarray:
         return scores_and_log_odds(model, benign, Matrix(values.T, matrix.n_categories), n_jobs)
@@ -112,8 +112,11 @@ def shortfalls(
 
 
 def _nearest(matrix: Matrix, others: np.ndarray) -> np.ndarray:
-    """A feature adds up to 1 to a distance: all of it for another category or a gap, and for a
-    number its difference as a share of the two."""
+    """For each row, the index of the nearest of `others`.
+
+    A feature adds at most 1 to the distance: 1 for another category or a missing value, and the
+    relative difference for a number.
+    """
     values, distances = matrix.by_column(), []
     for other in others.T:
         with np.errstate(invalid="ignore"):

@@ -57,7 +57,7 @@ class Recipe:
         return recipe | dict(given)
 
     def for_columns(self, columns: Sequence[str]) -> "Recipe":
-        """Less its mentions of columns that are gone. A required one is still required."""
+        """The recipe without columns that are gone. A required column is still required."""
         return replace(
             self,
             ignore=[each for each in self.ignore or () if matches_any(each, columns)],

@@ -63,7 +63,10 @@ def without_quiet_rows(verdicts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _kept_name(name: str, ours: Sequence[str]) -> str:
-    """`input.score` moves aside too, or it would meet the `score` that does."""
+    """The output name of a kept column, which gets a prefix if it clashes with one of `ours`.
+
+    `input.score` is prefixed again, or it would clash with the renamed `score`.
+    """
     is_taken = name in ours or name.replace(INPUT_PREFIX, "") in ours
     return INPUT_PREFIX + name if is_taken else name
 
@@ -95,9 +98,9 @@ def reason_columns(
     jobs: int | None,
     is_quiet: bool = False,
 ) -> list[pl.Series]:
-    """For each place: the feature, its cell as text, and its contribution. Null on other rows.
+    """Three columns for each reason: the feature, its value as text, and its contribution.
 
-    The `explained` rows alerted, unless `is_quiet`.
+    They are null except on the `explained` rows, which are alerts unless `is_quiet`.
     """
     reasons = partial(_reasons, jobs=jobs, is_quiet=is_quiet)
     if pipeline.newcomers is None or (found := pipeline.of_newcomers(rows)) is None:
@@ -156,7 +159,7 @@ def _as_written(cells: pl.Series) -> pl.Series:
 def rank_entities(
     pipeline: ScoringPipeline, source: Any, options: ScoringOptions, explain: Explain
 ) -> pl.DataFrame:
-    """Memory follows the number of entities, and not that of rows."""
+    """A row per user or host, by highest score. Memory grows with the entities, not the rows."""
     options = replace(options, group=options.group or pipeline.column_of("group"))
     if options.group is None:
         raise InputError("the model has no group column; name the users or hosts with --group")
@@ -196,7 +199,7 @@ def rank_entities(
 
 
 def _merged(lines: pl.DataFrame, keys: list[str], *more: pl.Expr) -> pl.DataFrame:
-    """Reasons are those of the highest score."""
+    """Combine the lines that share `keys`, keeping the reasons of the highest score."""
     peak = pl.col("peak_score").fill_null(-1).arg_max()
     return lines.group_by(keys, maintain_order=True).agg(
         pl.max("peak_score"),

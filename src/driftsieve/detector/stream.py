@@ -1,4 +1,4 @@
-"""The one loop from a source to judged batches, which every command that uses a model consumes."""
+"""The one loop from a source to scored batches, which every command that uses a model consumes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -74,7 +74,10 @@ class ScoringPipeline:
 
     @property
     def baseline(self) -> np.ndarray:
-        """The encoded row that reasons start from. Models take a missing value for a usual one."""
+        """The encoded row from which reasons are measured.
+
+        Without a typical benign row it is all missing values, which models treat as ordinary.
+        """
         unknown = np.full(len(self.encoder.names), np.nan, np.float32)
         return unknown if self.typical_benign is None else self.typical_benign
 
@@ -85,11 +88,13 @@ class ScoringPipeline:
 
     @property
     def keys(self) -> list[str]:
-        """The columns that say whose a row is and when, if the steps made it."""
+        """The entity and time columns of the rows that the steps make."""
         return [*filter(None, (self.steps[-1].entity, self.steps[-1].clock))] if self.steps else []
 
     def column_of(self, role: str) -> str | None:
-        """The label, time or group of fitting, or else that of the last step."""
+        """The label, time or group column used in fitting, or else the one that the last step
+        makes.
+        """
         of_step = (
             {"time": self.steps[-1].clock, "group": self.steps[-1].entity} if self.steps else {}
         )
@@ -103,13 +108,15 @@ class ScoringPipeline:
     def extracted(
         self, source: Any, options: "ScoringOptions | None" = None, wanted: Wanted = None
     ) -> Any:
-        """A source of the rows that the model takes: `source` itself, unless that is raw."""
+        """`source` as rows that the model takes: passed through the steps, if it is raw logs."""
         options = options or ScoringOptions()
         cluster = cluster_for(options.scheduler, source)
         return extracted(with_options(self.steps_for(options), cluster=cluster), source, wanted)
 
     def of_newcomers(self, rows: pl.DataFrame) -> tuple[np.ndarray, Matrix] | None:
-        """The places and features of the rows that are for the second model, if there are any."""
+        """The positions and features of the rows with a short past, for the second model, if
+        any.
+        """
         if self.newcomers is None or PAST_STEPS not in rows:
             return None
         needed = self.newcomers.features
@@ -121,7 +128,9 @@ class ScoringPipeline:
     def classify_batch(
         self, batch: Batch, false_alarm_rate: float | None, jobs: int | None
     ) -> Verdicts:
-        """The odds of newcomers are scaled so that one threshold holds for all rows."""
+        """The verdicts on a batch. Rows with a short past go to the second model, and its odds are
+        scaled so that the first model's threshold holds for them too.
+        """
         verdicts = self.classify(batch.matrix, false_alarm_rate, jobs)
         if self.newcomers and (found := self.of_newcomers(batch.rows)):
             rate = false_alarm_rate or self.false_alarm_rate
@@ -135,7 +144,7 @@ class ScoringPipeline:
         return verdicts
 
     def label_rule(self, benign: Any = None, unlabelled: Any = None) -> LabelRule:
-        """How the labels of later rows are read: as in fitting, but for what is given."""
+        """How to read the labels of later rows: as in fitting, except for the values given."""
         if self.steps and as_keys(benign):
             benign = [*as_keys(benign), BENIGN]  # as a step writes it
         return self.labels.with_classes(self.classes, self.benign).given(benign, unlabelled)
@@ -156,7 +165,7 @@ class ScoringPipeline:
 
 @dataclass(frozen=True, kw_only=True)
 class ScoringOptions:
-    """The keywords of whatever judges rows. Those not given are as in fitting."""
+    """The keywords shared by everything that scores rows. Those not given are as in fitting."""
 
     label: str | None = None
     time: str | None = None
@@ -171,7 +180,7 @@ class ScoringOptions:
 
 @dataclass(frozen=True)
 class ScoredBatch(Batch):
-    """The verdict of a row that has an error means nothing."""
+    """A batch with its verdicts. Ignore the verdict of a row that has an error."""
 
     verdicts: Verdicts
     labels: pl.Series | None  # each of these is None unless asked for and found
@@ -203,15 +212,16 @@ def scored_batches(
     roles: Sequence[str] = (),
     keep: Sequence[str] = (),
 ) -> Iterator[ScoredBatch]:
-    """`source` is a polars or pandas table, or what `read_table` takes, raw or extracted.
+    """Score a polars or pandas table, or what `read_table` takes, whether raw or extracted.
 
-    A role's column is needed if `options` names it, and else taken if the rows have the fitted one.
+    `roles` are those of label, time and group that the batches should carry. A column that
+    `options` names must exist. Otherwise the fitted one is used, if the rows have it.
     """
     yield from ScoringStream(pipeline, options, roles, keep).read(source)
 
 
 class ScoringStream:
-    """Judges a whole source with `read`, or raw batches as a caller pushes them.
+    """Scores a whole source with `read`, or raw batches as a caller pushes them.
 
     `keep` names columns that the rows must have, and `optional` those to carry if they do.
     """
@@ -311,26 +321,26 @@ class ScoringStream:
         return list_files(paths, self._parser.request.asked)
 
     def request(self, file: Source) -> Request:
-        """How to read one of them."""
+        """How to read one of those files."""
         if self._pipeline.steps:
             return replace(self._chain.request(file), mark_malformed=True)
         return self._parser.request
 
     def push(self, table: pl.DataFrame, file: Reading | None = None) -> list[ScoredBatch]:
-        """The rows that are final now."""
+        """Take raw rows, and return the scored rows that the steps no longer hold back."""
         if self._pipeline.steps:
             return self._of(self._chain.push(table, file.name if file else ""))
         return self._of(table, file)
 
     def wait(self, seconds: float) -> list[ScoredBatch]:
-        """All that was logged has been pushed, the last of it `seconds` ago."""
+        """Return the rows that are complete, now that nothing has been logged for `seconds`."""
         return self._of(self._chain.wait(seconds))
 
     def flush(self) -> list[ScoredBatch]:
         return self._of(self._chain.flush())
 
     def state(self) -> State:
-        """It also fits a model that has the same steps and other features."""
+        """The steps' state. Another model with the same steps can restore it too."""
         return self._chain.state()
 
     def restore(self, state: State) -> None:
@@ -388,7 +398,11 @@ def _tabulate_file(
 
 
 def entity_names(column: pl.Series) -> pl.Series:
-    """A user called `NA` is a user, and `7.0` is 7, as pandas writes it beside a gap."""
+    """A column of users or hosts as text.
+
+    `NA` is kept as a name. `7.0` becomes `7`, since pandas writes whole numbers so in a column with
+    missing values.
+    """
     if column.dtype == pl.String:
         text = nameless(column).str.strip_chars()
         if text.str.ends_with(".0").any():
@@ -419,7 +433,7 @@ class TimeParser:
         return times
 
     def finish(self) -> None:
-        if self._n_unread > self._n_read:  # the column's fault, which a strict reading words
+        if self._n_unread > self._n_read:  # mostly unreadable: let a strict parse raise the error
             parse_times(self._example, date_order=self._order)
         if self._n_unread:
             notes.warning(

@@ -1,7 +1,7 @@
-"""A stretch of a log, read by the usual readers as if they had read all that came before it.
+"""A chunk of a log, read by the usual readers as if they had read all that came before it.
 
-For that it is put behind its context: the log's header and first rows. They settle the format,
-the columns and their types for every piece alike, and are dropped again.
+Each chunk is prefixed with the log's header and first rows, its context. That gives every chunk the
+same format, columns and types. The context's rows are dropped afterwards.
 """
 
 import codecs
@@ -58,7 +58,9 @@ class _Text(io.BytesIO):
 
 
 class _Resumed(Reading):
-    """Numbers lines as the file does. It gives no notes, which every piece would repeat."""
+    """Reports line numbers as in the whole file, and gives no notes, which each chunk would
+    repeat.
+    """
 
     n_context = n_before = 0
 
@@ -74,7 +76,9 @@ class _Resumed(Reading):
 
 
 def is_document(start: bytes) -> bool:
-    """Whether a file that starts so is written once, and cannot be read from a line onwards."""
+    """Whether a file with this start must be read whole, as Parquet must, and cannot be
+    followed.
+    """
     is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     has_cr_ends = b"\r" in start[:-1] and b"\n" not in start
     return is_utf16 or has_cr_ends or any(recognises(start) for recognises in _DOCUMENTS)

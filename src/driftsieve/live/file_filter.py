@@ -17,7 +17,7 @@ _ZEEKS_OWN_OUTPUT = ("stdout.", "stderr.")
 
 
 def is_wanted(first: Chunk, detector: Detector, stream: ScoringStream) -> bool:
-    """A sensor writes many kinds of log to one folder. Each is judged alone, as it appears."""
+    """Whether the model should read this file. A sensor writes many kinds of log to one folder."""
     if first.path.name.startswith(_ZEEKS_OWN_OUTPUT) and not first.is_named:
         return False
     if detector.steps and (logs := stream.request(first.path).logs):
@@ -39,8 +39,9 @@ def is_wanted(first: Chunk, detector: Detector, stream: ScoringStream) -> bool:
 
 
 def first_time(first: Chunk, detector: Detector, options: ScoringOptions) -> float:
-    """The latest among a log's first rows, since a long flow has an early time. A file that shows
-    none comes last, since it may need the header of an earlier one.
+    """When a log begins: the latest time among its first rows, since long flows have early times.
+
+    A file without times comes last, since it may need the header of an earlier one.
     """
     with suppress(InputError):  # reading it will say why
         for table in first.tables(Request()) if first.text else ():

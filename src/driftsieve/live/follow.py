@@ -1,7 +1,8 @@
-"""What is new in files that grow, and are renamed, truncated and compressed.
+"""Finds what is new in files that grow, and are renamed, truncated and compressed.
 
-A log is known by its content, since rotation changes its name and compression its inode. A file
-goes on from a place if it has the same first bytes, and the same bytes just before that place.
+A log is identified by its content, since rotation changes its name and compression its inode.
+Reading resumes at a saved offset if the file has the same first bytes, and the same bytes just
+before that offset.
 """
 
 import hashlib
@@ -27,17 +28,17 @@ from driftsieve.live.chunks import Chunk, is_document
 from driftsieve.live.listing import FileInfo, Listing
 from driftsieve.live.log import Log, Offset, header_of, lacks_header, read_start, whole_records
 
-_MOST_GONE = 1000  # places of files that are no longer there, and may yet come back
+_MOST_GONE = 1000  # offsets kept for files that have gone, and may come back
 _MOST_HELD = _MOST_HEADERS = 32
-_HOLD_SECONDS = 10  # after a file has left, for its writer to notice
+_HOLD_SECONDS = 10  # a moved file stays open this long, until its writer notices
 # A file that changed so lately may not be whole yet.
 _PACK_SECONDS, _COPY_SECONDS = 2, 0.5
-_PASSED = ""  # in the place of a log, for a file that is not read
+_PASSED = ""  # the key of a file that is skipped
 _SETTLED_SECONDS = 3600  # by then a last line without a line feed is all that there will be
 
 
 class Offsets(Struct):
-    """All that must be kept to go on."""
+    """What must be saved to resume reading after a restart."""
 
     logs: dict[str, Offset] = {}
     documents: dict[str, None] = {}  # digests of the files that are read whole
@@ -65,7 +66,9 @@ class Failure:
 
 
 class Follower:
-    """`rank` is given a file's first rows. If it returns None, the file is passed over."""
+    """Yields new chunks of logs. `rank` orders files by their first rows, or skips one with
+    None.
+    """
 
     def __init__(
         self,
@@ -83,7 +86,9 @@ class Follower:
         self._ranks: dict[Path, tuple[int, FileOrder | None]] = {}  # by the checksum of its start
 
     def pieces(self, is_thorough: bool, is_end: bool) -> Iterator[Chunk | Failure]:
-        """All that is new, from the oldest log on. A piece that is not `accept`ed ends its file."""
+        """Yield all that is new, oldest log first. A file stops at a chunk that is not
+        `accept`ed.
+        """
         self.is_waiting = False
         files = self._listing.files(is_thorough)
         files += self._departed({found.inode for found in files})
@@ -108,7 +113,7 @@ class Follower:
                 yield from self._failed(found, error)
 
     def accept(self) -> None:
-        """The latest piece has been dealt with."""
+        """Record that the latest chunk has been processed."""
         assert self._offered is not None
         (found, piece, key, place), self._offered, places = self._offered, None, self.places
         logged = max(places.logged.get(found.root, 0), min(found.changed, time.time()))
@@ -179,7 +184,7 @@ class Follower:
         if is_being_packed or not found.path.exists():
             self.is_waiting = True
             return
-        if found.is_packed:  # damage is told once; a refusal may be lifted
+        if found.is_packed:  # report damage once; a refusal is tried again
             self.places.done[found.signature] = _PASSED
         yield Failure(found.path, error)
 
@@ -199,7 +204,9 @@ class Follower:
         return rank
 
     def _has_known_rows(self, start: bytes) -> bool:
-        """A header alone may be that of any log."""
+        """Whether the file starts with rows of a known log. A header alone does not identify
+        one.
+        """
         sizes = (self.places.logs[key].n_start for key in self._begun(start))
         return any(re.search(rb"\n[^#]|^\{", start[:size]) for size in sizes)
 
@@ -255,7 +262,7 @@ class Follower:
     def _offer(
         self, found: FileInfo, piece: Chunk, key: str, place: Offset | None
     ) -> Generator[Chunk, None, bool]:
-        """Whether it was accepted."""
+        """Yield a chunk, and return whether it was accepted."""
         self._offered = found, piece, key, place
         yield piece
         is_accepted, self._offered = self._offered is None, None
@@ -264,13 +271,13 @@ class Follower:
         return is_accepted
 
     def _inherited(self, found: FileInfo, start: bytes) -> bytes:
-        """A writer that knows nothing of a rotation does not write its header again."""
+        """The header of the log's previous file, if the writer did not repeat it after rotation."""
         header = self.places.headers.get(found.series, b"")
         return header if header and lacks_header(start, header) else b""
 
 
 def _in_order(ranks: dict[FileInfo, FileOrder]) -> list[FileInfo]:
-    """A file that leads comes before the other file within whose time it starts."""
+    """Sort files by time. One that `leads` comes before the file whose time span it starts in."""
     starts = [-math.inf, *sorted(rank.time for rank in ranks.values() if not rank.leads)]
 
     def turn(found: FileInfo) -> tuple[float, bool, float, int]:

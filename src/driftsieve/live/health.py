@@ -25,7 +25,7 @@ class Notice(Struct):
 
 
 class Health(Struct):
-    """News of one check and subject is told at once, and then summed up every five minutes."""
+    """Reports a new problem at once, and sums up its repeats every five minutes."""
 
     notices: dict[str, Notice] = {}
     conditions: dict[str, Any] = {}  # the latest value of each, to tell only of changes
@@ -33,9 +33,11 @@ class Health(Struct):
     def add(
         self, check: str, subject: str, message: str, count: int | None = None, adds: bool = True
     ) -> None:
-        """A message may hold `{count}` at its start, for the sum since it was last told."""
+        """Note a problem. The message may start with `{count}`, the total since it was last
+        reported.
+        """
         is_full = f"{check} {subject}" not in self.notices and len(self.notices) >= _MOST_SUBJECTS
-        if is_full and check == "unreadable":  # files have no bound, unlike rules and days
+        if is_full and check == "unreadable":  # there may be any number of files
             subject = "other files"
         notice = self.notices.setdefault(f"{check} {subject}", Notice(check, subject))
         notice.message = message

@@ -24,7 +24,7 @@ _SCAN_SHARE = 0.05  # of the time, at most, goes on listing a large archive
 class FileInfo(NamedTuple):
     path: Path
     root: str  # the watched path that it belongs to
-    is_named: bool  # or a rotation of a file that is, and not just found in a folder
+    is_named: bool  # the user named it or its log; else it was found in a folder
     may_start: bool  # otherwise it is read only if it continues a known log
     inode: tuple[int, int] = (0, 0)
     signature: str = ""  # changes with any change to the file
@@ -54,7 +54,9 @@ class FileInfo(NamedTuple):
 
 
 class Listing:
-    """`since` gains the paths that are new. `ours` are files and folders that hold no logs."""
+    """Lists the watched files. New paths are added to `since`, and our own files, `ours`,
+    skipped.
+    """
 
     def __init__(self, paths: Sequence[Path], since: dict[str, int], ours: Sequence[Path]) -> None:
         self._paths, self._since = paths, since

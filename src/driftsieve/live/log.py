@@ -1,4 +1,4 @@
-"""One log's text: going to a place in it, cutting it into whole records, and its header."""
+"""One log's text: seeking to an offset, cutting it into whole records, and finding its header."""
 
 import codecs
 import io
@@ -29,7 +29,7 @@ class Offset(Struct, array_like=True):
 
 
 class Log:
-    """A packed one can only be read forwards, so `go_to` is for once."""
+    """An open log. A compressed one can only be read forwards, so `go_to` works only once on it."""
 
     def __init__(self, stream: io.BufferedReader) -> None:
         self.start, self.place = read_start(stream), Offset()
@@ -50,7 +50,9 @@ class Log:
         return bool(self._rest)
 
     def go_to(self, place: Offset) -> bool | None:
-        """Whether the file has what was read before that place. None if it ends earlier."""
+        """Seek to the offset. Returns whether the bytes before it match, or None if the file is
+        shorter.
+        """
         self.place, size = place, min(place.offset, _TAIL_BYTES)
         if place.header:
             before = min(place.header, place.offset - size)
@@ -63,7 +65,9 @@ class Log:
         return zlib.crc32(self._tail) == place.tail if len(self._tail) == size else None
 
     def next_records(self, size: int, is_whole: bool) -> bytes:
-        """About `size` bytes. Unless the file `is_whole`, a record that has no end is left."""
+        """Read about `size` bytes. An unfinished last record is left, unless the file
+        `is_whole`.
+        """
         text = b""
         while not text and not self._is_at_end:
             # It may have been truncated meanwhile, and have grown past this place again.
@@ -107,7 +111,9 @@ class Log:
         self._rest, self._position = self._rest[offset - self._position :], offset
 
     def _more(self, most: int) -> bytes:
-        """What precedes damage in a packed file is given before the error is."""
+        """Read on. In a damaged compressed file, the good part is returned before the error is
+        raised.
+        """
         if not self.is_packed:
             more = self._stream.read(most)
             self._is_at_end = len(more) < most
@@ -125,13 +131,13 @@ class Log:
 
 
 def read_start(stream: io.BufferedIOBase) -> bytes:
-    """The first line, however long a header it is, and enough more to tell logs apart."""
+    """The file's first line, however long, and enough after it to tell logs apart."""
     start = stream.readline(MAX_LINE_BYTES)
     return start + stream.read(_START_BYTES + len(start))
 
 
 def whole_records(data: bytes, start: bytes = b"") -> bytes:
-    """Without a last line that is being written, or a last record whose quoted cell goes on."""
+    """`data` without an unfinished last line, or a last record whose quoted cell is still open."""
     end = data.rfind(b"\n") + 1
     if b'"' in data and _is_delimited(start or data) and count(data[:end], b'"') % 2:
         stop = end

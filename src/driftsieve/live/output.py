@@ -18,7 +18,7 @@ _LONGEST_EVENT = 1 << 22
 
 
 def as_lines(events: Sequence[Event]) -> Iterator[bytes]:
-    """In ASCII, so that a cell from an attacker is harmless on a terminal."""
+    """Events as JSON lines, in ASCII so that an attacker's text is harmless on a terminal."""
     for event in events:
         line = msgspec.json.encode(event)
         yield (
@@ -58,7 +58,7 @@ def append_events(events: Sequence[Event], path: str) -> None:
 
 
 def _end_last_line(file: BinaryIO, path: str) -> None:
-    """An event that a stop or a full disk cut short is about to be written again."""
+    """Remove an event that a stop or a full disk cut short, since it will be written again."""
     size = file.tell()
     with Path(path).open("rb") as written:
         written.seek(max(0, size - 1))

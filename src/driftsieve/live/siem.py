@@ -62,7 +62,9 @@ def as_ecs(event: Event) -> Event:
 
 
 def as_ocsf(event: Event) -> Event:
-    """A Detection Finding. Health is one too, since a data lake takes one class from a source."""
+    """An OCSF Detection Finding. Health events are too, as a data lake takes one class per
+    source.
+    """
     is_incident = event["kind"] == "incident"
     activity, activity_name = _activity(event) if is_incident else _CREATE
     severity = (3, "Medium") if is_incident else (1, "Informational")

@@ -20,7 +20,9 @@ class RecentCounts(Struct):
     def add(
         self, test: StaleTest, scores: np.ndarray, clocks: np.ndarray
     ) -> tuple[int, str] | None:
-        """The last of the days that these rows end on which the model was stale, and why."""
+        """Count the scores, and test each day that they end. Returns the last stale day and the
+        reason.
+        """
         found, days = None, np.maximum(clocks, 0) // DAY
         starts = np.flatnonzero(np.diff(days, prepend=days[:1] - 1))
         for day, own in zip(days[starts].tolist(), np.split(scores, starts[1:]), strict=False):

@@ -41,7 +41,7 @@ _INCIDENT = msgspec.json.Decoder(Incident)
 
 
 class Labels(Struct):
-    """Of the latest model, to turn verdicts into labels without it."""
+    """The latest model's label column and classes, so that verdicts can be read without it."""
 
     column: str = "label"
     classes: list[Any] = []
@@ -90,7 +90,7 @@ class Store:
         samples: Sequence[tuple[str, str]],
         events: list[dict[str, Any]],
     ) -> None:
-        """Takes these out of memory. They count only from the next `commit` on."""
+        """Move these from memory to the database. They are kept only after the next `commit`."""
         database = self._database
         rows = [(each.id, each.status == "open", msgspec.json.encode(each)) for each in incidents]
         # A replaced row gets a new rowid, and does not set off the trigger.
@@ -113,7 +113,7 @@ class Store:
             database.executemany("INSERT INTO steps VALUES (?, ?)", map(_packed, steps.items()))
 
     def undelivered(self) -> Iterator[list[dict[str, Any]]]:
-        """A batch of events counts as delivered when the next is asked for."""
+        """Yield the saved batches of events. Each is deleted when the next is asked for."""
         oldest = "SELECT rowid, content FROM outbox ORDER BY rowid LIMIT 1"
         while found := self._database.execute(oldest).fetchone():
             yield msgspec.json.decode(zlib.decompress(found[1]))
@@ -128,7 +128,7 @@ def _packed(named: tuple[str, pl.DataFrame]) -> tuple[str, bytes]:
 
 @contextmanager
 def open_store(folder: Source, create: bool = False) -> Iterator[Store]:
-    """Any number may read while one `watch` writes."""
+    """Open the state. Any number of processes may read it while one `watch` writes."""
     path = Path(folder, _DATABASE)
     if not create and not path.is_file():
         raise InputError(f"{folder}: is not the --state folder of a watch")
@@ -147,7 +147,7 @@ def open_store(folder: Source, create: bool = False) -> Iterator[Store]:
 
 @contextmanager
 def locked(folder: Source) -> Iterator[None]:
-    """The system lifts the lock when the process ends, however it does."""
+    """Hold the folder's lock. The system releases it when the process ends, even by a kill."""
     try:
         Path(folder).mkdir(0o700, parents=True, exist_ok=True)
         lock = sqlite3.connect(Path(folder, "lock"), timeout=0, check_same_thread=False)

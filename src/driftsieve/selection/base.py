@@ -19,7 +19,7 @@ class Selector(Method):
         raise NotImplementedError
 
     def select(self, data: Dataset, run: Run) -> Choice:
-        """For a selector that finds more than the features."""
+        """Override this instead of `choose` to return more than the features."""
         return Choice(self.choose(data, run))
 
     def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
@@ -31,9 +31,9 @@ class Selector(Method):
 
 
 def without_benign_flags(data: Dataset) -> Dataset:
-    """With zeros for the raisable flags that are commoner in benign rows.
+    """Zero the flags that an attacker can add and that are commoner in benign rows.
 
-    The model may not take them as signs of innocence, so no method should choose them for that.
+    A monotone model may not use them to lower a score, so no method should select them for that.
     """
     if data.raisable is None or not (is_raisable := data.raisable & data.matrix.is_flag).any():
         return data
@@ -54,13 +54,15 @@ def default_folds(cv: Any, usual: int, data: Dataset) -> Any:
 
 
 def nothing_informative(space: Space) -> np.ndarray:
-    """The least that can be kept, since the next step of a pipeline needs a column."""
+    """The smallest allowed subset. It is never empty, since a pipeline's next step needs a
+    column.
+    """
     notes.warning("no feature tells the classes apart; keeping as few as allowed")
     return space.fill(np.arange(space.n_features), 1)
 
 
 def best_scoring(scores: np.ndarray, space: Space, fills_up: bool) -> np.ndarray:
-    """The features of highest score. Those that score 0 join only if it `fills_up` the space."""
+    """The features of highest score. Those that score 0 are kept only with `fills_up`."""
     if not scores.any():
         return nothing_informative(space)
     ranking = descending(scores)
@@ -69,10 +71,10 @@ def best_scoring(scores: np.ndarray, space: Space, fills_up: bool) -> np.ndarray
 
 
 def descending(scores: np.ndarray) -> np.ndarray:
-    """Features by falling score. Ties go to the earlier column."""
+    """Features in descending order of score. Ties go to the earlier column."""
     return np.argsort(-scores, kind="stable")
 
 
 def half_of(data: Dataset) -> int:
-    """The size of a subset where neither the user nor the method sets one."""
+    """The default size of a subset: half the features, and at most 32."""
     return min(32, (data.n_features + 1) // 2)

@@ -1,4 +1,4 @@
-"""The main job: from a labelled table to a detector, with figures from rows that chose nothing."""
+"""The main job: from a labelled table to a detector, with figures from held-out rows."""
 
 import time
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
 from driftsieve.workflows.trial import Trial, is_clearly_worse
 
 _TRIAL_TIME = 0.3  # its share of the budget, when a final search follows
-_FEW_BENIGN = 5000  # with fewer rows, the default model misses those that were held out
+_FEW_BENIGN = 5000  # with fewer benign rows, the default model needs the held-out ones too
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,30 @@ def fit(
 ) -> Detector:
     """Choose features and train a detector on a polars or pandas table, or on files.
 
-    Keywords are the command's options, as listed in `workflows.options.Options`. With
-    `false_alarm_rate`, the threshold is set so that this share of benign rows alerts. The
-    detector's `fit_result` holds the figures from held-out rows.
+    The keywords are the options of `driftsieve fit`, with underscores. The usual ones are:
 
-    `extract` names steps that make the table from raw logs, as in `["flows", "windows"]`. The
-    detector stores them, and then takes raw logs too.
+    label, benign
+        The label column and its benign value, if they cannot be told by their names.
+    time, group : str
+        The column with each row's time, or with its user or host. Features are then tested on later
+        rows, or on other groups. Give `time` whenever there is one.
+    false_alarm_rate : float
+        The threshold is set so that this share of benign rows alerts.
+    extract : str or list
+        Steps that make the table from raw logs, as in `["flows", "windows"]`. The detector stores
+        them, and then takes raw logs too.
+    method, model, max_features
+        How features are chosen, what is trained on them, and how many may be kept.
+
+    The detector's `fit_result` holds its figures on held-out rows.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(3000)
+    >>> detector = ds.fit(table, time="seen", max_features=6, false_alarm_rate=0.01)
+    >>> [name for name in detector.features if name.startswith("fading")]
+    []
+    >>> detector.fit_result.held_out.figures()["detection_rate"] > 0.8
+    True
     """
     if steps := plan_steps(extract or (), _step_options(keywords)):
         return _fit_on_logs(steps, table, false_alarm_rate, keywords)
@@ -147,14 +165,18 @@ def _split_by(
 def with_steps(
     detector: Detector, steps: list[Step], prepared: Prepared, options: Options
 ) -> Detector:
-    """After history it gets a second model, since few training attacks have a short past."""
+    """Store the steps in the detector.
+
+    After `history`, also fit a second model for new users and hosts, since few training attacks
+    have a short past.
+    """
     detector = replace(detector, steps=steps)
     if not steps or not isinstance(steps[-1], History) or PAST_STEPS not in prepared.table:
         return detector
     n_steps = newcomer_steps(prepared.table)
     shared = ("benign", "unlabelled", "date_order", "seed", "jobs")
     keywords = vars(prepared.roles) | {name: getattr(options, name) for name in shared}
-    with muted_notes(), suppress(InputError):  # too few rows; the first model then judges all
+    with muted_notes(), suppress(InputError):  # too few rows; the first model then scores all
         rows, features = with_short_pasts(steps[-1], detector.features, prepared, n_steps)
         keywords |= {"only": features, "use": features, "method": "all", "model": "boosted"}
         if is_novelty(options.method):

@@ -39,7 +39,7 @@ METHODS: dict[str, Callable[[], Method]] = {
 
 
 def make_method(options: Options, prepared: Prepared) -> Method:
-    """A named `--model` is also the one that judges subsets, where the method has one."""
+    """The method that the options ask for. A named `--model` also scores its subsets, if it can."""
     if isinstance(options.method, Method):
         method = options.method
     elif not isinstance(options.method, str):

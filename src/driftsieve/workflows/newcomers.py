@@ -1,4 +1,4 @@
-"""Training rows as they would look had their users or hosts only just appeared."""
+"""The cold start of `history`: training rows as they would look for a new user or host."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,12 +17,15 @@ _PIECE, _FAIR_SHARE = "__piece__", 0.1
 
 
 def newcomer_steps(table: pl.DataFrame) -> int:
-    """The first model takes over where it has had plenty of rows with no longer a past."""
+    """How many earlier rows an entity needs before the main model scores it.
+
+    That model must have had plenty of training rows with a past that short.
+    """
     return int(np.clip(np.median(table[PAST_STEPS].to_numpy()) * 2 / 3, 1, SETTLING_STEPS))
 
 
 def has_new_attackers(prepared: Prepared, n_steps: int) -> bool:
-    """Whether a fair share of the training attacks had a short past in fact."""
+    """Whether a fair share of the training attacks really had a short past."""
     is_short = prepared.table[PAST_STEPS].to_numpy()[prepared.data.is_attack] < n_steps
     return bool(is_short.sum() >= _FAIR_SHARE * len(is_short))
 
@@ -30,8 +33,10 @@ def has_new_attackers(prepared: Prepared, n_steps: int) -> bool:
 def with_short_pasts(
     step: History, features: Sequence[str], prepared: Prepared, n_steps: int
 ) -> tuple[pl.DataFrame, list[str]]:
-    """The rows, with each entity's past cut into pieces of up to `n_steps`, and their features:
-    those given, and the plain columns behind them, which are all that a first row has.
+    """Recompute history with each entity's past cut into pieces of up to `n_steps`.
+
+    Returns those rows and the features to learn from: `features`, and the plain columns behind
+    them, since an entity's first row has nothing else.
     """
     table, candidates = prepared.table, set(prepared.encoder.names)
     behind = [name for name in step.measures or () if step.features_of(name, features)]

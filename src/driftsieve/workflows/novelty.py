@@ -55,7 +55,7 @@ def prepare_novelty(source: Any, options: Options) -> tuple[Prepared, Method]:
     is_presumed = bool((labels.codes == UNLABELLED).any())
     prepared = replace(
         prepared,
-        # A run of new categories would pass for a recoded column, and get errors for alerts.
+        # Many new categories in a row should alert, and not be refused as a recoded column.
         encoder=replace(prepared.encoder, closed=[]),
         labels=rule,
         plain_rows=prepared.plain_rows[~data.is_attack[prepared.plain_rows]],
@@ -84,7 +84,7 @@ class _TwoSides(LabelRule):
 
 
 class _Sampler(RowSampler):
-    """Gives rows that have no label column, or an ignored one, an empty one."""
+    """A sampler that adds an empty label column if there is none, or if it is ignored."""
 
     def __init__(self, options: Options, rule: LabelRule) -> None:
         super().__init__(options.label, rule, options.max_rows, options.seed)
@@ -106,8 +106,10 @@ class _Sampler(RowSampler):
 
 
 def plan_normal_rows(prepared: Prepared, false_alarm_rate: float, seed: int) -> Plan:
-    """The rows that teach a model also set its threshold, by `left_out_scores`, and so are in
-    order. Attacks are only ever judged."""
+    """Split the rows for `novelty`. Attacks are used only for testing.
+
+    The training rows also set the threshold, by `left_out_scores`, which needs them in order.
+    """
     data = prepared.data
     need = (site_rows_needed if prepared.is_presumed else benign_rows_needed)(false_alarm_rate)
     normal, attacks = np.flatnonzero(~data.is_attack), np.flatnonzero(data.is_attack)

@@ -12,10 +12,14 @@ from driftsieve.io.table import read_parts
 
 
 class AllowList:
-    """A rule whose `class` is an attack of the model hides only that. Any other class is a name."""
+    """Rules for alerts to hide.
+
+    If a rule's `class` is one of the model's attack classes, it hides only alerts of that class.
+    Any other `class` just names the rule.
+    """
 
     def __init__(self, path: Source, date_order: str | None) -> None:
-        # Its last rule may have been taken out.
+        # A file without rules is fine, since the last one may have been removed.
         has_rows = any(
             True for _ in read_parts([path], Request(text_columns=["*"]), may_be_empty=True)
         )

@@ -16,7 +16,11 @@ class Day(Struct):
 
 
 class Budget(Struct):
-    """A quota would be used up by the morning's noise. A ranking always has room for worse."""
+    """Keeps each day's top incidents.
+
+    A fixed quota could be used up by the morning's noise. With a ranking, a more serious incident
+    always gets in.
+    """
 
     size: int | None = None
     days: dict[int, Day] = {}

@@ -43,7 +43,8 @@ class Incident(Struct, gc=False, array_like=True):
     merged_into: str | None = None
     count: int = 0
     score: float = -1.0
-    # Of the alert with the highest score. Its row stands in until the batch has been explained.
+    # These describe the alert with the highest score. `peak_row` is its row in the current batch,
+    # until its reasons have been worked out.
     peak_row: int | None = None
     reasons: list[dict[str, Any]] = []
     short_past: bool = False
@@ -81,7 +82,7 @@ class Incident(Struct, gc=False, array_like=True):
 
 
 def _name(*identity: object) -> str:
-    """The letters in front keep a spreadsheet from taking an id for a number."""
+    """An incident's id. The prefix keeps a spreadsheet from taking it for a number."""
     return "inc-" + hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
 
 
@@ -92,7 +93,7 @@ def timestamp(time: int) -> str:
 
 
 class Progress(Struct):
-    """With the incidents, all that must be kept to go on."""
+    """What must be saved, besides the incidents, to resume after a restart."""
 
     clock: int = -(2**62)  # the latest time of any row
     n_alerts: int = 0
@@ -100,7 +101,7 @@ class Progress(Struct):
 
 
 class Incidents:
-    """The caller takes away what gathers in `written`, `changed` and `samples`."""
+    """Merges alerts into incidents. The caller collects `written`, `changed` and `samples`."""
 
     def __init__(
         self, progress: Progress, still_open: Iterable[Incident] = (), closed: Iterable[str] = ()
@@ -145,7 +146,7 @@ class Incidents:
                 incident.first_seen = time
             if score > incident.score:
                 incident.score, incident.peak_row = score, row
-            if incident.count == incident.next_sample:  # ever further apart, to span its life
+            if incident.count == incident.next_sample:  # samples thin out, to span its whole life
                 incident.next_sample += 1 + incident.count // 4
                 self.samples.append((incident.id, row))
             is_news = incident.sources is not None and self._list_source(incident, entity)
@@ -159,7 +160,7 @@ class Incidents:
                 self._rank(incident, is_news)
 
     def close_quiet(self, clock: int) -> int:
-        """Close those without an alert for a gap. Returns a time until which no other is due."""
+        """Close the incidents that have been quiet for `gap`. Returns when the next may be due."""
         while self._open:
             quietest = next(iter(self._open.values()))
             if clock <= quietest.touched + self.gap:
@@ -174,7 +175,10 @@ class Incidents:
                 self._write(incident)
 
     def _continues(self, incident: Incident, time: int) -> bool:
-        """A flow is logged when it ends, which may be hours after its time."""
+        """Whether an alert at this time belongs to the incident.
+
+        It may be up to a day older, since a long flow is logged only when it ends.
+        """
         return incident.first_seen - self.gap - DAY <= time <= incident.last_seen + self.gap
 
     def _start(
@@ -198,7 +202,9 @@ class Incidents:
         return incident
 
     def _absorb(self, flood: Incident, parts: list[Incident]) -> None:
-        """They keep their own counts, so that every alert is counted once."""
+        """Merge incidents into a flood. They keep their own counts, so no alert is counted
+        twice.
+        """
         flood.sources = dict.fromkeys(part.entity or "" for part in parts)
         flood.first_seen = min(flood.first_seen, *(part.first_seen for part in parts))
         flood.last_seen = max(flood.last_seen, *(part.last_seen for part in parts))
@@ -210,7 +216,7 @@ class Incidents:
             self._close(part)
 
     def _list_source(self, flood: Incident, source: str | None) -> bool:
-        """Whether that makes it worth writing again."""
+        """Add a source to the flood, and return whether the flood should be written again."""
         listed = flood.sources
         assert listed is not None
         if (source or "") in listed:

@@ -36,7 +36,7 @@ from driftsieve.io.source import Source
 from driftsieve.io.times import TIME, duration_seconds
 
 _FIELDS = ("time", "source", "destination", "destination_port")
-# Where the model names no group or time, and the rows are no flows.
+# Columns to take the entity from, if the model names no group and the rows are not flows.
 _ENTITIES = ("user", "username", "host", "hostname", "ip", "entity", "report", "sha256")
 _TIMES = ("window", "date", "day")
 _ALERTS_AT_ONCE = 10_000
@@ -62,7 +62,10 @@ _TABLE = pl.Schema(
 
 
 class Triage:
-    """The caller takes what gathers in `samples` and `incidents`, and then calls `clear`."""
+    """Turns scored batches into incidents.
+
+    The caller collects `samples` and `incidents`, and then calls `clear`.
+    """
 
     def __init__(
         self,
@@ -79,7 +82,7 @@ class Triage:
         self.samples: list[tuple[str, str]] = []  # an incident, and one of its rows as JSON
 
     def use(self, detector: Detector, name: str | None = None) -> ScoringStream:
-        """Go on with this model. Returns the stream whose batches `push` takes."""
+        """Switch to this model. Returns the stream whose batches `push` takes."""
         self._detector, self._name = detector, name
         self._clock = TimeParser(self._options.date_order, detector.encoder.date_order)
         usual = max(SHORTEST_GAP, _GAP_PERIODS * row_period(detector) * SECOND)
@@ -91,9 +94,9 @@ class Triage:
         return ScoringStream(detector, self._options, ["time", "group"], optional=optional)
 
     def push(self, batch: ScoredBatch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Takes the batch a stretch at a time, since incidents fill far more memory than rows.
+        """Merge a batch's alerts into incidents, a slice at a time so that memory stays bounded.
 
-        Yields the scores of each stretch, but for allowed alerts, and the clock at each of them.
+        Yields each slice's scores, without allowed alerts, and the clock at each of those rows.
         """
         incidents, is_alert = self.incidents, batch.verdicts.alert & batch.is_sound
         times, clocks, is_timed = self._times(batch)
@@ -116,7 +119,7 @@ class Triage:
         clocks: np.ndarray,
         is_timed: bool,
     ) -> np.ndarray:
-        """Returns those of the alerts that no rule allows."""
+        """Add alerts to incidents, and return those that no rule allows."""
         rows, incidents = batch.rows, self.incidents
         columns = find_fields(rows.columns, [])
         name = columns.get("source") or first_column(_ENTITIES, rows.columns)
@@ -142,11 +145,11 @@ class Triage:
             gathered.clear()
 
     def wait(self, seconds: float) -> None:
-        """Nothing has been logged for so long."""
+        """Close the incidents that are due, now that nothing has been logged for `seconds`."""
         self.incidents.close_quiet(self.incidents.progress.clock + int(seconds * SECOND))
 
     def _times(self, batch: ScoredBatch) -> tuple[np.ndarray, np.ndarray, bool]:
-        """Each row's time, the latest time so far, and whether those are the rows' own."""
+        """Each row's time, the latest time up to each row, and whether the rows had times."""
         now, clock = int(time.time() * SECOND), self.incidents.progress.clock
         read = batch.times
         if read is None and (column := time_column(batch.rows.columns)):
@@ -169,7 +172,7 @@ class Triage:
         fields: dict[str, pl.Series],
         entities: pl.Series | None,
     ) -> pl.DataFrame:
-        """Those that no rule allows."""
+        """A table of the alerts that no rule allows."""
 
         def text(column: pl.Series | None) -> pl.Series:
             if column is None:
@@ -196,7 +199,9 @@ class Triage:
         return table.with_columns(target=pl.when(is_another).then("destination"))
 
     def _describe(self, batch: ScoredBatch, grown: Sequence[Incident], column: str | None) -> None:
-        """Reasons are costly, so only the rows that ended up as a peak get them."""
+        """Fill in the incidents' reasons. They are costly, so only each one's top alert gets
+        them.
+        """
         peaks = np.unique([each.peak_row for each in grown if each.peak_row is not None])
         reasons = dict(zip(peaks.tolist(), self._reasons(batch, peaks), strict=True))
         entity_type = None if column is None else _entity_type(column)

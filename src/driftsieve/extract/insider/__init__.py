@@ -62,11 +62,23 @@ def extract_insider(
     scheduler: Any = None,
     summary: Summary | None = None,
 ) -> pl.DataFrame:
-    """A row for each user and day with any activity, sorted by user and date.
+    r"""Count each user's daily activity in logon, USB, file, e-mail and web logs.
 
-    `paths` are logs, or folders with logs, `ldap/` and `answers/`. `config` is a TOML file. With
-    answers, the last column is `scenario`; it is an `InputError` if none of them matches.
-    With `scheduler`, a Dask client or address, each log is counted on one of its workers.
+    The result has a row for each user and day with any activity, sorted by user and date. `paths`
+    are logs, or folders with logs, `ldap/` and `answers/`. `config` is a TOML file that describes
+    logs which are not in the CERT layout. `answers` lists the malicious events, and adds the label
+    `scenario`; it is an `InputError` if none of them matches. A `summary` dictionary is filled with
+    what `--json` prints.
+
+    >>> from pathlib import Path
+    >>> import driftsieve as ds
+    >>> _ = Path("logon.csv").write_text(
+    ...     "id,date,user,pc,activity\n"
+    ...     "1,2024-03-04 08:00:00,ann,PC-1,Logon\n"
+    ...     "2,2024-03-04 23:30:00,ann,PC-1,Logon\n"
+    ... )
+    >>> ds.extract_insider("logon.csv").select("user", "logons").rows()
+    [('ann', 2)]
     """
     step = Insider.of({"config": config, "answers": answers}).for_source(paths, None)
     step = replace(step, cluster=cluster_for(scheduler, paths))

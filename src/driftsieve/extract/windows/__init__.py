@@ -65,11 +65,21 @@ def extract_windows(
     scheduler: Any = None,
     summary: Summary | None = None,
 ) -> pl.DataFrame:
-    """A row for each source address and window, in time order, labelled if the flows are.
+    """Sum up each host's flows per time window, which shows scans, floods and beacons.
 
-    `window` and `lateness` are seconds, or a number with s, m, h or d. A window takes its commonest
-    attack class; without one it is `unknown` if any flow is unlabelled, and otherwise `benign`.
-    With `scheduler`, a Dask client or address, its workers read the files.
+    The result has a row for each source address and window, in time order. `window` is its length,
+    and `lateness` how long it waits for flows that are logged late. Both are seconds, or a number
+    with s, m, h or d. If the flows are labelled, a window takes its commonest attack class. Without
+    an attack it is `benign`, or `unknown` if any of its flows is unlabelled.
+
+    >>> import polars as pl
+    >>> import driftsieve as ds
+    >>> flows = pl.DataFrame({
+    ...     "time": ["2024-03-04 09:00", "2024-03-04 09:01", "2024-03-04 09:07"],
+    ...     "source": "10.0.0.1", "destination": "10.0.0.2", "destination_port": [22, 23, 80],
+    ... })
+    >>> ds.extract_windows(flows, window="5m").select("host", "flows").rows()
+    [('10.0.0.1', 2), ('10.0.0.1', 1)]
     """
     options = {"window": window, "lateness": lateness, "label": label, "date_order": date_order}
     labels = {"benign": as_keys(benign), "unlabelled": as_keys(unlabelled)}

@@ -1,4 +1,4 @@
-"""`adapt`: which rows and verdicts count, and the detector that comes of them."""
+"""`adapt`: reads a site's rows and verdicts, and builds the adapted detector."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
@@ -138,7 +138,9 @@ class _Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class _Part:
-    """One of a detector's models, with its rows. After history there is one for a short past."""
+    """One of a detector's models, with its rows. With `history` there is a second, for
+    newcomers.
+    """
 
     pipeline: ScoringPipeline
     encoder: Encoder  # with the site's categories
@@ -180,7 +182,8 @@ class _Part:
         )
         learned = trainer.learn() if self.n_read else trainer.take_verdicts()
         calibration = learned.calibration
-        if encoder.starts:  # the budget is per run, and the highest scores bound those of the runs
+        # The budget counts runs, not rows. No set of runs scores higher than the top rows do.
+        if encoder.starts:
             n_runs = len(calibration.benign_scores) // len(encoder.starts.lengths)
             calibration = replace(calibration, benign_scores=calibration.benign_scores[-n_runs:])
         if self.n_read and (n_left := len(calibration.benign_scores)) < site_rows_needed(rate):
@@ -212,7 +215,10 @@ def _too_few(n_rows: int, n_needed: int, rate: float) -> InputError:
 
 
 def _stand_for_site(rows: Rows, n_needed: int, is_first: bool) -> bool:
-    """Verdicts are mostly on odd rows, so a few of them do not replace the site's last rows."""
+    """Whether these rows are enough to replace the site's stored sample.
+
+    Verdicts are mostly on unusual rows, so a few benign ones do not count towards it.
+    """
     sides = rows["side"][rows["is_drawn"]]
     n_unlabelled, n_benign = (sides == UNLABELLED).sum(), (sides == BENIGN).sum()
     if is_first or n_benign > MANY_LABELS:
@@ -221,7 +227,7 @@ def _stand_for_site(rows: Rows, n_needed: int, is_first: bool) -> bool:
 
 
 def _as_fitted(detector: ScoringPipeline) -> AdaptedModel:
-    """Every run starts from the fitted model, so that mistakes do not pile up."""
+    """The model before any adapting. Every run starts from it, so that mistakes do not pile up."""
     model = detector.model
     if isinstance(model, AdaptedModel):
         return AdaptedModel(model.fitted, model.fitted_categories, model.benign, 1.0)

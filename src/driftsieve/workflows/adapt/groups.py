@@ -15,16 +15,17 @@ from driftsieve.workflows.adapt.matching import sample
 from driftsieve.workflows.adapt.reading import Rows
 
 _MOST_GROUPS, _MOST_CLUSTERED, _N_REASONS, _N_ENTITIES = 12, 2000, 3, 3
-_APART = 1.3  # a little less than two categories are
+_APART = 1.3  # the least distance between groups; two categories lie 1.41 apart
 
 
 @serial_blas
 def review_groups(
     pipeline: ScoringPipeline, embedding: Embedding, rows: Rows, scale: float, n_jobs: int | None
 ) -> list[dict[str, Any]]:
-    """Largest first, of rows that `pipeline` alerts on. Each row stands for `scale` of the input.
+    """Cluster rows that `pipeline` alerts on, largest group first.
 
-    A group is shown by its most central row, with what `pipeline` says of that row.
+    Each row stands for `scale` rows of the input. A group is shown by its most central row, with
+    that row's predicted class and reasons.
     """
     if not len(rows):
         return []

@@ -33,19 +33,22 @@ _TREES = Boosted(n_rounds=50, learning_rate=0.2, feature_share=0.4)
 _MOST_LEARNED, _MOST_LEARNED_CELLS, _FEWEST_LEARNED = 20_000, 2_000_000, 2000
 _N_FOLDS, _N_STRETCHES = 3, 60
 _VERDICT_WEIGHT = 50  # the most that a row with a verdict counts for
-# A row is normal if it has this share of the site nearby, which a few attacks cannot give it.
+# A row is normal if 2% of the site's rows lie near it. A few attacks cannot make it so.
 _N_PROTOTYPES, _NEIGHBOUR_SHARE = 1000, 0.02
 _UNUSUAL_WEIGHTS = (4.0, 1.0)  # with no trust in the fitted model, and with full trust
-# The share of the site's rows above the fitted model's threshold for 1% false alarms.
+# The fitted model is fully trusted if, set for 1% false alarms, it alerts on at most the first
+# share of the site's rows, and not at all beyond the second.
 _TRUSTED_ALERTS, _DISTRUSTED_ALERTS = 0.03, 0.1
-_SUSPECT = 0.01  # of the rows: the fitted model's highest are not learned as normal
-_MOST_MATCHING = 0.1  # of the rows, less those within this many radii of a confirmed attack:
+_SUSPECT = 0.01  # this share of the highest-scoring rows is not learned as normal
+# `adapt` refuses if more than this share of the rows resemble attacks. Rows within `_EXPLAINED`
+# radii of a confirmed attack do not count.
+_MOST_MATCHING = 0.1
 _EXPLAINED = 4
-# A row is like a confirmed attack within these shares of its distance to the normal rows: the
-# first for an ordinary row, and the second for one of the most unusual tenth.
+# A row resembles a confirmed attack if its distance to it is under a share of its distance to the
+# normal rows: 0.4 for most rows, and 1 for the most unusual tenth.
 _ALIKE, _UNUSUAL = (0.4, 1.0), 0.9
-_NEARER = 0.85  # of its distance to a dismissed row
-_ENOUGH_CONFIRMED = 10  # with so many, being unusual counts half
+_NEARER = 0.85  # and under this share of its distance to a dismissed row
+_ENOUGH_CONFIRMED = 10  # with this many confirmed attacks, `unusual_weight` is halved
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class _NearVerdicts(NamedTuple):
 
 @dataclass(frozen=True)
 class SiteTrainer:
-    """All that one run learns from."""
+    """Learns one site. Its fields are the inputs of one run of `adapt`."""
 
     start: AdaptedModel  # the fitted model, with nothing of any site
     fitted: Calibration
@@ -81,12 +84,12 @@ class SiteTrainer:
     rate: float
     seed: int
     n_jobs: int | None
-    has_real_attacks: bool  # else nothing is taken for an attack by its likeness to `examples`
+    has_real_attacks: bool  # whether rows that resemble `examples` may be taken for attacks
 
     def learn(self) -> SiteFit:
         rows, matrix, n_rows = self.rows, self._matrix(self.rows.values), len(self.rows)
         kept = self.examples or Examples.none(matrix.n_features)
-        # Known attacks follow the rows, since `drift` and credibility need their scores.
+        # Known attacks are scored too, after the rows, for `drift` and credibility.
         scored = self._matrix(np.hstack([rows.values, kept.attacks]))
         fitted_scores = once_per_copy(self._fitted_scores, scored)
         own_scores, near = fitted_scores[:n_rows], self._near_verdicts(matrix)
@@ -149,7 +152,7 @@ class SiteTrainer:
         return DistanceMetric.fit(spanned, self.n_categories, rank_weight, self.n_jobs)
 
     def _near_copies(self, metric: DistanceMetric) -> list[VerdictRows | None]:
-        """Of the dismissed rows, and of the confirmed."""
+        """The dismissed rows and the confirmed rows, each with the radius of its near copies."""
         sides = (self.verdicts.benign, self.verdicts.attacks)
         return [metric.near_copies(side, self._usual_rows) for side in sides]
 
@@ -199,8 +202,11 @@ class SiteTrainer:
         return float(np.interp(trust, (0, 1), _UNUSUAL_WEIGHTS) * factor)
 
     def _less_dismissed(self, metric: DistanceMetric, matches: Matches) -> Matches:
-        """Near copies are too few to clear a whole kind of traffic, so before a refusal each
-        match goes by whichever is nearer: a verdict of benign, or a known attack."""
+        """Drop the matches that are nearer to a dismissed row than to any known attack.
+
+        This is tried before refusing the rows, since a verdict's near copies alone are too few to
+        clear a whole kind of traffic.
+        """
         if not self.verdicts.benign.size:
             return matches
         attacks = np.hstack([(self.examples or self.verdicts).attacks, self.verdicts.attacks])
@@ -217,7 +223,7 @@ class SiteTrainer:
         return start.fitted.scores(start.as_fitted(matrix), start.benign, self.n_jobs)
 
     def _left_out(self, fitted_scores: np.ndarray, matrix: Matrix) -> np.ndarray:
-        """A `novelty` model stores rows, and may have been fitted on these very ones."""
+        """Leave-one-out scores for a `novelty` model, which may have stored these very rows."""
         if not isinstance(model := self.start.fitted, PrototypeModel):
             return fitted_scores
         own = left_out_scores(model, self.start.as_fitted(matrix), self.n_jobs)
@@ -230,10 +236,11 @@ class SiteTrainer:
     def _calibration(
         self, scores: np.ndarray, is_quiet: np.ndarray, is_known: np.ndarray
     ) -> Calibration:
-        """`scores` are of the rows and then the known attacks, by trees that did not see them."""
+        """The calibration, from out-of-fold `scores` of the rows and then of the known attacks."""
         rows, is_site = self.rows, self._is_site(is_known)
         own, of_attacks = np.where(is_quiet, 0, scores[: len(rows)]), scores[len(rows) :]
-        # Some of the rows that are taken for attacks are none, and count as false alarms.
+        # Some rows that are taken for attacks are benign, so up to half the budget is kept for
+        # them.
         spent = min((is_known & rows["is_drawn"]).sum() / is_site.sum() / self.rate, 1) / 2
         return Calibration(
             np.sort(own[is_site]),
@@ -243,9 +250,9 @@ class SiteTrainer:
         )
 
     def _matches(self, metric: DistanceMetric, scores: np.ndarray, is_alert: np.ndarray) -> Matches:
-        """Among the unlabelled rows that the fitted model alerts on."""
+        """Which of the alerting, unlabelled rows resemble known attacks."""
         close, loose = np.zeros((2, len(scores)), bool)
-        if self.examples is None:  # then a score as high as most attacks' has to do
+        if self.examples is None:  # no rows to compare with, so go by the score alone
             close = loose = is_alert & (scores >= np.quantile(self.fitted.attack_scores, 0.25))
         elif self.examples.attacks.shape[1]:
             values, few = self.rows.values[:, is_alert], self.rate * len(scores) / 2
@@ -284,7 +291,9 @@ class SiteTrainer:
         return np.sort(rows[: int(share * most)])
 
     def _normal(self, matrix: Matrix, rows: np.ndarray) -> tuple[PrototypeModel, np.ndarray]:
-        """From those `rows`. Also the ones that it stores."""
+        """A nearest-neighbour model of normal rows, learned from `rows`, and the rows that it
+        stores.
+        """
         embedding = Embedding.fit(matrix.take_rows(rows), RANK_WEIGHT, RANGE_SHARE)
         drawn = np.random.default_rng(self.seed).permutation(rows)[:_N_PROTOTYPES]
         k = max(5, round(_NEIGHBOUR_SHARE * len(drawn)))
@@ -303,7 +312,7 @@ class SiteTrainer:
         return is_alike
 
     def _trust(self, fitted_scores: np.ndarray) -> float:
-        """A model that alerts on much of the site has learned the wrong things for it."""
+        """The fitted model's weight, from 0 to 1. The more of the site it alerts on, the lower."""
         if self.examples is None:  # nothing else knows the attacks
             return 1.0
         share = max((fitted_scores > self._usual_threshold()).mean(), _TRUSTED_ALERTS)
@@ -313,8 +322,10 @@ class SiteTrainer:
     def _trees(
         self, examples: Examples, is_taught: np.ndarray, is_attack: np.ndarray
     ) -> tuple[Model | None, np.ndarray]:
-        """Known attacks against the site's rows. Also their score for each row and then each
-        attack among the examples, from trees that did not learn from it."""
+        """Boosted trees that tell known attacks from the site's rows.
+
+        Also returns out-of-fold scores for each row, and then for each attack in `examples`.
+        """
         n_rows, n_attacks, n_benign = len(self.rows), *(e.shape[1] for e in vars(examples).values())
         if not (n_attacks or is_attack.any()):
             return None, np.zeros(n_rows)
@@ -329,8 +340,8 @@ class SiteTrainer:
             raisable=self.raisable,
             weights=np.r_[np.where(has_verdict, weight, 1), np.ones(n_attacks + n_benign)],
         )
-        # Neighbours in a log are alike, so a fold is made of whole stretches. The last fold is
-        # what no trees learn from.
+        # Neighbouring rows in a log are alike, so folds are made of contiguous blocks. One extra
+        # fold holds the rows that no trees learn from.
         folds = np.r_[np.arange(n_rows) * _N_STRETCHES // n_rows, np.arange(n_attacks + n_benign)]
         is_taught = np.r_[is_taught, np.ones(n_attacks + n_benign, bool)]
         folds = np.where(is_taught, folds % _N_FOLDS, _N_FOLDS)
@@ -348,12 +359,14 @@ class SiteTrainer:
 
 
 def _without_itself(normal: PrototypeModel, stored: Matrix, n_jobs: int | None) -> np.ndarray:
-    """The distances of its own `stored` rows, each from the others."""
+    """Leave-one-out distances of the model's own `stored` rows."""
     k = min(normal.k + 1, stored.n_rows)
     return (k * replace(normal, k=k).distances(stored, n_jobs) - RESOLUTION) / max(k - 1, 1)
 
 
 def _scaled(normal: PrototypeModel, distances: np.ndarray, rate: float) -> PrototypeModel:
-    """Ordinary rows lie within its radius, and the slope puts the site's top 1% a unit beyond."""
+    """Set the radius to hold the ordinary rows, and the slope so that the site's 99th percentile
+    gets log-odds of 1.
+    """
     radius, far = np.quantile(distances, [np.clip(1 - 10 * rate, 0.4, 0.9), 0.99])
     return replace(normal, radius=float(radius), slope=1 / max(float(np.log(far / radius)), 0.05))

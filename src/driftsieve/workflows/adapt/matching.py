@@ -16,10 +16,12 @@ from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 RANK_WEIGHT, RANGE_SHARE = 2.0, 0.005
 _TYPICAL = 0.8  # this share of the known attacks would match the others
 _LEAST_RADIUS, _LEAST_RATIO = 1.5 * RESOLUTION, 0.25
-_LOOSE_RADIUS, _LOOSE_RATIO = 0.75, 0.5  # another category is further than that
-_BLURRED = 0.75  # an attack's distance to the next one, as a share of that to a benign row
-_FLOOD_MARGIN = 2  # on the number of attacks that the matches suggest were missed
-_REACH = 1.5  # of those, beyond the distance at which nearly all known attacks match
+_LOOSE_RADIUS, _LOOSE_RATIO = 0.75, 0.5  # a row of another category is beyond this radius
+# Distances are uninformative if an attack's nearest attack is typically over this share of the way
+# to its nearest benign row.
+_BLURRED = 0.75
+_FLOOD_MARGIN = 2  # times the estimated number of attacks that matching missed
+_REACH = 1.5  # those may be this many times further than nearly all known attacks are
 _LEAST_COPY_RADIUS, _COPY_SHARE = 0.125, 0.5  # of the usual distance to the nearest other row
 _STEEPEST = 0.5  # the most that rank adds, as a multiple of the relative change
 _MOST_MEASURED = 500
@@ -61,11 +63,15 @@ class DistanceMetric:
         return nearest(self.embedding, matrix, Matrix(to.T, self.n_categories), self.n_jobs)
 
     def spacing(self, values: np.ndarray) -> np.ndarray:
-        """For `sample(values)`, which are distinct: the distance to the nearest of the others."""
+        """The distance from each row of `sample(values)` to the nearest other. Rows must be
+        distinct.
+        """
         return self.second_distances(sample(values), self.stored(values))
 
     def second_distances(self, values: np.ndarray, stored: PrototypeModel) -> np.ndarray:
-        """To the second nearest of the `stored` rows, since the nearest may be the row itself."""
+        """The distance to the second nearest `stored` row, since the nearest may be the row
+        itself.
+        """
         if stored.prototypes.shape[1] < 2:
             return np.full(values.shape[1], np.inf)
         matrix = Matrix(np.asfortranarray(values.T), self.n_categories)
@@ -73,8 +79,7 @@ class DistanceMetric:
         return 2 * both - first
 
     def near_copies(self, verdicts: np.ndarray, usual: np.ndarray) -> VerdictRows | None:
-        """Its radius takes in rows that are much closer to a verdict's than `usual` rows are to
-        one another."""
+        """The verdicts' rows, with a radius well below the distance between `usual` rows."""
         if not verdicts.shape[1]:
             return None
         spacing = np.median(np.nan_to_num(self.spacing(usual), posinf=0))
@@ -84,11 +89,13 @@ class DistanceMetric:
     def matches(
         self, examples: Examples, values: np.ndarray, shortfalls: np.ndarray | None, few: float
     ) -> Matches:
-        """Where more than `few` rows match, the next closest count too: part of a flood of
-        attacks would escape the match, and fill the budget.
+        """Which of the rows in `values` resemble the known attacks.
 
-        `shortfalls` are the shares of known attacks that score higher than each row. They stand in
-        for distances where features that say nothing make all rows about equally far apart.
+        If more than `few` match, the next closest count too. Otherwise the unmatched part of a
+        flood of attacks would fill the false-alarm budget.
+
+        `shortfalls` is, for each row, the share of known attacks that score higher. It is used
+        instead of distances when irrelevant features make all rows about equally far apart.
         """
         attacks, benign = examples.attacks, examples.benign
         spacing = np.nan_to_num(self.spacing(attacks), posinf=RESOLUTION)

@@ -30,7 +30,7 @@ class Rows:
 
     @classmethod
     def of(cls, values: np.ndarray, side: int, is_drawn: bool) -> "Rows":
-        """Rows that are not from the input."""
+        """Rows that come from the model file and not from the input."""
         n_rows = values.shape[1]
         facts = {"side": np.full(n_rows, side, np.int8), "is_drawn": np.full(n_rows, is_drawn)}
         unknown = {"row": pl.lit(None, pl.Int64), "entity": pl.lit(None, pl.String)}
@@ -64,7 +64,7 @@ class _Silent(Model):
 
 @dataclass
 class Reader:
-    """Counts what it reads, over all sources."""
+    """Reads sources into samples, and counts the rows that cannot be scored."""
 
     detector: Detector
     scoring: ScoringOptions
@@ -74,21 +74,21 @@ class Reader:
     attack_labels: set[str] = field(default_factory=set)
 
     def read(self, source: Any, n_drawn: int) -> list["Sample"]:
-        """The rows that the detector's first model judges, and those of its second, if any."""
+        """A sample for the detector's first model, and one for its second, if it has one."""
         pipelines = filter(None, (self.detector, self.detector.newcomers))
         samples = [Sample(pipeline.encoder, n_drawn) for pipeline in pipelines]
         for batch in () if source is None else self._batches(source):
             self.n_unscored += batch.errors.count()
-            sides, lots = self._sides(batch), self.rng.random(batch.matrix.n_rows)
+            sides, draws = self._sides(batch), self.rng.random(batch.matrix.n_rows)
             places, is_first = np.arange(len(sides)), batch.is_sound.copy()
             if found := self.detector.of_newcomers(batch.rows):
-                samples[1].add(batch, *found, is_first[found[0]], sides, lots)
+                samples[1].add(batch, *found, is_first[found[0]], sides, draws)
                 is_first[found[0]] = False
-            samples[0].add(batch, places, batch.matrix, is_first, sides, lots)
+            samples[0].add(batch, places, batch.matrix, is_first, sides, draws)
         return samples
 
     def _batches(self, source: Any) -> Iterator[ScoredBatch]:
-        """Verdicts on extracted rows may come beside raw logs, and are then read apart."""
+        """Read the source. Extracted tables that are given beside raw logs are read separately."""
         sources = [source]
         if self.detector.steps and isinstance(source, list | tuple) and is_path(source):
             tables = [path for path in source if self.detector.extracted(path) is path]
@@ -109,7 +109,7 @@ class Reader:
 
 
 class Sample:
-    """Of one model's rows, in their order: `n_drawn` drawn by lot, and all that have a verdict."""
+    """One model's rows, in their order: `n_drawn` at random, and all that have a verdict."""
 
     def __init__(self, encoder: Encoder, n_drawn: int) -> None:
         self._encoder, self._n_drawn, self._limit = encoder, n_drawn, 1.0
@@ -129,13 +129,13 @@ class Sample:
         matrix: Matrix,
         is_own: np.ndarray,
         sides: np.ndarray,
-        lots: np.ndarray,
+        draws: np.ndarray,
     ) -> None:
-        """`matrix` and `is_own` are of those `places` in the batch."""
+        """Add the rows at `places` in the batch. `matrix` and `is_own` cover only those rows."""
         self.n_rows += int(is_own.sum())
-        kept = np.flatnonzero(is_own & ((lots <= self._limit) | (sides != UNLABELLED))[places])
+        kept = np.flatnonzero(is_own & ((draws <= self._limit) | (sides != UNLABELLED))[places])
         encoder, rows, values = self._encoder, places[kept], matrix.take_rows(kept).by_column()
-        facts = {"side": sides[rows], "lot": lots[rows], "row": batch.first_row + rows + 1}
+        facts = {"side": sides[rows], "draw": draws[rows], "row": batch.first_row + rows + 1}
         unknown = pl.Series(dtype=pl.String).clear(len(rows))
         columns = {"entity": unknown if batch.entities is None else batch.entities[rows]}
         spelled = match_names(list(encoder.vocabularies), batch.rows.columns)
@@ -151,24 +151,27 @@ class Sample:
 
 
 def _thinned(rows: Rows, n_drawn: int) -> tuple[Rows, float]:
-    """Also the highest lot that can still be drawn."""
+    """Cut the sample down to size. Also returns the highest draw that can still enter it."""
 
-    def last_lot(lots: np.ndarray, count: int) -> float:
+    def last_draw(draws: np.ndarray, count: int) -> float:
         return (
-            1.0 if len(lots) <= count else float(np.partition(lots, count)[:count].max(initial=0))
+            1.0 if len(draws) <= count else float(np.partition(draws, count)[:count].max(initial=0))
         )
 
-    lots, sides = rows["lot"], rows["side"]
-    limit = last_lot(lots, n_drawn)
-    is_kept = lots <= limit
+    draws, sides = rows["draw"], rows["side"]
+    limit = last_draw(draws, n_drawn)
+    is_kept = draws <= limit
     rows = replace(rows, facts=rows.facts.with_columns(is_drawn=pl.Series(is_kept.copy())))
     for side in (BENIGN, ATTACK):
-        is_kept |= (sides == side) & (lots <= last_lot(lots[sides == side], MOST_VERDICTS))
+        is_kept |= (sides == side) & (draws <= last_draw(draws[sides == side], MOST_VERDICTS))
     return rows.take(is_kept), limit
 
 
 def with_new_categories(encoder: Encoder, rows: Rows) -> tuple[Encoder, Rows]:
-    """Text values that training lacked would all look alike, be they the site's or an attack's."""
+    """Add the site's text values to the vocabularies, and encode the rows again.
+
+    Otherwise all values that training lacked would look alike, whether benign or an attack's.
+    """
     vocabularies, values = dict(encoder.vocabularies), rows.values.copy()
     for feature in np.flatnonzero(encoder.n_categories):
         if str(feature) not in rows.facts.columns:

@@ -54,7 +54,7 @@ def summarise(
 
 
 def joined_summaries(summaries: list[dict[str, Any]]) -> dict[str, Any]:
-    """Of the detector's models. One that had too few of the site's rows only took verdicts."""
+    """One summary for both of a detector's models. One with too few rows took only verdicts."""
     adapted = [each for each in summaries if each["rows"]]
     counts = ("rows", "sampled_rows", "dismissed", "confirmed", "overruled")
     joined = adapted[0] | {key: sum(each[key] for each in summaries) for key in counts}

@@ -84,10 +84,11 @@ def merged_verdicts(
 
 
 def with_verdicts(rows: Rows, verdicts: Examples) -> Rows:
-    """The rows, with every verdict among them once.
+    """The rows, with each verdict among them exactly once.
 
-    A verdict is mostly on one of the site's rows, given again. That row takes the verdict, so that
-    it still counts towards the threshold, and is not judged by a verdict on itself.
+    A verdict is usually on a row that is also in the site's sample. That row takes the verdict and
+    the duplicate is dropped. So it still counts towards the threshold, and is not silenced by a
+    copy of itself.
     """
     sides, hashes = rows["side"].copy(), _hashes(rows.values)
     is_kept, open_rows = np.ones(len(rows), bool), np.flatnonzero(sides == UNLABELLED)

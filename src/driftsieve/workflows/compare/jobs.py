@@ -21,15 +21,15 @@ from driftsieve.workflows.compare.partition import FoldPartition
 from driftsieve.workflows.methods import learner_for
 from driftsieve.workflows.prepare import Options
 
-# Renamed when a method changes, whose saved results would pass for its own. "runs" and
-# "runs 2" are taken.
+# Rename this when a method changes, so that old results are not reused. "runs" and "runs 2" have
+# been used.
 _SECTION = "runs 3"
 _SHARED = ("seed", "model", "max_features", "require", "costs", "max_cost", "settings")
 
 
 @dataclass(frozen=True)
 class FoldJob:
-    """With the rows, all that decides a result. It can be sent to another process."""
+    """Everything but the data that decides one result. It can be sent to another process."""
 
     name: str
     method: Method
@@ -44,7 +44,7 @@ class FoldJob:
 
 
 class _AtThreshold(Outcome):
-    """The predicted class says whether a row alerts, however many classes there are."""
+    """An outcome whose alerts follow the predicted class, which the threshold has set."""
 
     @property
     def alerts(self) -> Alerts:
@@ -138,14 +138,14 @@ def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
 
 
 def _without_absent_classes(data: Dataset) -> tuple[Dataset, np.ndarray]:
-    """No method is to know of a class that only test rows have. Also gives the kept places."""
+    """Hide the classes that only test rows have. Also returns the indices of the kept classes."""
     known = np.union1d(np.flatnonzero(data.class_counts), [data.benign])
     y, benign = np.searchsorted(known, data.y), int(np.searchsorted(known, data.benign))
     return replace(data, y=y.astype(np.int32), classes=data.classes[known], benign=benign), known
 
 
 class FoldCheckpoint:
-    """A result is filed under all that decides it, so methods and repeats can be added later."""
+    """Saves each result under a hash of its job, so that methods and repeats can be added later."""
 
     def __init__(self, data: Dataset, options: Options, **protocol: Any) -> None:
         shared = {name: getattr(options, name) for name in _SHARED}
@@ -157,6 +157,6 @@ class FoldCheckpoint:
         return saved and FoldResult(**saved)
 
     def add(self, job: FoldJob, result: FoldResult) -> None:
-        """A run that failed or was cut short gets another try."""
+        """Save a result, unless it failed or was cut short and so should be tried again."""
         if not result.error and not result.cut_short:
             self._checkpoint.add(_SECTION, {digest(job): asdict(result)})

@@ -88,7 +88,7 @@ def fold_dates(outer: OuterFolds) -> list[FoldDates]:
 
 
 def _threshold_rows(data: Dataset, fold: Fold, rate: float, seed: int) -> np.ndarray:
-    """Those that `fit` would hold out of the fold's training rows."""
+    """The training rows that `fit` would hold out to set the threshold."""
     benign_rows_needed(rate)  # refuses what is no rate
     training = data.take_rows(fold.train)
     if training.time is not None and not time_cuts(training, np.array([0.5])):
@@ -100,9 +100,11 @@ def _threshold_rows(data: Dataset, fold: Fold, rate: float, seed: int) -> np.nda
 
 
 def _blocks(outer: OuterFolds, test: np.ndarray) -> np.ndarray:
-    """Stretches of time, or else random sets of groups or of copies.
+    """Number the test rows by jackknife block: spans of time, or else random sets of groups or of
+    copies.
 
-    Rows of one moment are ordered likewise. A lone test set goes by its groups, if it has any.
+    Rows with equal times are ordered by those sets. A single test set uses its groups, if it has
+    any.
     """
     data, n_folds = outer.data, len(outer.repeats[0])
     n_blocks = max(ceil(_BLOCKS / n_folds), _FEWEST_PER_FOLD)
