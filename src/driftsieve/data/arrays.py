@@ -91,12 +91,12 @@ def to_frame(X: Any, names: list[str]) -> pl.DataFrame:
 
 
 def is_plain_array(X: Any) -> bool:
-    """One that needs none of scikit-learn's checks, which outlast a small prediction."""
+    """Whether `X` can skip scikit-learn's checks, which take longer than a small prediction."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
 
 
 def _shifting_encoder(X: Any) -> Encoder | None:
-    """For an array of numbers, if some column needs an offset."""
+    """An encoder for an array of numbers, if some column needs an offset to fit float32."""
     if not is_plain_array(X) or X.dtype.itemsize < 4 or X.dtype == np.float32:
         return None
     offsets = {f"x{place}": offset for place, offset in find_offsets(X).items()}
@@ -104,7 +104,7 @@ def _shifting_encoder(X: Any) -> Encoder | None:
 
 
 def _benign_place(classes: list[Any], codes: np.ndarray, benign: Any) -> int:
-    """An estimator predicts every class of `y`, so two words for benign are not joined."""
+    """The benign class's index. An estimator must predict every class, so none are merged."""
     values = list(filter(LabelRule(as_keys(benign) or list(BENIGN_NAMES)).is_benign, classes))
     labels = Labels(classes, codes, classes.index(values[0]) if values else None, values)
     require_benign(labels, benign)
@@ -137,7 +137,7 @@ def _number_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
 def _as_table(X: Any, names: list[str] | None = None) -> pl.DataFrame | None:
     """`X` as a polars table, or None for an array of numbers."""
     if (table := from_frame(X)) is not None:
-        return table if table.width and table.height else None  # scikit-learn words that refusal
+        return table if table.width and table.height else None  # scikit-learn refuses it
     X = np.array(X, object) if isinstance(X, list) else X
     is_array = isinstance(X, np.ndarray) and X.ndim == 2
     if is_array and (X.dtype.kind in "OU" and any(isinstance(cell, str) for cell in X[:100].flat)):

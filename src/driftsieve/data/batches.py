@@ -27,7 +27,8 @@ from driftsieve.io.table import read_parts, read_request
 
 _MOST_NOTES, _ENOUGH_ROWS = 10, 100
 _FEWEST_LOST = 3  # one or two empty cells are ordinary
-# So many unseen values in a row are no rare category: all of a file so far, or any stretch.
+# This many unseen values in a row mean a recoded column, not a rare category. Fewer are enough at
+# the start of a file.
 _FIRST_RUN, _FIRST_CHANGES = 8, 2
 _LATER_RUN, _LATER_CHANGE_RATE = 200, 0.2
 _NUMBER, _WORD = r"^[-+]?\d+(\.\d+)?$", r"[g-wyzG-WYZ]"  # hexadecimal digits make no word
@@ -68,13 +69,13 @@ class Findings(NamedTuple):
     n_short: int
 
     def after(self, n_rows: int) -> "Findings":
-        """For a file that was parsed by itself, and follows so many rows."""
+        """The same, renumbered for a file that was parsed separately and follows `n_rows` rows."""
         causes, example = (renumbered(each, n_rows) for each in (self.causes, self.example))
         return self._replace(causes=causes, example=example)
 
 
 def renumbered(errors: pl.Series, n_rows: int) -> pl.Series:
-    """The errors of a file that was parsed by itself, and follows so many rows."""
+    """Add `n_rows` to the row numbers in the errors of a file that was parsed separately."""
     if not (n_rows and errors.count()):
         return errors
     number, cause = errors.str.extract_groups(r"(?s)^row (\d+)(: .*)").struct.unnest()
@@ -89,7 +90,7 @@ class Parser:
         """`request` names the columns that are wanted beside the features."""
         self._encoder, self._request, self._source = encoder, request, source
         self._needed = list(dict.fromkeys([*encoder.names, *request.columns]))
-        # In a table that `score` wrote, a feature that has the name of a verdict has moved aside.
+        # `score` prefixes a feature that is named like one of its own columns.
         self._moved = [INPUT_PREFIX + name for name in VERDICT_COLUMNS if name in encoder.names]
         self._losses = _Losses(encoder)
         self._marks: dict[Reading | None, DecimalMarks] = {}  # of the current file
@@ -222,7 +223,11 @@ class Parser:
         self._n_short += findings.n_short
 
     def _note_absent(self, is_absent: np.ndarray, n_rows: int) -> None:
-        """A scan may well lack one feature throughout, so such rows keep their verdicts."""
+        """Warn of features that have no value in the first rows.
+
+        The rows are still scored, since during a scan a feature may really be absent from all of
+        them.
+        """
         self._n_sampled += n_rows
         self._is_absent &= is_absent
         if self._n_sampled >= _ENOUGH_ROWS and self._is_absent.any():
@@ -285,17 +290,19 @@ def _require_columns(
         raise InputError(f"the data lacks columns that the model needs: {listing(features)}{hint}")
     if is_stream(source):
         raise InputError(f"no column {listing(lacking)} in the stream")
-    # Only the columns in use were read, so a misspelt name is held against the file's own.
+    # Only the columns in use were read, so suggestions for a misspelt name need the file's header.
     expand_columns(lacking, columns_of(encoder, source) if is_path(source) else columns)
 
 
 def _marked(errors: pl.Series, rows: np.ndarray, causes: str | list[str]) -> pl.Series:
-    """A row keeps its first error."""
+    """Add errors to these rows. A row that has one already keeps it."""
     return errors.fill_null(errors.clear(len(errors)).scatter(rows, causes))
 
 
 class _Losses:
-    """Finds rows that have lost what the model needs. It would take them for usual ones."""
+    """Finds rows whose features were emptied or recoded upstream, and would be scored as
+    ordinary.
+    """
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
@@ -307,7 +314,7 @@ class _Losses:
     def find(
         self, parsed: Parsed, is_read: np.ndarray, file: Reading | None
     ) -> Iterator[tuple[np.ndarray, str]]:
-        """Rows, and the cause."""
+        """Yield such rows, with the cause."""
         if file is not self._file:
             self._file, self._runs = file, {feature: _Run() for feature in self._runs}
         if is_read.any():
@@ -358,9 +365,9 @@ class _Losses:
 
 
 class _Run:
-    """The stretch of rows, up to the latest, in which a column has had only unseen values.
+    """The latest unbroken run of rows in which a column has had only unseen values.
 
-    A scan repeats one new value, while a recoded column goes on changing among several.
+    A scan repeats one new value, while a recoded column keeps changing among several.
     """
 
     def __init__(self) -> None:
@@ -370,7 +377,7 @@ class _Run:
         self._length, self._changes, self._is_first = 0, 0, False
 
     def follow(self, cells: Cells, is_counted: np.ndarray) -> np.ndarray:
-        """Those of the rows that lie in a stretch of counted rows, long and varied enough."""
+        """Extend the run, and return the rows in runs long and varied enough to mean recoding."""
         if not is_counted.any():
             return cells.rows[:0]
         is_kept = is_counted[cells.rows]

@@ -39,7 +39,7 @@ class ControlTable:
 
     @contextmanager
     def at(self, row: int | None = None) -> Iterator[None]:
-        """Gives a `ValueError` the name of the file, and the line of `row`."""
+        """Add the file's name and the line of `row` to any `ValueError` raised inside."""
         try:
             yield
         except ValueError as error:

@@ -85,22 +85,29 @@ class Dataset:
         )
 
     def directions(self) -> np.ndarray:
-        """Int8 [features]: 1 if the second of two classes may only become likelier as the feature
-        rises, -1 if the first may, and else 0."""
+        """The monotone constraints, int8 [features], for two classes.
+
+        1 means that raising the feature may only make the second class likelier, -1 the first, and
+        0 either.
+        """
         if self.raisable is None or self.n_classes != 2:
             return np.zeros(self.n_features, np.int8)
         return self.raisable * np.int8(1 - 2 * self.benign)
 
     def with_sample_weights(self) -> "Dataset":
-        """Recent rows weigh more, and copies by their root: a hundred are not a hundred witnesses.
+        """Weigh recent rows more, and repeated rows less.
 
-        This has to precede `take_columns`, after which different rows look like copies too.
+        Copies add little evidence, so 100 copies of a row together weigh as much as 10 rows. Call
+        this before `take_columns`, after which different rows may look like copies.
         """
         weights = self.recency_weights() / np.sqrt(np.bincount(self.copies))[self.copies]
         return replace(self, weights=weights if self.weights is None else weights * self.weights)
 
     def recency_weights(self) -> np.ndarray:
-        """Of mean 1 on each side, and halved for every half of the rows that came later."""
+        """Weights that grow with time, so that the newest row weighs four times the oldest.
+
+        They have a mean of 1 among benign rows, and among attacks.
+        """
         if self.time is None:
             return np.ones(self.n_rows)
         weights = 4 ** (np.searchsorted(np.sort(self.time), self.time, side="right") / self.n_rows)

@@ -28,7 +28,7 @@ MAX_CLASSES = 1000
 
 
 def class_key(value: Any) -> str:
-    """What two spellings of one class share: case, spaces, accents' encoding, `1.0`, `normal.`."""
+    """A key that all spellings of a class share. It ignores case, spaces, a final dot and `.0`."""
     text = " ".join(unicodedata.normalize("NFKC", str(value)).split()).casefold().removesuffix(".")
     return text.removesuffix(".0") if text.removesuffix(".0").lstrip("-").isdigit() else text
 
@@ -62,7 +62,7 @@ class LabelRule:
         return LabelRule(keys or self.benign, as_keys(unlabelled) or self.unlabelled)
 
     def with_classes(self, classes: Sequence[Any], benign: int) -> "LabelRule":
-        """For the later rows of a detector of these classes: its attacks stay attacks."""
+        """The rule for a fitted detector's later rows. Its attack classes never count as benign."""
         attacks = as_keys(list(classes))
         keys = dict.fromkeys([attacks.pop(benign), *self.benign, *BENIGN_NAMES])
         return replace(self, benign=[key for key in keys if key not in attacks])
@@ -124,7 +124,7 @@ class LabelRule:
         return Labels(classes, codes.to_numpy(writable=True), places.get(None), benign_values)
 
     def doubt(self, classes: Iterable[Any]) -> str | None:
-        """What to ask the user, if one of these classes may be no class at all."""
+        """A question for the user if -1 may mean "no label" among these classes, or else None."""
         keys = set(map(class_key, classes))
         # Beside another word for benign, 0 has become that word.
         has_zero = "0" in keys or any(map(self.is_benign, keys - {"1"}))
@@ -137,7 +137,7 @@ class LabelRule:
 
 
 def as_keys(values: Any) -> list[str]:
-    """Of one value, several or None."""
+    """The `class_key` of one value, of each of several, or of none."""
     several = isinstance(values, list | tuple | set | np.ndarray)
     return [class_key(value) for value in (values if several else [values]) if value is not None]
 
@@ -149,7 +149,9 @@ def _matches(key: str, patterns: Iterable[str]) -> bool:
 
 
 def require_benign(labels: Labels, benign: Any) -> None:
-    """Refuse a `--benign` value that no row has: misspelt, it would make attacks of benign rows."""
+    """Refuse a `--benign` value that no row has, since a typo would turn benign rows into
+    attacks.
+    """
     for pattern in as_keys(benign):
         if not any(_matches(class_key(value), [pattern]) for value in labels.benign_values):
             raise InputError(

@@ -84,7 +84,9 @@ class Matrix:
         )
 
     def column_blocks(self, dense: bool = True) -> list[slice]:
-        """Runs of columns small enough to work on in cache; by stored cells unless `dense`."""
+        """Slices of columns small enough for the CPU's cache. Unless `dense`, zeros do not
+        count.
+        """
         cells = self.n_rows if dense or not self.is_sparse else self.values.nnz // self.n_features
         return column_blocks(self.n_features, cells)
 

@@ -17,7 +17,7 @@ def is_metadata(name: str) -> bool:
 
 
 def settings_of(table: pl.DataFrame, known: Mapping[str, str], whose: str) -> dict[str, str]:
-    """Those `known` and those of the table, which is refused if it has others."""
+    """The `known` extraction settings and the table's. A table that contradicts them is refused."""
     settings = dict(known)
     for name in (name for name in table.columns if name.startswith(SETTING)):
         for value in filter(None, as_text(table[name].unique(maintain_order=True))):

@@ -1,4 +1,4 @@
-"""The features that `--attacker-adds` names."""
+"""The features that `--attacker-adds` names. Models get a monotone constraint on them."""
 
 from collections.abc import Sequence
 
@@ -12,9 +12,9 @@ from driftsieve.io.names import expand_columns
 def raisable_features(
     patterns: Sequence[str], encoder: Encoder, columns: Sequence[str]
 ) -> np.ndarray:
-    """Bool [features]: the numbers among them. `columns` are all that the table has.
+    """Bool [features]: the numeric features that match. `columns` are all that the table has.
 
-    Text has no higher and lower, so it is left to count as it would otherwise.
+    Text cannot be raised, so it gets no constraint.
     """
     named = set(expand_columns(patterns, columns))
     is_named = np.array([name in named for name in encoder.names])

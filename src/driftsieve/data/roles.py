@@ -55,7 +55,9 @@ class Roles:
 
 
 def verdict_columns(columns: Sequence[str]) -> list[str]:
-    """The columns that `score` wrote, if it wrote this table. A name or two prove nothing."""
+    """The columns that `score` wrote, if it wrote this table. One or two such names may be
+    chance.
+    """
     ours = [name for name in VERDICT_COLUMNS if name in columns]
     if len(ours) < 4 and not {"predicted", "credibility"} <= set(ours):
         return []
@@ -63,7 +65,7 @@ def verdict_columns(columns: Sequence[str]) -> list[str]:
 
 
 def without_verdicts(table: pl.DataFrame, spared: Sequence[str | None] = ()) -> pl.DataFrame:
-    """A table that `score` wrote, as its input was, but for the `spared` columns."""
+    """Undo what `score` added to a table, except for the `spared` columns."""
     if not (ours := [name for name in verdict_columns(table.columns) if name not in spared]):
         return table
     moved = [n for n in table.columns if n not in ours and n.replace(INPUT_PREFIX, "") in ours]

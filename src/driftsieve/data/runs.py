@@ -1,4 +1,7 @@
-"""Rows that are sandbox runs, or starts of them. A run is split, and raises an alert, as one."""
+"""Rows that describe the starts of sandbox runs, such as their first 100 and 200 calls.
+
+All starts of a run stay on one side of a split, and together raise one alert.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -71,12 +74,12 @@ class Runs:
         return np.flatnonzero(np.isin(self.of_row, runs))
 
     def peaks(self, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Places in `rows`: of each run, the start with the highest score."""
+        """For each run, the position in `rows` of its highest-scoring start."""
         order = np.argsort(-scores, kind="stable")
         return order[np.unique(self.of_row[rows[order]], return_index=True)[1]]
 
     def kept_together(self, data: Dataset) -> Dataset:
-        """Unless the user has groups, each run and its copies are one."""
+        """Make each run and its copies a group, unless the user has given groups."""
         if data.groups is not None:
             return data
         return replace(data, groups=data.take_rows(self.last_rows).copies[self.of_row])
@@ -87,7 +90,7 @@ def _lengths(table: pl.DataFrame, column: str) -> np.ndarray:
 
 
 def read_run_parts(files: list[Source], request: Request) -> Iterable[Part]:
-    """With every column, unless those that the model needs show what kind of table it is."""
+    """Read only the model's columns if they show how the table was extracted, and else all."""
     if are_reports(files):
         return read_parts(files, request)
     if not has_stream(files):
@@ -99,7 +102,7 @@ def read_run_parts(files: list[Source], request: Request) -> Iterable[Part]:
 
 
 def as_features(parts: Iterable[Part], request: Request) -> Iterator[Part]:
-    """For a model of sandbox runs: call sequences become its features, and other rows pass."""
+    """Turn call sequences into a sandbox model's features. Other tables pass unchanged."""
     assert request.sandbox
     sequences = SequenceReader(request)
     for file, table in parts:
@@ -122,8 +125,8 @@ def _require_starts(table: pl.DataFrame, fitted: PrefixLengths | None) -> None:
 
 
 def verdict_per_run(verdicts: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
-    """Where `rows` are starts made from raw runs: each run's verdict at its highest score, and
-    the length at which it first alerted.
+    """Reduce the verdicts on a run's starts to one: that with the highest score, and the length at
+    which the run first alerted. Other rows pass unchanged.
     """
     if RUN not in rows.columns or (column := start_column(rows.columns)) is None:
         return verdicts

@@ -13,7 +13,7 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.errors import InputError
 from driftsieve.kernels.rows import assign_groups
 
-# With fewer distinct rows than this per part, repeats are the data's nature and not copies.
+# With fewer distinct rows than this per part, equal rows are natural and need not stay together.
 _DISTINCT_PER_PART = 10
 
 
@@ -150,7 +150,9 @@ def _is_varied(data: Dataset, copies: np.ndarray, n_parts: int) -> bool:
 def _assign_groups(
     data: Dataset, units: np.ndarray, shares: Sequence[float], seed: int, fill_first: bool = False
 ) -> np.ndarray:
-    """Deal the largest units first. A unit of several classes counts as the rarest of them."""
+    """Assign whole units to parts, largest first. A unit with several classes counts as the
+    rarest.
+    """
     sizes = np.bincount(units)
     rarity = np.argsort(np.argsort(-data.class_counts, kind="stable")).astype(np.int32)
     strata = np.zeros(len(sizes), np.int32)

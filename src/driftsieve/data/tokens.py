@@ -1,4 +1,4 @@
-"""Tables of sandbox runs leave out what did not happen: here it is filled in, or kept sparse."""
+"""Sandbox tables omit what no run did. This fills in those zeros, or keeps the table sparse."""
 
 from collections.abc import Iterator, Sequence
 
@@ -28,9 +28,10 @@ def is_sparse(table: pl.DataFrame) -> bool:
 
 
 def with_absent(table: pl.DataFrame, names: Sequence[str], with_gaps: set[str]) -> pl.DataFrame:
-    """The table with zeros for those of the counts and tokens `names` that none of its runs had.
+    """Add a column of zeros for each count or token in `names` that no run in the table had.
 
-    Zeros look benign, so the table has to show that it was extracted with features of that form.
+    Zeros look benign, so this is done only if the table was evidently extracted with that kind of
+    feature.
     """
     tokens = list(filter(is_token, names))
     if tokens and is_sparse(table):
@@ -86,7 +87,7 @@ def _spread(table: pl.DataFrame, tokens: list[str]) -> pl.DataFrame:
 
 
 def token_matrix(table: pl.DataFrame) -> tuple[Matrix, list[str]]:
-    """The sparse flags of the tokens that two rows or more have, and their names.
+    """A sparse matrix of the tokens that occur in at least two rows, and their names.
 
     Most tokens occur once and can teach nothing. They are counted by hash, and never held as text.
     """
@@ -118,7 +119,7 @@ def token_matrix(table: pl.DataFrame) -> tuple[Matrix, list[str]]:
 
 
 def _entries(table: pl.DataFrame, columns: Sequence[str]) -> Iterator[tuple[np.ndarray, pl.Series]]:
-    """Rows, and a token of each. Tables of both forms may have been joined, so `columns` count."""
+    """Yield (rows, tokens) pairs from the sparse lists, and from any dense token `columns` too."""
     for start in range(0, table.height, _ROWS_AT_ONCE):
         lists = _as_lists(table[TOKENS].slice(start, _ROWS_AT_ONCE))
         cells = lists.to_frame().with_row_index("row", start).explode(TOKENS).drop_nulls()

@@ -71,7 +71,7 @@ def cautions(detector: "Detector") -> list[str]:
 
 
 def group(found: Mapping[str, Any]) -> str:
-    """The values that made its central row alert, and whose its rows are."""
+    """A group in words: the values that made its central row alert, and its main hosts or users."""
     values = {name: found["example"][name] for name in found["reasons"]}
     text = ", ".join(f"{k} {'empty' if v in (None, '') else v}" for k, v in values.items())
     return text + (f"; mostly {', '.join(found['entities'])}" if found["entities"] else "")

@@ -1,4 +1,4 @@
-"""Which results make which line chart, and its geometry, which the `chart` macro draws."""
+"""The line charts of each result, as geometry for the `chart` macro to draw."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
@@ -24,7 +24,9 @@ class Axis:
 
     @classmethod
     def around(cls, title: str, values: Any, form: str = "g", least_step: float = 1e-3) -> "Axis":
-        """From round number to round number. `form` is "g", or "%" for shares."""
+        """An axis that spans the values, between round numbers. `form` is "g", or "%" for
+        shares.
+        """
         known = np.asarray(values, float)
         known = known[np.isfinite(known)] if np.isfinite(known).any() else np.array([0, 1])
         wanted = max(np.ptp(known) / 5, least_step)
@@ -45,7 +47,7 @@ class Axis:
 
     @classmethod
     def named(cls, title: str, names: Sequence[str]) -> "Axis":
-        """At 0, 1, 2 and so on, with as many of the names as fit."""
+        """An axis with a name at 0, 1, 2 and so on, of which as many are shown as fit."""
         step = ceil(len(names) * (max(map(len, names)) + 3) / 60)
         return cls(title, -0.5, len(names) - 0.5, dict(list(enumerate(names))[::step]))
 
@@ -90,7 +92,7 @@ class Plot:
         return [known for run in runs if len(known := run[~np.isnan(run).any(axis=1)])]
 
     def dots(self, line: Line) -> list[np.ndarray]:
-        """Every point of a short line, and else those that no stroke would show."""
+        """The points to draw as dots: all of a short line, and else only isolated ones."""
         shows_all = line.has_dots and len(line.x) <= _MOST_DOTS
         return [point for run in self.strokes(line) if shows_all or len(run) == 1 for point in run]
 
@@ -101,7 +103,7 @@ def _label(tick: float, form: str) -> str:
 
 
 def roc(evaluations: Mapping[str, Evaluation]) -> Plot:
-    """The first evaluation's threshold is marked. No false alarm at all stands on the left edge."""
+    """ROC curves, with the first one's threshold marked. Zero false alarms is on the left edge."""
     lines = []
     for name, each in evaluations.items():
         caught, false_alarms = _thinned(each.curve)
@@ -206,10 +208,10 @@ def over_time(
 
 
 def _thinned(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
-    """The counts at a bounded number of places along the curve, dense where false alarms are few.
+    """A bounded number of points along the curve, densest where false alarms are few.
 
-    Places between two thresholds are included, since a straight stroke across a run of tied scores
-    would overstate the detector on a log axis or in precision.
+    Points between two thresholds are included. A straight line across tied scores would flatter the
+    detector on a log axis, or in precision.
     """
     steps = np.arange(len(curve.caught))
     caught, false_alarms = curve.caught, curve.false_alarms

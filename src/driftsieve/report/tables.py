@@ -142,7 +142,9 @@ def with_ends(interval: Interval | None, form: str = ".3f") -> str:
 
 
 def _spelled(result: Comparison | Ranking, spell: Callable[[Table], str]) -> str:
-    """The first table carries the cautions, since the file will be read without the terminal."""
+    """The tables as text. The first carries the cautions, since readers will not see the
+    terminal.
+    """
     if isinstance(result, Ranking):
         warnings, tables = cautions.of_ranking(result), [mean_ranks(result)]
         for name, own in result.tables.items():

@@ -35,7 +35,7 @@ def confusion(evaluation: Evaluation) -> Confusion:
 
 
 def importances(detector: Detector) -> list[Importance]:
-    """Measured only when a page asks, so that fitting pays nothing for it."""
+    """Permutation importances. They are measured only for a report, so `fit` stays quick."""
     sample = detector.fit_result and detector.fit_result.spared
     if not sample:
         return []
@@ -47,7 +47,7 @@ def figures_of(evaluations: Mapping[str, Evaluation | None]) -> list[tuple[str, 
 
 
 def others(findings: list[Finding], left_out: list[Finding]) -> list[Finding]:
-    """The findings that cost no column its place."""
+    """The findings that did not leave a column out."""
     gone = {finding.column for finding in left_out}
     return [finding for finding in findings if finding.column not in gone]
 

@@ -20,7 +20,7 @@ _METRIC_NAMES = {
 
 
 def as_text(value: Any, most: int = _LONGEST_TEXT) -> Markup:
-    """Every value passes through here on its way into a page.
+    """Escape and shorten a value. Every value on a page passes through here.
 
     Long text loses its middle, because paths and URLs differ most at their ends.
     """
@@ -47,7 +47,7 @@ def number(value: float | None, form: str = "z.3f") -> str:
 
 
 def percent(share: float | None) -> str:
-    """With as many digits as it takes to tell a few from none, and nearly all from all."""
+    """A percentage, with enough digits that it is not wrongly rounded to 0% or 100%."""
     if share is None or not 0 < share < 1:
         return number(share, ".0%")
     digits = 1 + (share < 0.1)

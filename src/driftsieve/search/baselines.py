@@ -17,7 +17,7 @@ _MARGIN = 1e-5  # by which best-first's best subset has to be beaten
 def best_first(space: Space, patience: int = 5) -> Steps:
     """Expand the best open subset, until `patience` expansions in a row bring no new best.
 
-    At most `patience` subsets stay open, and a newcomer queues behind its equals.
+    At most `patience` subsets stay open. A new one queues behind those of equal merit.
     """
     choice, best = space.required, -np.inf
     if choice.any():
@@ -116,10 +116,11 @@ def harmony(
     generations: int = 50,
     mutation: float = 0.1,
 ) -> Steps:
-    """Each bit comes from a random member of the memory or, with chance `mutation`, from a coin.
+    """Harmony search: each bit is copied from a random member, or with probability `mutation` is
+    random.
 
-    A generation improvises as many subsets as the memory holds, so that they are scored together.
-    Each replaces the worst member if it beats it.
+    A generation makes as many subsets as the memory holds, so that they are scored together. Each
+    replaces the worst member if it beats it.
     """
     shape = (population_size, space.n_features)
     memory = _repaired(rng.random(shape) < 0.5, space, rng)
@@ -142,7 +143,9 @@ def _evolve(
     space: Space,
     rng: np.random.Generator,
 ) -> Steps:
-    """Each generation's first children take its place. Without children the search ends."""
+    """Replace the population by its children, generation after generation, until `breed` gives
+    none.
+    """
     for _ in range(generations + 1):
         members = _repaired(members, space, rng)
         if not (children := breed(members, (yield members))):
@@ -168,7 +171,9 @@ def _offspring(
 
 
 def _roulette(merits: np.ndarray) -> np.ndarray:
-    """Chances linear in merit: the best has twice the mean, unless the worst would go below 0."""
+    """Selection probabilities, linear in merit. The best gets twice the mean, or less if the worst
+    would otherwise go below 0.
+    """
     is_scored = np.isfinite(merits)
     departures = merits[is_scored] - merits[is_scored].mean()
     weights = np.zeros(len(merits))

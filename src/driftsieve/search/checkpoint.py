@@ -82,10 +82,10 @@ class Checkpoint:
             cause = f"this checkpoint has format {header['format']}, from a newer driftsieve"
             raise self._refusal(cause, "upgrade, or name another file")
         saved = header["settings"]
-        # Format 1 knew a table by an older reading of numbers and labels, so it may be this one.
+        # Format 1 hashed tables differently, so a mismatch may still be the same table.
         if header["format"] == 1 and saved.pop("data", None) != identity.get("data"):
             self._prefix = f"{identity.get('data')} "
-        # A setting that only one of the runs has follows from one that both have: the method.
+        # Settings that only one run has are ignored, since the method then differs too.
         if differing := [name for name, own in identity.items() if saved.get(name, own) != own]:
             raise self._refusal(f"this checkpoint is from a run with other {', '.join(differing)}")
         if self._prefix:
@@ -109,12 +109,18 @@ def _from_line(line: bytes) -> Any:
 
 
 def digest(value: Any) -> str:
-    """A short name for a setting, which is the same in every process."""
+    """A short hash of a setting, which is the same in every process.
+
+    It includes the class names of dataclasses and estimators, so renaming one invalidates
+    checkpoints.
+    """
     return hashlib.sha256(repr(_spelled_out(value)).encode()).hexdigest()[:16]
 
 
 def _spelled_out(value: Any) -> Any:
-    """A plain `repr` holds addresses, abridges arrays and estimators, and confuses lambdas."""
+    """A stable form to hash. A plain `repr` holds addresses, abridges arrays and confuses
+    lambdas.
+    """
     if isinstance(value, np.ndarray) and value.dtype != object:
         return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, Dataset):

@@ -15,8 +15,8 @@ from driftsieve.errors import notes
 
 # Yields a batch of masks, is sent their merits, and returns its choice (None: the best it saw).
 Steps = Generator[np.ndarray, np.ndarray, np.ndarray | None]
-_CHUNK_SECONDS = 1.0  # how long the clock, the checkpoint and the progress bar may go unattended
-_PROBE = 30  # a batch may cost this many times more per subset than the last, so it starts small
+_CHUNK_SECONDS = 1.0  # how often to check the time, and update the checkpoint and progress bar
+_PROBE = 30  # a batch may be this much slower than the last, so its first chunk is small
 
 
 @dataclass
@@ -24,7 +24,7 @@ class TimeBudget:
     deadline: float = math.inf  # on `time.monotonic`
     interrupted: bool = False
     whole: "TimeBudget | None" = None  # this one stops no later than that
-    ran_out: bool = False  # someone has been told that no time remains
+    ran_out: bool = False  # `remaining` has returned zero
 
     @classmethod
     def within(cls, seconds: float | None) -> "TimeBudget":
@@ -42,7 +42,7 @@ class TimeBudget:
 
     @contextmanager
     def stopping_on_ctrl_c(self) -> Iterator[None]:
-        """The first Ctrl-C only stops the clock, so that it cannot strike half-way through a step.
+        """Make the first Ctrl-C use up the budget, so that the search ends cleanly after its step.
 
         The second interrupts as usual. A program's own handler is left alone.
         """
@@ -125,7 +125,7 @@ class SearchResult:
     cut_short: bool = False
 
     def consider(self, masks: np.ndarray, merits: np.ndarray) -> None:
-        """Ties go to the smaller subset, then to the earlier one."""
+        """Keep the best subset so far. Ties go to the smaller subset, then to the earlier one."""
         merits = merits.reshape(len(masks), -1).mean(axis=1)
         sizes = masks.sum(axis=1)
         top = np.lexsort((sizes, -merits))[0]

@@ -95,7 +95,7 @@ class Alerts:
 class Curve:
     """Alerts at every threshold: the counts of rows that score at least `thresholds[i]`."""
 
-    thresholds: np.ndarray  # falling, from infinity
+    thresholds: np.ndarray  # descending, from infinity
     caught: np.ndarray
     false_alarms: np.ndarray
 
@@ -128,9 +128,9 @@ class Curve:
 
 
 def low_alarm_detection(y: np.ndarray, benign_class: int, scores: np.ndarray) -> float:
-    """Detection averaged over false-alarm rates from 0.1% to 100%, on a log scale.
+    """The detection rate averaged over false-alarm rates from 0.1% to 100%, on a log scale.
 
-    An attack class counts by the root of its size, so that floods do not drown rare attacks.
+    Each attack class is weighted by the square root of its size, so that rare attacks count too.
     """
     is_attack = y != benign_class
     if is_attack.all() or not is_attack.any():
@@ -155,7 +155,7 @@ def _caught_shares(rates: np.ndarray, n_benign: int) -> np.ndarray:
 
 
 def alarm_rates(is_attack: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """For each attack, the false-alarm rate from which it is caught. Ties count half."""
+    """For each attack, the lowest false-alarm rate at which it is caught. Ties count half."""
     benign, attacks = np.sort(scores[~is_attack]), scores[is_attack]
     n_below = (np.searchsorted(benign, attacks) + np.searchsorted(benign, attacks, "right")) / 2
     return (len(benign) - n_below + 0.5) / (len(benign) + 1)

@@ -27,9 +27,13 @@ Merit = Callable[[np.ndarray], np.ndarray]
 
 @dataclass
 class SavedMerit:
-    """The checkpoint knows a function by its `place` among the searches and its first answer."""
+    """A merit function whose values are saved in the checkpoint.
 
-    judge: Merit
+    A function cannot be hashed reliably, so it is identified by its `place` among the searches and
+    by its first result.
+    """
+
+    objective: Merit
     checkpoint: Checkpoint | None
     place: int
     evaluations: int = 0
@@ -38,11 +42,11 @@ class SavedMerit:
     def merit(self, masks: np.ndarray) -> np.ndarray:
         if not self.checkpoint:
             self.evaluations += len(masks)
-            return self.judge(masks)
-        self._section = self._section or digest((self.place, masks[0], self.judge(masks[:1])))
+            return self.objective(masks)
+        self._section = self._section or digest((self.place, masks[0], self.objective(masks[:1])))
         keys, known = mask_keys(masks), self.checkpoint.section(self._section)
         if new := {key: place for place, key in enumerate(keys) if key not in known}:
-            merits = self.judge(masks[list(new.values())]).tolist()
+            merits = self.objective(masks[list(new.values())]).tolist()
             self.checkpoint.add(self._section, dict(zip(new, merits, strict=True)))
             self.evaluations += len(new)
         return np.array([known[key] for key in keys])
@@ -62,7 +66,7 @@ class Run:
 
     @property
     def cut_short(self) -> bool:
-        """By the budget or Ctrl-C."""
+        """Whether the budget or Ctrl-C stopped any search."""
         clock = self.clock
         return (
             clock.ran_out or clock.interrupted or any(search.cut_short for search in self.searches)
@@ -85,27 +89,35 @@ class Run:
         return self._counted(scorer, scorer.fold_scores, masks)
 
     def search(
-        self, steps: Steps, judge: SubsetScorer | Merit, expected: int | None = None
+        self, steps: Steps, objective: SubsetScorer | Merit, expected: int | None = None
     ) -> np.ndarray:
-        """The best mask by a scorer or a merit function. `expected` proposals fill the bar."""
+        """Run a strategy on a scorer or merit function, and return the best mask.
+
+        `expected` is the number of proposals that fills the progress bar.
+        """
         search = partial(run_search, GeneratorStrategy(steps))
         scorer: SubsetScorer | SavedMerit
-        if isinstance(judge, SubsetScorer):
-            scorer, search = judge, partial(search, width=judge.width, is_new=judge.is_new)
+        if isinstance(objective, SubsetScorer):
+            scorer, search = (
+                objective,
+                partial(search, width=objective.width, is_new=objective.is_new),
+            )
         else:
-            scorer = SavedMerit(judge, self.checkpoint, len(self.searches))
+            scorer = SavedMerit(objective, self.checkpoint, len(self.searches))
         merit = partial(self._counted, scorer, scorer.merit)
         with progress_bar(self.verbose, expected) as show, self.clock.stopping_on_ctrl_c():
             result = search(merit, self.clock, self.max_evaluations, show)
         self.searches.append(result)
         if result.best is None or result.merit == -np.inf:
-            error = getattr(judge, "last_error", None)
+            error = getattr(objective, "last_error", None)
             cause = f"the model or metric failed: {error!r}" if error else "the metric is undefined"
             raise InputError(f"no subset could be scored; {cause}") from error
         return result.best
 
     def recall(self, problem: Any, measure: Callable[[], float]) -> float:
-        """One figure, counted and saved. `problem` is all that decides it."""
+        """Measure one figure, or take it from the checkpoint. `problem` is all that it depends
+        on.
+        """
         key = digest(problem) if self.checkpoint else ""
         if self.checkpoint and key in (saved := self.checkpoint.section("figures")):
             return float(saved[key])

@@ -181,7 +181,8 @@ class SubsetScorer:
     def _measure(self, tasks: list[Task]) -> list[Any]:
         if self._cluster is None:
             return self.problem.measure(tasks, self.n_jobs)
-        # Dask pays by the task, so each thread gets one, with a like mix of folds and subsets.
+        # Each Dask task has a cost, so each thread gets one, with a similar mix of folds and
+        # subsets.
         n_parts = min(len(tasks), self._cluster.n_threads)
         parts = [tasks[first::n_parts] for first in range(n_parts)]
         results: list[Any] = [None] * len(tasks)
@@ -209,7 +210,7 @@ def mask_keys(masks: np.ndarray) -> list[str]:
 
 
 class FoldScorer:
-    """A subset's figures depend on nothing but these arguments and the subset."""
+    """Scores subsets on folds. A result depends only on these arguments and the subset."""
 
     def __init__(
         self,
@@ -254,7 +255,9 @@ class FoldScorer:
 
     @contextmanager
     def _prepared_for(self, tasks: Sequence[Task], n_jobs: int | None) -> Iterator[None]:
-        """Preparing changes what predictions read, so it waits until none is under way."""
+        """Prepare the tasks' features. That changes shared arrays, so it waits for running
+        predictions.
+        """
         subsets = defaultdict(list)
         for fold, columns in tasks:
             subsets[fold].append(columns)

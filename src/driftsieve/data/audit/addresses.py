@@ -47,14 +47,14 @@ def holds_addresses(column: Profile) -> bool:
 
 
 def _is_named_so(column: Profile) -> bool:
-    """Codes, pseudonyms and scaled numbers look like anything, so only the name can tell."""
+    """Whether the name suggests an address. Coded or scaled addresses cannot be told by value."""
     if not column.is_named(names.ENDPOINT) or column.is_derived:
         return False
     return column.is_text or not np.isin(column.distinct, (0, 1)).all()
 
 
 def _are_addresses(numbers: np.ndarray) -> bool:
-    """As 32-bit numbers, signed or not, in either byte order."""
+    """Whether these look like IPv4 addresses as 32-bit numbers, of any sign and byte order."""
     values = numbers.astype(np.uint32)
     if (np.abs(numbers) >= _FIRST_UNICAST).mean() <= 0.8:
         return False

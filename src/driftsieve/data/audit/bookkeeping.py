@@ -68,7 +68,7 @@ def _are_within(column: Profile, largest: int) -> bool:
 
 
 def _holds_free_ports(column: Profile) -> bool:
-    """Many values up to the top of the range, and next to none of those reserved for services."""
+    """Whether these look like clients' ephemeral ports: many, high, and hardly any of services."""
     if column.is_measurement or not _are_within(column, _LAST_PORT):
         return False
     ports = np.setdiff1d(column.distinct, _SERVICES)
@@ -95,7 +95,9 @@ def _is_setting(column: Profile) -> bool:
 
 
 def _is_entity(column: Profile) -> bool:
-    """By its name, or because the table holds the rows of each of many values together."""
+    """Whether it names a user or machine: by its name, or because each value's rows are
+    adjacent.
+    """
     if column.is_named(names.ENTITY):
         is_processor = column.name.lower() == "machine"  # as a number, a field of PE headers
         return column.is_text or (column.is_whole and len(column.distinct) > 2 and not is_processor)

@@ -31,7 +31,7 @@ _FEWEST_TO_JUDGE = 10  # rows per side, for an accuracy
 
 
 class _ColumnStats(NamedTuple):
-    """Per column, on the sample."""
+    """The quick pass's statistics of each column, on the sample."""
 
     is_constant: np.ndarray
     digests: np.ndarray  # equal for equal columns
@@ -52,32 +52,32 @@ def audit_columns(
     rows = sample_rows(is_attack, per_side)
     samples = wholes if len(rows) == table.height else pl.DataFrame(wholes)[rows].get_columns()
     is_attack = is_attack[rows]
-    glance = _column_stats(samples, is_attack)
+    stats = _column_stats(samples, is_attack)
     if samples is not wholes:
-        _confirm(glance, wholes)
+        _confirm(stats, wholes)
 
     balanced = balanced_rows(is_attack, per_side)
     findings = []
     originals: dict[int, str] = {}
     leaks = {label: "label"}  # with the kind of each
-    suspects = _suspects(glance)
+    suspects = _suspects(stats)
     unnamed, known = names.unnamed_at_start(table.columns), find_by_layout(table.columns)
     for place, (whole, sample) in enumerate(zip(wholes, samples, strict=True)):
         name, finding = whole.name, None
         if machine := find_machine(name):  # never the original of its neutral form
             findings.append(machine)
             continue
-        original = originals.setdefault(glance.digests[place], name)
+        original = originals.setdefault(stats.digests[place], name)
         if (history := names.HISTORY.fullmatch(name)) and history[1] in leaks:
             finding = Finding(leaks[history[1]], name, f"is the history of {history[1]!r}", True)
         elif place in suspects or name in unnamed or _has_telling_name(name):
             profile = Profile(name, nameless(whole), nameless(sample), is_attack, name in unnamed)
             finding = _inspect_column(profile, balanced)
-        if name in known and not (finding and finding.leaves_out) and not glance.is_constant[place]:
+        if name in known and not (finding and finding.leaves_out) and not stats.is_constant[place]:
             finding = known[name]
         if finding and finding.leaves_out:
             leaks[name] = finding.kind
-        elif glance.is_constant[place]:
+        elif stats.is_constant[place]:
             finding = Finding("constant", name, "has one value", True)
         elif original != name:
             finding = Finding("duplicate", name, f"repeats {original!r}", True)
@@ -87,7 +87,7 @@ def audit_columns(
 
 
 def find_machine(name: str) -> Finding | None:
-    """It needs only the name, so it serves sparse tables too."""
+    """A finding if the column's name holds one machine's id. It works on sparse tables too."""
     if identifier := machine_identifier(name):
         message = f"names one machine by its {identifier}, which no other machine has"
         return Finding("machine", name, message, True)
@@ -98,14 +98,14 @@ def _is_flat(column: pl.Series) -> bool:
     return not (column.dtype.is_nested() or isinstance(column.dtype, pl.Object | pl.Binary))
 
 
-def _suspects(glance: _ColumnStats) -> set[int]:
-    if len(glance.accuracy) <= _CLOSE_LOOKS:
-        return set(range(len(glance.accuracy)))
-    best = np.argsort(-glance.accuracy, kind="stable")[:_CLOSE_LOOKS]
-    # Where thousands of columns look like bookkeeping, the true ones stand at either end.
-    odd, half = np.flatnonzero(glance.may_be_bookkeeping), _CLOSE_LOOKS // 2
-    one_sided = np.flatnonzero(glance.may_be_shortcut)[:_CLOSE_LOOKS]
-    strong = best[glance.accuracy[best] >= _SUSPECT_ACCURACY]
+def _suspects(stats: _ColumnStats) -> set[int]:
+    if len(stats.accuracy) <= _CLOSE_LOOKS:
+        return set(range(len(stats.accuracy)))
+    best = np.argsort(-stats.accuracy, kind="stable")[:_CLOSE_LOOKS]
+    # If thousands of columns look like ids or times, the real ones are among the first or last.
+    odd, half = np.flatnonzero(stats.may_be_bookkeeping), _CLOSE_LOOKS // 2
+    one_sided = np.flatnonzero(stats.may_be_shortcut)[:_CLOSE_LOOKS]
+    strong = best[stats.accuracy[best] >= _SUSPECT_ACCURACY]
     return {*strong, *odd[:half], *odd[-half:], *one_sided}
 
 
@@ -129,19 +129,19 @@ def _inspect_column(column: Profile, balanced: np.ndarray) -> Finding | None:
 
 def _column_stats(samples: list[pl.Series], is_attack: np.ndarray) -> _ColumnStats:
     dtypes = (bool, np.int64, bool, bool, float)
-    glance = _ColumnStats(*(np.zeros(len(samples), dtype) for dtype in dtypes))
+    stats = _ColumnStats(*(np.zeros(len(samples), dtype) for dtype in dtypes))
     few = balanced_rows(is_attack, _GLANCE_PER_SIDE)
     spread = np.linspace(0, len(is_attack) - 1, 2 * _GLANCE_PER_SIDE).astype(int)
     step = max(1, _BLOCK_CELLS // len(is_attack))
     for start in range(0, len(samples), step):
         block = slice(start, start + step)
         values = np.array([as_numbers(column) for column in samples[block]], np.float64)
-        glance.is_constant[block], glance.digests[block] = _summarise(values)
-        glance.may_be_bookkeeping[block] = _may_be_bookkeeping(values[:, spread])
+        stats.is_constant[block], stats.digests[block] = _summarise(values)
+        stats.may_be_bookkeeping[block] = _may_be_bookkeeping(values[:, spread])
         if len(few):
-            glance.may_be_shortcut[block] = may_be_shortcuts(values, is_attack)
-            glance.accuracy[block] = accuracy_alone(values[:, few], is_attack[few])
-    return glance
+            stats.may_be_shortcut[block] = may_be_shortcuts(values, is_attack)
+            stats.accuracy[block] = accuracy_alone(values[:, few], is_attack[few])
+    return stats
 
 
 def _summarise(values: np.ndarray) -> tuple[np.ndarray, list[int]]:
@@ -151,7 +151,7 @@ def _summarise(values: np.ndarray) -> tuple[np.ndarray, list[int]]:
 
 
 def _may_be_bookkeeping(values: np.ndarray) -> np.ndarray:
-    """Ids, times, ports and text (as hashes) are large whole numbers or huge ones, or else rise."""
+    """Which columns may be ids, times, ports or hashed text: they are large, or keep rising."""
     is_whole = ~(values != values.round()).any(axis=1, where=~np.isnan(values))
     is_large = (np.abs(values) >= np.where(is_whole, 20, 1e8)[:, None]).mean(axis=1) > 0.4
     rises = (values[:, 1:] > values[:, :-1]).sum(axis=1)
@@ -159,13 +159,15 @@ def _may_be_bookkeeping(values: np.ndarray) -> np.ndarray:
     return is_large | (np.abs(rises - falls) > np.maximum(10, (rises + falls) / 2))
 
 
-def _confirm(glance: _ColumnStats, wholes: list[pl.Series]) -> None:
-    """Columns that are constant or equal in the sample need not be so in the table."""
+def _confirm(stats: _ColumnStats, wholes: list[pl.Series]) -> None:
+    """Check on the whole table the columns that are constant, or equal to another, in the
+    sample.
+    """
     alike = defaultdict(list)
-    for place, digest in enumerate(glance.digests.tolist()):
+    for place, digest in enumerate(stats.digests.tolist()):
         alike[digest].append(place)
     for places in alike.values():
-        if len(places) > 1 or glance.is_constant[places[0]]:
+        if len(places) > 1 or stats.is_constant[places[0]]:
             for place in places:
                 values = np.asarray(as_numbers(wholes[place]), np.float64)[None]
-                (glance.is_constant[place],), (glance.digests[place],) = _summarise(values)
+                (stats.is_constant[place],), (stats.digests[place],) = _summarise(values)

@@ -9,7 +9,7 @@ from driftsieve.io.machines import GUID
 
 _HASH = rf"(?i)^(\w+:)?[0-9a-f]{{32,}}$|^\{{?{GUID}\}}?$"
 _SHORT_HASH = r"(?i)^([a-z]+[-_:])?[0-9a-f]{8,}$"
-_MANY = 100  # values, where a cycle such as the hours of a day must not pass for a counter
+_MANY = 100  # the fewest values of a counter, so that hours of the day are not one
 _CALENDAR_CYCLES = (168, 288, 365, 366, 1440)  # hours of a week, ..., minutes of a day
 
 
@@ -40,7 +40,7 @@ def _holds_hashes(column: Profile) -> bool:
 
 
 def _is_saved_index(column: Profile) -> bool:
-    """The rows may have been sampled and shuffled since, which leaves no pattern but spread."""
+    """Whether this is a data frame's saved index, perhaps sampled and shuffled since."""
     if not column.is_whole or column.distinct[0] < 0 or len(column.distinct) < 3:
         return False
     is_named_so = column.is_unnamed or column.is_named(names.ROW_INDEX)
@@ -48,7 +48,10 @@ def _is_saved_index(column: Profile) -> bool:
 
 
 def _is_named_id(column: Profile) -> bool:
-    """Ids of kinds, such as Windows' event ids, are categories: a few of them fill most rows."""
+    """Whether the column is named like an id, and is one.
+
+    Ids of kinds, such as Windows' event ids, are categories and stay. A few of them fill most rows.
+    """
     if not column.is_named(names.IDENTIFIER) or not (column.is_text or column.is_whole):
         return False
     if column.name.lower() in ("id", "uid") or column.distinct_share > 0.5:
@@ -62,13 +65,15 @@ def _is_named_id(column: Profile) -> bool:
 
 
 def _is_spread(column: Profile) -> bool:
-    """Many values and no favourites, but for the commonest, which may stand for none."""
+    """Whether there are many values, about equally common. The commonest may be a placeholder."""
     counts = np.sort(column.counts.sum(axis=1))[:-1]
     return len(counts) >= ENOUGH and bool(counts[-len(counts) // 10 :].sum() < counts.sum() / 3)
 
 
 def _is_row_id(column: Profile) -> bool:
-    """Measurements can all differ too, but not when packed as tightly as serial numbers are."""
+    """Whether the values are serial numbers. Measurements may all differ too, but are less
+    dense.
+    """
     if len(column.distinct) < ENOUGH:
         return False
     if column.is_text:
@@ -112,7 +117,7 @@ def _is_counter(column: Profile) -> bool:
 
 
 def _counts_like_counter(whole: pl.Series) -> bool:
-    """In any order of rows, n + 1 occurs as often as n. Chance would make their counts differ."""
+    """Whether nearly every n + 1 occurs exactly as often as n, which chance would not give."""
     counts = whole.drop_nulls().value_counts(name="n").sort("")
     gaps, changes = (np.diff(each.cast(pl.Float64).to_numpy()) for each in counts)
     return bool(((gaps == 1) & (changes == 0)).mean() > 0.9)

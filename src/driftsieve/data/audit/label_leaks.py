@@ -19,7 +19,7 @@ _OTHER_VERDICTS += "|".join(sorted(_BENIGN_WORDS))
 _DETECTION_NAME = (
     r"^(ET|ETPRO|GPL) [A-Z_]{3,} |^(MALWARE|INDICATOR|EXPLOIT|SERVER)-[A-Z]+ "  # network rules
     r"|(?i)^(\w+[:./])?(trojan|ransom|backdoor|worm|virus|adware|win32|win64)[-.:/]\w+[-.:/!]\w"
-    r"|^\d\d?/[4-7]\d$"  # so many scanners of so many
+    r"|^\d\d?/[4-7]\d$"  # an antivirus tally, such as 12/70
 )
 
 
@@ -52,7 +52,9 @@ def _reads_like_verdicts(column: Profile) -> bool:
 
 
 def _names_attacks(column: Profile) -> bool:
-    """Benign rows all say "none", and attacks have a name, though not every one of them."""
+    """Whether benign rows all share one value, and many attacks have others, such as a family
+    name.
+    """
     if column.is_measurement or not (column.is_text or column.is_whole):
         return False
     benign, attacks = column.counts.T
@@ -75,7 +77,9 @@ def _names_attacks(column: Profile) -> bool:
 
 
 def _settles_side(counts: np.ndarray) -> bool:
-    """Whether no value has both benign and attack rows, and not by chance."""
+    """Whether each value occurs in only benign rows or only attacks, beyond what chance
+    explains.
+    """
     totals = counts.sum(axis=0)
     if counts.min(axis=1).any() or not totals.all():
         return False
@@ -101,7 +105,7 @@ def _reads_like_label(column: Profile) -> bool:
 
 
 def _holds_codes(column: Profile) -> bool:
-    """Text, two values, or a run of whole numbers of which one stands for benign."""
+    """Whether the values could be class codes: text, two values, or consecutive whole numbers."""
     if column.is_measurement:
         return False
     if column.is_text or len(column.counts) == 2:

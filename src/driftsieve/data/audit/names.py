@@ -20,7 +20,10 @@ def words_of(name: str) -> str:
 
 
 def unnamed_at_start(columns: Sequence[str]) -> list[str]:
-    """Where saved row indexes stand. A table without a header has none that can be told."""
+    """The first columns that have no name, which are usually saved row indexes.
+
+    There are none if the table has no header at all.
+    """
     unnamed = list(takewhile(_UNNAMED.fullmatch, columns[:5]))
     others = columns[len(unnamed) :]
     has_header = len(others) > 1 and not any(map(_UNNAMED.fullmatch, others[:2]))

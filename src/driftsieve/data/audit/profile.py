@@ -54,10 +54,10 @@ def as_numbers(column: pl.Series) -> np.ndarray:
 
 
 def accuracy_alone(values: np.ndarray, is_attack: np.ndarray) -> np.ndarray:
-    """For each of `values` [columns, rows], the share of rows on the side of most rows near them.
+    """Each column's leave-one-out nearest-neighbour accuracy. `values` is [columns, rows].
 
-    Rows must be balanced and shuffled. No row votes for itself, so an all-distinct column of noise
-    scores a half, and the sides need not lie either side of one cut.
+    The rows must be balanced and shuffled. Noise scores a half even if all its values differ, and a
+    column can score high without any single cut that separates the classes.
     """
     sides = np.where(is_attack, np.int8(1), np.int8(-1))[np.argsort(values, axis=1, kind="stable")]
     votes = np.zeros_like(sides)
@@ -99,7 +99,7 @@ class Profile:
 
     @cached_property
     def is_derived(self) -> bool:
-        """Whether the name is that of a figure about its last word, as `distinct_dst_ip` is."""
+        """Whether the name is a statistic of its last word, as `distinct_dst_ip` is of `ip`."""
         return self.is_named(names.DERIVED)
 
     @cached_property
@@ -126,7 +126,7 @@ class Profile:
 
     @cached_property
     def texts(self) -> pl.Series:
-        """The cells that say something."""
+        """The cells that are not blank, as text."""
         texts = self.sample.cast(pl.String).str.strip_chars().drop_nulls()
         return texts.filter(~texts.is_in(["", "-"]))
 
@@ -144,7 +144,7 @@ class Profile:
 
     @cached_property
     def ranks(self) -> np.ndarray:
-        """In the order of `values`, but of a type that sorts in linear time."""
+        """Each row's rank among the distinct values, in a small type that sorts quickly."""
         return self._sorted[1].astype(np.min_scalar_type(len(self._sorted[0])))
 
     @cached_property

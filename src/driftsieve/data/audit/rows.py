@@ -31,7 +31,7 @@ def find_copies(copies: np.ndarray, y: np.ndarray) -> list[Finding]:
 
 
 def find_overlap(training: np.ndarray, test: np.ndarray) -> list[Finding]:
-    """Both number their rows so that equal rows are alike."""
+    """Report test rows that are also training rows. Equal rows must have equal numbers in both."""
     if not (n_seen := int(np.isin(test, training).sum())):
         return []
     message = (
@@ -53,7 +53,7 @@ def find_sorted_labels(is_attack: np.ndarray) -> list[Finding]:
 
 
 def find_confined_classes(time: np.ndarray, y: np.ndarray, classes: list[object]) -> list[Finding]:
-    """Classes whose rows, but for a twentieth at each end, fall in a small part of the period."""
+    """Report classes whose middle 90% of rows fall in a small part of the table's time span."""
 
     def span(times: np.ndarray) -> np.ndarray:
         return np.quantile(times, [0.05, 0.95], method="nearest")

@@ -1,4 +1,4 @@
-"""Columns that the layout of a sensor or public data set knows to be no features."""
+"""Columns that are known, from a sensor's or data set's layout, not to be features."""
 
 from collections.abc import Sequence
 

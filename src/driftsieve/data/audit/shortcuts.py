@@ -1,4 +1,4 @@
-"""Columns that stay, but that may owe their strength to how the data was gathered."""
+"""Columns that are kept, but may predict well only because of how the data was gathered."""
 
 import numpy as np
 
@@ -14,7 +14,8 @@ def find_shortcut(column: Profile, accuracy: float) -> Finding | None:
         message = f"alone tells benign from attack in {accuracy:.1%} of rows; is it known in time?"
         return column.finding("near-perfect", message, leaves_out=False)
     counts = column.counts
-    if len(counts) == 2 and names.CALL.match(column.name):  # a good sign of malware looks just so
+    # a call that only malware makes is a real signal
+    if len(counts) == 2 and names.CALL.match(column.name):
         return None
     if 2 <= len(counts) <= _SHORTCUT_VALUES and (totals := counts.sum(0)).min() >= _SHORTCUT_ROWS:
         alone = np.where((counts[:, ::-1] == 0) & (counts >= _SHORTCUT_ROWS), counts / totals, 0)
