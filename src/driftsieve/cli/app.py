@@ -76,15 +76,15 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:  # the process is ours, and a last collection would only delay its end
+    if arguments is None:  # run as a program: skip the slow garbage collection at exit
         atexit.register(gc.freeze)
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning crawls on a busy machine
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # busy-waiting is slow under load
     if isinstance(sys.stdout, io.TextIOWrapper):  # names may hold what its encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     handler = NoteHandler()
     notes.addHandler(handler)
     notes.setLevel(logging.INFO)
-    logging.getLogger("distributed.client").disabled = True  # tracebacks of what we put plainly
+    logging.getLogger("distributed.client").disabled = True  # we report its errors ourselves
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *where: notes.warning("%s", message)

@@ -15,7 +15,7 @@ from driftsieve.errors import InputError
 
 @contextmanager
 def writing_out() -> Iterator[None]:
-    """A reader that has had enough, as `head` does, is no fault. A full disk is."""
+    """Ignore a closed pipe, as after `head`, and report any other failure to write."""
     try:
         yield
         sys.stdout.flush()
@@ -32,7 +32,7 @@ def say(line: object = "") -> None:
 
 
 def say_list(title: str, lines: Sequence[str], most: int | None = None) -> None:
-    """A paragraph of its own. No lines, no title."""
+    """Print a titled list as a paragraph, or nothing if it is empty."""
     if lines:
         say(title)
         for line in lines[:most]:

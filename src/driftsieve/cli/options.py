@@ -184,7 +184,7 @@ def shared_options(group: dict[str, Any]) -> Callable[[Command], Command]:
 
 @contextmanager
 def _naming_options(given: dict[str, Any]) -> Iterator[None]:
-    """A function refuses a value by the name of its keyword, which the user typed as an option."""
+    """In error messages, replace a Python keyword by the option that the user typed."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""Steps in a row: planned from the options of `fit`, and run on a live log or a whole source."""
+"""Chains of steps: planned from the options of `fit`, and run on a live log or a whole source."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -28,7 +28,7 @@ _MAY_FOLLOW = {"windows": ("flows",), "history": ("flows", "windows", "insider")
 
 
 def plan_steps(kinds: str | Sequence[str], options: Mapping[str, Any]) -> list[Step]:
-    """`windows` is given the `flows` step that it builds on."""
+    """The steps of these kinds. `windows` alone gets the `flows` step that it needs in front."""
     kinds = [kinds] if isinstance(kinds, str) else list(kinds)
     kinds = ["flows", *kinds] if kinds[:1] == ["windows"] else kinds
     for option, kind in STEP_OPTIONS.items():
@@ -44,13 +44,17 @@ def plan_steps(kinds: str | Sequence[str], options: Mapping[str, Any]) -> list[S
 
 
 def with_options(steps: Sequence[Step], **options: Any) -> list[Step]:
-    """For input that is labelled or spelled otherwise than in fitting."""
+    """The steps with some options replaced, for input labelled or formatted unlike that of
+    fitting.
+    """
     given = {name: value for name, value in options.items() if value}
     return [replace(step, **{k: v for k, v in given.items() if hasattr(step, k)}) for step in steps]
 
 
 class Chain:
-    """Has the methods of a `Run`, and computes no more than the `wanted` columns need."""
+    """Several steps, with the methods of one `Run`. It computes only what the `wanted` columns
+    need.
+    """
 
     def __init__(self, steps: Sequence[Step], wanted: Wanted = None) -> None:
         self._wanted = [wanted] if steps else []
@@ -60,7 +64,7 @@ class Chain:
 
     @property
     def steps(self) -> list[Step]:
-        """With what they have learned so far."""
+        """The steps, with what they have learned so far."""
         return [run.step for run in self._runs]
 
     @property
@@ -77,7 +81,7 @@ class Chain:
         return replace(request, choose=lambda own: own if self._n_done(own) else choose(own))
 
     def _n_done(self, columns: Sequence[str]) -> int:
-        """The steps that a table of windows or days has been through."""
+        """How many steps a table of windows or days has been through already."""
         steps = [step for step in self.steps if step.period or step.kind == "history"]
         done = [step for step in steps if step.has_made(columns)]
         return self.steps.index(done[-1]) + 1 if done else 0
@@ -100,7 +104,7 @@ class Chain:
         return rows
 
     def state(self) -> State:
-        """Its keys can be names of files."""
+        """The state of all steps. Its keys are safe as file names."""
         return {
             f"{run.step.kind}.{name}": table
             for run in self._runs
@@ -115,7 +119,7 @@ class Chain:
 
 
 class Extraction(Tables):
-    """The rows that the steps make of a source. Those that it has been through are left out."""
+    """The rows that the steps make of a source. Steps that it has been through are skipped."""
 
     def __init__(
         self, steps: Sequence[Step], source: Any, wanted: Wanted = None, lenient: bool = False
@@ -166,20 +170,24 @@ def extracted(
 
 
 def _count_done(steps: Sequence[Step], source: Any, wanted: Wanted) -> int:
-    """A stream cannot be looked into beforehand, so it has to be raw."""
+    """How many steps the source has been through. A stream cannot be peeked at, so it must be
+    raw.
+    """
     if is_stream(source):
         return 0
     columns = _first_columns(source) if is_path(source) else source.columns
     n_done = max((at + 1 for at, step in enumerate(steps) if step.has_made(columns)), default=0)
-    # `flows` takes its own table. It gives the next step the types that a file has lost, and a
-    # model the columns that it derives.
+    # A table from `extract flows` goes through that step again, to restore the types that a file
+    # lost and to add the columns that the model derives.
     if n_done == 1 and steps[0].kind == "flows":
         return int(len(steps) == 1 and not steps[0].can_add(columns, wanted))
     return n_done
 
 
 def _first_columns(paths: Sources) -> list[str]:
-    """None where that is no table. What is wrong with it will be said when it is read."""
+    """The first file's columns, or none if it is not a table. Errors are left to the real
+    reading.
+    """
     with muted_notes(), suppress(InputError):
         if not are_reports(files := list_files(paths, ())):
             request = Request(text_columns=["*"], mark_malformed=True)

@@ -62,7 +62,9 @@ def extract_sandbox(paths: Any, **keywords: Any) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class SparseTable(Tables):
-    """Its text may be many times the size of the packed runs, so it is made a part at a time."""
+    """A table of runs that is built in parts, since its text can be far larger than the packed
+    runs.
+    """
 
     runs: list[SandboxRun]
     features: Features

@@ -34,8 +34,9 @@ Input = Callable[[], Iterable[tuple[pl.DataFrame, Source]]]  # reads from the st
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """Fields are the options of the step's command and what it learns in fitting. They have
-    defaults, and the types that a model file holds: JSON's, and `something | None`.
+    """A step's settings: the options of its command, and what it learns in fitting.
+
+    Every field has a default, and a type that a model file can hold: JSON's, or `something | None`.
     """
 
     kind: ClassVar[str]
@@ -44,7 +45,7 @@ class Step:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Step":
-        """From the keywords of `fit`, of which it takes its own."""
+        """Make the step from those keywords of `fit` that are its own."""
         own = {each.name for each in fields(cls)}
         return cls(**{k: value for k, value in options.items() if k in own and value is not None})
 
@@ -69,17 +70,21 @@ class Step:
         return None
 
     def after(self, previous: "Step | None") -> "Step":
-        """With what follows from its place in a chain. It refuses a place that it cannot take."""
+        """The step, set up to follow `previous`. Raises `InputError` if it cannot."""
         return self
 
     def fitting(self, keywords: dict[str, Any]) -> dict[str, Any]:
-        """The keywords of `fit` for the rows that it gives, from those for the rows before."""
+        """Adjust the keywords of `fit` to the rows that this step gives, such as their time
+        column.
+        """
         if keywords.get("time") and self.clock:
             return keywords | {"time": self.clock}
         return keywords
 
     def for_source(self, source: Any, wanted: Wanted) -> "Step":
-        """As the first step: with what it has to find out from the whole input beforehand."""
+        """As the first step: a copy with whatever must be learned from the whole input
+        beforehand.
+        """
         return self
 
     def has_made(self, columns: Sequence[str]) -> bool:
@@ -95,7 +100,7 @@ class Step:
         return None
 
     def start(self, wanted: Wanted = None) -> "Run":
-        """It may give more columns than are wanted, and ignores names that it does not know."""
+        """Begin a run. It may give more columns than are `wanted`, and ignores unknown names."""
         raise NotImplementedError
 
     def files(self, paths: Sources) -> list[Source]:
@@ -140,8 +145,10 @@ class Run:
         raise NotImplementedError
 
     def wait(self, seconds: float) -> pl.DataFrame:
-        """All that was logged has been pushed, the last of it `seconds` ago: the rows that this
-        makes final. The logs' own time runs on from their latest record, so no clocks need agree.
+        """Return the rows that are final, now that nothing has been logged for `seconds`.
+
+        Those seconds are added to the time of the latest record, so the sensor's clock and ours
+        need not agree.
         """
         return pl.DataFrame()
 

@@ -39,7 +39,7 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Learner:
-    """Settings only, so that one learner serves many threads and its repr identifies it."""
+    """Fits models. It holds only settings, so threads can share it and its repr identifies it."""
 
     @property
     def is_monotone(self) -> bool:
@@ -53,7 +53,7 @@ class Learner:
     def fit_with_importances(
         self, data: Dataset, seed: int, n_jobs: int | None = 1
     ) -> tuple[Model, np.ndarray]:
-        """Also how much the model owes to each feature, in a unit of its own; 0 if unknown."""
+        """The model, and each feature's importance in the learner's own unit; 0 if unknown."""
         return self.fit(data, seed, n_jobs), np.zeros(data.n_features)
 
     def on_fold(self, data: Dataset, fold: Fold, seed: int) -> "FoldPredictor":
@@ -92,5 +92,5 @@ class FoldPredictor:
         return Prediction(lambda: probabilities)
 
     def _extended(self, store: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """For `_append`: a store with a row per slot, and now these."""
+        """Append these rows to a store that has a row per prepared feature."""
         return np.concatenate([store, rows]) if self._n_prepared else rows

@@ -91,7 +91,7 @@ class _ByClass:
         variance = (shares * (variances + (means - mean) ** 2)).sum(axis=1, keepdims=True)
         # A class that never has the value looks like all rows; a constant says nothing at all.
         means = np.where(counts > 0, means, mean)
-        # That a class's few rows agree does not rule out other values.
+        # A class whose few rows all agree still gets some variance.
         variances = np.where(variances > 0, variances, variance / np.maximum(counts, 1))
         variances += _VARIANCE_FLOOR * variance
         varies = variance > 1e-60
@@ -100,7 +100,7 @@ class _ByClass:
         return np.stack([means, scales * varies, peaks * varies], axis=-1)
 
     def _frequencies(self, values: np.ndarray, size: int) -> np.ndarray:
-        """[classes, categories]; zero, which favours no class, for one that training lacks."""
+        """Log-frequencies [classes, categories]. A category that training lacks gets 0 for all."""
         categories = np.nan_to_num(values, nan=size).astype(np.int64)
         parts = np.split(categories, self.bounds[1:-1])
         counts = np.array([np.bincount(part, minlength=size + 1)[:size] for part in parts])

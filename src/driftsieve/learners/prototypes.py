@@ -1,4 +1,4 @@
-"""Choosing the benign rows that stand for all, and scoring those same rows. The recipe is ours."""
+"""Chooses the benign rows to store as prototypes, and scores them fairly. The recipe is ours."""
 
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,7 @@ _FAR, _BURST_ROWS, _BURST_SHARE = 1.5, 4, 0.3
 _SAME = 1.001 * RESOLUTION
 _CANDIDATES_EACH, _ROUNDS = 4, 4
 _FEWEST_PROTOTYPES, _MOST_CELLS = 256, 8_000_000  # a wide table gets fewer
-_APART = 1.3  # times the isolation of other rare rows: less is only the tail of the benign ones
+_APART = 1.3  # rows are trimmed only if this many times more isolated than other rare rows
 _MOST_EMBEDDED, _CROWD = 4096, 1024
 
 
@@ -47,8 +47,11 @@ class Prototypes(Learner):
     def _is_usual(
         self, embedding: Embedding, rows: Matrix, crowd: Matrix, n_jobs: int | None
     ) -> np.ndarray:
-        """Isolation is the distance to more rows than the attacks could be, so that a flood of
-        copies cannot vouch for itself."""
+        """Which rows are not isolated.
+
+        Isolation is the mean distance to more neighbours than there can be attacks, so that a flood
+        of copies is still isolated.
+        """
         model = PrototypeModel.of(embedding, crowd, 2 + round(3 * self.trim * crowd.n_rows))
         highest, high = np.quantile(
             model.distances(crowd, n_jobs), [1 - self.trim, 1 - 3 * self.trim]
@@ -58,9 +61,10 @@ class Prototypes(Learner):
 
 
 def left_out_scores(model: PrototypeModel, rows: Matrix, n_jobs: int | None) -> np.ndarray:
-    """The scores of the rows that the model was fitted on, as if each one's stretch had not been.
+    """Score the model's training rows, each without the prototypes from its own block of rows.
 
-    Neighbours in a log are alike, so leaving out single rows would leave near copies of them.
+    Neighbouring rows in a log are alike, so leaving out only the row itself would leave near
+    copies.
     """
     distances, places = model.nearest(rows, n_jobs)
     stretches, is_stored = stretch_numbers(rows.n_rows), distances < _SAME
@@ -75,11 +79,11 @@ def left_out_scores(model: PrototypeModel, rows: Matrix, n_jobs: int | None) -> 
 
 
 def without_outbreak(scores: np.ndarray, most: float) -> np.ndarray:
-    """The scores of unlabelled rows in their order, less those of an outbreak, which would set a
-    threshold above the next one. The rule is ours.
+    """The scores of unlabelled rows, in log order, without those of an outbreak. The rule is ours.
 
-    An outbreak is under the share `most` of the rows, stands far above the rest, and has most
-    such rows in a stretch or two. Odd benign rows come at all times.
+    An outbreak would raise the threshold until the next one was missed. It is under the share
+    `most` of the rows, scores far above the rest, and is concentrated in a block or two. Unusual
+    benign rows occur at all times.
     """
     distances, stretches = scores / (1 - scores), stretch_numbers(len(scores))
     is_far = distances > _FAR * np.quantile(distances, 1 - most, method="lower")
@@ -102,7 +106,7 @@ def stretch_numbers(n_rows: int) -> np.ndarray:
 def _covering(
     embedding: Embedding, rows: Matrix, count: int, rng: np.random.Generator, n_jobs: int | None
 ) -> np.ndarray:
-    """The first half of `count` rows, and then in rounds those that lie far from all so far."""
+    """Choose `count` rows: half are the first, and the rest are far from those chosen so far."""
     size = count // (2 * _ROUNDS)
     chosen = [np.arange(count - _ROUNDS * size)]
     others = np.arange(len(chosen[0]), rows.n_rows)

@@ -120,7 +120,9 @@ def _fit_margin(
 
 
 def _slope(margins: np.ndarray, is_target: np.ndarray, counts: np.ndarray) -> float:
-    """Platt's scaling without its offset. His softened targets keep it finite on separable rows."""
+    """Platt scaling without an offset. Its softened targets keep the slope finite on separable
+    rows.
+    """
     n_targets, n_others = counts @ is_target, counts @ ~is_target
     targets = np.where(is_target, (n_targets + 1) / (n_targets + 2), 1 / (n_others + 2))
 

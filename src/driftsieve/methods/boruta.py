@@ -101,7 +101,9 @@ class BorutaSelector(Selector):
     def _round(
         self, codes: np.ndarray, data: Dataset, rng: np.random.Generator, n_jobs: int | None
     ) -> list[np.ndarray]:
-        """The importances of these features (uint8 [features, rows]), and of their shadows."""
+        """One forest's importances for these features (uint8 [features, rows]) and their shuffled
+        copies.
+        """
         y, n_features = data.y, len(codes)
         if data.n_rows > _ROWS_PER_ROUND:
             rows, _ = even_sample(y, _ROWS_PER_ROUND, rng)

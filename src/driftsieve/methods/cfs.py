@@ -64,7 +64,7 @@ class CFSSelector(Selector):
 
 
 class CFSMerit:
-    """Called with bool [subsets, features]. A pair of features is measured when first needed."""
+    """The CFS merit of bool [subsets, features]. Correlations are measured when first needed."""
 
     def __init__(self, data: Dataset, n_jobs: int | None) -> None:
         self._binned, self._n_rows = bin_features(data, n_jobs), data.n_rows
@@ -85,7 +85,7 @@ class CFSMerit:
         return cfs_merits(masks, self.relevance, self._redundancy)
 
     def redundancy(self, feature: int) -> np.ndarray:
-        """Against every feature. As in WEKA, no dependence at all counts as complete dependence."""
+        """The feature's symmetric uncertainty with every other. As in WEKA, 0 is replaced by 1."""
         if self._is_pending[feature]:
             self._is_pending[feature] = False
             others, pivot = (

@@ -84,7 +84,8 @@ class GeneticSelector(Selector):
             data = data.as_binary()
         cv = default_folds(self.cv, 3, data)
         if self.model == "naive-bayes" and isinstance(cv, int) and data.time is data.groups is None:
-            # It cannot memorise a row, and keeping copies together would leave whole floods unseen.
+            # Naive Bayes cannot memorise a row, and keeping copies together would leave whole
+            # floods out of training.
             cv = random_folds(replace(data, groups=np.arange(data.n_rows)), cv, run.seed)
         scorer = run.scorer(data, model=self.model, n_trees=self.n_trees, cv=cv, metric=self.metric)
         return run.search(steps, scorer, self.population_size * (self.generations + 1))
@@ -100,7 +101,7 @@ def genetic(
     elitism: float,
     patience: int,
 ) -> Steps:
-    """Linear-rank selection, crossover and mutation; stops after `patience` generations in vain."""
+    """Linear-rank selection, crossover and mutation; stops after `patience` generations without gain."""
     population = [encoding.random() for _ in range(population_size)]
     chances = np.arange(population_size - 1, -1, -1) / (population_size * (population_size - 1) / 2)
     n_elite = max(1, round(elitism * population_size))
@@ -128,5 +129,5 @@ def genetic(
 
 
 def _key(mask: np.ndarray) -> int:
-    """Small however wide the table. A collision only costs a mutation."""
+    """A short hash of a subset. A collision only causes an extra mutation."""
     return zlib.crc32(np.packbits(mask).data)

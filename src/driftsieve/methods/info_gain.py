@@ -72,7 +72,9 @@ class Candidates:
         return widened
 
     def without_duplicates(self) -> "Candidates":
-        """For a model that would share out the credit among equal columns."""
+        """Keep one of each set of equal columns, since a model would split its credit among
+        them.
+        """
         n_features = self.data.n_features
         kept = distinct_features(self.data, np.arange(n_features), self.space)
         if len(kept) == n_features:

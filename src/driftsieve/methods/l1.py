@@ -67,7 +67,7 @@ class L1Selector(Selector):
 
 @dataclass(frozen=True)
 class Lasso:
-    """The linear model's terms with a variance of 1, and a fit for each class against the rest."""
+    """The lasso on terms scaled to a variance of 1, with a fit for each class against the rest."""
 
     terms: np.ndarray  # float32 [terms, rows]; the first is the intercept's ones
     features: np.ndarray  # int64 [terms - 1]
@@ -92,7 +92,7 @@ class Lasso:
         return replace(self, terms=terms, targets=targets, counts=self.counts[rows])
 
     def sizes(self, weights: np.ndarray) -> np.ndarray:
-        """Per feature, the length of its terms' weights over all the fits."""
+        """The Euclidean norm of each feature's weights, over its terms and all fits."""
         squares = (weights[:, 1:] ** 2).sum(axis=0)
         return np.sqrt(np.bincount(self.features, squares, self.n_features))
 
@@ -120,7 +120,9 @@ class Lasso:
         return np.array(thread_map(fit_one, range(len(start)), n_jobs))
 
     def _fit_one(self, penalty: float, start: np.ndarray, fit: int) -> np.ndarray:
-        """Newton steps on the terms that have weight, and those that are most eager to."""
+        """Newton steps on an active set: the terms with weight, and those with the steepest
+        gradients.
+        """
         weights, signs = start[fit].copy(), 1 - 2 * self.targets[fit].astype(np.float32)
 
         def evaluate(terms: np.ndarray, own: np.ndarray) -> tuple[float, np.ndarray]:

@@ -17,7 +17,7 @@ from driftsieve.selection.method import parameters, require_at_least
 _MAX_CANDIDATES = 256
 _REDUNDANCY_ROWS = 1 << 16
 
-# (relevance, redundancy summed over the picks so far, their number) -> the worth of each feature
+# (relevance, redundancy summed over the picks so far, their number) -> the merit of each feature
 Criterion = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 
 
@@ -63,9 +63,9 @@ class MIFSSelector(Selector):
 def greedy_picks(
     data: Dataset, relevance: np.ndarray, criterion: Criterion, space: Space, run: Run
 ) -> Iterator[tuple[int, float]]:
-    """The required features, then the worthiest that still fit, each with its worth.
+    """Yield the required features, then one by one the best that still fits, each with its merit.
 
-    Redundancy only ever lowers worth, so a pair is measured only once it could decide a pick.
+    Redundancy can only lower a merit, so a pair is measured only when it could decide a pick.
     """
     pool = np.fromiter(
         islice(_distinct(data, relevance, space), max(_MAX_CANDIDATES, 2 * space.max_size)), int
@@ -81,15 +81,15 @@ def greedy_picks(
     room, is_picked = space.within(pool), space.required[pool]
     redundancy, n_measured = np.zeros(len(pool)), np.zeros(len(pool), int)
     while len(members := np.flatnonzero(room.additions(is_picked))):
-        worth = criterion(relevance[pool[members]], redundancy[members], len(picks))
-        best = members[worth.argmax()]
+        merit = criterion(relevance[pool[members]], redundancy[members], len(picks))
+        best = members[merit.argmax()]
         if n_measured[best] < len(picks):
             redundancy[best] += shared_information(axis(best), axis(picks[n_measured[best]]))
             n_measured[best] += 1
         else:
             picks.append(best)
             is_picked[best] = True
-            yield int(pool[best]), float(worth.max())
+            yield int(pool[best]), float(merit.max())
 
 
 def _distinct(data: Dataset, relevance: np.ndarray, space: Space) -> Iterator[int]:

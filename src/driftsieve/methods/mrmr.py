@@ -65,8 +65,8 @@ class MRMRSelector(Selector):
                 mask[pick] = True
             if not (is_open := space.additions(mask) & is_useful).any():
                 break
-            worth = _CRITERIA[self.criterion](relevance, redundancy / max(1, mask.sum()))
-            picks = np.array([np.where(is_open, worth, -np.inf).argmax()])
+            merit = _CRITERIA[self.criterion](relevance, redundancy / max(1, mask.sum()))
+            picks = np.array([np.where(is_open, merit, -np.inf).argmax()])
         ranking = np.lexsort((-relevance, ~mask))
         return candidates.widen(space.fill(ranking) if self.max_features else mask)
 
@@ -86,7 +86,7 @@ class _Information:
         return self.with_bins(binned.column(feature, self._n_rows), binned.n_bins[feature])
 
     def with_bins(self, bins: np.ndarray, n_bins: int) -> tuple[np.ndarray, np.ndarray]:
-        """For every feature: what it shares with these bins, and whether it is just the same."""
+        """Each feature's mutual information with these bins, and whether the two are equivalent."""
         shares = symmetric_uncertainty(bins, n_bins, self._binned, self._features)
         return shares * (self._entropy(bins) + self._entropies) / 2, shares > 1 - 1e-6
 

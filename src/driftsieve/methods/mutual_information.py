@@ -84,10 +84,11 @@ class Axis(NamedTuple):
 
 
 def shared_information(one: Axis, other: Axis) -> float:
-    """Kraskov's first estimate. With categories it turns into Ross's, or into one from counts.
+    """The mutual information of two features, by Kraskov's first estimator.
 
-    A row's copies, if it has k or more, take the place of its k neighbours. The work grows with
-    the distinct points, so where those are many only the first rows count: shuffle them.
+    With one categorical feature this is Ross's estimator, and with two it is a plain count. A row
+    with k or more copies uses them as its neighbours. If there are many distinct points, only the
+    first rows are used, so shuffle the rows first.
     """
     from scipy.spatial import KDTree
 

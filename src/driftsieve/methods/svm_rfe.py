@@ -17,7 +17,7 @@ from driftsieve.selection.base import Selector, half_of
 from driftsieve.selection.method import parameters, require_at_least
 
 _ONE_BY_ONE = 128  # with more features left, a tenth of them go at each step
-_MAX_ROWS = 1 << 20  # over all the machines of a fit; more are sampled
+_MAX_ROWS = 1 << 20  # over all the SVMs of a fit; more are sampled
 _PRIOR_ROWS = 10  # how firmly a rare category is drawn to the overall attack share
 
 
@@ -102,9 +102,9 @@ def eliminate(
     rng: np.random.Generator,
     n_jobs: int | None = 1,
 ) -> Iterator[Stage]:
-    """Fit, drop the lightest feature, and so on down to one. `terms` is used up.
+    """Fit, drop the feature of least weight, and repeat until one is left. `terms` is overwritten.
 
-    With several classes each is fitted against the rest, and the squared weights are added.
+    With several classes, each is fitted against the rest and the squared weights are added.
     """
     if not (isinstance(C, int | float | np.number) and 0 < C <= 1e6):
         raise InputError(f"C must be above 0 and at most 1e6, not {C!r}")

@@ -18,8 +18,8 @@ from driftsieve.models.composite import TwoStageModel
 from driftsieve.models.prototypes import Embedding, PrototypeModel
 from driftsieve.parallel import lazy_property
 
-# Added to the chances of attack and of benign. The trees' low chances say nothing of attacks that
-# they never saw, so among such rows the distance from the site's rows decides.
+# Added to the probabilities of attack and of benign. The trees know nothing of attacks that they
+# never saw, so their floor is high: among their low scores, distance from normal decides.
 FITTED_FLOORS, TREE_FLOORS = (1e-3, 1e-3), (0.02, 1e-3)
 
 
@@ -64,7 +64,7 @@ class AdaptedModel(Model, kind="adapted"):
     confirmed: VerdictRows | None = None  # likewise 1, which prevails
 
     def as_fitted(self, matrix: Matrix) -> Matrix:
-        """With the categories that `fitted` never saw as missing."""
+        """The matrix for `fitted`: categories that it never saw become missing."""
         if not len(grown := np.flatnonzero(matrix.n_categories > self.fitted_categories)):
             return matrix
         values = matrix.by_column().copy()
@@ -73,8 +73,10 @@ class AdaptedModel(Model, kind="adapted"):
         return Matrix(values.T, self.fitted_categories)
 
     def combine(self, fitted: Any, trees: Any, distances: Any) -> np.ndarray:
-        """From the scores of `fitted` and `trees`, and the distances of `normal`. A part that has
-        no weight may be None."""
+        """The final scores, from those of `fitted` and `trees` and the distances of `normal`.
+
+        A part that has no weight may be None.
+        """
         parts = []
         if self.trust:
             parts.append(self.trust * _log_odds(fitted, FITTED_FLOORS))

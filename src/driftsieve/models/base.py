@@ -80,7 +80,7 @@ def likeliest_attack(chances: np.ndarray, benign: int) -> np.ndarray:
 
 
 def attack_score(probabilities: np.ndarray, benign: int) -> np.ndarray:
-    """The chance of any attack class. Summing them keeps small chances apart from zero."""
+    """The probability of any attack. Adding them up is more precise near 0 than 1 - benign."""
     scores = np.zeros(len(probabilities))
     for label in range(probabilities.shape[1]):
         if label != benign:

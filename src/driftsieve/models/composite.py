@@ -31,7 +31,7 @@ class TwoStageModel(Model, kind="two-stage"):
     def assess(
         self, matrix: Matrix, benign: int, threshold: float, n_jobs: int | None = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Naming by trees is most of the work, and few rows need it."""
+        """Name the attack only for rows that alert, since naming by trees is most of the work."""
         if not isinstance(self.name, TreeModel):
             return super().assess(matrix, benign, threshold, n_jobs)
         scores = self.detect.scores(matrix, 0, n_jobs)
@@ -50,7 +50,7 @@ class TwoStageModel(Model, kind="two-stage"):
 class BlendModel(Model, kind="blend"):
     """The softmax of the sum of `weights[i] * log(probabilities of models[i] + floors[i])`.
 
-    A floor keeps one member's certainty, such as a forest without a vote, from silencing the rest.
+    The floors stop a member that gives a probability of 0 from overruling all the others.
     """
 
     models: list[Model]

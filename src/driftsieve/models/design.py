@@ -17,11 +17,14 @@ Scaling = Literal["log", "none"]
 
 @dataclass(frozen=True)
 class Design:
-    """A list of terms, each made from the feature `features[term]`, in the features' order.
+    """How to make a design matrix. Each term comes from the feature `features[term]`, in order.
 
-    Where `meanings[term]` is NUMBER the term is the value, clipped to its training range, squashed
-    by sign(x) log(1 + |x|) if `is_log`, less `centres`, over `scales`; a missing value gives
-    `fills`. IS_MISSING gives 1 for a missing value, and a category's number gives 1 for it.
+    `meanings[term]` says what the term is:
+
+    - NUMBER: the value, clipped to its training range, squashed by sign(x) log(1 + |x|) if
+      `is_log`, minus `centres` and divided by `scales`. A missing value gives `fills`.
+    - IS_MISSING: 1 for a missing value.
+    - A category's number: 1 for that category.
     """
 
     features: np.ndarray  # int64 [terms]
@@ -35,9 +38,11 @@ class Design:
 
     @classmethod
     def fit(cls, matrix: Matrix, scaling: Scaling = "log") -> "Design":
-        """`log`: squashed, centred, and over two standard deviations, which suits a ridge penalty
-        beside 0/1 terms; a feature of two values becomes 0/1, and one that seldom leaves its lowest
-        value keeps that as 0. `none`: unchanged.
+        """Learn the terms. With `scaling` "none", numbers stay as they are.
+
+        With "log" they are squashed, centred and divided by two standard deviations, so that a
+        ridge penalty treats them like 0/1 terms. A feature with two values becomes 0/1, and one
+        that is nearly always at its lowest value keeps that as 0.
         """
         blocks = [_describe(matrix, block, scaling) for block in matrix.column_blocks()]
         features, meanings, numbers = (

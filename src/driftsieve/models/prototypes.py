@@ -17,9 +17,10 @@ _LEAST_SCALE = np.float32(1e-6)  # keeps the square of any term within float32
 
 @dataclass(frozen=True)
 class Embedding:
-    """Rows as points: the terms of `design`, and added to some the value's rank among normal rows.
+    """Turns rows into points, for measuring distances.
 
-    Logarithms tell extreme values apart, and ranks the crowded ones.
+    A point has the terms of `design`. Some also get the value's rank among normal rows added: the
+    logarithm separates extreme values, and the rank separates crowded ones.
     """
 
     design: Design
@@ -29,10 +30,11 @@ class Embedding:
 
     @classmethod
     def fit(cls, normal: Matrix, rank_weight: float = 1.0, range_share: float = 0.1) -> "Embedding":
-        """A number's standard deviation becomes at most 1/2, and its ranks span `rank_weight`.
+        """Scale numbers to a standard deviation of at most 1/2, and let ranks span `rank_weight`.
 
-        Two categories lie the root of 2 apart, and a rare or unseen one 1 from any other.
-        `range_share` of a term's range joins its deviation, lest a rare value outweigh all else.
+        Two categories are 1.41 apart, and a rare or unseen one is 1 from any other. `range_share`
+        of a term's range is added to its deviation, so that one rare value cannot outweigh all
+        else.
         """
         design = Design.fit(normal)
         # A value beyond all that were seen is the plainest novelty, so nothing is clipped.

@@ -32,8 +32,10 @@ def kinds_for(features: Sequence[str]) -> list[str]:
 
 
 class Joins:
-    """Sensors log a flow after its other records. If a flow names a service of which no record has
-    come, it and those behind it wait until a flow starts well after its end.
+    """Joins DNS, TLS and HTTP records to their flows.
+
+    Sensors usually log a flow after its other records. If a flow names a service whose record has
+    not come, it waits, with the flows behind it, until one starts well after its end.
     """
 
     def __init__(self, features: Sequence[str]) -> None:
@@ -57,7 +59,7 @@ class Joins:
         self._newcomers[kind] = stacked([self._newcomers.get(kind, pl.DataFrame()), records])
 
     def push(self, flows: pl.DataFrame) -> pl.DataFrame:
-        """After `add` has had the other records of the same batch."""
+        """Take a batch's flows. Call `add` with the batch's other records first."""
         if flows.height and self.may_wait:
             flows = flows.with_columns(flows[ID].hash().alias(_KEY))
             self._held = stacked([self._held, flows.with_columns(self._due(flows))])
@@ -153,7 +155,9 @@ class Joins:
         return state | ({"kinds": pl.DataFrame({"kind": come})} if come else {})
 
     def restore(self, state: State) -> None:
-        """Keys are made anew, since another version of polars may hash differently."""
+        """Restore the state. Hashes are recomputed, since another version of polars may hash
+        differently.
+        """
         if "kinds" in state:
             self._absent = [kind for kind in self._absent if kind not in state["kinds"]["kind"]]
         for name in state.keys() & {"joining", *self.kinds}:

@@ -13,7 +13,7 @@ def first_places(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
     slots = (among >> np.uint64(64 - n_bits)).view(np.int64)
     table = np.full(1 << n_bits, -1, np.int32)
     table[slots[::-1]] = np.arange(len(among), dtype=np.int32)[::-1]  # the last write stays
-    # A hash that lost its slot to another gets a table among its like, by its other bits.
+    # Hashes that collide are looked up again in a second table, by their other bits.
     places = table.take(slots)
     lost = again = np.flatnonzero(among.take(places) != among)
     if keys is not among:
@@ -25,7 +25,7 @@ def first_places(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
 
 
 def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The place of each different hash's first, and for every hash which of those it equals."""
+    """The index of each distinct hash's first occurrence, and each hash's number among those."""
     places = first_places(keys, keys)
     is_first = places == np.arange(len(keys))
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[places]

@@ -18,7 +18,9 @@ _MOST_HELD = 1_000_000
 
 
 class Pairing:
-    """Holds flows back, in their order, behind the first record whose reply may yet come."""
+    """Pairs records. To keep their order, flows wait behind any record whose reply may still
+    come.
+    """
 
     def __init__(self) -> None:
         self.held = pl.DataFrame()
@@ -88,8 +90,10 @@ def _spans(rows: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
 
 
 def _pairs(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that ask, and those that reply. In order, each open record takes the open one of
-    the other direction that starts nearest.
+    """The rows of the requests, and of their replies.
+
+    In order, each unpaired record takes the unpaired one in the other direction that starts nearest
+    in time.
     """
     starts, ends = _spans(rows)
     there, back = (
@@ -120,7 +124,9 @@ def _pairs(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_reply(first: pl.DataFrame, second: pl.DataFrame) -> np.ndarray:
-    """The side that starts later replies. If the clock cannot tell, that with the lower port."""
+    """Whether `first` is the reply: it starts later or, if the clock cannot tell, has the lower
+    port.
+    """
     lag = first["time"].dt.epoch("us") - second["time"].dt.epoch("us")
     is_server = (first["source_port"] < first["destination_port"]).fill_null(False)
     return (lag > 0).zip_with(lag.abs() > first[_ERROR], is_server).to_numpy()

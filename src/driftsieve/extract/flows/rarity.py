@@ -6,7 +6,7 @@ import polars as pl
 from driftsieve.extract.flows.lookup import first_places
 
 RARITY = "destination_rarity"
-# A run starts with no past, so a longer memory would make a day's file unlike a month's.
+# The memory is short, so that a day's file gives the same values as a month's.
 RECENT_SECONDS, RECENT_FLOWS = 3600, 100_000
 _CLOCK_FLOWS = 1000
 _SHIFT = 32  # a group's number and a place in one integer
@@ -24,8 +24,10 @@ class Rarity:
         self.recent = pl.DataFrame(schema=ends | dict.fromkeys(("end", "clock"), pl.Int64))
 
     def _clocked(self, flows: pl.DataFrame) -> pl.DataFrame:
-        """With a clock in seconds that follows the latest end among the last flows, but never
-        runs back. So neither a wrong time nor an older capture stops it for long.
+        """The flows with a clock, in seconds, that follows their recent end times and never goes
+        back.
+
+        A wrong time or an older capture therefore stops it only briefly.
         """
         seconds = pl.col("duration").cast(pl.Int64, strict=False).fill_null(0)
         end = pl.col("time").dt.epoch("s").fill_null(0) + seconds
@@ -45,7 +47,8 @@ class Rarity:
         destinations = first_places(hashes, hashes).astype(np.int64) << _SHIFT
         hashes = hashes ^ both["source"].hash(1).to_numpy()
         pairs = first_places(hashes, hashes).astype(np.int64) << _SHIFT
-        # A flow stands for its source until that one's next flow there, or until it is too old.
+        # A flow counts for its source until that source's next flow to the same destination, or
+        # until it expires.
         in_time = np.searchsorted(clock, clock + RECENT_SECONDS, "right") - 1
         by_pair, lasts = np.sort(pairs + places), np.minimum(places + RECENT_FLOWS, in_time)
         gaps = np.diff(by_pair)

@@ -60,7 +60,7 @@ def in_joining_order(
 
 
 def _gathered(parts: Iterator[Part]) -> Iterator[tuple[pl.DataFrame, str]]:
-    """A batch has a fixed cost, so the small ones of hourly files are put together."""
+    """Join the small batches of hourly files, since each batch has a fixed cost."""
     small: list[tuple[pl.DataFrame, str]] = []
 
     def together() -> Iterator[tuple[pl.DataFrame, str]]:
@@ -83,14 +83,14 @@ def _gathered(parts: Iterator[Part]) -> Iterator[tuple[pl.DataFrame, str]]:
 
 
 class _Lead:
-    """The files of one log."""
+    """One log of records to join, which is read ahead of the flows."""
 
     def __init__(self, parts: Iterator[tuple[pl.DataFrame, str]], request: Request) -> None:
         self._parts, self._request = parts, request
         self._n_rows, self._reached = 0, -inf
 
     def past(self, time: float) -> Iterator[tuple[pl.DataFrame, str]]:
-        """Its batches, until one ends later than this."""
+        """Yield batches until one ends later than `time`."""
         while self._reached <= time and (part := next(self._parts, None)):
             self._n_rows += part[0].height
             if self._n_rows >= _FIRST_ROWS:

@@ -216,7 +216,7 @@ def stated_failure(fields: Fields) -> pl.Series:
 
 
 def counted_failure() -> pl.Expr:
-    """No reply came, or TCP sent one packet, where a handshake takes two."""
+    """Infer failure from counts: no reply came, or TCP sent one packet and so never shook hands."""
     is_refused = (pl.col("protocol") == "tcp") & (pl.col("packets_sent") == 1)
     is_unanswered = pl.coalesce("packets_received", "bytes_received") == 0
     return pl.when(is_unanswered.is_not_null()).then(is_unanswered | is_refused.fill_null(False))

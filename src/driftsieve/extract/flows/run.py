@@ -60,7 +60,9 @@ class FlowsRun(Run):
         return self._take(by_layout(batch), file)
 
     def through(self, batches: Input) -> Iterator[pl.DataFrame]:
-        """One file may hold a log after another, so its flows let its other records go first."""
+        """Process a whole input. Flows are deferred, since their other records may follow in the
+        file.
+        """
         deferred: deque[tuple[Records, Source]] = deque()
         self._joins.may_wait = False
         most = _MOST_DEFERRED if self._joins.kinds else 0
@@ -220,7 +222,7 @@ class FlowsRun(Run):
 
 
 def _check_first(fields: Fields, rows: pl.DataFrame) -> None:
-    """Refuse what is no table of flows. Later on, a record like these is merely left out."""
+    """Refuse a first batch that is not of flows. Later records like these are just left out."""
     if not any(name in fields for name in ("source", "source_v6", *VOLUMES)):
         raise InputError(
             "the flows have no source column: it may be called"

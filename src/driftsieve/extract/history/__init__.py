@@ -190,7 +190,7 @@ class _HistoryRun(Run):
                 self._peers.memories[name] = np.zeros((0, memory_width(["z"])))
 
     def through(self, batches: Input) -> Iterator[pl.DataFrame]:
-        """A table may be in any order, and needs no memories afterwards."""
+        """Process a whole table, in any order. Nothing is remembered afterwards."""
         if (table := stacked(batch for batch, _ in batches())).is_empty():
             return
         if self.step.follows_log and _is_in_order_of_log(self._times(table)):
@@ -199,7 +199,9 @@ class _HistoryRun(Run):
             yield self._with_history(table, is_whole=True)
 
     def push(self, batch: pl.DataFrame, file: Source = "") -> pl.DataFrame:
-        """Rows that come together, such as a table by user, are taken in order of time."""
+        """Process a batch in order of time, even if it is sorted by user, and return it in its own
+        order.
+        """
         if batch.height < 2 or (times := self._times(batch)).is_sorted():
             return self._in_turn(batch)
         if self.step.follows_log and (len(times) < _FEWEST_SHUFFLED or _is_in_order_of_log(times)):

@@ -26,7 +26,9 @@ _LABEL_WORDS = frozenset(
 
 
 def choose_measures(table: pl.DataFrame, step: "History") -> list[str]:
-    """Chosen by name and type alone, so that later rows cannot change the choice."""
+    """The columns that get a history. Only names and types decide, so later rows cannot change
+    it.
+    """
     roles = [require_column(name, table.columns) for name in (step.group, step.time)]
     others = [*filter(None, (step.peer, step.label)), *step.ignore]
     left_out = {*roles, MALFORMED, *_matching(others, table.columns)}
@@ -54,7 +56,9 @@ def choose_measures(table: pl.DataFrame, step: "History") -> list[str]:
 
 
 def _matching(patterns: Sequence[str], columns: Sequence[str]) -> set[str]:
-    """In `fit`, a name may be that of a column which history has yet to add."""
+    """The columns that match. A pattern may match none, since it may name one that history will
+    add.
+    """
     found: set[str] = set()
     for pattern in patterns:
         with suppress(InputError):

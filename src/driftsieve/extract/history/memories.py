@@ -21,8 +21,11 @@ class EntityMemories:
         self._clocks = np.zeros((0, 3), np.int64)
 
     def make_room(self, names: pl.Series) -> int:
-        """How many of these rows fit. If none does, the half with the shortest past is forgotten,
-        which under a scan is its addresses."""
+        """How many of these rows fit in memory.
+
+        If none does, the half of the entities with the shortest past is forgotten. During a scan,
+        those are the scan's addresses.
+        """
         width = sum(memory.shape[1] for memory in self.memories.values())
         room = max(2, min(_MOST_SERIES, _MOST_BYTES // (8 * width + 1))) - len(self._slots)
         if len(names) <= room:
@@ -43,7 +46,9 @@ class EntityMemories:
     def follow(
         self, names: pl.Series, times: pl.Series, is_whole: bool
     ) -> tuple[Runs, np.ndarray, np.ndarray]:
-        """The rows by series, and for each the days since the step before and the steps so far."""
+        """Group the rows by entity. Also returns each row's days since the entity's previous time,
+        and its number of earlier times.
+        """
         rows = pl.DataFrame({"key": names.hash().set(names.is_null(), None), "time": times})
         rows = rows.with_row_index().drop_nulls()
         rows = rows.sort(["key", "time"] if is_whole else "key", maintain_order=True)
@@ -73,7 +78,9 @@ class EntityMemories:
         return pl.DataFrame({"name": pl.Series(list(self._slots), dtype=pl.String)} | used)
 
     def restore(self, table: pl.DataFrame) -> None:
-        """What is wanted now but was not remembered starts afresh, so every past is short."""
+        """Restore the memories. If a needed one was not saved, every entity's past counts as short
+        again.
+        """
         if table.is_empty():
             return
         self._slots = {name: slot for slot, name in enumerate(table["name"])}

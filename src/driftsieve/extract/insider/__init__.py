@@ -68,7 +68,8 @@ def extract_insider(
     are logs, or folders with logs, `ldap/` and `answers/`. `config` is a TOML file that describes
     logs which are not in the CERT layout. `answers` lists the malicious events, and adds the label
     `scenario`; it is an `InputError` if none of them matches. A `summary` dictionary is filled with
-    what `--json` prints.
+    what `--json` prints. With `scheduler`, a Dask
+    client or address, each log is counted on one of its workers.
 
     >>> from pathlib import Path
     >>> import driftsieve as ds

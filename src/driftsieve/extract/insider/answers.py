@@ -21,10 +21,11 @@ _PROSE = {".txt", ".md"}
 
 
 class Answers:
-    """Malicious events: `log`, `time`, `user`, `release` and `scenario`.
+    """The malicious events: `log`, `time`, `user`, `release` and `scenario`.
 
-    They come from incident files, whose rows are log rows. Only where there are none does each day
-    from `start` to `end` of an index (`insiders.csv`) count, since most such days are ordinary.
+    They come from incident files, which list log rows. Without those, every day from `start` to
+    `end` in an index (`insiders.csv`) counts. That is a last resort, since most such days are
+    ordinary.
     """
 
     def __init__(self, paths: Sequence[Path], clock: TimeParser) -> None:

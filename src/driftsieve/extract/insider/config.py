@@ -90,7 +90,7 @@ class Config(msgspec.Struct, forbid_unknown_fields=True):
 
     @property
     def summary(self) -> str:
-        """Equal for settings under which the same events give the same counts."""
+        """A short text that changes with any setting that would change the counts."""
         sites = crc32(msgspec.json.encode(self.sites, order="sorted"))
         parts = ["-".join(self.work_hours), self.time_zone, self.sites and f"sites {sites:x}"]
         return " ".join(map(str, filter(None, parts)))
@@ -157,7 +157,9 @@ def log_of(file: Path, config: Config) -> str | None:
 
 
 def _classified(path: Path, config: Config) -> Iterator[tuple[str, Path]]:
-    """Other subfolders are not entered: they tend to hold samples or other releases."""
+    """Yield (log, file) pairs. Other subfolders are skipped, as they tend to hold other
+    releases.
+    """
     if kind := _kind(path, config):
         yield from ((kind, file) for file in files_under(path))
     elif _INCIDENT_NAME.fullmatch(path.name) and not path.is_dir():

@@ -110,12 +110,11 @@ def _any_of(hosts: Collection[str]) -> str:
 
 
 def pc_counts(logons: pl.DataFrame, past: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Per `user` and `date`: the PCs used, those not their own, and those that are a colleague's.
+    """Count each user's PCs per day: all, those not their own, and those that are a colleague's.
 
-    `logons` has the number of `logons` for each `user`, `date` and `pc`. A user's own PC is the
-    one they have used on the most days up to that date; on a tie the earlier one keeps its place.
-    `past` has the `days` of each `user` and `pc` before that, own PCs first, and is given back
-    up to date.
+    `logons` has the number of `logons` for each `user`, `date` and `pc`. A user's own PC is the one
+    that they have used on the most days so far; the earlier one wins a tie. `past` has the earlier
+    `days` of each `user` and `pc`, own PCs first. It is returned too, brought up to date.
     """
     new = logons.sort("date", "logons", "pc", descending=[False, True, False])
     # Of the past, only each user's own PC and those that are used again can matter here.

@@ -48,7 +48,9 @@ class TimeParser:
         self._files, self._config = files, config
 
     def date_order(self, dates: pl.Series) -> str | None:
-        """The logs are searched for it only once some dates need it."""
+        """The order of day and month. The logs are searched for it only if these dates are
+        ambiguous.
+        """
         return self._config.date_order or (self._shown_order if _need_order(dates) else None)
 
     @property
@@ -63,7 +65,7 @@ class TimeParser:
 
     @cached_property
     def _shown_order(self) -> str | None:
-        """That of CERT's layout, or of the first date in any log that can be read only one way."""
+        """CERT's order for its layout, or else that of the first unambiguous date in any log."""
         for log in LOG_FIELDS:
             for path in self._files.get(log, ()):
                 with open_bytes(path) as file:
@@ -77,7 +79,7 @@ class TimeParser:
         return None
 
     def written(self, dates: pl.Series) -> pl.Series:
-        """Without a time zone, 13:00-08:00 is one o'clock on the clock that wrote it."""
+        """Drop UTC offsets unless a time zone is configured, so that 13:00-08:00 stays 13:00."""
         is_cut = not self._config.time_zone and dates.str.contains(_OFFSET).any()
         return dates.str.replace(_OFFSET, "$1") if is_cut else dates
 
@@ -98,7 +100,7 @@ class TimeParser:
 
 
 def with_config_hint(error: InputError) -> str:
-    """This command has no --date-order."""
+    """Point the message to --config, since this command has no --date-order."""
     cause = str(error).replace("say which with --date-order dmy|mdy", "write it like 2024-01-31")
     return f"{cause}, or set `date_order` in --config"
 
@@ -195,7 +197,9 @@ class EventFile:
 
 
 def _name_unknown(activities: Counter[str], log: str, path: Path, is_whole: bool) -> None:
-    """Any file or web event adds to a total, but another log must have some that we know."""
+    """Report unknown activities. A log with no known one is refused, unless it also gives a
+    total.
+    """
     known, has_total = ACTIVITIES[log], log in ("file", "http")
     unknown = sorted(a for a in activities if not (a.endswith(known) if has_total else a in known))
     remedy = f"map them to {listing(known)} under `activities` in --config"

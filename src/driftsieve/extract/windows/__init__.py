@@ -48,7 +48,7 @@ from driftsieve.io.times import TIME, duration_seconds
 
 _LATENESS = 300  # Zeek logs a TCP flow that was never closed after so many idle seconds
 _MICRO, _NEVER, _LONGEST_FLOW = 10**6, -(1 << 62), 366 * 86_400
-# So many flows in a row beyond any delay show that the clock was set back, or another capture.
+# This many very late flows in a row mean that the clock was set back, or a new capture began.
 _NEW_CAPTURE_FLOWS = 100
 _MOST_OPEN_FLOWS, _FLOOD_SHARE, _PIECE_FLOWS = 1_000_000, 0.01, 1 << 18
 
@@ -308,8 +308,11 @@ class _WindowsRun(Run):
         return self._rows(flows)
 
     def _overflow(self) -> pl.DataFrame:
-        """Make room by giving some hosts' rows early: those of floods, and then the smallest, as
-        of a spoofed scan. Such a host's further flows give a further row."""
+        """Free memory by closing some hosts' windows early.
+
+        Floods go first, and then the smallest hosts, such as those of a spoofed scan. Later flows
+        of such a host give another row for the same window.
+        """
         if not self._n_overflows:
             notes.warning(
                 "the open windows hold %s flows, so some hosts get several rows per window; a "

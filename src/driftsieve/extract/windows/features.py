@@ -129,7 +129,7 @@ class _Flows:
 
     @cached_property
     def _gaps(self) -> tuple[np.ndarray, np.ndarray]:
-        return _rhythm(self.groups, self.times)
+        return _gap_statistics(self.groups, self.times)
 
     @cached_property
     def _beacon_scores(self) -> np.ndarray:
@@ -150,8 +150,10 @@ class _Flows:
             case "top_destination_share":
                 counts = np.bincount(self.pairs[0]).astype(float)
                 return self._extreme(np.fmax, counts, self.pairs[1]) / self._sizes
-            case "steadiest_gap_variation":  # a beacon hides among other traffic, but not here
-                return self._extreme(np.fmin, _rhythm(self.pairs[0], self.times)[1], self.pairs[1])
+            case "steadiest_gap_variation":  # per destination, so other traffic cannot hide it
+                return self._extreme(
+                    np.fmin, _gap_statistics(self.pairs[0], self.times)[1], self.pairs[1]
+                )
             case "beacon_score":
                 rows = np.flatnonzero(self._beacon_scores > 0)
                 return np.nan_to_num(self._extreme(np.fmax, self._beacon_scores[rows], rows))
@@ -197,7 +199,7 @@ class _Flows:
         return found
 
 
-def _rhythm(groups: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _gap_statistics(groups: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The gaps' mean in seconds, and their variation: 0 for clockwork, about 1 at random."""
     mean, deviation = gap_moments(groups, times)
     is_telling = (np.bincount(groups) > _FEWEST_GAPS) & (mean > 0)

@@ -1,7 +1,7 @@
-"""DO-IDS's genetic searches for each class's rows and features, sharing one run.
+"""DO-IDS's genetic searches for each class's rows and features.
 
-Each tenth of a class that may be removed is an extra column that marks its rows. A choice of rows
-is then a subset of columns, which the scorer caches, checkpoints and shares out like any other.
+Each tenth of a class that may be removed becomes an extra column that marks its rows. A choice of
+rows is then a subset of columns, so the usual scorer can cache, checkpoint and distribute it.
 """
 
 from collections.abc import Callable, Sequence
@@ -35,7 +35,9 @@ class Roulette:
     patience: int
 
     def steps(self, encoding: Encoding, first: np.ndarray, rng: np.random.Generator) -> Steps:
-        """`first` joins the random members, so that the result is no worse. The best survives."""
+        """A genetic search with roulette selection. It starts with `first`, and never loses its
+        best.
+        """
         size = self.population_size
         population = [first, *(encoding.random() for _ in range(size - 1))]
         n_stale = -1
@@ -44,14 +46,17 @@ class Roulette:
             n_stale = 0 if merits.argmax() else n_stale + 1  # the best so far stands first
             if n_stale >= self.patience:
                 break
-            chances = _chances(merits)
+            chances = _selection_probabilities(merits)
             children = breed(encoding, population, chances, self.crossover, self.mutation, rng)
             population = [population[merits.argmax()], *children][:size]
         return None
 
 
-def _chances(merits: np.ndarray) -> np.ndarray | None:
-    """By lead over the worst, for an F1 of 0.98 would hardly beat one of 0.97. None is even."""
+def _selection_probabilities(merits: np.ndarray) -> np.ndarray | None:
+    """Selection probabilities by lead over the worst member, or None if all are equal.
+
+    The raw merits would hardly favour an F1 of 0.98 over one of 0.97.
+    """
     leads = merits.clip(0) - merits.clip(0).min()
     return leads / leads.sum() if leads.any() else None
 
@@ -78,7 +83,7 @@ class ClassChoice:
 
 
 def search_class(plan: SearchPlan, target: int, run: Run) -> ClassChoice:
-    """Search for the thinning, and then, on the rows that are left, for the features."""
+    """Search for the outliers to remove, and then for the features on the rows that are left."""
     data, (train, test) = plan.data.one_vs_rest(plan.data.y == target), plan.fold
     choice = ClassChoice(np.zeros(plan.marks.shape[1], bool), np.ones(data.n_features, bool))
     if run.max_evaluations == 0 or not (data.y[train].any() and data.y[test].any()):

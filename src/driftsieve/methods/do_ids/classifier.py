@@ -171,16 +171,19 @@ class DOIDSClassifier(Method):
 
 
 def _own_rows(plan: SearchPlan, target: int, choice: ClassChoice, rows: np.ndarray) -> Dataset:
-    """`rows` as one class's model learns from them: thinned, on its features, against the rest."""
+    """`rows` for one class's model: without outliers, on its features, labelled one against the
+    rest.
+    """
     own = plan.data.take_columns(np.flatnonzero(choice.features))
     own = own.take_rows(choice.kept(plan.marks, rows))
     return own.one_vs_rest(own.y == target)
 
 
 def fit_vote_weights(votes: np.ndarray, y: np.ndarray, benign: int) -> np.ndarray:
-    """Weights for out-of-fold `votes` [rows, classes], found class by class to raise macro-F1.
+    """Weights for out-of-fold `votes` [rows, classes], tuned one class at a time for macro-F1.
 
-    A rare class seldom gets a high vote, and so loses rows that it should win. Benign keeps 1.
+    Without them a rare class, which seldom gets a high vote, loses rows that it should win. The
+    benign class keeps a weight of 1.
     """
     n_classes = votes.shape[1]
     weights = np.ones(n_classes)

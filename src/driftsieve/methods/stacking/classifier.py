@@ -63,7 +63,7 @@ _CANDIDATES: dict[str, list[Learner]] = {
     "network": [Network(), Network(ridge=0.1)],
     "boosted": [Boosted(depth=3), Boosted(depth=6)],
 }
-# Shallow, since a few insiders' scores are soon learned by heart.
+# Shallow, since it would soon overfit the scores of a few insiders.
 _TOP = TwoStage(Boosted(100, depth=2, learning_rate=0.1, feature_share=1), Boosted(25, 4, 0.3))
 _SINGLE = Forest(200)
 

@@ -28,8 +28,8 @@ _EPOCHS, _BATCH, _STEP = 40, 256, 0.01
 def stacking_folds(data: Dataset, n_folds: int, seed: int) -> np.ndarray:
     """A fold number per row: by group, else by time, else at random. Small tables get fewer.
 
-    By time, a fold is one stretch of each class. Folds that only ran past to future would give no
-    scores for the first period, and hide from the top model any scenario confined to one period.
+    By time, a fold holds one time span of each class. Past-to-future folds would give no scores for
+    the first period, and would hide from the top model any scenario that is confined to one period.
     """
     n_folds = min(n_folds, *np.bincount(data.is_attack))
     if data.groups is not None and data.fewest_groups > 1:
