@@ -111,7 +111,9 @@ def library_threads(n_jobs: int | None) -> Iterator[None]:
 
 
 def row_blocks(n_rows: int, width: int, n_jobs: int | None, n_cells: int = 1 << 18) -> list[slice]:
-    """At least one run of rows: enough to occupy the threads, and by default to fit the cache."""
+    """Split rows into at least one slice: enough for the threads, and small enough for the
+    cache.
+    """
     most = max(128, min(1 << 16, n_cells // max(1, width)))
     n_blocks = max(1, -(-n_rows // most))
     if (n_worthwhile := min(n_rows, max(n_rows // 1024, n_rows * width >> 17))) > 1:
@@ -161,7 +163,9 @@ serial_blas = _SerialBlas()
 
 
 def require_polars() -> None:
-    """A forked child inherits polars' pool without its threads, and would wait for ever."""
+    """Refuse to use polars in a forked child, which has its pool but not its threads and would
+    hang.
+    """
     is_child = os.getpid() != _IMPORTED_IN or _is_worker()
     if is_child and not _polars_answers(os.getpid()):
         raise InputError(
@@ -202,7 +206,9 @@ def _allotted_cores() -> int:
 
 
 def _libraries(kind: str) -> Any:
-    """Finding them takes milliseconds, so it is repeated only when more have been loaded."""
+    """The loaded libraries with thread pools. The search is slow, so it is cached until more
+    load.
+    """
     return _find_libraries(kind, *(name in sys.modules for name in _BRING_POOLS))
 
 

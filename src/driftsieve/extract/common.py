@@ -8,7 +8,7 @@ import polars as pl
 
 from driftsieve.errors import InputError, listing
 from driftsieve.io.layouts import fields_of, spellings_of
-from driftsieve.io.names import find_column, nameless
+from driftsieve.io.names import find_column
 from driftsieve.io.source import is_side_file
 
 BENIGN = "benign"
@@ -35,14 +35,6 @@ def first_column(names: Iterable[str], columns: Sequence[str]) -> str | None:
 def text(column: str) -> pl.Expr:
     """A column as stripped text, null where it is blank."""
     return pl.col(column).cast(pl.String).str.strip_chars().replace("", None)
-
-
-def cell_keys(column: pl.Series) -> pl.Series:
-    """Hashes that are equal where the cells are, but for surrounding spaces. Blank is null."""
-    cells = nameless(column)
-    if not cells.dtype.is_numeric():
-        cells = cells.to_frame("cell").select(text("cell")).to_series()
-    return cells.hash().set(cells.is_null(), None)
 
 
 def class_counts(labels: pl.Series) -> dict[str, int]:

@@ -30,6 +30,7 @@ def extract_labels(
     a file with the column `class` and any of `address` (either end), `source`, `destination`,
     `port`, `start` and `end`. A flow is `unknown` if it lacks a field that a rule needs. It is an
     `InputError` if no rule matches any flow.
+    With `scheduler`, a Dask client or address, its workers read the files.
 
     >>> from pathlib import Path
     >>> import polars as pl

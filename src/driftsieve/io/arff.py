@@ -98,7 +98,9 @@ def _attribute(text: bytes, line: int, reading: Reading) -> _Attribute:
 
 
 def _clock(pattern: str) -> str:
-    """Java's date pattern as strptime's. One that starts with the year in full leaves no doubt."""
+    """A Java date pattern in strptime's form. It is empty if the year comes first, as none is
+    needed.
+    """
     fields = "|".join(_DATE_FIELDS)
     if not re.fullmatch(rf"(?!yyyy)({fields}|[-/.: ])+", pattern):
         return ""

@@ -13,7 +13,7 @@ from driftsieve.errors import InputError
 class Overwrite(Exception):
     """A command is about to read a file that it would later replace.
 
-    This is no InputError, so that code which passes over unreadable files cannot pass over it.
+    This is not an InputError, so that code which skips unreadable files cannot swallow it.
     """
 
 

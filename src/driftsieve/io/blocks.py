@@ -66,7 +66,9 @@ class Blocks(Iterator[Block]):
         self._returned = block if block.data else None
 
     def is_at_end(self) -> bool:
-        """Waits for the next block, so it is not for a live stream."""
+        """Whether no block is left. It waits for the next one, so do not use it on a live
+        stream.
+        """
         self._returned = next(self, None)
         return self._returned is None
 
@@ -152,7 +154,9 @@ def _file_chunks(stream: io.BufferedReader) -> Iterator[tuple[bytes, bool]]:
 
 
 def _first_size(stream: io.BufferedReader) -> int:
-    """A long file starts small: nothing overlaps the first read, and the header costs a copy."""
+    """The size of the first chunk. It is small for a long file, since parsing has to wait for
+    it.
+    """
     if not stream.seekable():
         return BLOCK_BYTES
     start, size = stream.tell(), stream.seek(0, io.SEEK_END)
@@ -170,7 +174,7 @@ def _file_chunk(stream: io.BufferedReader, size: int) -> bytes:
 
 
 def _live_chunks(stream: io.BufferedReader) -> Iterator[tuple[bytes, bool]]:
-    """Whatever arrives, with what follows it closely, since small batches are slow."""
+    """Yield what arrives, waiting briefly for more, since small batches are slow."""
     text = _Utf8(stream)
     while chunk := bytearray(stream.read1(BLOCK_BYTES)):
         deadline = time.monotonic() + _GATHER_SECONDS

@@ -17,7 +17,7 @@ _SPACERS = " \u00a0\u202f\u2009'\u2019"
 _IPV4 = r"^(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.|$)){4}$"
 _OTHER_MARK = {".": ",", ",": "."}
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "NaN", "nan")
-# Among text these are values: UNSW-NB15's service `-`, or a cipher called `none`.
+# These mean missing only among numbers. In text they are values, such as a cipher called `none`.
 MISSING_NUMBER = ("-", "--", "\u2013", "\u2014", ".", "na", "n.a.", "none", "missing", "unknown")
 _VALUE_WORDS = {*map(str.lower, MISSING), *MISSING_NUMBER, "true", "false", "inf", "infinity"}
 _BLANKS = [*map(str.lower, MISSING), *MISSING_NUMBER]
@@ -34,12 +34,12 @@ def _only_groups(mark: str) -> str:
 
 
 def decimal_mark(text: pl.Series) -> str | None:
-    """The decimal mark that most cells prove, if any does: 1,5 proves one and 1,500 does not."""
+    """The decimal mark that most cells show, if any: 1,5 shows a comma, but 1,500 is ambiguous."""
     return DecimalMarks().learn("", text)
 
 
 class DecimalMarks:
-    """The mark of each column by all its cells so far, so that no later batch decides alone."""
+    """Each column's decimal mark, from all its cells so far and not from one batch alone."""
 
     def __init__(self) -> None:
         self._votes: dict[str, Counter[str]] = defaultdict(Counter)
@@ -99,7 +99,7 @@ def _unscaled(text: pl.Series) -> pl.Series:
 
 
 def cleaned_text(texts: Iterable[pl.Series], may_be_padded: bool = True) -> list[pl.Series]:
-    """Those text columns that change if they lose surrounding spaces and spellings of missing."""
+    """Strip spaces and turn words for missing into null. Returns only the columns that changed."""
     if not (columns := list(texts)):
         return []
     stripped = pl.all().str.strip_chars()
@@ -121,10 +121,11 @@ def clean_text(column: pl.Series, may_be_padded: bool = True) -> pl.Series:
 def read_numbers(
     text: pl.Series, decimal: str | None, proved: str | None = None
 ) -> tuple[pl.Series, pl.Series]:
-    """Text where numbers are due, and which cells are neither a number nor missing.
+    """Parse text as numbers. Also returns which cells are neither a number nor missing.
 
-    A cell like 1,234 takes the mark that its column proves, or else `decimal`, or is no number.
-    Give `proved` if more of the column is known than `text`.
+    An ambiguous cell like 1,234 takes the decimal mark that its column shows, or else `decimal`.
+    Without either it is not a number. `proved` is the mark that other parts of the column have
+    shown.
     """
     if (proved or decimal) != ",":
         numbers = plain_numbers(text)
@@ -169,11 +170,11 @@ def _doubt(cell: str, name: str) -> str:
 
 
 class TypeInferrer:
-    """Types one file's text columns, batch after batch.
+    """Infers the types of one file's text columns, batch after batch.
 
-    The request may name a column's type, as a model's schema does. Otherwise the cells decide: a
-    few strays among numbers or booleans become missing, with a note, or make their row malformed
-    where such rows are marked. More than a few make the column text.
+    The request may fix a column's type, as a model's schema does. Otherwise the cells decide. A few
+    words among numbers or booleans become missing, with a note, or mark their rows as malformed if
+    the request asks for that. More than a few make the column text.
     """
 
     def __init__(self, reading: Reading) -> None:
@@ -198,7 +199,7 @@ class TypeInferrer:
         self._declared.update(names)
 
     def remember(self, types: Mapping[str, pl.DataType]) -> None:
-        """The types of columns that were parsed elsewhere. Text may yet prove to be numbers."""
+        """Record the types that polars gave some columns. Text may still turn out to be numbers."""
         self._typed.update((n, t) for n, t in types.items() if not isinstance(t, pl.String))
         if self.decimal and not (self.decimal == "." and self.doubtful_marks == ","):
             self._reading.decimal = self.decimal
@@ -247,7 +248,9 @@ class TypeInferrer:
         return column
 
     def _verbatim(self, name: str, column: pl.Series) -> pl.Series:
-        """Numbers, if each cell is spelled as plainly as one: not `007`, `1e3` or 20 digits."""
+        """Numbers, if no cell's spelling would be lost, as that of `007` or `1e3` would. Else
+        text.
+        """
         if column.dtype != pl.String or self.is_text(name):
             return column.cast(pl.String) if self.is_text(name) else column
         numbers = plain_numbers(column)

@@ -54,7 +54,7 @@ def check_alike(parts: Sequence[tuple[Reading, pl.DataFrame]]) -> None:
 
 
 def without_spare_columns(table: pl.DataFrame) -> pl.DataFrame:
-    """The table less repeats of a column under its own name, and less blank, nameless columns."""
+    """Drop exact repeats of a column that has the same name, and empty columns without a name."""
     names = dict.fromkeys(table.columns)
     nameless = list(filter(re.compile(r"column_\d+").fullmatch, names))
     has_header = len(nameless) < len(names)

@@ -105,7 +105,7 @@ def _find_head(block: Block, reading: Reading) -> Head | None:
 
 
 def _without_footer(block: Block) -> Block:
-    """In a short file, the lines that a sensor adds below its table would outvote the rows."""
+    """Drop a sensor's summary lines, which in a short file could outnumber the rows."""
     for footer in filter(None, (layout.footer for layout in layouts().values())):
         if found := re.search(rb"\n(?:%s)" % footer.encode(), block.data[:_SAMPLE_BYTES]):
             return Block(block.data[: found.start() + 1], block.line)
@@ -191,7 +191,7 @@ def _is_header(cells: list[str], below: list[list[str]], reading: Reading) -> bo
 
 
 def _holds_units(rows: list[Row]) -> bool:
-    """Whether the first of two rows has only the likes of `(ms)`, and those above numbers."""
+    """Whether the first of two rows is a row of units, such as `(ms)`, above numbers."""
     if len(rows) < 2:
         return False
     pairs = [pair for pair in zip(rows[0].cells, rows[1].cells, strict=False) if pair[0]]

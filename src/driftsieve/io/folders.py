@@ -45,7 +45,7 @@ def list_files(sources: Sources, columns: Sequence[str]) -> list[Source]:
 
 
 def list_logs(sources: Sources, logs: Collection[str]) -> list[Source]:
-    """As `list_files`, but of the logs that a sensor wrote to files of their own, just these."""
+    """As `list_files`, but from a sensor's folder it takes only these `logs`."""
     require_polars()
     files: list[Source] = []
     for source in as_list(sources):
@@ -74,14 +74,14 @@ def own_log(file: Source, head: bytes | None = None) -> str | None:
 
 
 def are_reports(files: Sequence[Source]) -> bool:
-    """Whether these are sandbox reports. One good report vouches for its damaged neighbours."""
+    """Whether these are sandbox reports. One is enough, since the others may be damaged."""
     if len(files) > 1 and not all(_JSON_NAME.search(os.fspath(file)) for file in files):
         return False
     return any(is_report(_head(file)) for file in files)
 
 
 def can_reread(file: Source) -> bool:
-    """Pipes give their bytes only once."""
+    """Whether the file can be read twice, unlike a pipe."""
     return file != STDIN and os.path.isfile(file)  # noqa: PTH113 (never raises)
 
 
@@ -124,7 +124,7 @@ def _tables_in(folder: Path, columns: Sequence[str]) -> list[Path]:
 
 
 def natural_order(file: Path) -> str:
-    """day2 comes before day10."""
+    """A sort key that puts day2 before day10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.as_posix())
 
 

@@ -135,7 +135,7 @@ class _Table:
                 self._layout = layout_of(list(first))
 
     def _always_there(self, names: Iterable[str]) -> list[str]:
-        """Less those that the sensor leaves out when they are unset."""
+        """The names, without those that the sensor omits when they are unset."""
         names = list(names)
         omitted = self._layout.find(self._layout.omitted, names) if self._layout else []
         return [name for name in names if name not in omitted]
@@ -214,7 +214,9 @@ class _Table:
         return columns
 
     def _mark_renamed(self, columns: dict[str, pl.Series], lines: Sequence[int]) -> None:
-        """For the features that some training rows lacked, so that a gap alone is no fault."""
+        """Mark rows in which a feature's key seems renamed. This is for features that may be
+        missing.
+        """
         request, block = self._reading.request, self._block
         if request.known is None:
             return
@@ -230,7 +232,9 @@ class _Table:
                 self._renamed.check(key, columns[key].is_null().to_numpy(), keys_of, lines)
 
     def _mark_other_keys(self, columns: dict[str, pl.Series], lines: Sequence[int]) -> None:
-        """A record may leave out a key that has no value, but not have another in its place."""
+        """Mark rows that have a different key in place of a needed one. Omitting the key is
+        allowed.
+        """
         request = self._reading.request
         filled = self._always_there(request.filled)
         spelled = match_names(filled, columns)
@@ -261,7 +265,11 @@ class _Table:
                 self._reading.malformed(lines[row], "has none of the columns that are needed")
 
     def check_absent(self) -> None:
-        """Sensors leave out what is unset, and a stream's next record may bring any key."""
+        """Refuse a file in which no record has a needed key.
+
+        It is only a note if the sensor omits that key when unset, or on a stream, where it may
+        still come.
+        """
         if not self._has_records:
             return
         lacking = self._always_there(self._absent)
@@ -304,7 +312,9 @@ def _parse_at_once(block: Block, reading: Reading) -> list[_Values] | None:
 
 
 def _keys_keep_changing(data: bytes) -> bool:
-    """polars takes time for every key on every line, whether the line has the key or not."""
+    """Whether lines keep bringing new keys. polars is then slow, as it pays for each on every
+    line.
+    """
     places = range(0, len(data), len(data) // 200 + 1)
     starts = dict.fromkeys(data.rfind(b"\n", 0, place) + 1 for place in places)
     sample = [data[start : data.index(b"\n", start)] for start in starts]

@@ -16,20 +16,21 @@ MALFORMED = "__malformed__"
 
 
 def normalise_name(name: str) -> str:
-    """A name without its letter case and spaces, but `API:X` is a token and `api:X` a count."""
+    """A name without case and spaces. `API:`, a token, stays apart from `api:`, a count."""
     folded = "".join(name.split()).casefold()
     return "API:" + folded[4:] if name.startswith("API:") else folded
 
 
 def nameless(column: "pl.Series") -> "pl.Series":
-    """Series methods fail on a name like `^a$`, which polars takes for a pattern."""
+    """The column without its name, since polars takes a name like `^a$` for a pattern and fails."""
     return column.alias("")
 
 
 def match_names(wanted: Iterable[str], columns: Iterable[str]) -> dict[str, str]:
-    """For each wanted name that is found, its column: exact, or else the only one that folds alike.
+    """Map each wanted name to its column, if it has one.
 
-    A column that is wanted by its exact name answers to no other name.
+    An exact match wins. Otherwise case and spaces are ignored, if only one column then matches and
+    no other wanted name matches that column exactly.
     """
     wanted, exact = list(wanted), set(columns)
     alike: dict[str, list[str]] = {}

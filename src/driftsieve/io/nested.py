@@ -13,7 +13,7 @@ _SIMPLE |= {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt3
 
 
 def is_simple(dtype: pl.DataType) -> bool:
-    """Comparing types with `==` is too slow for tens of thousands of columns."""
+    """Whether the type needs no flattening. `==` would be too slow for very wide tables."""
     return type(dtype) in _SIMPLE
 
 

@@ -40,7 +40,7 @@ def read_parquet(file: io.BufferedReader, reading: Reading) -> Iterator[pl.DataF
 
 
 def _with_partitions(table: pl.LazyFrame, path: str) -> pl.LazyFrame:
-    """A folder named `proto=tcp` holds a column that its files leave out."""
+    """Add the columns of Hive-style partitions, which folder names such as `proto=tcp` hold."""
     for name, value in re.findall(r"(?<![^/\\])(\w+)=([^/\\]*)(?=[/\\])", path):
         if name not in table.collect_schema():
             cell = int(value) if re.fullmatch(r"0|[1-9][0-9]{0,17}", value) else unquote(value)
@@ -100,7 +100,7 @@ def _simple(column: pl.Series, scales: dict[str, int], is_number: bool) -> pl.Se
 
 
 def _size(frame: pl.DataFrame) -> int:
-    """With every text spelled out: equal ones share their bytes only until they are used."""
+    """The frame's size in bytes, once its categorical columns are expanded to text."""
     coded = frame.select(cs.categorical() | cs.enum())
     lengths = (nameless(column).cat.len_bytes().cast(pl.Int64) for column in coded)
     return int(frame.estimated_size()) + sum(int(each.sum()) for each in lengths)

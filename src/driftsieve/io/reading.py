@@ -98,7 +98,7 @@ def _fitting(names: Sequence[str], patterns: Sequence[str]) -> Iterator[str]:
 
 @dataclass(eq=False)
 class Reading:
-    """One file being read."""
+    """The state of reading one file: its notes, its bad lines, and what its format implies."""
 
     name: str
     request: Request

@@ -1,4 +1,4 @@
-"""JSON keys that were renamed, where a record may also lack the key for want of a value."""
+"""Tells a renamed JSON key from one that is just left out because it has no value."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,7 +16,9 @@ _ENOUGH = 20  # records, before a new key of unlike name is suspected
 
 
 class RenamedKeys:
-    """A new name is a key that training lacked, and that never stands beside the old one."""
+    """Finds new names: keys that training lacked, and that never occur together with the old
+    key.
+    """
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
@@ -33,7 +35,9 @@ class RenamedKeys:
         keys_of: Callable[[int], Collection[str]],
         lines: Sequence[int],
     ) -> None:
-        """Mark the rows that have a like name in place of `name`, and note any other."""
+        """Mark rows that have a similar key in place of `name`. For a dissimilar one, give a
+        note.
+        """
         beside, instead = self._beside[name], self._instead[name]
         for row in _sample(~is_gap):
             beside.update(keys_of(row))

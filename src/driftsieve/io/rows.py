@@ -60,9 +60,9 @@ class Dialect:
                 line, offset = line + 1, end
 
     def _swallows_rows(self, text: bytes, cells: list[bytes], width: int | None) -> bool:
-        """Whether a record of several lines is made by stray quotes.
+        """Whether a record of several lines is really several rows, joined by stray quotes.
 
-        It then has the wrong width, or most of its lines are rows like the first as they stand.
+        It then has the wrong width, or most of its lines look like whole rows.
         """
         width = width or len(cells)
         if len(cells) < width or b"".join(cells[width:]).strip():
@@ -191,7 +191,7 @@ class RowParser:
         return self._parse_checked(self._check(block, False)) if frame is None else frame
 
     def _without_totals(self, block: Block, blocks: Blocks) -> Block:
-        """A spreadsheet's last line of sums is no row."""
+        """Drop a spreadsheet's last line of totals."""
         start = block.data.rfind(b"\n", 0, -1) + 1
         totals = _TOTALS.fullmatch(block.data, start)
         has_rows = start or self._has_parsed
@@ -221,14 +221,18 @@ class RowParser:
         return self._typed(frame, lines, block.data)
 
     def _would_mislead(self, block: Block) -> bool:
-        """polars keeps a quote that follows a space, and would fill memory padding short lines."""
+        """Whether polars must not parse this block: it would keep a quote that follows a space, or
+        fill memory by padding short lines.
+        """
         head, padded_quotes = block.data[:_SAMPLE_BYTES], (self._dialect.separator + b' "', b'\n "')
         if self._dialect.has_quotes(head) and any(quote in head for quote in padded_quotes):
             return True
         return block.n_lines * len(self._names) > 2 * len(block.data)
 
     def _may_be_misread(self, frame: pl.DataFrame, data: bytes) -> bool:
-        """polars pads short rows, overlooks long ones if it skips columns, and keeps blank ones."""
+        """Whether polars may have misread the block. It pads short rows, keeps blank ones, and
+        overlooks long ones when it skips columns.
+        """
         width, last = len(self._names), nameless(frame.to_series(-1))
         is_padded = last.has_nulls()
         if self._dialect.missing and last.dtype == pl.String:  # there null is a cell, "" is none
@@ -286,7 +290,7 @@ class RowParser:
         return _Checked(b"\n".join([*rows, b""]), lines, rest, at_new_header)
 
     def _ends_in_header(self, cells: list[bytes]) -> bool:
-        """As when a log is rotated in the middle of a row. More names would be a new header."""
+        """Whether a header follows half a row, as when a log is rotated in the middle of a line."""
         if len(self._header) < 2 or cells[-1].strip().lower() != self._header[-1]:
             return False
         line, header = b"\n".join(cell.strip().lower() for cell in cells), b"\n".join(self._header)
@@ -338,7 +342,7 @@ class RowParser:
     def _only_flows(
         self, frame: pl.DataFrame, lines: Sequence[int]
     ) -> tuple[pl.DataFrame, Sequence[int]]:
-        """Less the records in which a sensor reports on itself."""
+        """Drop the records in which a sensor reports on itself."""
         for name, marks in self._no_flow.items():
             is_flow = ~frame[name].cast(pl.String).str.strip_chars().is_in(marks).fill_null(False)
             if not is_flow.all():

@@ -159,23 +159,25 @@ class _Unpacked(_Metered):
     def __init__(self, file: Any, name: str, decompressor: Callable[[Any], Any]) -> None:
         self._file, self._decompressor = file, decompressor
         self._packed = _Metered(file, name)
-        self._may_scout = file.seekable()
+        self._may_probe = file.seekable()
         super().__init__(decompressor(self._packed), name)
 
     def readinto(self, buffer: Any) -> int:
         n_read = super().readinto(buffer)
         check_expansion(self._name, self.n_bytes, self._packed.n_bytes)
-        if self._may_scout and self.n_bytes > MAX_EXPANSION * self._packed.n_bytes:
-            self._may_scout = False
-            self._scout()
+        if self._may_probe and self.n_bytes > MAX_EXPANSION * self._packed.n_bytes:
+            self._may_probe = False
+            self._probe()
         return n_read
 
-    def _scout(self) -> None:
-        """Run ahead to the limit, keeping nothing, so that a bomb is refused unparsed."""
+    def _probe(self) -> None:
+        """Decompress up to the limit and discard it, so that a bomb is refused before any
+        parsing.
+        """
         position = self._file.tell()
         self._file.seek(0)
-        scout = _Unpacked(self._file, self._name, self._decompressor)
-        scout._may_scout = False
-        while scout.n_bytes <= FREE_EXPANSION_BYTES and scout.read(1 << 20):
+        probe = _Unpacked(self._file, self._name, self._decompressor)
+        probe._may_probe = False
+        while probe.n_bytes <= FREE_EXPANSION_BYTES and probe.read(1 << 20):
             pass
         self._file.seek(position)

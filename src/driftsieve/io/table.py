@@ -76,14 +76,14 @@ def read_table(
 
 
 def read_whole(
-    sources: Sources, request: Request, sift: Sift | None = None
+    sources: Sources, request: Request, filter_batch: Sift | None = None
 ) -> tuple[pl.DataFrame, str | None]:
     """The table, and the decimal mark that was given or that its numbers needed.
 
-    `sift` is given each batch and the number of its first row, and returns what to keep of it.
+    `filter_batch` gets each batch and the number of its first row, and returns the part to keep.
     """
     paths = list_files(sources, ())
-    parts = _gather(paths, request, sift)
+    parts = _gather(paths, request, filter_batch)
     check_alike(parts)
     clashing = clashing_columns([frame for _, frame in parts])
     if clashing := [name for name in clashing if not request.is_verbatim(name)]:
@@ -91,7 +91,7 @@ def read_whole(
         if all(map(can_reread, paths)):  # once more, to keep those numbers as they were written
             parts.clear()
             request = replace(request, text_columns=[*request.text_columns, *clashing])
-            parts = _gather(paths, request, sift)
+            parts = _gather(paths, request, filter_batch)
     zero_columns = set().union(*(reading.zero_columns for reading in dict(parts)))
     marks = (request.decimal, *(reading.decimal for reading in dict(parts)))
     table = without_spare_columns(stack([frame for _, frame in parts], zero_columns))
@@ -148,7 +148,9 @@ def read_files(paths: Sequence[Source], request: Request) -> Iterator[Iterator[P
 
 
 def _with_one_reading(parts: Iterator[Part]) -> Iterator[Part]:
-    """Each batch from a worker brings a copy of it, but files are told apart by its identity."""
+    """Give all batches of a file one `Reading`, since each comes from a worker with its own
+    copy.
+    """
     first = None
     for reading, frame in parts:
         first = first or reading
@@ -212,12 +214,12 @@ def _with_dates(frame: pl.DataFrame, reading: Reading) -> pl.DataFrame:
 
 
 def _gather(
-    paths: list[Source], request: Request, sift: Sift | None
+    paths: list[Source], request: Request, filter_batch: Sift | None
 ) -> list[tuple[Reading, pl.DataFrame]]:
     """Every batch, unless they would fill the memory."""
     parts, size, n_rows = [], 0, 0
     for reading, batch in read_parts(paths, request):
-        frame = sift(batch, n_rows) if sift else batch
+        frame = filter_batch(batch, n_rows) if filter_batch else batch
         n_rows += batch.height
         parts.append((reading, frame))
         size += int(frame.estimated_size())

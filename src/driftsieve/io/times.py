@@ -176,7 +176,9 @@ def _is_named_for_days(numbers: pl.Series, name: str) -> bool:
 
 
 def _has_fractions_of_days(numbers: pl.Series) -> bool:
-    """Clocks give seconds to 3, 6 or 9 places. A spreadsheet gives days to 5, or in full."""
+    """Whether the decimals look like a spreadsheet's days (5 places, or full precision) and not
+    like a clock's seconds (3, 6 or 9 places).
+    """
     distinct = numbers.drop_nulls().unique().cast(pl.Float64)
 
     def are_whole(per_unit: int) -> bool:

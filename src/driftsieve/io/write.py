@@ -18,8 +18,8 @@ from driftsieve.io.atomic import atomic_write, check_writable
 from driftsieve.io.names import nameless
 from driftsieve.io.source import STDIN, Source
 
-# What a spreadsheet would run gets a `'` in front. So does such text behind a `'` of its own, or
-# the reader could not tell the two apart. A lone sign or a signed number is harmless.
+# Text that a spreadsheet would run as a formula gets a `'` in front. If it has one already it gets
+# another, so that reading can undo it. A lone sign or a signed number is harmless.
 _FORMULA = r"^'*(\s*[=@+\-＝＠＋－]|[\t\r])"  # noqa: RUF001
 _HARMLESS = r"^'*[+-](\d+\.?\d*([eE][+-]?\d+)?)?$"
 # Unicode's control characters but for tab and line feed, and its overrides of text direction.

@@ -33,7 +33,7 @@ logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)  # it warns o
 
 
 def is_xlsx(head: bytes) -> bool:
-    """Any other zip file has been unpacked by now."""
+    """Whether this is a workbook. Any other zip file has been unpacked by now."""
     return head.startswith(b"PK\x03\x04")
 
 
@@ -84,7 +84,9 @@ def _found(xml: pl.Series, pattern: str) -> pl.Series:
 
 
 def _check_area(sheet: pl.Series, reading: Reading) -> None:
-    """The library fills the rectangle up to the last column and the last row."""
+    """Refuse a sheet whose furthest cell is so far out that the full rectangle would be too
+    large.
+    """
     if not sheet.str.contains(r' r="(?:[A-Z]{3}|[A-Z]+[0-9]{5})').item():
         return  # at most 702 columns by 9,999 rows
     places = _found(sheet, _FILLED_CELL).str.splitn('"', 3).struct[1]

@@ -55,7 +55,7 @@ def read_zeek(blocks: Blocks, reading: Reading) -> Iterator[pl.DataFrame]:
 
 
 def _is_wanted(header: dict[str, bytes], logs: Sequence[str]) -> bool:
-    """A site may log its connections under a name of its own."""
+    """Whether the log is among `logs`. A connection log counts under any name."""
     path = header.get("path", b"conn").decode()
     return not logs or path in logs or b"conn_state" in header["fields"]
 

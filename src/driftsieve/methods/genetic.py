@@ -101,7 +101,7 @@ def genetic(
     elitism: float,
     patience: int,
 ) -> Steps:
-    """Linear-rank selection, crossover and mutation; stops after `patience` generations without gain."""
+    """Linear-rank selection, crossover and mutation, until `patience` generations gain nothing."""
     population = [encoding.random() for _ in range(population_size)]
     chances = np.arange(population_size - 1, -1, -1) / (population_size * (population_size - 1) / 2)
     n_elite = max(1, round(elitism * population_size))

@@ -70,6 +70,7 @@ def extract_history(
     names the user or host. `label`, `ignore` and columns named like a label get no history, unless
     `use` names the last kind. With `peer`, a column such as a role, rows are also compared with the
     past of their peers.
+    With `scheduler`, a Dask client or address, its workers read the files.
 
     >>> import polars as pl
     >>> import driftsieve as ds

@@ -71,6 +71,7 @@ def extract_windows(
     and `lateness` how long it waits for flows that are logged late. Both are seconds, or a number
     with s, m, h or d. If the flows are labelled, a window takes its commonest attack class. Without
     an attack it is `benign`, or `unknown` if any of its flows is unlabelled.
+    With `scheduler`, a Dask client or address, its workers read the files.
 
     >>> import polars as pl
     >>> import driftsieve as ds

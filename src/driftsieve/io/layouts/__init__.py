@@ -95,12 +95,14 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         return {column: marks for name, marks in marked for column in self.find([name], columns)}
 
     def marks(self, columns: Sequence[str]) -> list[str]:
-        """The first of its sets of names that the columns have, as they spell it."""
+        """The columns by which it is recognised, as the table spells them, or none."""
         found = ((names, self.find(names, columns)) for names in self.recognise)
         return next((each for names, each in found if len(each) >= len(names)), [])
 
     def recognises(self, columns: Sequence[str]) -> bool:
-        """By one of its sets of names, or as a cut of its header that keeps the first two."""
+        """Whether the table has this layout's telltale columns, or a part of its header with the
+        first two.
+        """
         if self.marks(columns):
             return True
         is_cut = len(self.find(self.header[:2], columns)) == 2 and self.log is not None

@@ -144,8 +144,10 @@ class SequenceReader:
 def asked_tables(
     runs: Sequence[SandboxRun], features: Features, asked: Sequence[str], facts: list[pl.Series]
 ) -> Iterator[pl.DataFrame]:
-    """Names that are no report's features are left out, so that a model of other data finds them
-    missing and never scores zeros. With none asked for, it has all features.
+    """Tables of the `asked` features, or of all if none is asked for.
+
+    Names that are not sandbox features get no column. So a model for other data finds them missing,
+    and does not score zeros.
     """
     names = [name for name in asked if has_features([name])]
     names = names if asked else feature_columns(runs, features, sparse=True)

@@ -29,7 +29,8 @@ _SID, _GUID = re.compile(MACHINE_SID + r"(?:-\d+)?"), re.compile(MACHINE_GUID)
 _USER = re.compile(
     rf"(?i)(\\(?:users|documents and settings|docume~1)\\)(?!{_SHARED_PROFILES})[^\\\"*]+"
 )
-# Where a sample makes names up. Windows' own folders and keys are full of names that only look it.
+# The places where malware creates random names. Elsewhere, many of Windows' own names only look
+# random.
 _MAY_BE_RANDOM = re.compile(
     r"(?!(?!SYSTEM:COMMAND)[A-Z:_]+c:\\(?:windows\\(?!temp\\)|program files))"
     r"(?:FILE|DIRECTORY|NETWORK|REG:WRITTEN|DROP:EXT|SYSTEM:(?:MUTEX|COMMAND|DLL_LOADED:.*\\))"
@@ -120,7 +121,7 @@ def _forms(prefix: str, value: str, sample: str) -> list[str]:
 
 
 def _plain(tokens: list[str]) -> list[str]:
-    """Fit to be names of columns, which readers strip and terminals print."""
+    """Shorten, strip and escape the tokens, so that they are safe as column names."""
     if max(map(len, tokens), default=0) > _LONGEST:
         tokens = [token[:_LONGEST] for token in tokens]
     if not "".join(tokens).isprintable():
