@@ -43,6 +43,20 @@ def test_a_jump_in_alerts_is_not_passed_as_all_clear(detector):
     assert "no large rise" in drift(detector, rows(2000, 0.25)).stale_reason
 
 
+@pytest.mark.parametrize(("hurt", "is_stale"), [(30, True), (1, False)])
+def test_sound_days_do_not_hide_a_stale_last_one(detector, hurt, is_stale):
+    days = [
+        rows(400, attack=0.9 if day == hurt else 2, seed=day).with_columns(
+            day=pl.date(2024, 1, day)
+        )
+        for day in range(1, 31)
+    ]
+    table = pl.concat(days).drop("label")
+    found = ds.drift(detector, table, time="day")
+    assert not ds.drift(detector, table).stale
+    assert found.stale == is_stale == ("2024-01-30" in found.stale_reason)
+
+
 def test_drift_in_what_does_not_matter_is_not_stale(detector):
     found = drift(detector, rows(5000).with_columns(pl.col("noise") + 0.7))
     assert found.drifted and not found.stale

@@ -24,6 +24,7 @@ from driftsieve.io.times import TIME
 FALSE_REPORTS = 0.05  # the most often that any shift is found in rows that have not moved
 FOR_RATES = 0.01  # of that. Rates rest on few held-out rows, so each needs more than a bin gets
 LEAST_EFFECT = 0.2  # Cohen's h: from 50% to 60%, from 10% to 17%, or from nothing to 1%
+_WITHIN_A_DAY = ("second", "minute", "hour")  # too short to stand for a site's traffic
 _TESTED_RATES = ("alert_rate", "doubtful_share")
 
 
@@ -294,7 +295,13 @@ class _DriftAccumulator:
             name: self._compare(members[name], quality.periods.get(name) if quality else None)
             for name in sorted(members)
         }
-        return replace(self._compare(starts, quality), period_unit=periods.unit, periods=by_period)
+        whole = replace(self._compare(starts, quality), period_unit=periods.unit, periods=by_period)
+        if not whole.stale and periods.unit not in _WITHIN_A_DAY and by_period:
+            name, latest = [*by_period.items()][-1]
+            if latest.stale:  # many sound periods before it must not hide that
+                reason = f"That is in the latest period, {name}. {latest.stale_reason}"
+                return replace(whole, staleness=Staleness(True, reason))
+        return whole
 
     def _compare(self, starts: list[Any], quality: Evaluation | None) -> Drift:
         counts = np.sum([self._counts[start] for start in starts], axis=0)
