@@ -79,6 +79,25 @@ def test_cape_gives_the_tokens_that_cuckoo_does(put):
     assert first == second > {"FILE:WRITTEN:c:\\y", f"PAIR:{move}>{move}"}
 
 
+def test_capes_calls_give_the_kinds_of_file_that_its_summary_lacks(put):
+    def call(api, name, status=True, **others):
+        arguments = [{"name": k, "value": v} for k, v in ({"FileName": name} | others).items()]
+        return {"api": api, "status": status, "arguments": arguments}
+
+    cape = report(
+        call("NtCreateFile", "c:\\created", CreateDisposition="5", ExistedBefore="no"),
+        call("NtCreateFile", "c:\\recreated", CreateDisposition="5", ExistedBefore="yes"),
+        call("NtCreateFile", "c:\\opened", CreateDisposition="1", ExistedBefore="yes"),
+        call("NtOpenFile", "c:\\failed", status=False),
+        call("NtQueryAttributesFile", "c:\\exists"),
+    )
+    (tokens,) = tokens_of(put("1.json", cape))
+    kinds = ("created", "recreated", "opened", "failed", "exists")
+    assert {each for each in tokens if each.startswith("FILE:")} == {
+        f"FILE:{kind.upper()}:c:\\{kind}" for kind in kinds
+    }
+
+
 def test_pairs_stay_within_a_thread(put):
     calls = [{"api": api, "tid": tid} for api, tid in zip("AXBY", (1, 2, 1, 2), strict=True)]
     (tokens,) = tokens_of(put("r.json", report(*calls)))

@@ -45,6 +45,7 @@ _LOOKUPS = "DnsQuery_A DnsQuery_W DnsQuery_UTF8 getaddrinfo GetAddrInfoW gethost
 _RULES = (
     ("dll_loaded", "LdrLoadDll", "module_name filename"),
     ("file_exists", "GetFileAttributesW GetFileAttributesExW", _FILE),
+    ("file_exists", "NtQueryAttributesFile NtQueryFullAttributesFile", "filename"),  # CAPE's
     ("file_deleted", "DeleteFileA DeleteFileW NtDeleteFile", _FILE),
     ("file_deleted", _MOVES, _OLD),
     ("file_read", _COPIES, _OLD),
@@ -74,13 +75,14 @@ for _list, _apis, _names in _RULES:
 _OPENS = ("NtCreateFile", "NtOpenFile")
 _TRANSFERS = {"NtReadFile": "file_read", "NtWriteFile": "file_written"}
 _OUTCOMES = {0: "file_recreated", 2: "file_created", 3: "file_recreated"}  # IO_STATUS_BLOCK's
+_OVERWRITING = ("0", "4", "5")  # of the CreateDisposition that CAPE logs in its place
 _TELLING = {*_RULES_OF, *_OPENS, *_TRANSFERS}
 _LISTS = {*(name for name, _, _ in _RULES), *_OUTCOMES.values(), "file_opened", "file_failed"}
 # The calls behind the lists that CAPE's summary lacks.
-_UNLISTED_BY_CAPE = {
+_UNLISTED_BY_CAPE = {*_OPENS} | {
     api
     for name, apis, _ in _RULES
-    if not name.startswith(("file_", "regkey_")) and name not in _CAPE_LISTS.values()
+    if name not in (*_CAPE_LISTS.values(), "regkey_opened")
     for api in apis.split()
 }
 
@@ -114,7 +116,9 @@ class SummaryBuilder:
         self._paths: dict[tuple[int, str], str] = {}  # by process and handle
 
     def complete(self, processes: Iterable[Process]) -> Activity:
-        """Add what CAPE leaves out of its summary: DLLs, folders, COM classes and hosts."""
+        """Add what CAPE leaves out of its summary: DLLs, folders, COM classes, hosts, and
+        the files that were created, tested for or not found.
+        """
         for place, process in enumerate(processes):
             if process.calls and memoryview(process.calls[0].arguments)[:1] == b"[":
                 for call in process.calls:
@@ -161,5 +165,7 @@ def _first(arguments: dict[str, Any], names: Collection[str]) -> str:
 def _outcome(arguments: dict[str, Any]) -> str:
     if arguments.get("existedbefore") == "no":
         return "file_created"
+    if str(arguments.get("createdisposition")) in _OVERWRITING:
+        return "file_recreated"
     status = arguments.get("status_info")
     return _OUTCOMES.get(status, "file_opened") if isinstance(status, int) else "file_opened"

@@ -110,11 +110,13 @@ def _rows(document: Document, features: Features) -> Iterator[Row]:
         for trace in starts_of(behavior.processes, features.starts):
             yield Row(*_of_trace(trace, document, features))
         return
+    # Counts are of the sandbox's own summary, with or without tokens beside them.
+    counts, tokens = _of_trace(whole, document, replace(features, tokens=False))
     if features.tokens:
         whole = replace(whole, activity=SummaryBuilder(whole.activity).complete(behavior.processes))
-    counts, tokens = _of_trace(whole, document, features)
+        tokens = _of_trace(whole, document, replace(features, counts=False))[1]
+        tokens += report_tokens(document, features.signatures)
     counts |= dropped_counts(document.dropped or []) if features.counts else {}
-    tokens += report_tokens(document, features.signatures) if features.tokens else []
     yield Row(counts, tokens)
 
 
