@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftsieve.data.batches import parsed_batches
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.reasons import contributions
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
 from driftsieve.detector.scoring import Explain, rank_entities, verdict_tables, without_quiet_rows
 from driftsieve.detector.storage import read_object, write_object
-from driftsieve.detector.stream import ScoringOptions, ScoringPipeline, Verdicts
+from driftsieve.detector.stream import ScoringOptions, ScoringPipeline, Verdicts, scored_batches
 from driftsieve.display import Displayed
-from driftsieve.io.reading import Request
 from driftsieve.io.sandbox.columns import is_count
 from driftsieve.models.base import expect, expect_array
 
@@ -146,7 +144,7 @@ class Detector(ScoringPipeline, Displayed):
         """How much each feature adds to each row's score, as a table with a column per feature.
 
         A row's contributions add up to its score minus `baseline_score`. They are null for a row
-        that cannot be scored.
+        that cannot be scored, or that the model for a short past scores.
 
         >>> import polars as pl
         >>> import driftsieve as ds
@@ -157,10 +155,12 @@ class Detector(ScoringPipeline, Displayed):
         >>> max(added, key=added.get)
         'stable_3'
         """
-        parts, source = [], self.extracted(table, wanted=self.features)
-        for batch in parsed_batches(self.encoder, source, Request()):
+        parts = []
+        for batch in scored_batches(self, table, ScoringOptions(jobs=jobs)):
             found = contributions(self.model, self.benign, self.baseline, batch.matrix, jobs)
             parts.append(np.where(batch.is_sound[:, None], found.score, np.nan))
+            if newcomers := self.of_newcomers(batch.rows):
+                parts[-1][newcomers[0]] = np.nan
         return pl.DataFrame(np.vstack(parts), self.features, orient="row", nan_to_null=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:

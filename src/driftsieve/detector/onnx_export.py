@@ -12,6 +12,7 @@ from driftsieve import __version__
 from driftsieve.data.encoding import SYNONYMS, Encoder, category_keys
 from driftsieve.data.metadata import PAST_STEPS
 from driftsieve.detector.detector import Detector
+from driftsieve.detector.stream import ScoringPipeline
 from driftsieve.errors import InputError, notes
 from driftsieve.io.atomic import atomic_write
 from driftsieve.io.cells import MISSING
@@ -40,44 +41,44 @@ def export_onnx(detector: Detector, path: str | os.PathLike[str]) -> None:
 
     from driftsieve.detector.onnx_graph import ML, Graph, attack_score
 
-    if detector.newcomers:
-        notes.warning(
-            "the graph lacks the model for a short past: use it only where %r is %s or more",
-            *(PAST_STEPS, detector.newcomer_steps),
-        )
+    pipelines: list[ScoringPipeline] = [*filter(None, (detector, detector.newcomers))]
+    kinds = dict.fromkeys((name for each in pipelines for name in each.features), TensorProto.FLOAT)
+    for each in pipelines:
+        kinds |= dict.fromkeys(each.encoder.offsets, TensorProto.DOUBLE)
+        kinds |= dict.fromkeys(each.encoder.vocabularies, TensorProto.STRING)
+    kinds |= {PAST_STEPS: TensorProto.FLOAT} if detector.newcomers else {}
     prefix = "_"
-    while any(name.startswith(prefix) for name in detector.features):
+    while any(name.startswith(prefix) for name in kinds):
         prefix += "_"
-    graph, inputs, columns = Graph(prefix), [], []
-    for name in detector.features:
-        vocabulary, offset = (
-            detector.encoder.vocabularies.get(name),
-            detector.encoder.offsets.get(name),
+    graph, names = Graph(prefix), {name: name for name in kinds}
+    if _OUTPUT in names:
+        names[_OUTPUT] = prefix + _OUTPUT
+        notes.warning(
+            "the input for column %r is %r, since the output has its name", _OUTPUT, names[_OUTPUT]
         )
-        if name == _OUTPUT:
-            name = f"{prefix}{name}"
-            notes.warning(
-                "the input for column %r is %r, since the output has its name", _OUTPUT, name
-            )
-        kind = TensorProto.FLOAT if vocabulary is None else TensorProto.STRING
-        kind = kind if offset is None else TensorProto.DOUBLE
-        inputs.append(helper.make_tensor_value_info(name, kind, ["n", 1]))
-        if offset is not None:
-            shifted = graph.add("Sub", name, np.array(offset, np.float64))
-            name = graph.add("Cast", shifted, to=TensorProto.FLOAT)
-        if vocabulary is not None:
-            numbers = _spellings(vocabulary)
-            name = graph.add(
-                "LabelEncoder",
-                name,
-                domain=ML,
-                keys_strings=list(numbers),
-                values_floats=list(numbers.values()),
-                default_float=nan,
-            )
-        columns.append(name)
-    rows = graph.add("Concat", *columns, axis=1)
-    score = attack_score(graph, detector.model, rows, detector.benign, len(detector.classes))
+    inputs = [helper.make_tensor_value_info(names[n], kind, ["n", 1]) for n, kind in kinds.items()]
+
+    def encoded(encoder: Encoder, feature: str) -> str:
+        if feature in encoder.vocabularies:
+            numbers = _spellings(encoder.vocabularies[feature])
+            keys = {"keys_strings": list(numbers), "values_floats": list(numbers.values())}
+            return graph.add("LabelEncoder", names[feature], domain=ML, default_float=nan, **keys)
+        if kinds[feature] == TensorProto.FLOAT:
+            return names[feature]
+        offset = np.array(encoder.offsets.get(feature, 0), np.float64)
+        return graph.add("Cast", graph.add("Sub", names[feature], offset), to=TensorProto.FLOAT)
+
+    def scores(of: ScoringPipeline) -> str:
+        rows = graph.add("Concat", *(encoded(of.encoder, name) for name in of.features), axis=1)
+        return attack_score(graph, of.model, rows, of.benign, len(of.classes))
+
+    score = scores(detector)
+    if detector.newcomers:
+        add, own = graph.add, scores(detector.newcomers)
+        attack = add("Mul", own, detector.newcomer_odds(detector.false_alarm_rate))
+        scaled = add("Div", attack, add("Add", attack, add("Sub", 1.0, own)))
+        is_short = add("Less", PAST_STEPS, np.float32(detector.newcomer_steps))
+        score = add("Where", add("Squeeze", is_short, np.array([1])), scaled, score)
 
     nodes = [*graph.nodes, helper.make_node("Identity", [score], [_OUTPUT])]
     outputs = [helper.make_tensor_value_info(_OUTPUT, TensorProto.DOUBLE, ["n"])]

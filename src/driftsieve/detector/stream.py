@@ -125,20 +125,22 @@ class ScoringPipeline:
             return None
         return places.to_numpy(), self.newcomers.encoder.parse(rows[places]).matrix
 
+    def newcomer_odds(self, false_alarm_rate: float | None) -> float:
+        """The factor on the second model's odds that makes one threshold hold for all rows."""
+        both = (each.calibration for each in (self, self.newcomers or self))
+        ours, theirs = np.clip([each.threshold(false_alarm_rate) for each in both], *_OPEN)
+        return float(ours * (1 - theirs) / ((1 - ours) * theirs))
+
     def classify_batch(
         self, batch: Batch, false_alarm_rate: float | None, jobs: int | None
     ) -> Verdicts:
-        """The verdicts on a batch. Rows with a short past go to the second model, and its odds are
-        scaled so that the first model's threshold holds for them too.
-        """
+        """The verdicts on a batch. Rows with a short past go to the second model."""
         verdicts = self.classify(batch.matrix, false_alarm_rate, jobs)
         if self.newcomers and (found := self.of_newcomers(batch.rows)):
             rate = false_alarm_rate or self.false_alarm_rate
-            second = replace(self.newcomers, false_alarm_rate=rate)
-            ours, theirs = np.clip([self.calibration.threshold(rate), second.threshold], *_OPEN)
-            own = second.classify(found[1], jobs=jobs)
-            attack, benign = own.score * ours * (1 - theirs), (1 - own.score) * (1 - ours) * theirs
-            own = own._replace(score=attack / (attack + benign))
+            own = replace(self.newcomers, false_alarm_rate=rate).classify(found[1], jobs=jobs)
+            attack = own.score * self.newcomer_odds(rate)
+            own = own._replace(score=attack / (attack + (1 - own.score)))
             for whole, part in zip(verdicts, own, strict=True):
                 whole[found[0]] = part
         return verdicts

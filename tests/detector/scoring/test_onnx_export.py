@@ -103,3 +103,17 @@ def test_distances_to_prototypes_are_exported_and_saved(fitted, flows, odd_flows
     assert_same_scores(detector, odd_flows, tmp_path)
     detector.save(tmp_path / "model.sieve")
     assert ds.load(tmp_path / "model.sieve").score(flows).equals(detector.score(flows))
+
+
+def test_the_graph_has_the_model_for_a_short_past_too(tmp_path):
+    rng, steps = np.random.default_rng(0), np.arange(1200)
+    is_bad = rng.random(1200) < 0.1
+    files = (1 + 2 * is_bad) * (5 + steps % 20) + rng.random(1200)
+    days = pl.DataFrame({"user": steps % 20, "day": steps // 20, "files": files, "label": is_bad})
+    roles, options = {"group": "user", "time": "day"}, {"method": "all", "model": "linear"}
+    detector = ds.fit(days, extract="history", false_alarm_rate=0.05, **roles, **options)
+    ds.export_onnx(detector, path := tmp_path / "model.onnx")
+    table, names = ds.extract_history(days, **roles), [i.name for i in onnx.load(path).graph.input]
+    assert names[-1] == "past_steps"
+    scores = run_onnx(path, table[names])[0]
+    np.testing.assert_allclose(scores, detector.score(table)["score"], atol=1e-4, rtol=0)
