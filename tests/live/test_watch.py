@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 
 import driftsieve as ds
 from driftsieve.detector.policy import triage
+from driftsieve.extract.chain import plan_steps
 from driftsieve.live import follow, watcher
 
 FIXED = {"kind", "id", "entity", "first_seen", "last_seen", "count", "score", "predicted"}
@@ -139,6 +141,17 @@ def test_many_small_files_give_the_incidents_of_one(watch, latest, model, site, 
         (folder / f"conn.{at}.log").write_bytes(header + b"".join(rows[at : at + 200]))
     whole = latest(watch(site / "conn.log", model=model, state="whole"))
     assert whole and latest(watch(folder, model=model)) == whole
+
+
+def test_flows_without_the_log_that_the_model_needs_are_a_matter_of_health(watch, site, tmp_path):
+    flows = ds.extract_flows(site / "flows.parquet").with_columns(
+        dns_queries=pl.col("packets_sent")
+    )
+    options = {"only": ["dns_queries", "duration"], "method": "all", "model": "forest"}
+    detector = replace(ds.fit(flows, **options), steps=plan_steps("flows", {}))
+    detector.save(tmp_path / "dns.sieve")
+    events = watch(site / "conn.log", "--flush", model=tmp_path / "dns.sieve")
+    assert any("DNS records, and none came" in each.get("message", "") for each in events)
 
 
 def test_a_table_of_windows_is_taken_as_it_is(watch, latest, windows_model, site, tmp_path):

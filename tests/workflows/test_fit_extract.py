@@ -133,13 +133,11 @@ def test_a_model_of_flows_judges_one_raw_record(site):
     )
 
 
-def test_score_one_says_once_what_a_lone_flow_lacks(site, caplog):
+def test_score_one_refuses_a_lone_flow_if_the_model_needs_those_before_it(site):
     options = {"method": "all", "model": "boosted", "use": "destination_rarity"}
     detector = ds.fit(site / "labelled.parquet", extract="flows", **options)
-    caplog.clear()
-    for record in ds.read_table(site / "conn.log").head(3).to_dicts():
-        detector.score_one(record)
-    assert ["destination_rarity" in line for line in caplog.messages] == [True]
+    with pytest.raises(ds.InputError, match="one raw record is too little"):
+        detector.score_one(ds.read_table(site / "conn.log").row(0, named=True))
     with pytest.raises(ds.InputError, match="the record is empty"):
         detector.score_one({})
 
@@ -157,6 +155,10 @@ def test_a_newcomer_is_marked_and_can_alert_on_the_first_day(days, tmp_path, cap
     assert "too little past" in caplog.text
     table = ds.extract_history(pl.concat([days, new]), group="user", time="day")
     assert_frame_equal(detector.score(table, explain=True), verdicts)
+    sums = (
+        detector.contributions(table).sum_horizontal(ignore_nulls=False) + detector.baseline_score
+    )
+    assert sums[-3:].to_list() == [pytest.approx(verdicts["score"][-3]), None, None]
     for row in (-3, -1):
         found = detector.score_one(table.row(row, named=True))
         assert found == pytest.approx({name: verdicts[name][row] for name in found})

@@ -16,8 +16,7 @@ from driftsieve.data.matrix import LARGEST, Matrix
 from driftsieve.data.metadata import SHORT_PAST
 from driftsieve.detector.scoring import verdict_table
 from driftsieve.detector.stream import ScoringOptions, ScoringPipeline, ScoringStream
-from driftsieve.errors import InputError, listing, muted_notes, notes
-from driftsieve.extract.flows.features import FEATURES
+from driftsieve.errors import InputError, muted_notes
 from driftsieve.extract.flows.rarity import RARITY
 from driftsieve.io.names import match_names
 from driftsieve.kernels.jit import bind
@@ -88,7 +87,6 @@ class RecordScorer:
                 self._gappy_numbers.append((place, name))
         self._may_be_nan = encoder.n_categories > 0
         self._may_be_nan[[place for place, _ in self._gappy_numbers]] = True
-        self._from_other_records = [name for name in encoder.names if name in (RARITY, *FEATURES)]
         self._category = lru_cache(_MOST_CACHED, typed=True)(self._find_category)
         self._omitted = lru_cache(_MOST_CACHED)(self._find_omitted)
 
@@ -178,20 +176,13 @@ class RecordScorer:
         table = pl.DataFrame({name: [cell] for name, cell in cells.items()}, strict=False)
         pipeline, table = self._pipeline, to_table(table)
         if isinstance(rows := pipeline.extracted(table, wanted=pipeline.features), Tables):
-            if any(step.kind != "flows" for step in pipeline.steps):
+            if RARITY in pipeline.features or any(step.kind != "flows" for step in pipeline.steps):
                 raise InputError(
                     "one raw record is too little for this model: give an extracted row, or use "
                     "`score` or `watch` on the logs"
                 )
             with muted_notes():
                 table = to_table(rows)
-            if lacking := self._from_other_records:
-                self._from_other_records = []
-                notes.warning(
-                    "one raw flow is judged without the records around it, which give %s; for "
-                    "the verdicts of a whole log use `score` or `watch`, or --ignore those",
-                    listing(lacking, 3),
-                )
         omitted = sorted(self._find_omitted(tuple(table.columns)))
         if len(omitted) < len(pipeline.features):
             table = table.hstack([pl.Series(name, [None]) for name in omitted])

@@ -21,6 +21,7 @@ from driftsieve.detector.policy.incidents import DAY, SECOND, Incidents, timesta
 from driftsieve.detector.policy.triage import Triage, row_period
 from driftsieve.detector.stream import ScoredBatch, ScoringOptions
 from driftsieve.errors import InputError, no_such, notes
+from driftsieve.extract.flows.joins import UNJOINED
 from driftsieve.extract.flows.reading import is_joined_log
 from driftsieve.io.folders import Sources, as_list
 from driftsieve.io.names import MALFORMED
@@ -299,7 +300,8 @@ class _Watcher:
         incidents, n_marked = self._triage.incidents, 0
         for batch in batches:
             self._is_unsaved = True
-            n_marked += self._tell_marked(batch.errors.filter(_marks(batch.rows).is_null()))
+            is_untold = _marks(batch.rows).str.starts_with(UNJOINED).fill_null(True)
+            n_marked += self._tell_marked(batch.errors.filter(is_untold))
             for scores, clocks in self._triage.push(batch):
                 self._tell_stale(self._saved.tally.add(self._stale_test, scores, clocks))
                 if max(len(incidents.written), len(incidents.changed)) > _MOST_UNSTAGED:

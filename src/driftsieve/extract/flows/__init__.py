@@ -39,8 +39,8 @@ def extract_flows(
 
     `data` is a table, or files and folders of logs. One-way records are paired, and unless `joins`
     is false, DNS, TLS and HTTP records become numbers of their flows. Labels pass through, as do
-    the columns in `keep`. `bytes_at` is `ip` or `ethernet`; by default, as the sensor counts.
-    With `scheduler`, a Dask client or address, its workers read the files.
+    the columns in `keep`. `bytes_at` is `ip`, `ethernet` or `payload`; by default, as the sensor
+    counts. With `scheduler`, a Dask client or address, its workers read the files.
 
     >>> import polars as pl
     >>> import driftsieve as ds
