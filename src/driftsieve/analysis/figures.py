@@ -39,6 +39,8 @@ class Evaluation(Displayed):
     curve: Curve
     new_classes: list[Any] = field(default_factory=list)
     by_name: bool = True  # False if the rows and the detector have no attack class in common
+    # Of a sample that favours rare classes: the same at the table's own shares, for the rates.
+    weighted: "Evaluation | None" = None
     # The rest is filled in by `evaluate`.
     n_unlabelled: int = 0
     n_unscored: int = 0  # rows with an error, which are in no figure
@@ -63,10 +65,17 @@ class Evaluation(Displayed):
         y: np.ndarray,
         predicted: np.ndarray,
         scores: np.ndarray,
+        weights: np.ndarray | None = None,
     ) -> "Evaluation":
         """From int32 places in `classes`. A row alerts if its predicted class is not benign."""
-        confusion = confusion_matrix(y, predicted, len(classes))
-        return cls(classes, benign, confusion, Curve.trace(y != benign, scores))
+        confusion, whole = confusion_matrix(y, predicted, len(classes)), None
+        if weights is not None:
+            lines = pl.DataFrame({"truth": y, "predicted": predicted, "score": scores})
+            # In thousandths, since counts are whole numbers.
+            lines = lines.with_columns(count=(1000 * weights).astype(np.int64))
+            curve = curve_of(lines.sort("score", descending=True), benign)
+            whole = cls(classes, benign, confusion_of(lines, len(classes)), curve)
+        return cls(classes, benign, confusion, Curve.trace(y != benign, scores), weighted=whole)
 
     @classmethod
     def of_alerts(
@@ -81,9 +90,10 @@ class Evaluation(Displayed):
     def figures(self) -> dict[str, Any]:
         """The headline figures: attack against benign, but for `macro_f1`."""
         alerts = self.alerts
-        return {
-            "rows": alerts.n_rows,
-            "attacks": alerts.caught + alerts.missed,
+        counts = {"rows": alerts.n_rows, "attacks": alerts.caught + alerts.missed}
+        if self.weighted:
+            return self.weighted.figures() | counts
+        return counts | {
             "accuracy": alerts.accuracy,
             "detection_rate": alerts.detection_rate,
             "false_alarm_rate": alerts.false_alarm_rate,
@@ -97,6 +107,9 @@ class Evaluation(Displayed):
     def per_class(self) -> dict[str, dict[str, float]]:
         """Without `by_name`, each attack class is set against the benign rows alone."""
         rows = self.confusion.sum(axis=1)
+        if self.weighted:
+            counts = dict(zip(map(str, self.classes), rows.tolist(), strict=True))
+            return {k: each | {"rows": counts[k]} for k, each in self.weighted.per_class().items()}
         alerted = rows - self.confusion[:, self.benign]
         right, claimed = self.confusion.diagonal(), self.confusion.sum(axis=0)
         is_listed = ~np.isnan(f1_per_class(self.confusion))
@@ -117,8 +130,9 @@ class Evaluation(Displayed):
 
     def precision_at(self, attack_share: float) -> float:
         """The precision that these detection and false-alarm rates give at that attack share."""
-        true = attack_share * self.alerts.detection_rate
-        return ratio(true, true + (1 - attack_share) * self.alerts.false_alarm_rate)
+        alerts = (self.weighted or self).alerts
+        true = attack_share * alerts.detection_rate
+        return ratio(true, true + (1 - attack_share) * alerts.false_alarm_rate)
 
     def precisions(self) -> dict[float, float]:
         """Precision by attack share: the stated one, or else a few usual ones."""

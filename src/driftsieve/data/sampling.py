@@ -44,6 +44,7 @@ class RowSampler:
         self._rng = np.random.default_rng(self._seed)
         self._counts: Counter[Hashable] = Counter()
         self.n_labelled = self.n_unlabelled = 0
+        self.weights: np.ndarray | None = None
 
     def filter_batch(self, batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
         """The batch's labelled rows that may yet be among those kept."""
@@ -62,10 +63,14 @@ class RowSampler:
         return batch if is_kept.all() else batch.filter(is_kept)
 
     def finish(self, sifted: pl.DataFrame) -> pl.DataFrame:
-        """The sample, from all that `sift` let through. Its `plain_rows` favour no class."""
+        """The sample, from all that `filter_batch` let through. Its `plain_rows` favour no class,
+        and its `weights` say how many of the table's rows each stands for, if that varies."""
         if self.n_labelled > self._max_rows:
             keys, codes = self.strata(sifted)
-            sifted = sifted.filter(sifted[_DRAW].to_numpy() < self._bars(keys)[codes])
+            bars = self._bars(keys)[codes]
+            is_kept = sifted[_DRAW].to_numpy() < bars
+            sifted, weights = sifted.filter(is_kept), 1 / np.minimum(bars[is_kept], 1)
+            self.weights = weights if np.ptp(weights) else None
         draws = sifted.drop_in_place(_DRAW).to_numpy()
         self.plain_rows = np.flatnonzero(draws < self._max_rows / max(1, self.n_labelled))
         return sifted

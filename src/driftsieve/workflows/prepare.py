@@ -105,6 +105,7 @@ class Prepared:
     plain_rows: np.ndarray  # all rows, or the part of a sample that favours no class
     is_presumed: bool = False  # rows without a label count as benign
     runs: Runs | None = None  # if the rows are starts of sandbox runs
+    weights: np.ndarray | None = None  # of a sample that favours rare classes
 
 
 def prepare(source: Any, options: Options, needs_benign: bool = True) -> Prepared:
@@ -147,8 +148,9 @@ def prepare_sample(
     if runs:
         data, encoder = runs.kept_together(data), replace(encoder, starts=runs.starts)
     counts = sampler.n_labelled, sampler.n_unlabelled, sampler.plain_rows
+    found = columns, findings, left_out, *counts
     return Prepared(
-        data, table, encoder, roles, sampler.rule, columns, findings, left_out, *counts, runs=runs
+        data, table, encoder, roles, sampler.rule, *found, runs=runs, weights=sampler.weights
     )
 
 

@@ -19,7 +19,12 @@ from driftsieve.methods.outside import ResizedSelector, as_selector
 from driftsieve.search.metrics import make_metric
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
-from driftsieve.workflows.compare.folds import OuterFolds, against_test, cross_validation
+from driftsieve.workflows.compare.folds import (
+    OuterFolds,
+    against_test,
+    at_true_shares,
+    cross_validation,
+)
 from driftsieve.workflows.compare.jobs import FoldCheckpoint, FoldJob, run_fold
 from driftsieve.workflows.compare.partition import (
     fold_dates,
@@ -150,6 +155,7 @@ def plan_comparison(table: Any, methods: Any, protocol: Protocol) -> Planned:
     seeds = [to_seed((protocol.seed or 0) + repeat) for repeat in range(repeats)]
     if protocol.test is None:
         outer = cross_validation(prepared.data, _USUAL_FOLDS if folds is None else folds, seeds)
+        outer = at_true_shares(outer, prepared.plain_rows)
     else:
         outer = against_test(prepared, protocol.test, protocol, repeats)
     log = None

@@ -20,6 +20,8 @@ from driftsieve.io.reading import Request
 from driftsieve.io.times import TIME
 from driftsieve.workflows.prepare import Prepared, TableOptions
 
+_FEWEST_ATTACKS = 10  # in a fold
+
 
 @dataclass(frozen=True)
 class OuterFolds:
@@ -57,6 +59,20 @@ def cross_validation(data: Dataset, folds: Any, seeds: list[int]) -> OuterFolds:
     kind = f"{'past-to-future' if is_count else 'given'} fold{'s' * (len(first) > 1)}"
     times = None if data.time is None else pl.Series(data.time).cast(TIME)
     return OuterFolds(data, [first] * len(seeds), False, f"{len(first)} {kind}", times)
+
+
+def at_true_shares(outer: OuterFolds, plain_rows: np.ndarray) -> OuterFolds:
+    """Of a sample with rare classes whole, test only the part that favours no class, unless that
+    leaves too few attacks to measure."""
+    is_plain = np.isin(np.arange(outer.data.n_rows), plain_rows)
+    if is_plain.all():
+        return outer
+    repeats = [
+        [Fold(train, test[is_plain[test]]) for train, test in each] for each in outer.repeats
+    ]
+    if min(outer.data.is_attack[fold.test].sum() for fold in repeats[0]) < _FEWEST_ATTACKS:
+        return replace(outer, description=f"{outer.description}, of a sample rich in attacks")
+    return replace(outer, repeats=repeats)
 
 
 def against_test(
