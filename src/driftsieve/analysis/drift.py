@@ -21,8 +21,10 @@ from driftsieve.display import Displayed
 from driftsieve.errors import InputError, notes
 from driftsieve.io.times import TIME
 
-FALSE_REPORTS = 0.05  # the most often that any shift is found in rows that have not moved
-FOR_RATES = 0.01  # of that. Rates rest on few held-out rows, so each needs more than a bin gets
+FALSE_REPORTS = 0.05  # the significance level of all tests together
+# The part of that level which goes to the two rates. They rest on few held-out rows, so each gets
+# more than a bin does.
+FOR_RATES = 0.01
 LEAST_EFFECT = 0.2  # Cohen's h: from 50% to 60%, from 10% to 17%, or from nothing to 1%
 _WITHIN_A_DAY = ("second", "minute", "hour")  # too short to stand for a site's traffic
 _TESTED_RATES = ("alert_rate", "doubtful_share")
@@ -41,14 +43,14 @@ class Shift:
 
 
 def cohens_h(before: np.ndarray | float, after: np.ndarray | float) -> np.ndarray:
-    """The signed distance between two shares, on a scale where their noise is even."""
+    """Cohen's h: the signed difference of two shares, on a scale where all have equal variance."""
     return 2 * (np.arcsin(np.sqrt(after)) - np.arcsin(np.sqrt(before)))
 
 
 def log_tail(old: int, n_old: int, new: int, n_new: int) -> float:
-    """A close upper bound on the log p-value of Fisher's exact test, towards the side observed.
+    """A close upper bound on the log p-value of Fisher's exact test, one-sided as observed.
 
-    The hypergeometric terms fall at a growing rate, so a geometric series lies above them.
+    The hypergeometric terms shrink ever faster, so a geometric series bounds their sum.
     """
     if new * n_old < old * n_new:
         old, new = n_old - old, n_new - new
@@ -64,9 +66,9 @@ def shares_differ(old: int, n_old: int, new: int, n_new: int, level: float) -> b
 
 
 class ShiftTest:
-    """Each bin of each feature, and each run of bins from the top, is a two-by-two table.
+    """Tests whether the share of rows in any bin of a feature, or above any bin, has changed.
 
-    The features' chance of a false report is divided evenly among the tables.
+    Each is a two-by-two table. The significance level is divided evenly among them (Bonferroni).
     """
 
     def __init__(self, reference: Reference, encoder: Encoder) -> None:
@@ -140,7 +142,7 @@ def _log_choose(n: int, k: int) -> float:
 
 @dataclass(frozen=True)
 class Rates:
-    """What a detector made of some rows."""
+    """A detector's verdicts on some rows, in summary."""
 
     alert_rate: float
     doubtful_share: float  # of verdicts with a credibility below DOUBTFUL
@@ -149,6 +151,8 @@ class Rates:
 
 @dataclass(frozen=True)
 class Drift(Displayed):
+    """What `drift` found. `to_dict()` gives it as JSON."""
+
     n_rows: int
     shifts: list[Shift]  # every selected feature: the moved first, most moved first
     rates: Rates
@@ -164,7 +168,7 @@ class Drift(Displayed):
 
     @property
     def stale(self) -> bool:
-        """Whether the detector is likely to be hurt."""
+        """Whether the detector has probably got worse."""
         return self.staleness.stale
 
     @property
@@ -177,7 +181,7 @@ class Drift(Displayed):
 
     @property
     def features(self) -> list[str]:
-        """Those that moved, most first."""
+        """The features that moved, most first."""
         return [shift.feature for shift in self.shifts if shift.moved]
 
     def to_dict(self) -> dict[str, Any]:
@@ -318,9 +322,10 @@ class _DriftAccumulator:
         return Drift(n_rows, shifts, rates, self._training, moved_rates, staleness, quality)
 
     def _rate_moved(self, place: int, count: int, n_rows: int) -> bool:
-        """A model is surer of rows that it was fitted on, and new rows may repeat those or not.
+        """Whether a rate lies clearly beyond both the training rows' rate and the held-out rows'.
 
-        So a rate has to lie beyond both that of the training rows and that of the held-out ones.
+        Both are needed, since a model is more confident on its training rows, and new rows may or
+        may not repeat those.
         """
         held_out = getattr(self._training, _TESTED_RATES[place])
         baselines = (
@@ -334,14 +339,16 @@ class _DriftAccumulator:
 
 
 def _rated(alert: np.ndarray, credibility: np.ndarray) -> list[np.ndarray]:
-    """Per row, what `Rates` has the means of."""
+    """The per-row values whose means make up `Rates`."""
     return [alert, credibility < DOUBTFUL, credibility]
 
 
 def _held_out_rates(
     calibration: Calibration, threshold: float, attack_share: float
 ) -> tuple[Rates, int]:
-    """At the training rows' attack share, and the size of a plain sample that is no surer."""
+    """The held-out rows' rates, reweighted to the training rows' share of attacks, and their
+    effective sample size.
+    """
     means, sizes = np.zeros(3), []
     for scores, share in (
         (calibration.benign_scores, 1 - attack_share),

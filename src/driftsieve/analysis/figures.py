@@ -33,6 +33,8 @@ class Overlap:
 
 @dataclass(frozen=True)
 class Evaluation(Displayed):
+    """What `evaluate` found. `figures()` gives the headline figures, and `to_dict()` all of it."""
+
     classes: list[Any]  # the detector's, then any that it has never seen
     benign: int
     confusion: np.ndarray  # [true class, predicted class]
@@ -88,7 +90,7 @@ class Evaluation(Displayed):
         return Alerts.of_confusion(self.confusion, self.benign)
 
     def figures(self) -> dict[str, Any]:
-        """The headline figures: attack against benign, but for `macro_f1`."""
+        """The headline figures. All but `macro_f1` count attack against benign."""
         alerts = self.alerts
         counts = {"rows": alerts.n_rows, "attacks": alerts.caught + alerts.missed}
         if self.weighted:
@@ -105,7 +107,9 @@ class Evaluation(Displayed):
         }
 
     def per_class(self) -> dict[str, dict[str, float]]:
-        """Without `by_name`, each attack class is set against the benign rows alone."""
+        """Each class's figures. Without `by_name`, an attack class is compared with benign rows
+        only.
+        """
         rows = self.confusion.sum(axis=1)
         if self.weighted:
             counts = dict(zip(map(str, self.classes), rows.tolist(), strict=True))
@@ -140,7 +144,9 @@ class Evaluation(Displayed):
         return {share: self.precision_at(share) for share in shares}
 
     def aut(self) -> dict[str, float]:
-        """Each figure's area under time, over the periods that hold benign and attack rows."""
+        """Each figure's area under time (AUT), over the periods with both benign and attack
+        rows.
+        """
         whole = [each.figures() for each in self.periods.values() if each.curve.is_defined]
         names = [name for name in self.figures() if name not in ("rows", "attacks")]
         return {name: area_under_time([each[name] for each in whole]) for name in names}
@@ -190,10 +196,10 @@ class Evaluation(Displayed):
 
 
 class ScoreCounts:
-    """How many rows share each combination of values, of which one is `score`.
+    """Counts the rows with each combination of values, of which one is `score`.
 
-    Up to MAX_LINES rows it is exact. Beyond, scores may lose their last digits. That touches only
-    the curves, since whether a row alerted is a value of its own.
+    It is exact up to MAX_LINES combinations. Beyond that, scores are rounded to save memory. This
+    affects only the curves, since whether a row alerted is kept separately.
     """
 
     def __init__(self) -> None:
@@ -213,13 +219,15 @@ class ScoreCounts:
         return pl.concat(self._parts).sort("score", descending=True)
 
     def _merge(self) -> int:
-        """The number of lines, once each combination has one."""
+        """Add up equal combinations, and return how many remain."""
         merged = pl.concat(self._parts).group_by(pl.exclude("count")).agg(pl.sum("count"))
         self._parts = [merged]
         return len(merged)
 
     def _rounded(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Towards the nearer of 0 and 1, where scores crowd, so that both ends keep their order."""
+        """Round each score's distance from the nearer of 0 and 1, to keep precision at both
+        ends.
+        """
         if self._bits == _MANTISSA_BITS:
             return rows
         scores = rows["score"].to_numpy()
@@ -236,7 +244,7 @@ def confusion_of(lines: pl.DataFrame, n_classes: int) -> np.ndarray:
 
 
 def curve_of(lines: pl.DataFrame, benign: int) -> Curve:
-    """From some of `Tally.lines`, in their order."""
+    """From some of `ScoreCounts.lines`, in their order."""
     truth, scores, count = (lines[name].to_numpy() for name in ("truth", "score", "count"))
     is_last = np.r_[scores[1:] != scores[:-1], True]
     sides = (np.cumsum(count * side)[is_last] for side in (truth != benign, truth == benign))

@@ -25,11 +25,10 @@ def to_seed(random_state: Any) -> int:
 
 
 class RowSampler:
-    """Keeps about `max_rows` labelled rows, every class at one rate, so that shares stay true.
+    """Keeps about `max_rows` labelled rows, all classes at one rate so that their shares stay true.
 
-    A class that this would leave with under a fiftieth of `max_rows` keeps that many, or all it
-    has. Each row has one random draw and the lowest draws are kept, so the sample does not depend
-    on how the rows are cut into batches or files.
+    A rare class keeps at least a fiftieth of `max_rows`, or all its rows. Each row gets one random
+    draw and the lowest draws are kept, so the sample does not depend on batches or files.
     """
 
     def __init__(self, label: str | None, rule: LabelRule, max_rows: int, seed: int) -> None:
@@ -58,31 +57,31 @@ class RowSampler:
         self._counts.update(dict(zip(keys, counts, strict=True)))
         self.n_labelled += int(is_labelled.sum())
         self.n_unlabelled += batch.height - int(is_labelled.sum())
-        is_kept = draws < self._bars(keys)[codes]  # the bars only fall as more rows come
+        is_kept = draws < self._cutoffs(keys)[codes]  # the cutoffs only fall as more rows come
         batch = batch.hstack([pl.Series(_DRAW, draws)])
         return batch if is_kept.all() else batch.filter(is_kept)
 
-    def finish(self, sifted: pl.DataFrame) -> pl.DataFrame:
+    def finish(self, filtered: pl.DataFrame) -> pl.DataFrame:
         """The sample, from all that `filter_batch` let through. Its `plain_rows` favour no class,
         and its `weights` say how many of the table's rows each stands for, if that varies."""
         if self.n_labelled > self._max_rows:
-            keys, codes = self.strata(sifted)
-            bars = self._bars(keys)[codes]
-            is_kept = sifted[_DRAW].to_numpy() < bars
-            sifted, weights = sifted.filter(is_kept), 1 / np.minimum(bars[is_kept], 1)
+            keys, codes = self.strata(filtered)
+            bars = self._cutoffs(keys)[codes]
+            is_kept = filtered[_DRAW].to_numpy() < bars
+            filtered, weights = filtered.filter(is_kept), 1 / np.minimum(bars[is_kept], 1)
             self.weights = weights if np.ptp(weights) else None
-        draws = sifted.drop_in_place(_DRAW).to_numpy()
+        draws = filtered.drop_in_place(_DRAW).to_numpy()
         self.plain_rows = np.flatnonzero(draws < self._max_rows / max(1, self.n_labelled))
-        return sifted
+        return filtered
 
     def strata(self, rows: pl.DataFrame) -> tuple[list[Hashable], np.ndarray]:
-        """The sets of rows that are spared when small, and each row's place among them."""
+        """The strata, of which small ones keep extra rows, and each row's stratum."""
         label = find_column(self._label or "", rows.columns)
         labels = self.rule.read(rows[label] if label else pl.Series([None] * rows.height))
         keys = [None if self.rule.is_benign(name) else class_key(name) for name in labels.classes]
         return [*keys], labels.codes
 
-    def _bars(self, keys: list[Hashable]) -> np.ndarray:
+    def _cutoffs(self, keys: list[Hashable]) -> np.ndarray:
         """The draw below which a row of each stratum is kept, and then 0 for unlabelled rows."""
         counts = np.maximum(1, [self._counts[key] for key in keys])
         return np.r_[np.maximum(self._max_rows / max(1, self.n_labelled), self._least / counts), 0]

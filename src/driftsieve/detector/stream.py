@@ -162,8 +162,6 @@ class ScoringPipeline:
         predicted[alert] = attacks
         return Verdicts(score, alert, predicted, self.calibration.credibility(score, alert))
 
-    judge = classify
-
 
 @dataclass(frozen=True, kw_only=True)
 class ScoringOptions:
@@ -442,8 +440,3 @@ class TimeParser:
                 "%s rows have no time, since cells of column %r like %r cannot be read as one",
                 *(f"{self._n_unread:,}", self._example.name, self._example[0][:60]),
             )
-
-
-Judge = ScoringPipeline
-JudgedStream = ScoringStream
-Judging = ScoringOptions

@@ -1,7 +1,7 @@
 """The loop of `watch`.
 
-Events are saved together with the state that they follow from, and only then given out. So a
-stop can lose nothing, and what is given out again after it is the same to the letter.
+Events are saved together with the state before they are written out. So a stop loses nothing, and
+any event that is repeated afterwards is identical.
 """
 
 import hashlib
@@ -36,11 +36,11 @@ from driftsieve.live.staleness import RecentCounts
 from driftsieve.live.state import Labels, Store, locked, open_store
 
 _POLL_SECONDS = 0.1
-_SAVE_SECONDS = 5  # at least this often, while rows come and raise nothing
+_SAVE_SECONDS = 5  # save at least this often while rows arrive
 _SAVING_SHARE = 0.1  # of the time, at most, goes on saving during a backlog
 _MOST_UNSTAGED = 5000  # incidents or events in memory
 _MOST_GATHERED = 20_000  # rows
-_PATIENCE_SECONDS = 3  # of a single run, with a file that is being copied
+_PATIENCE_SECONDS = 3  # how long --once waits for a file that is being copied
 _SHORTEST_SILENCE = 900
 _INCOMPLETE = "a record without a time, or without a source or user"
 _MODEL, _MODEL_GIVEN, _MODEL_COPY = "model", "given.sieve", "before.sieve"
@@ -83,7 +83,7 @@ def event_batches(
     format: str = "jsonl",
     **keywords: Any,
 ) -> Generator[list[Event], None, None]:
-    """A batch counts as delivered when the next is asked for."""
+    """Yield batches of events. Each counts as delivered when the next is asked for."""
     if format not in FORMATS:
         raise no_such("format", format, FORMATS)
     if flush and not once:
@@ -136,7 +136,7 @@ class _Watcher:
         self._is_unsaved, self._saved_at, self._next_save = True, time.monotonic(), 0.0
 
     def run(self, flush: bool) -> Iterator[list[Event]]:
-        yield from self._save()  # where following began; it gives what the last run could not
+        yield from self._save()  # records the start, and yields what the last run left undelivered
         deadline = None
         while True:
             self._reload()
@@ -180,7 +180,9 @@ class _Watcher:
         return root
 
     def _start_model(self) -> None:
-        """The steps' state belongs to the model that was last in use, so that one comes first."""
+        """Load the model. If it was replaced while stopped, the old one first restores the steps'
+        state.
+        """
         detector, name, content = _read_model(self._model_file)
         if self._saved.model not in (None, name) and (before := self._store.part(_MODEL)):
             (copy := self._folder / _MODEL_COPY).write_bytes(before)
@@ -219,7 +221,9 @@ class _Watcher:
             self._triage.allow = AllowList(self._allow_file, self._options.date_order)
 
     def _reload(self) -> None:
-        """A file that is being written may be damaged for a moment, so it is tried again."""
+        """Load a changed model or allow-list. One that is still being written is tried again
+        later.
+        """
         for path, version in self._versions.items():
             if (latest := _version(path)) == version:
                 continue
@@ -259,15 +263,16 @@ class _Watcher:
         except InputError as error:
             self._tell_fault(piece.path, str(error))
             is_faulty = True
-        # A file that is useless from its start stays unread, for a model that fits it.
+        # A file that fails from its first row stays unread, so that a later model can read it.
         if n_scored > 0 or piece.n_before or not is_faulty:
             self.follower.accept()
             self._is_unsaved = True
 
     def _can_gather(self, table: pl.DataFrame) -> bool:
-        """A batch has a fixed cost, so small files that are like the one before are put together.
+        """Whether a small table can join the previous ones in one batch, which saves its fixed
+        cost.
 
-        Steps other than `flows` tell their logs apart by the names of the files.
+        Steps other than `flows` need each file's name, so their files are never joined.
         """
         is_small = table.height + sum(map(len, self._gathered)) < _MOST_GATHERED
         is_alike = table.schema == self._sound_schema and not _marks(table).count()

@@ -25,7 +25,7 @@ class Selector(Method):
     def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:
         choice = self.select(without_benign_flags(data), run)
         columns = np.flatnonzero(choice.mask)
-        subset = data.weighed().take_columns(columns)
+        subset = data.with_sample_weights().take_columns(columns)
         learner = choose(subset, choice.learner)
         return Trained(columns, learner.fit(subset, run.seed, run.n_jobs), learner, choice=choice)
 

@@ -1,4 +1,4 @@
-"""The options of `fit`, and by them from the user's table to rows that can be learned from."""
+"""The options of `fit`, and how a user's table becomes rows that can be learned from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -72,7 +72,7 @@ class TableOptions:
 
 @dataclass(kw_only=True)
 class Options(TableOptions):
-    """How to search, too."""
+    """All options of `fit`: how to read the table, and how to search."""
 
     method: Any = "auto"  # a name, or one of our selectors or selecting classifiers
     model: Any = "auto"  # a name or a scikit-learn classifier
@@ -300,8 +300,8 @@ def choose_features(
     options: TableOptions,
     keeps_constants: bool = False,
 ) -> tuple[pl.DataFrame, list[Finding], list[Finding]]:
-    """The columns that pass the audit or that the user insists on, its findings, and those of
-    the findings that cost a column its place.
+    """Audit the columns. Returns the candidate features, all findings, and the findings that left a
+    column out. Columns that the user insists on are kept.
     """
     columns = [name for name in table.columns if not is_metadata(name)]
     insisted = set(expand_columns([*options.use, *getattr(options, "require", ())], columns))
@@ -319,7 +319,9 @@ def choose_features(
 
 
 def _but_constant_numbers(findings: list[Finding], table: pl.DataFrame) -> list[Finding]:
-    """A count that normal rows never raise is what shows a novel one best."""
+    """Do not leave out constant numbers: a count that normal rows never raise shows novelty
+    best.
+    """
     numbers = {each.name for each in table if each.dtype.is_numeric() and each.count()}
     kept = numbers.difference(find_by_layout(table.columns))
     return [each for each in findings if each.kind != "constant" or each.column not in kept]

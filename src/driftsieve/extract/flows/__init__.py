@@ -115,7 +115,7 @@ class Flows(Step):
         return FlowsRun(self, wanted)
 
     def files(self, paths: Sources) -> list[Source]:
-        """Those to join come first."""
+        """The logs to read, with those that are joined to flows first."""
         return sorted(list_logs(paths, _logs(FEATURES)), key=lambda file: not is_joined_log(file))
 
     def request(self, file: Source, wanted: Wanted = None) -> Request:

@@ -92,7 +92,7 @@ def _load(features: Features, path: Source) -> SandboxRun:
 
 
 def _read(path: Source) -> bytes:
-    """A file that is not packed is read in one piece, which saves copying it."""
+    """The file's bytes. An uncompressed one is read in one call, which saves copying it."""
     with open_bytes(path) as file:
         content = file.read(min(Path(path).stat().st_size, MAX_DOCUMENT_BYTES))
         rest = iter(partial(file.read, 1 << 20), b"")

@@ -177,7 +177,9 @@ def plan_comparison(table: Any, methods: Any, protocol: Protocol) -> Planned:
 def _run_jobs(
     data: Dataset, jobs: list[FoldJob], options: Options, log: FoldCheckpoint | None
 ) -> list[FoldResult]:
-    """Locally one at a time, so that times compare. Ctrl-C keeps the finished."""
+    """Run the jobs, locally one at a time so that their times compare. Ctrl-C keeps finished
+    ones.
+    """
     runs = [log.find(job) if log else None for job in jobs]
     places = [place for place, run in enumerate(runs) if run is None]
     left = [jobs[place] for place in places]
@@ -242,7 +244,9 @@ def methods_with_baselines(
 
 
 def _named(methods: Any) -> dict[str, Any]:
-    """A dict as it is. In a list or text, `ROW=METHOD` names a row and `*` is every method."""
+    """The methods by name. In a list or text, `ROW=METHOD` gives a name, and `*` is every
+    method.
+    """
     if isinstance(methods, Mapping):
         return {str(name): _as_method(method) for name, method in methods.items()}
     if isinstance(methods, str):
@@ -271,7 +275,9 @@ def _as_method(method: Any) -> Any:
 def _share_out(
     settings: Mapping[str, Any], methods: dict[str, Method]
 ) -> dict[str, dict[str, Any]]:
-    """`ROW.NAME` goes to that row, and wins over a bare `NAME`, which goes to all that have it."""
+    """Each method's settings. `ROW.NAME` is for one, and overrides a bare `NAME`, which is for
+    all.
+    """
     known = {row: method.get_params(deep=False) for row, method in methods.items()}
     shares: dict[str, dict[str, Any]] = {row: {} for row in methods}
     for key in sorted(settings, key=lambda key: "." in key):

@@ -43,7 +43,7 @@ class OuterFolds:
 
     @property
     def seen_share(self) -> float:
-        """Of test rows, those with the very features of a training row."""
+        """The share of test rows whose features equal those of a training row."""
         copies = self.data.copies
         seen = [np.isin(copies[test], copies[train]) for train, test in self.repeats[0]]
         return float(np.concatenate(seen).mean())
