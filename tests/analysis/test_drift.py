@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import fisher_exact
 
 import driftsieve as ds
-from driftsieve.analysis.drift import log_tail
+from driftsieve.analysis.shifts import log_tail
 from driftsieve.detector import stream
 
 

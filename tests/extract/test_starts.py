@@ -9,7 +9,8 @@ from driftsieve.data.runs import Runs
 from driftsieve.errors import InputError
 from driftsieve.io.sandbox.columns import PrefixLengths
 from driftsieve.workflows.held_out import plan_table
-from driftsieve.workflows.prepare import Options, prepare
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import prepare
 
 QUICK = {"method": "all", "model": "naive-bayes"}
 

@@ -14,7 +14,8 @@ from driftsieve.io.machines import machine_identifier
 from driftsieve.io.names import expand_columns, match_names
 from driftsieve.io.sandbox import tables
 from driftsieve.io.sandbox.columns import is_token
-from driftsieve.workflows.prepare import Options, prepare
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import prepare
 
 KEY = "HKEY_LOCAL_MACHINE\\Software\\Run"
 

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 import driftsieve as ds
-from driftsieve.workflows.prepare import Options, prepare
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import prepare
 
 
 def messages(result):

@@ -11,7 +11,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import driftsieve as ds
-from driftsieve.detector.stream import ScoringOptions, ScoringStream
+from driftsieve.detector.pipeline import ScoringOptions
+from driftsieve.detector.stream import ScoringStream
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 QUICK = {"method": "info-gain", "model": "boosted", "max_features": 6}

@@ -10,7 +10,8 @@ import driftsieve as ds
 from driftsieve.methods.auto.selector import DriftSelector
 from driftsieve.workflows import update
 from driftsieve.workflows.new_rows import NewRows
-from driftsieve.workflows.prepare import Options, prepare
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import prepare
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftsieve.data.matrix import Matrix
+from driftsieve.detector.pipeline import ScoringPipeline
 from driftsieve.detector.reasons import scores_and_log_odds
-from driftsieve.detector.stream import ScoringPipeline
 
 _LEVELS = 16  # quantiles that a count may be raised to, of benign rows and of all
 _MOST_MOVES, _SHORTLIST = 192, 24

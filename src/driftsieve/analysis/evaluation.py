@@ -35,8 +35,9 @@ from driftsieve.data.labels import MAX_CLASSES, UNLABELLED, as_keys, class_key
 from driftsieve.data.roles import Roles
 from driftsieve.detector.calibration import OWN_DECISION
 from driftsieve.detector.detector import Detector
+from driftsieve.detector.pipeline import ScoringOptions
 from driftsieve.detector.reference import NEW, SEEN, UNCHECKED
-from driftsieve.detector.stream import ROLES, ScoredBatch, ScoringOptions, scored_batches
+from driftsieve.detector.stream import ROLES, ScoredBatch, scored_batches
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import match_names, nameless
 

@@ -10,8 +10,8 @@ from driftsieve.analysis.attackers import Moves, QueryingAttacker, as_matrix, mi
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.raisable import raisable_features
 from driftsieve.detector.detector import Detector
+from driftsieve.detector.pipeline import ScoringPipeline
 from driftsieve.detector.recipe import matches_any
-from driftsieve.detector.stream import ScoringPipeline
 
 CHANGES = (1, 2, 5, 10, 20, 50)
 _MOST_ROWS = 500  # of caught attacks, of missed ones, and of benign rows

@@ -53,8 +53,8 @@ def score(
     import polars as pl
 
     from driftsieve.detector.detector import load
+    from driftsieve.detector.pipeline import ScoringOptions
     from driftsieve.detector.scoring import verdict_tables, without_quiet_rows
-    from driftsieve.detector.stream import ScoringOptions
     from driftsieve.io.write import with_plain_dates, write_table
 
     keep, output = keywords.pop("keep", ()), keywords.pop("table", None)

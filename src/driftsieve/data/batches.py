@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from driftsieve.data.encoding import Cells, Encoder, Parsed, as_text
+from driftsieve.data.encoding import Encoder, as_text
 from driftsieve.data.frames import Tables, is_path, is_stream, to_table
+from driftsieve.data.lost_features import LostFeatures
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.metadata import SHORT_PAST, settings_of
 from driftsieve.data.roles import INPUT_PREFIX, VERDICT_COLUMNS, without_verdicts
@@ -26,12 +27,6 @@ from driftsieve.io.sandbox.tables import SequenceReader
 from driftsieve.io.table import read_parts, read_request
 
 _MOST_NOTES, _ENOUGH_ROWS = 10, 100
-_FEWEST_LOST = 3  # one or two empty cells are ordinary
-# This many unseen values in a row mean a recoded column, not a rare category. Fewer are enough at
-# the start of a file.
-_FIRST_RUN, _FIRST_CHANGES = 8, 2
-_LATER_RUN, _LATER_CHANGE_RATE = 200, 0.2
-_NUMBER, _WORD = r"^[-+]?\d+(\.\d+)?$", r"[g-wyzG-WYZ]"  # hexadecimal digits make no word
 
 
 @dataclass(frozen=True)
@@ -92,7 +87,7 @@ class Parser:
         self._needed = list(dict.fromkeys([*encoder.names, *request.columns]))
         # `score` prefixes a feature that is named like one of its own columns.
         self._moved = [INPUT_PREFIX + name for name in VERDICT_COLUMNS if name in encoder.names]
-        self._losses = _Losses(encoder)
+        self._losses = LostFeatures(encoder)
         self._marks: dict[Reading | None, DecimalMarks] = {}  # of the current file
         self._n_rows = self._n_read = self._n_errors = self._n_short = 0
         self._example: Any = None
@@ -297,105 +292,3 @@ def _require_columns(
 def _marked(errors: pl.Series, rows: np.ndarray, causes: str | list[str]) -> pl.Series:
     """Add errors to these rows. A row that has one already keeps it."""
     return errors.fill_null(errors.clear(len(errors)).scatter(rows, causes))
-
-
-class _Losses:
-    """Finds rows whose features were emptied or recoded upstream, and would be scored as
-    ordinary.
-    """
-
-    def __init__(self, encoder: Encoder) -> None:
-        self._encoder = encoder
-        closed = set(encoder.closed)
-        texts = np.flatnonzero(encoder.n_categories).tolist()
-        self._runs = {at: _Run() for at in texts if encoder.names[at] in closed}
-        self._file: Reading | None = None
-
-    def find(
-        self, parsed: Parsed, is_read: np.ndarray, file: Reading | None
-    ) -> Iterator[tuple[np.ndarray, str]]:
-        """Yield such rows, with the cause."""
-        if file is not self._file:
-            self._file, self._runs = file, {feature: _Run() for feature in self._runs}
-        if is_read.any():
-            found = (*self._emptied(parsed), *self._recoded(parsed, is_read))
-            yield from ((rows, cause) for rows, cause in found if len(rows))
-
-    def _emptied(self, parsed: Parsed) -> Iterator[tuple[np.ndarray, str]]:
-        encoder, values = self._encoder, parsed.matrix.values
-        has_nan = np.isnan(values.min(axis=0))
-        if not encoder.has_empty_rows and (has_nan | ~np.isnan(encoder.blanks)).all():
-            is_empty = np.isnan(values) | (values == encoder.blanks)
-            for feature, cells in parsed.unseen.items():
-                is_empty[cells.rows, feature] = False
-            yield np.flatnonzero(is_empty.all(axis=1)), "every feature is empty"
-        least = max(_FEWEST_LOST, int(encoder.is_filled.sum()) // 2 + 1)
-        if len(features := np.flatnonzero(has_nan & encoder.is_filled)) >= least:
-            n_lost = np.isnan(values[:, features]).sum(axis=1)
-            cause = "most of the features that every training row had are empty or unseen"
-            yield np.flatnonzero(n_lost >= least), cause
-
-    def _recoded(self, parsed: Parsed, is_read: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
-        for feature, run in self._runs.items():
-            name, cells = self._encoder.names[feature], parsed.unseen.get(feature)
-            # A missing cell stays missing in any coding, so it does not end a stretch.
-            values = parsed.matrix.values[:, feature]
-            has_value = ~np.isnan(values) & (values != self._encoder.blanks[feature])
-            if cells is None:
-                if (has_value & is_read).any():
-                    run.end()
-                continue
-            has_value[cells.rows] = True
-            known = pl.Series([*filter(None, self._encoder.vocabularies[name])], dtype=pl.String)
-            are_numbers, column = known.str.contains(_NUMBER), f"column {name!r}"
-            if len(known) > 1 and are_numbers.all():
-                rows = cells.rows[cells.text.str.contains(_WORD).to_numpy()]
-                yield rows, f"{column} has a word where training had codes like {known[0]!r}"
-            elif len(known) and not known.str.contains(r"^[-+]?\d").any():
-                rows = cells.rows[cells.text.str.contains(_NUMBER).to_numpy()]
-                yield rows, f"{column} has a number where training had words like {known[0]!r}"
-            cause = f"{column} has none of its values from training, such as {listing(known[:1])}"
-            yield run.follow(cells, is_read & has_value), cause
-        if len(parsed.unseen) == len(self._encoder.vocabularies) and len(self._runs) > 1:
-            n_unseen = np.bincount(np.concatenate([cells.rows for cells in parsed.unseen.values()]))
-            yield (
-                np.flatnonzero(n_unseen == len(parsed.unseen)),
-                "training had none of its categories",
-            )
-
-
-class _Run:
-    """The latest unbroken run of rows in which a column has had only unseen values.
-
-    A scan repeats one new value, while a recoded column keeps changing among several.
-    """
-
-    def __init__(self) -> None:
-        self._length, self._changes, self._last, self._is_first = 0, 0, 0, True
-
-    def end(self) -> None:
-        self._length, self._changes, self._is_first = 0, 0, False
-
-    def follow(self, cells: Cells, is_counted: np.ndarray) -> np.ndarray:
-        """Extend the run, and return the rows in runs long and varied enough to mean recoding."""
-        if not is_counted.any():
-            return cells.rows[:0]
-        is_kept = is_counted[cells.rows]
-        rows, words = cells.rows[is_kept], cells.text.hash().to_numpy()[is_kept]
-        places = (np.cumsum(is_counted) - 1)[rows]
-        starts = np.diff(places, prepend=-1) > 1
-        stretch = np.cumsum(starts)  # 0 is the one that the last batch left open
-        changes = (words != np.r_[np.uint64(self._last), words][:-1]) & ~starts
-        changes[:1] &= self._length > 0
-        lengths, n_changes = np.bincount(stretch, minlength=1), np.bincount(stretch, changes, 1)
-        lengths[0] += self._length
-        n_changes[0] += self._changes
-        is_recoded = (lengths >= _LATER_RUN) & (n_changes >= _LATER_CHANGE_RATE * lengths)
-        if len(rows) and places[-1] == is_counted.sum() - 1:
-            self._length, self._changes, self._last = lengths[-1], n_changes[-1], words[-1]
-            self._is_first &= len(lengths) == 1
-        else:
-            self.end()
-        if self._is_first and self._length >= _FIRST_RUN and self._changes >= _FIRST_CHANGES:
-            return rows
-        return rows[is_recoded[stretch]]

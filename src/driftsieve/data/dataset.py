@@ -121,6 +121,3 @@ class Dataset:
     def one_vs_rest(self, is_target: np.ndarray) -> "Dataset":
         """The same rows as two classes: 1 where `is_target`, and 0, taken as benign, elsewhere."""
         return replace(self, y=is_target.astype(np.int32), classes=np.arange(2), benign=0)
-
-    weighed, recency = with_sample_weights, recency_weights
-    sides, against_rest = as_binary, one_vs_rest

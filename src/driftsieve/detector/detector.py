@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from driftsieve.data.matrix import Matrix
+from driftsieve.detector.pipeline import ScoringOptions, ScoringPipeline, Verdicts
 from driftsieve.detector.reasons import contributions
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
 from driftsieve.detector.scoring import Explain, rank_entities, verdict_tables, without_quiet_rows
 from driftsieve.detector.storage import read_object, write_object
-from driftsieve.detector.stream import ScoringOptions, ScoringPipeline, Verdicts, scored_batches
+from driftsieve.detector.stream import scored_batches
 from driftsieve.display import Displayed
 from driftsieve.io.sandbox.columns import is_count
 from driftsieve.models.base import expect, expect_array

@@ -12,7 +12,7 @@ from driftsieve import __version__
 from driftsieve.data.encoding import SYNONYMS, Encoder, category_keys
 from driftsieve.data.metadata import PAST_STEPS
 from driftsieve.detector.detector import Detector
-from driftsieve.detector.stream import ScoringPipeline
+from driftsieve.detector.pipeline import ScoringPipeline
 from driftsieve.errors import InputError, notes
 from driftsieve.io.atomic import atomic_write
 from driftsieve.io.cells import MISSING

@@ -15,8 +15,9 @@ from driftsieve.data.matrix import Matrix
 from driftsieve.data.metadata import SHORT_PAST
 from driftsieve.data.roles import INPUT_PREFIX
 from driftsieve.data.runs import verdict_per_run
+from driftsieve.detector.pipeline import ScoringOptions, ScoringPipeline
 from driftsieve.detector.reasons import contributions, shortfalls
-from driftsieve.detector.stream import ScoredBatch, ScoringOptions, ScoringPipeline, ScoringStream
+from driftsieve.detector.stream import ScoredBatch, ScoringStream
 from driftsieve.errors import InputError, notes
 from driftsieve.io.names import expand_columns, match_names, nameless
 from driftsieve.io.nested import simple

@@ -14,8 +14,9 @@ import polars as pl
 from driftsieve.data.frames import Tables, to_table
 from driftsieve.data.matrix import LARGEST, Matrix
 from driftsieve.data.metadata import SHORT_PAST
+from driftsieve.detector.pipeline import ScoringOptions, ScoringPipeline
 from driftsieve.detector.scoring import verdict_table
-from driftsieve.detector.stream import ScoringOptions, ScoringPipeline, ScoringStream
+from driftsieve.detector.stream import ScoringStream
 from driftsieve.errors import InputError, muted_notes
 from driftsieve.extract.flows.rarity import RARITY
 from driftsieve.io.names import match_names

@@ -8,9 +8,10 @@ import polars as pl
 
 from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.cells import MISSING
+from driftsieve.io.dialect import Dialect
 from driftsieve.io.names import distinct_names, nameless
 from driftsieve.io.reading import Reading
-from driftsieve.io.rows import Dialect, RowParser
+from driftsieve.io.rows import RowParser
 
 _QUOTED = rb"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rb"@attribute\s+(" + _QUOTED + rb"|[^\s{]+)\s*(.+)", re.IGNORECASE)

@@ -10,11 +10,12 @@ import polars as pl
 
 from driftsieve.io.blocks import Block, Blocks
 from driftsieve.io.cells import MISSING, MISSING_NUMBER, decimal_mark
+from driftsieve.io.dialect import Dialect
 from driftsieve.io.layouts import Layout, headerless_layout, layout_of, layouts
 from driftsieve.io.layouts.quirks import repair_frames
 from driftsieve.io.names import normalise_name
 from driftsieve.io.reading import Reading
-from driftsieve.io.rows import Dialect, RowParser
+from driftsieve.io.rows import RowParser
 from driftsieve.io.write import UNIT, unescape_formulas
 
 _SAMPLE_ROWS = 60

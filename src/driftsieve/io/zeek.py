@@ -8,10 +8,11 @@ import polars as pl
 import polars.selectors as cs
 
 from driftsieve.io.blocks import Block, Blocks
+from driftsieve.io.dialect import Dialect
 from driftsieve.io.layouts import layouts
 from driftsieve.io.names import distinct_names
 from driftsieve.io.reading import Reading
-from driftsieve.io.rows import Dialect, RowParser
+from driftsieve.io.rows import RowParser
 
 _TYPES: dict[str, type[pl.DataType]] = {
     **dict.fromkeys(("time", "interval", "double"), pl.Float64),

@@ -4,8 +4,9 @@ import math
 from contextlib import suppress
 
 from driftsieve.detector.detector import Detector
+from driftsieve.detector.pipeline import ScoringOptions
 from driftsieve.detector.policy.triage import time_column
-from driftsieve.detector.stream import ScoringOptions, ScoringStream, TimeParser
+from driftsieve.detector.stream import ScoringStream, TimeParser
 from driftsieve.errors import InputError
 from driftsieve.io.folders import kind_of_log, own_log
 from driftsieve.io.layouts import layouts

@@ -16,10 +16,11 @@ import polars as pl
 
 from driftsieve.analysis.staleness import StaleTest
 from driftsieve.detector.detector import Detector, load
+from driftsieve.detector.pipeline import ScoringOptions
 from driftsieve.detector.policy.allow import AllowList
 from driftsieve.detector.policy.incidents import DAY, SECOND, Incidents, timestamp
 from driftsieve.detector.policy.triage import Triage, row_period
-from driftsieve.detector.stream import ScoredBatch, ScoringOptions
+from driftsieve.detector.stream import ScoredBatch
 from driftsieve.errors import InputError, no_such, notes
 from driftsieve.extract.flows.joins import UNJOINED
 from driftsieve.extract.flows.reading import is_joined_log

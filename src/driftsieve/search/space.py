@@ -46,8 +46,6 @@ class Space:
         """What is left to spend, for one mask or a batch; negative beyond the limit."""
         return self.max_cost + _ROUNDING - np.where(masks, self.costs, 0).sum(axis=-1)
 
-    funds = remaining_budget
-
     def additions(self, mask: np.ndarray) -> np.ndarray:
         """Bool [features]: those that could join `mask`."""
         return ~mask & (self.costs <= self.remaining_budget(mask)) & (mask.sum() < self.max_size)

@@ -25,7 +25,8 @@ from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import match_names, nameless, require_column
 from driftsieve.io.times import parse_times
 from driftsieve.kernels.rows import number_keys
-from driftsieve.workflows.prepare import TableOptions, choose_features, token_features
+from driftsieve.workflows.options import TableOptions
+from driftsieve.workflows.prepare import choose_features, token_features
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ from driftsieve.data.sampling import to_seed
 from driftsieve.data.splits import require_rows, time_cuts
 from driftsieve.detector.detector import Detector, Verdicts
 from driftsieve.detector.examples import Examples
+from driftsieve.detector.pipeline import ScoringPipeline
 from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.recipe import Recipe
 from driftsieve.detector.reference import Reference
-from driftsieve.detector.stream import ScoringPipeline
 from driftsieve.errors import InputError, muted_notes, notes
 from driftsieve.extract.chain import STEP_OPTIONS, Extraction, plan_steps
 from driftsieve.extract.history import History
@@ -38,7 +38,8 @@ from driftsieve.workflows.held_out import Plan, plan_table
 from driftsieve.workflows.methods import is_auto, make_method, train
 from driftsieve.workflows.newcomers import has_new_attackers, newcomer_steps, with_short_pasts
 from driftsieve.workflows.novelty import is_novelty, plan_normal_rows, prepare_novelty
-from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import MIN_ROWS, Prepared, prepare
 from driftsieve.workflows.trial import Trial, is_clearly_worse
 
 _TRIAL_TIME = 0.3  # its share of the budget, when a final search follows

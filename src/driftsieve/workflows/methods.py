@@ -25,7 +25,8 @@ from driftsieve.search.run import Run
 from driftsieve.search.space import prices
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, Trained, name_of
-from driftsieve.workflows.prepare import Options, Prepared
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import Prepared
 
 METHODS: dict[str, Callable[[], Method]] = {
     **SELECTORS,

@@ -18,8 +18,8 @@ from driftsieve.methods.novelty import CLASSES, USUAL_TRIM, NoveltyMethod
 from driftsieve.selection.method import Method
 from driftsieve.workflows.held_out import HELD_OUT_SHARE, Plan
 from driftsieve.workflows.methods import is_auto, make_method
+from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import (
-    Options,
     Prepared,
     prepare_sample,
     prepare_sparse,

@@ -1,6 +1,6 @@
 """The options of `fit`, and how a user's table becomes rows that can be learned from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,59 +35,12 @@ from driftsieve.io.source import open_bytes
 from driftsieve.io.svmlight import is_svmlight, read_sparse
 from driftsieve.io.table import read_whole
 from driftsieve.io.times import find_date_order
+from driftsieve.workflows.options import Options, TableOptions
 
 MIN_ROWS = 5  # of benign rows, and of attack rows
 _MOST_NOTES = 5
 _MOST_COLUMNS_KNOWN = 2000  # the names of more would slow the loading of every model
 _MOST_DENSE_CELLS = 50_000_000
-
-
-@dataclass(kw_only=True)
-class TableOptions:
-    """How to read a table. Options that name columns take exact names or else `*` patterns."""
-
-    label: str | None = None
-    benign: Any = None  # a value or `*` pattern, or a list of them
-    unlabelled: Any = None  # likewise
-    time: str | None = None
-    group: str | None = None
-    ignore: Sequence[str] = ()
-    use: Sequence[str] = ()  # kept although the audit would leave them out
-    only: Sequence[str] = ()
-    date_order: str | None = None
-    decimal: str | None = None
-    max_rows: int = 1_000_000  # a longer table is sampled
-
-    def __post_init__(self) -> None:
-        for name in ("ignore", "use", "only", "require", "attacker_adds"):
-            value = getattr(self, name, ())
-            if value is None or isinstance(value, str):
-                setattr(self, name, () if value is None else [value])
-
-    @property
-    def reading(self) -> dict[str, Any]:
-        """The keywords with which files are read."""
-        return {"date_order": self.date_order, "decimal": self.decimal}
-
-
-@dataclass(kw_only=True)
-class Options(TableOptions):
-    """All options of `fit`: how to read the table, and how to search."""
-
-    method: Any = "auto"  # a name, or one of our selectors or selecting classifiers
-    model: Any = "auto"  # a name or a scikit-learn classifier
-    max_features: int | None = None
-    require: Sequence[str] = ()
-    attacker_adds: Sequence[str] = ()  # raising these never lowers a score
-    costs: Any = None  # a file, or a dict from column or pattern to price
-    max_cost: float | None = None
-    budget: float | None = None
-    settings: Mapping[str, Any] | None = None  # the method's own parameters
-    seed: int = 0
-    jobs: int | None = None
-    checkpoint: Any = None
-    scheduler: Any = None  # a Dask scheduler's address, or a distributed.Client
-    verbose: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from driftsieve.display import Displayed
 from driftsieve.selection.base import Selector, without_benign_flags
 from driftsieve.selection.method import name_of
 from driftsieve.workflows.methods import make_method, train
-from driftsieve.workflows.prepare import MIN_ROWS, Options, prepare
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import MIN_ROWS, prepare
 
 
 @dataclass(frozen=True)

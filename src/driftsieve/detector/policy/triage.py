@@ -11,6 +11,7 @@ import polars as pl
 
 from driftsieve.data.metadata import SETTING
 from driftsieve.detector.detector import Detector
+from driftsieve.detector.pipeline import ScoringOptions
 from driftsieve.detector.policy.allow import AllowList
 from driftsieve.detector.policy.budget import daily_size
 from driftsieve.detector.policy.incidents import (
@@ -22,13 +23,7 @@ from driftsieve.detector.policy.incidents import (
     Progress,
 )
 from driftsieve.detector.scoring import N_REASONS, reason_columns
-from driftsieve.detector.stream import (
-    ScoredBatch,
-    ScoringOptions,
-    ScoringStream,
-    TimeParser,
-    entity_names,
-)
+from driftsieve.detector.stream import ScoredBatch, ScoringStream, TimeParser, entity_names
 from driftsieve.extract.common import find_fields, first_column
 from driftsieve.io.layouts import spellings_of
 from driftsieve.io.names import MALFORMED, normalise_name

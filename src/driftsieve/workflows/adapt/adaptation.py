@@ -11,9 +11,9 @@ from driftsieve.data.labels import UNLABELLED
 from driftsieve.detector.calibration import site_rows_needed
 from driftsieve.detector.detector import Detector
 from driftsieve.detector.examples import Examples, Site
+from driftsieve.detector.pipeline import ScoringOptions, ScoringPipeline
 from driftsieve.detector.reasons import typical_benign
 from driftsieve.detector.reference import Reference
-from driftsieve.detector.stream import ScoringOptions, ScoringPipeline
 from driftsieve.errors import InputError
 from driftsieve.models.adapted import AdaptedModel
 from driftsieve.workflows.adapt.learning import SiteTrainer

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from driftsieve.data.encoding import Encoder
+from driftsieve.detector.pipeline import ScoringPipeline
 from driftsieve.detector.reasons import contributions
-from driftsieve.detector.stream import ScoringPipeline
 from driftsieve.learners.novelty import k_means
 from driftsieve.models.prototypes import Embedding, PrototypeModel
 from driftsieve.parallel import serial_blas

@@ -12,7 +12,8 @@ from driftsieve.data.frames import is_path
 from driftsieve.data.labels import UNLABELLED, LabelRule
 from driftsieve.data.matrix import Matrix
 from driftsieve.detector.detector import Detector
-from driftsieve.detector.stream import ScoredBatch, ScoringOptions, scored_batches
+from driftsieve.detector.pipeline import ScoringOptions
+from driftsieve.detector.stream import ScoredBatch, scored_batches
 from driftsieve.io.names import match_names
 from driftsieve.models.base import Model
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from driftsieve.detector.stream import ScoringPipeline
+from driftsieve.detector.pipeline import ScoringPipeline
 from driftsieve.models.adapted import AdaptedModel
 from driftsieve.workflows.adapt.groups import review_groups
 from driftsieve.workflows.adapt.learning import SiteFit

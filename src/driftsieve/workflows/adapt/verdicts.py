@@ -10,7 +10,7 @@ from driftsieve.data.encoding import Encoder
 from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.matrix import Matrix, hash_rows
 from driftsieve.detector.examples import Examples
-from driftsieve.detector.stream import ScoringPipeline, Verdicts
+from driftsieve.detector.pipeline import ScoringPipeline, Verdicts
 from driftsieve.models.adapted import AdaptedModel, VerdictRows, is_near
 from driftsieve.workflows.adapt.reading import ATTACK, BENIGN, Rows
 

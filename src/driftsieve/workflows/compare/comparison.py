@@ -33,7 +33,8 @@ from driftsieve.workflows.compare.partition import (
     with_enough_benign,
 )
 from driftsieve.workflows.methods import METHODS, make_method
-from driftsieve.workflows.prepare import MIN_ROWS, Options, Prepared, prepare
+from driftsieve.workflows.options import Options
+from driftsieve.workflows.prepare import MIN_ROWS, Prepared, prepare
 
 _USUAL_FOLDS = 5
 USUAL = ("auto", "genetic", "hibfs", "info-gain", "cfs")

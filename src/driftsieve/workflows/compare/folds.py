@@ -18,7 +18,8 @@ from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import find_column
 from driftsieve.io.reading import Request
 from driftsieve.io.times import TIME
-from driftsieve.workflows.prepare import Prepared, TableOptions
+from driftsieve.workflows.options import TableOptions
+from driftsieve.workflows.prepare import Prepared
 
 _FEWEST_ATTACKS = 10  # in a fold
 

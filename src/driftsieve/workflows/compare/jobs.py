@@ -19,7 +19,7 @@ from driftsieve.search.metrics import METRICS, Alerts, GroundTruth, Outcome, mak
 from driftsieve.selection.method import Method
 from driftsieve.workflows.compare.partition import FoldPartition
 from driftsieve.workflows.methods import learner_for
-from driftsieve.workflows.prepare import Options
+from driftsieve.workflows.options import Options
 
 # Rename this when a method changes, so that old results are not reused. "runs" and "runs 2" have
 # been used.

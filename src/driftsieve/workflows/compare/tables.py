@@ -11,7 +11,7 @@ from driftsieve.analysis.comparison import Comparison
 from driftsieve.analysis.ranks import Ranking
 from driftsieve.errors import InputError, listing, no_such
 from driftsieve.workflows.compare.comparison import Protocol, plan_comparison
-from driftsieve.workflows.prepare import TableOptions
+from driftsieve.workflows.options import TableOptions
 
 OWN_OPTIONS = (*(each.name for each in fields(TableOptions)), "test", "folds", "period")
 

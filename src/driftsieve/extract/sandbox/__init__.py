@@ -1,6 +1,5 @@
 """Folders of sandbox reports, or tables of call sequences, as one labelled, dated table."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -13,11 +12,16 @@ from driftsieve.cluster import Cluster
 from driftsieve.data.control import ControlTable
 from driftsieve.data.frames import Tables, cluster_for, is_path, to_table
 from driftsieve.errors import InputError, listing, notes
-from driftsieve.extract.common import UNKNOWN, Summary, class_counts, files_under, first_column
+from driftsieve.extract.common import UNKNOWN, Summary, class_counts, files_under
+from driftsieve.extract.sandbox.labels import (
+    Labelling,
+    find_manifest,
+    labels_from_folders,
+    labels_from_manifest,
+)
 from driftsieve.extract.step import Run, Step, Wanted
-from driftsieve.io.cells import clean_text
 from driftsieve.io.folders import are_reports, as_list
-from driftsieve.io.names import find_column, match_names, require_column
+from driftsieve.io.names import require_column
 from driftsieve.io.reading import Request
 from driftsieve.io.sandbox.columns import TOKENS, Features, PrefixLengths, has_features
 from driftsieve.io.sandbox.report import HASHES, JSON_NAME, report_files
@@ -31,14 +35,6 @@ from driftsieve.io.sandbox.tables import (
     run_tables,
 )
 from driftsieve.io.source import Source, source_name
-
-_DIGEST = "[0-9a-f]{32,64}"
-_HASH_COLUMNS = (*HASHES, "hash", "sha256_hash", "sha1_hash", "md5_hash")
-_LABEL_COLUMNS = ("label", "labels", "class", "verdict", "sample_type", "family")
-_FIRST_SEEN = ("first_seen", "firstseen", "first_seen_utc", "first_submission_date")
-_TIME_COLUMNS = (*_FIRST_SEEN, "date", "time")
-# Folders that say where a sandbox keeps a report, or when it ran, and not what the sample is.
-_NOT_A_CLASS = re.compile(rf"reports?|storage|analyses|[\d_-]+|{_DIGEST}", re.IGNORECASE)
 
 
 def extract_sandbox(paths: Any, **keywords: Any) -> pl.DataFrame:
@@ -101,7 +97,7 @@ def sandbox_table(
     features = _features(presence, tokens, signatures, first)
     if sparse and not tokens:
         raise InputError("--sparse is a form of --tokens; give both")
-    labelling = _Labelling(manifest, label, time, date_order)
+    labelling = Labelling(manifest, label, time, date_order)
     runs, facts = _load(paths, features, labelling, n_jobs, cluster_for(scheduler, paths))
     failures = {run.name: run.failure for run in runs if run.failure}
     if len(failures) == len(runs):
@@ -176,7 +172,7 @@ class Sandbox(Step):
             )
             tables = [table] if isinstance(table, pl.DataFrame) else table
         elif _are_reports(source) and (wanted is None or set(names.values()) & set(wanted)):
-            labelling = _Labelling(self.manifest, label, time, self.date_order, insists=False)
+            labelling = Labelling(self.manifest, label, time, self.date_order, insists=False)
             runs, facts = _load(source, self.features, labelling, self.jobs, self.cluster)
             tables = asked_tables(runs, self.features, sorted(wanted or ()), facts)
         else:
@@ -194,15 +190,6 @@ class _Sequences(Run):
         return self._sequences.push(batch, str(file))
 
 
-@dataclass(frozen=True)
-class _Labelling:
-    manifest: Source | None
-    label: str | None
-    time: str | None
-    date_order: str | None
-    insists: bool = True  # else `label` and `time` count only where they are found
-
-
 def _features(presence: bool, tokens: bool, signatures: bool, first: Any) -> Features:
     starts = PrefixLengths.parse(first)
     if tokens and presence:
@@ -217,7 +204,7 @@ def _features(presence: bool, tokens: bool, signatures: bool, first: Any) -> Fea
 def _load(
     source: Any,
     features: Features,
-    labelling: _Labelling,
+    labelling: Labelling,
     n_jobs: int | None,
     cluster: Cluster | None,
 ) -> tuple[list[SandboxRun], list[pl.Series]]:
@@ -231,21 +218,21 @@ def _load(
             own = {require_column(name, columns): ours for ours, name in given.items() if name}
             facts = [each for each in facts if each.name in own or each.name not in own.values()]
             return runs, [each.alias(own.get(each.name, each.name)) for each in facts]
-        known = _from_manifest(ControlTable(manifest), runs, labelling)
+        known = labels_from_manifest(ControlTable(manifest), runs, labelling)
         return runs, list({column.name: column for column in [*facts, *known]}.values())
 
     roots = [Path(path) for path in as_list(source)]
     folders = _find_reports(roots)
-    manifest = manifest or _find_manifest(roots)
+    manifest = manifest or find_manifest(roots)
     if manifest is None and (label or time) and labelling.insists:
         raise InputError("--label and --time name columns of a manifest; give one with --manifest")
     listed = ControlTable(manifest) if manifest else None
     runs = list(load_reports(list(folders), features, n_jobs, cluster))
     if all(run.failure for run in runs):
         return runs, []
-    facts = _from_manifest(listed, runs, labelling) if listed else []
+    facts = labels_from_manifest(listed, runs, labelling) if listed else []
     if not any(column.name == "label" for column in facts):
-        facts += _from_folders(list(folders.values()), runs)
+        facts += labels_from_folders(list(folders.values()), runs)
     return runs, facts
 
 
@@ -277,77 +264,3 @@ def _find_reports(roots: Sequence[Path]) -> dict[Path, tuple[str, ...]]:
     if not found:
         raise InputError(f"no .json reports in {listing(roots)}")
     return dict(found.values())
-
-
-def _from_folders(folders: list[tuple[str, ...]], runs: list[SandboxRun]) -> list[pl.Series]:
-    """The highest folder that tells the reports apart, if any does."""
-    names = [[name for name in each if not _NOT_A_CLASS.fullmatch(name)] for each in folders]
-    for depth in range(max(map(len, names))):
-        labels = [each[depth] if depth < len(each) else UNKNOWN for each in names]
-        if len(classes := set(compress(labels, (run.rows for run in runs)))) > 1:
-            notes.info("labels are the folder names: %s", listing(sorted(classes)))
-            return [pl.Series("label", labels)]
-    notes.info("no labels: to fit a detector, give them in a manifest or as folder names")
-    return []
-
-
-def _find_manifest(roots: Sequence[Path]) -> Path | None:
-    found = sorted({path.resolve() for root in roots for path in root.glob("manifest.csv*")})
-    if len(found) > 1:
-        raise InputError(f"there are several manifests, {listing(found)}; pick one with --manifest")
-    return found[0] if found else None
-
-
-def _from_manifest(
-    manifest: ControlTable, runs: list[SandboxRun], labelling: _Labelling
-) -> list[pl.Series]:
-    label, time = (
-        name if labelling.insists else name and find_column(name, manifest.cells.columns)
-        for name in (labelling.label, labelling.time)
-    )
-    facts = _manifest_facts(manifest, label, time, labelling.date_order)
-    row_of = {digest: row for row, digest in enumerate(facts["hash"])}
-    rows = []
-    for run in runs:
-        # Reduced reports hold no hash, and are named after it.
-        digests = run.hashes.values() or re.findall(_DIGEST, Path(run.name).name.lower())
-        rows.append(
-            next((row_of[each] for each in map(str.lower, digests) if each in row_of), None)
-        )
-    absent = [run.name for run, row in zip(runs, rows, strict=True) if row is None and run.rows]
-    if all(row is None for row in rows):
-        raise manifest.error("none of its hashes is that of a report")
-    if absent:
-        lacking = f"{len(absent):,} reports: {listing(absent, 3)}"
-        notes.warning("%s lacks %s", manifest.name, lacking)
-    matched = (column.gather(pl.Series(rows, dtype=pl.UInt32)) for column in facts.drop("hash"))
-    return [column.fill_null(UNKNOWN) if column.name == "label" else column for column in matched]
-
-
-def _manifest_facts(
-    manifest: ControlTable, label: str | None, time: str | None, date_order: str | None
-) -> pl.DataFrame:
-    """A row per hash: its earliest date, and its label unless the manifest contradicts itself."""
-    cells, columns = manifest.cells, manifest.cells.columns
-    with manifest.at():
-        time = require_column(time, columns) if time else first_column(_TIME_COLUMNS, columns)
-        label = require_column(label, columns) if label else first_column(_LABEL_COLUMNS, columns)
-    # Feeds write n/a for what they do not know.
-    hashes = [clean_text(cells[name]) for name in match_names(_HASH_COLUMNS, columns).values()]
-    if not hashes:
-        raise manifest.error(f"no column is called {listing(_HASH_COLUMNS[:4])}")
-    if not label and not time:
-        raise manifest.error(f"name the column for --label; there are {listing(columns, 20)}")
-    facts, merged = [], []
-    if time:
-        facts.append(manifest.times(clean_text(cells[time]), date_order).alias("first_seen"))
-        merged.append(pl.col("first_seen").min())
-    if label:
-        facts.append(clean_text(cells[label]).alias("label"))
-        given = pl.col("label").drop_nulls()
-        merged.append(pl.when(given.str.to_lowercase().n_unique() == 1).then(given.first()))
-    for digests in hashes:
-        is_cut = ~digests.str.contains(f"(?i)^{_DIGEST}$")
-        manifest.refuse(is_cut, "is not an MD5, SHA-1 or SHA-256 hash", digests)
-    keyed = [pl.DataFrame([*facts, each.str.to_lowercase().alias("hash")]) for each in hashes]
-    return pl.concat(keyed).group_by("hash").agg(merged)
