@@ -125,6 +125,16 @@ def test_fit_takes_the_layer_of_the_bytes(site, cli):
     assert ds.load(site / "e.sieve").steps[0].bytes_at == "ethernet"
 
 
+@pytest.mark.parametrize(
+    ("step", "method", "is_used"),
+    [("flows", "all", False), ("flows", "novelty", True), ("windows", "all", True)],
+)
+def test_only_a_classifier_of_flows_does_without_rarity(site, step, method, is_used):
+    model = "linear" if method == "all" else "auto"
+    detector = ds.fit(site / "labelled.parquet", extract=step, method=method, model=model)
+    assert ("destination_rarity" in detector.features) == is_used
+
+
 def test_a_model_of_flows_judges_one_raw_record(site):
     detector = ds.fit(site / "labelled.parquet", extract="flows", method="all", model="boosted")
     rows = ds.read_table(site / "conn.log").head(5)

@@ -10,6 +10,7 @@ from driftsieve.errors import InputError
 SETTING = "setting:"  # the start of the name of a column that holds one, such as a window's length
 PAST_STEPS = "past_steps"  # how many earlier times `history` had of the row's entity
 SHORT_PAST = "short_past"  # whether those are too few
+RARITY = "destination_rarity"  # a feature of flows, which the audit knows too
 
 
 def is_metadata(name: str) -> bool:

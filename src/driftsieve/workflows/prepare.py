@@ -14,7 +14,7 @@ from driftsieve.data.encoding import Encoder, sandbox_counts
 from driftsieve.data.frames import Tables, is_path, to_table
 from driftsieve.data.labels import UNLABELLED, LabelRule, Labels, require_benign
 from driftsieve.data.matrix import Matrix
-from driftsieve.data.metadata import SHORT_PAST, is_metadata, settings_of
+from driftsieve.data.metadata import RARITY, SHORT_PAST, is_metadata, settings_of
 from driftsieve.data.raisable import raisable_features
 from driftsieve.data.roles import (
     Roles,
@@ -277,7 +277,9 @@ def _but_constant_numbers(findings: list[Finding], table: pl.DataFrame) -> list[
     """
     numbers = {each.name for each in table if each.dtype.is_numeric() and each.count()}
     kept = numbers.difference(find_by_layout(table.columns))
-    return [each for each in findings if each.kind != "constant" or each.column not in kept]
+    # Without attacks to learn from, a destination's rarity is no shortcut either.
+    kept &= {RARITY, *(each.column for each in findings if each.kind == "constant")}
+    return [each for each in findings if each.column not in kept]
 
 
 def _note_doubts(doubts: list[Finding]) -> None:

@@ -18,7 +18,7 @@ from driftsieve.data.audit.profile import (
     balanced_rows,
     sample_rows,
 )
-from driftsieve.data.audit.sensors import find_by_layout
+from driftsieve.data.audit.sensors import find_by_layout, find_rarity
 from driftsieve.data.audit.shortcuts import find_shortcut, may_be_shortcuts
 from driftsieve.io.machines import machine_identifier
 from driftsieve.io.names import nameless
@@ -62,6 +62,7 @@ def audit_columns(
     leaks = {label: "label"}  # with the kind of each
     suspects = _suspects(stats)
     unnamed, known = names.unnamed_at_start(table.columns), find_by_layout(table.columns)
+    known |= find_rarity(table.columns)
     for place, (whole, sample) in enumerate(zip(wholes, samples, strict=True)):
         name, finding = whole.name, None
         if machine := find_machine(name):  # never the original of its neutral form

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from driftsieve.data.audit.names import words_of
 from driftsieve.data.audit.profile import Finding
+from driftsieve.data.metadata import RARITY
 from driftsieve.io.layouts import Layout, layout_of, layouts, roles_of
 
 _ENDS = 300  # columns; in a wider table, a layout's own stand at either end
@@ -22,20 +23,15 @@ _MEANINGS = {
 }
 
 
-# Of `extract flows`. It tells captures apart, and a new log or a lone flow has other values.
-_RARITY = Finding(
-    "setting",
-    "destination_rarity",
-    "depends on how many hosts the sensor sees, and on how long its log has run",
-    True,
-)
+def find_rarity(columns: Sequence[str]) -> dict[str, Finding]:
+    """Flows of one attack share a destination, so a classifier of flows learns that alone, and
+    misses the same attack on another."""
+    cause = "tells which hosts were attacked in these logs, more than what an attack is like"
+    is_of_flows = RARITY in columns and "destination" in columns
+    return {RARITY: Finding("entity", RARITY, cause, True)} if is_of_flows else {}
 
 
 def find_by_layout(columns: Sequence[str]) -> dict[str, Finding]:
-    return _of_layouts(columns) | {name: _RARITY for name in columns if name == _RARITY.column}
-
-
-def _of_layouts(columns: Sequence[str]) -> dict[str, Finding]:
     if len(columns) > 2 * _ENDS:
         columns = [*columns[:_ENDS], *columns[-_ENDS:]]
     if layout := layout_of(columns):

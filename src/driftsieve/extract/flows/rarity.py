@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from driftsieve.data.metadata import RARITY
 from driftsieve.extract.flows.lookup import first_places
 
-RARITY = "destination_rarity"
 # The memory is short, so that a day's file gives the same values as a month's.
 RECENT_SECONDS, RECENT_FLOWS = 3600, 100_000
 _CLOCK_FLOWS = 1000
