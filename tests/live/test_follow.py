@@ -34,16 +34,16 @@ class Reader:
         if self.follower:
             self.follower.close()
         places = msgspec.json.decode(self.saved, type=Offsets)
-        self.follower = Follower(self.paths, places, lambda piece: FileOrder(0))
+        self.follower = Follower(self.paths, places, lambda chunk: FileOrder(0))
         self.saved = msgspec.json.encode(places)
 
     def read(self, is_end=False):
         numbers = []
-        for piece in self.follower.pieces(True, is_end):
-            if isinstance(piece, Failure):
-                self.faults.append(str(piece.error))
+        for chunk in self.follower.chunks(True, is_end):
+            if isinstance(chunk, Failure):
+                self.faults.append(str(chunk.error))
                 continue
-            for table in piece.tables(Request(columns=["n"])):
+            for table in chunk.tables(Request(columns=["n"])):
                 numbers += table["n"].drop_nulls().to_list()
                 self.faults += filter(None, table.get_column(MALFORMED, default=()))
             self.follower.accept()
@@ -164,7 +164,7 @@ def test_a_log_that_is_replaced_while_it_is_read_is_begun_again(tmp_path, monkey
     monkeypatch.setattr(follow, "BLOCK_BYTES", 1000)
     (log := tmp_path / "a.log").write_text(ZEEK + rows(0, 1000))
     reader = Reader(log)
-    for _ in reader.follower.pieces(True, False):
+    for _ in reader.follower.chunks(True, False):
         reader.follower.accept()
         log.write_text(ZEEK + rows(5000, 6000))
     assert reader.read() == list(range(5000, 6000))

@@ -7,9 +7,9 @@ from sklearn.utils.estimator_checks import check_estimator
 import driftsieve as ds
 from driftsieve.data.matrix import Matrix
 from driftsieve.learners.prototypes import (
-    N_STRETCHES,
+    N_BLOCKS,
+    block_numbers,
     left_out_scores,
-    stretch_numbers,
     without_outbreak,
 )
 from driftsieve.models.prototypes import Embedding, PrototypeModel
@@ -128,14 +128,14 @@ def test_an_ignored_label_is_none():
 
 def test_left_out_scores_are_those_of_a_model_without_the_stretch():
     values = np.random.default_rng(0).poisson(3, (200, 3))
-    rows, stretches = Matrix.of_numbers(values), stretch_numbers(200)
+    rows, stretches = Matrix.of_numbers(values), block_numbers(200)
     embedding = Embedding.fit(rows)
     model = PrototypeModel.of(embedding, Matrix.of_numbers(np.unique(values, axis=0)))
     plain = [
         PrototypeModel.of(embedding, Matrix.of_numbers(values[stretches != each])).scores(
             Matrix.of_numbers(values[stretches == each]), 0
         )
-        for each in range(N_STRETCHES)
+        for each in range(N_BLOCKS)
     ]
     np.testing.assert_allclose(left_out_scores(model, rows, 1), np.concatenate(plain), atol=1e-6)
 

@@ -125,9 +125,11 @@ def _likelihood_ratios(odds: np.ndarray, sides: np.ndarray, attack_share: float)
     offset, penalty = np.log(sides[1].sum() / sides[0].sum()) - prior, np.diag(_PLATT_SPREADS**-2)
     weights = np.array([0, -offset])
     for _ in range(_ITERATIONS // 3):  # Newton's method
-        chances = 0.5 + 0.5 * np.tanh((terms @ weights + offset) / 2)
-        gradient = terms.T @ (sides[1] - totals * chances) - penalty @ (weights - _PLATT_PRIOR)
-        curvature = terms.T * (totals * chances * (1 - chances)) @ terms + penalty
+        probabilities = 0.5 + 0.5 * np.tanh((terms @ weights + offset) / 2)
+        gradient = terms.T @ (sides[1] - totals * probabilities) - penalty @ (
+            weights - _PLATT_PRIOR
+        )
+        curvature = terms.T * (totals * probabilities * (1 - probabilities)) @ terms + penalty
         weights = weights + np.linalg.solve(curvature, gradient)
     return np.exp(np.clip(terms @ weights - prior, -50, 50))
 

@@ -26,7 +26,7 @@ class LostFeatures:
         self._encoder = encoder
         closed = set(encoder.closed)
         texts = np.flatnonzero(encoder.n_categories).tolist()
-        self._runs = {at: _Run() for at in texts if encoder.names[at] in closed}
+        self._runs = {at: _UnseenRun() for at in texts if encoder.names[at] in closed}
         self._file: Reading | None = None
 
     def find(
@@ -34,7 +34,7 @@ class LostFeatures:
     ) -> Iterator[tuple[np.ndarray, str]]:
         """Yield such rows, with the cause."""
         if file is not self._file:
-            self._file, self._runs = file, {feature: _Run() for feature in self._runs}
+            self._file, self._runs = file, {feature: _UnseenRun() for feature in self._runs}
         if is_read.any():
             found = (*self._emptied(parsed), *self._recoded(parsed, is_read))
             yield from ((rows, cause) for rows, cause in found if len(rows))
@@ -82,7 +82,7 @@ class LostFeatures:
             )
 
 
-class _Run:
+class _UnseenRun:
     """The latest unbroken run of rows in which a column has had only unseen values.
 
     A scan repeats one new value, while a recoded column keeps changing among several.

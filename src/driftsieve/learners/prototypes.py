@@ -10,7 +10,7 @@ from driftsieve.learners.base import Learner
 from driftsieve.learners.linear import distinct_rows
 from driftsieve.models.prototypes import RESOLUTION, Embedding, PrototypeModel
 
-N_STRETCHES = 20
+N_BLOCKS = 20
 _FAR, _BURST_ROWS, _BURST_SHARE = 1.5, 4, 0.3
 _SAME = 1.001 * RESOLUTION
 _CANDIDATES_EACH, _ROUNDS = 4, 4
@@ -67,11 +67,11 @@ def left_out_scores(model: PrototypeModel, rows: Matrix, n_jobs: int | None) -> 
     copies.
     """
     distances, places = model.nearest(rows, n_jobs)
-    stretches, is_stored = stretch_numbers(rows.n_rows), distances < _SAME
-    is_in = np.zeros((N_STRETCHES, model.prototypes.shape[1]), bool)
-    is_in[stretches[is_stored], places[is_stored]] = True
-    for stretch, is_own in enumerate(is_in & (is_in.sum(axis=0) == 1)):
-        helped = np.flatnonzero((stretches == stretch) & is_own[places])
+    blocks, is_stored = block_numbers(rows.n_rows), distances < _SAME
+    is_in = np.zeros((N_BLOCKS, model.prototypes.shape[1]), bool)
+    is_in[blocks[is_stored], places[is_stored]] = True
+    for block, is_own in enumerate(is_in & (is_in.sum(axis=0) == 1)):
+        helped = np.flatnonzero((blocks == block) & is_own[places])
         if len(helped) and not is_own.all():
             others = replace(model, prototypes=model.prototypes.compress(~is_own, axis=1))
             distances[helped] = others.distances(rows.take_rows(helped), n_jobs)
@@ -85,11 +85,11 @@ def without_outbreak(scores: np.ndarray, most: float) -> np.ndarray:
     `most` of the rows, scores far above the rest, and is concentrated in a block or two. Unusual
     benign rows occur at all times.
     """
-    distances, stretches = scores / (1 - scores), stretch_numbers(len(scores))
+    distances, blocks = scores / (1 - scores), block_numbers(len(scores))
     is_far = distances > _FAR * np.quantile(distances, 1 - most, method="lower")
-    counts = np.bincount(stretches, is_far)
+    counts = np.bincount(blocks, is_far)
     is_burst = counts >= max(_BURST_ROWS, _BURST_SHARE * counts.sum())
-    return scores[~(is_far & is_burst[stretches])]
+    return scores[~(is_far & is_burst[blocks])]
 
 
 def without(model: PrototypeModel, rows: Matrix) -> PrototypeModel:
@@ -99,8 +99,8 @@ def without(model: PrototypeModel, rows: Matrix) -> PrototypeModel:
     return replace(model, prototypes=np.ascontiguousarray(kept)) if kept.size else model
 
 
-def stretch_numbers(n_rows: int) -> np.ndarray:
-    return np.arange(n_rows) * N_STRETCHES // n_rows
+def block_numbers(n_rows: int) -> np.ndarray:
+    return np.arange(n_rows) * N_BLOCKS // n_rows
 
 
 def _covering(

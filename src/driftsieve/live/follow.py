@@ -85,7 +85,7 @@ class Follower:
         self._offered: tuple[FileInfo, Chunk, str, Offset | None] | None = None
         self._ranks: dict[Path, tuple[int, FileOrder | None]] = {}  # by the checksum of its start
 
-    def pieces(self, is_thorough: bool, is_end: bool) -> Iterator[Chunk | Failure]:
+    def chunks(self, is_thorough: bool, is_end: bool) -> Iterator[Chunk | Failure]:
         """Yield all that is new, oldest log first. A file stops at a chunk that is not
         `accept`ed.
         """
@@ -115,7 +115,7 @@ class Follower:
     def accept(self) -> None:
         """Record that the latest chunk has been processed."""
         assert self._offered is not None
-        (found, piece, key, place), self._offered, places = self._offered, None, self.places
+        (found, chunk, key, place), self._offered, places = self._offered, None, self.places
         logged = max(places.logged.get(found.root, 0), min(found.changed, time.time()))
         places.logged[found.root] = logged
         if place is None:
@@ -123,7 +123,7 @@ class Follower:
             return
         places.logs.pop(key, None)  # the latest come last
         places.logs[key] = place
-        if header := header_of(piece.context + (piece.text or b"")[: len(piece.start)]):
+        if header := header_of(chunk.context + (chunk.text or b"")[: len(chunk.start)]):
             places.headers.pop(found.series, None)
             places.headers[found.series] = header
             if len(places.headers) > _MOST_HEADERS:
@@ -241,11 +241,11 @@ class Follower:
             log.go_to(Offset(inherited=self._inherited(found, log.start)))
         is_whole = is_end or log.is_packed or found.age > _SETTLED_SECONDS
         while text := log.next_records(BLOCK_BYTES, is_whole):
-            piece = Chunk(
+            chunk = Chunk(
                 found.path, found.is_named, log.start, text, log.context, log.place.n_lines
             )
             log.step_over(text)
-            if not (yield from self._offer(found, piece, key, log.place)):
+            if not (yield from self._offer(found, chunk, key, log.place)):
                 return
         (self._unfinished if log.has_rest else self.places.done)[found.signature] = key
 
@@ -255,19 +255,19 @@ class Follower:
             return
         with open_bytes(found.path) as stream:
             key = hashlib.file_digest(stream, "sha256").hexdigest()[:24]
-        piece = Chunk(found.path, found.is_named, start, None)
-        if key in self.places.documents or (yield from self._offer(found, piece, key, None)):
+        chunk = Chunk(found.path, found.is_named, start, None)
+        if key in self.places.documents or (yield from self._offer(found, chunk, key, None)):
             self.places.done[found.signature] = key
 
     def _offer(
-        self, found: FileInfo, piece: Chunk, key: str, place: Offset | None
+        self, found: FileInfo, chunk: Chunk, key: str, place: Offset | None
     ) -> Generator[Chunk, None, bool]:
         """Yield a chunk, and return whether it was accepted."""
-        self._offered = found, piece, key, place
-        yield piece
+        self._offered = found, chunk, key, place
+        yield chunk
         is_accepted, self._offered = self._offered is None, None
         if not is_accepted:
-            self._ranks[found.path] = zlib.crc32(piece.start), None
+            self._ranks[found.path] = zlib.crc32(chunk.start), None
         return is_accepted
 
     def _inherited(self, found: FileInfo, start: bytes) -> bytes:

@@ -142,8 +142,8 @@ class _Watcher:
         while True:
             self._reload()
             looked = time.time()
-            for piece in self.follower.pieces(self._once, flush):
-                self._take(piece)
+            for chunk in self.follower.chunks(self._once, flush):
+                self._take(chunk)
                 if self._is_save_due(is_caught_up=False):
                     yield from self._save()
                     self._reload()
@@ -239,20 +239,20 @@ class _Watcher:
                 self._health.add("not_loaded", str(path), f"{error}; the one before stays in use")
             self._versions[path] = latest
 
-    def _rank(self, piece: Chunk) -> FileOrder | None:
-        if not is_wanted(piece, self._detector, self._stream):
+    def _rank(self, chunk: Chunk) -> FileOrder | None:
+        if not is_wanted(chunk, self._detector, self._stream):
             return None
-        leads = bool(self._detector.steps and is_joined_log(piece.path))
-        return FileOrder(first_time(piece, self._detector, self._options), leads)
+        leads = bool(self._detector.steps and is_joined_log(chunk.path))
+        return FileOrder(first_time(chunk, self._detector, self._options), leads)
 
-    def _take(self, piece: Chunk | Failure) -> None:
-        if isinstance(piece, Failure):
-            self._tell_fault(piece.path, str(piece.error))
+    def _take(self, chunk: Chunk | Failure) -> None:
+        if isinstance(chunk, Failure):
+            self._tell_fault(chunk.path, str(chunk.error))
             return
-        name, n_scored, is_faulty = str(piece.path), 0, False
+        name, n_scored, is_faulty = str(chunk.path), 0, False
         try:
-            request = self._stream.request(piece.path)
-            for table in piece.tables(request):
+            request = self._stream.request(chunk.path)
+            for table in chunk.tables(request):
                 if not (is_gathered := self._can_gather(table)):
                     self._push_gathered()
                 if self._reading is None or self._reading.name != name:
@@ -262,10 +262,10 @@ class _Watcher:
                 n_marked = 0 if is_gathered else self._push(table, self._reading)
                 n_scored, is_faulty = n_scored + table.height - n_marked, n_marked > 0
         except InputError as error:
-            self._tell_fault(piece.path, str(error))
+            self._tell_fault(chunk.path, str(error))
             is_faulty = True
         # A file that fails from its first row stays unread, so that a later model can read it.
-        if n_scored > 0 or piece.n_before or not is_faulty:
+        if n_scored > 0 or chunk.n_before or not is_faulty:
             self.follower.accept()
             self._is_unsaved = True
 

@@ -103,7 +103,9 @@ def genetic(
 ) -> Steps:
     """Linear-rank selection, crossover and mutation, until `patience` generations gain nothing."""
     population = [encoding.random() for _ in range(population_size)]
-    chances = np.arange(population_size - 1, -1, -1) / (population_size * (population_size - 1) / 2)
+    probabilities = np.arange(population_size - 1, -1, -1) / (
+        population_size * (population_size - 1) / 2
+    )
     n_elite = max(1, round(elitism * population_size))
     best, n_stale, seen = -np.inf, 0, set()
 
@@ -123,7 +125,7 @@ def genetic(
         if n_stale >= patience:
             break
         ranked = [population[at] for at in np.argsort(-merits, kind="stable")]
-        children = breed(encoding, ranked, chances, crossover, mutation, rng)
+        children = breed(encoding, ranked, probabilities, crossover, mutation, rng)
         population = ranked[:n_elite] + list(map(fresh, children[: population_size - n_elite]))
     return None
 

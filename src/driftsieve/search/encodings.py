@@ -108,14 +108,14 @@ class Tenths:
 def breed(
     encoding: Encoding,
     population: list[np.ndarray],
-    chances: np.ndarray | None,
+    probabilities: np.ndarray | None,
     crossover: float,
     mutation: float,
     rng: np.random.Generator,
 ) -> list[np.ndarray]:
-    """Two children for every two members, from parents drawn by `chances`."""
+    """Two children for every two members, from parents drawn by `probabilities`."""
     size, children = len(population), []
-    for first, second in rng.choice(size, (size // 2, 2), p=chances):
+    for first, second in rng.choice(size, (size // 2, 2), p=probabilities):
         pair = population[first], population[second]
         for genes in encoding.cross(*pair) if rng.random() < crossover else pair:
             children.append(encoding.mutate(genes) if rng.random() < mutation else genes)

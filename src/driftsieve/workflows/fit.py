@@ -34,9 +34,9 @@ from driftsieve.methods.novelty import USUAL_RATE
 from driftsieve.models.base import Model
 from driftsieve.selection.base import Selector
 from driftsieve.selection.method import Method, name_of
+from driftsieve.workflows.cold_start import cold_start_rows, has_new_attackers, newcomer_steps
 from driftsieve.workflows.held_out import Plan, plan_table
 from driftsieve.workflows.methods import is_auto, make_method, train
-from driftsieve.workflows.newcomers import has_new_attackers, newcomer_steps, with_short_pasts
 from driftsieve.workflows.novelty import is_novelty, plan_normal_rows, prepare_novelty
 from driftsieve.workflows.options import Options
 from driftsieve.workflows.prepare import MIN_ROWS, Prepared, prepare
@@ -178,7 +178,7 @@ def with_steps(
     shared = ("benign", "unlabelled", "date_order", "seed", "jobs")
     keywords = vars(prepared.roles) | {name: getattr(options, name) for name in shared}
     with muted_notes(), suppress(InputError):  # too few rows; the first model then scores all
-        rows, features = with_short_pasts(steps[-1], detector.features, prepared, n_steps)
+        rows, features = cold_start_rows(steps[-1], detector.features, prepared, n_steps)
         keywords |= {"only": features, "use": features, "method": "all", "model": "boosted"}
         if is_novelty(options.method):
             keywords |= {"method": "novelty", "model": "auto"}

@@ -13,7 +13,7 @@ from driftsieve.data.sampling import RowSampler
 from driftsieve.detector.calibration import benign_rows_needed, site_rows_needed
 from driftsieve.errors import InputError, listing, notes
 from driftsieve.io.names import find_column
-from driftsieve.learners.prototypes import stretch_numbers
+from driftsieve.learners.prototypes import block_numbers
 from driftsieve.methods.novelty import CLASSES, USUAL_TRIM, NoveltyMethod
 from driftsieve.selection.method import Method
 from driftsieve.workflows.held_out import HELD_OUT_SHARE, Plan
@@ -128,7 +128,7 @@ def plan_normal_rows(prepared: Prepared, false_alarm_rate: float, seed: int) -> 
             return Plan(normal, normal, past, [(past, later)], f"the {len(later):,} rows {when}")
         notes.warning("too few distinct times to judge the detector on later rows")
     n_parts = round(1 / HELD_OUT_SHARE)
-    is_held = stretch_numbers(len(normal)) % n_parts == seed % min(n_parts, len(normal))
+    is_held = block_numbers(len(normal)) % n_parts == seed % min(n_parts, len(normal))
     taught, held = normal[~is_held], normal[is_held]
     also = f" and all {len(attacks):,} attacks" if len(attacks) else ""
     judged = f"{len(held):,} rows{also}, in a trial run on the others"

@@ -25,7 +25,7 @@ from driftsieve.io.names import nameless
 
 _SAMPLE_CELLS, _FEWEST_PER_SIDE, _MOST_PER_SIDE = 30_000_000, 1000, 10_000
 _BLOCK_CELLS = 1 << 17
-_CLOSE_LOOKS = 300  # for each cause of suspicion; in a narrower table, all get one
+_MOST_INSPECTED = 300  # for each cause of suspicion; in a narrower table, all get one
 _GLANCE_PER_SIDE, _SUSPECT_ACCURACY = 48, 0.8
 _FEWEST_TO_JUDGE = 10  # rows per side, for an accuracy
 
@@ -100,12 +100,12 @@ def _is_flat(column: pl.Series) -> bool:
 
 
 def _suspects(stats: _ColumnStats) -> set[int]:
-    if len(stats.accuracy) <= _CLOSE_LOOKS:
+    if len(stats.accuracy) <= _MOST_INSPECTED:
         return set(range(len(stats.accuracy)))
-    best = np.argsort(-stats.accuracy, kind="stable")[:_CLOSE_LOOKS]
+    best = np.argsort(-stats.accuracy, kind="stable")[:_MOST_INSPECTED]
     # If thousands of columns look like ids or times, the real ones are among the first or last.
-    odd, half = np.flatnonzero(stats.may_be_bookkeeping), _CLOSE_LOOKS // 2
-    one_sided = np.flatnonzero(stats.may_be_shortcut)[:_CLOSE_LOOKS]
+    odd, half = np.flatnonzero(stats.may_be_bookkeeping), _MOST_INSPECTED // 2
+    one_sided = np.flatnonzero(stats.may_be_shortcut)[:_MOST_INSPECTED]
     strong = best[stats.accuracy[best] >= _SUSPECT_ACCURACY]
     return {*strong, *odd[:half], *odd[-half:], *one_sided}
 

@@ -49,7 +49,7 @@ def in_joining_order(
         return _gathered(read_parts(files, request, may_be_empty=True, files=readers[log]))
 
     for folder, own in flows.items():
-        leads = [_Lead(batches(*each), request) for each in others.get(folder, {}).items()]
+        leads = [_ReadAhead(batches(*each), request) for each in others.get(folder, {}).items()]
         for batch, name in batches(None, own):
             until = _latest(batch, request) + _LEAD_SECONDS if leads else 0
             for lead in leads:
@@ -82,7 +82,7 @@ def _gathered(parts: Iterator[Part]) -> Iterator[tuple[pl.DataFrame, str]]:
     yield from together()
 
 
-class _Lead:
+class _ReadAhead:
     """One log of records to join, which is read ahead of the flows."""
 
     def __init__(self, parts: Iterator[tuple[pl.DataFrame, str]], request: Request) -> None:

@@ -22,8 +22,8 @@ from driftsieve.workflows.adapt.reading import (
     ATTACK,
     BENIGN,
     MOST_VERDICTS,
-    Reader,
-    Rows,
+    SiteReader,
+    SiteRows,
     with_new_categories,
 )
 from driftsieve.workflows.adapt.summary import joined_summaries, summarise
@@ -84,7 +84,7 @@ def adapt(
     )
     n_needed, scoring = max(_FEWEST_ROWS, site_rows_needed(rate)), ScoringOptions(**keywords)
     rule = detector.label_rule(benign, unlabelled).for_verdicts(detector.classes)
-    reader = Reader(detector, scoring, rule, np.random.default_rng(seed))
+    reader = SiteReader(detector, scoring, rule, np.random.default_rng(seed))
     n_drawn = min(
         np.clip(_ROWS_ABOVE / rate, *_SAMPLE_ROWS), _SAMPLE_CELLS / len(detector.features)
     )
@@ -106,7 +106,9 @@ def adapt(
         raise InputError("nothing to undo: the detector holds no verdict on any of those rows")
 
     parts = [
-        _Part.of(pipeline, Rows.joined([site.rows, labelled.rows]), site.n_rows, earlier, n_needed)
+        _Part.of(
+            pipeline, SiteRows.joined([site.rows, labelled.rows]), site.n_rows, earlier, n_needed
+        )
         for pipeline, site, labelled, earlier in zip(
             pipelines, sites, with_labels, left, strict=True
         )
@@ -144,7 +146,7 @@ class _Part:
 
     pipeline: ScoringPipeline
     encoder: Encoder  # with the site's categories
-    rows: Rows
+    rows: SiteRows
     n_read: int
     earlier: Examples  # the verdicts that still hold
     n_usable: int  # of the new rows
@@ -152,7 +154,7 @@ class _Part:
 
     @classmethod
     def of(
-        cls, pipeline: ScoringPipeline, new: Rows, n_read: int, earlier: Examples, n_needed: int
+        cls, pipeline: ScoringPipeline, new: SiteRows, n_read: int, earlier: Examples, n_needed: int
     ) -> "_Part":
         encoder, new = with_new_categories(pipeline.encoder, new)
         last = pipeline.site.rows if pipeline.site else new.values[:, :0]
@@ -161,7 +163,7 @@ class _Part:
             new = new.take(new["side"] != UNLABELLED)
             new = replace(new, facts=new.facts.with_columns(is_drawn=False))
             new, n_read = (
-                Rows.joined([Rows.of(last, UNLABELLED, is_drawn=True), new]),
+                SiteRows.joined([SiteRows.of(last, UNLABELLED, is_drawn=True), new]),
                 last.shape[1],
             )
         return cls(pipeline, encoder, new, n_read, earlier, n_usable, is_fresh)
@@ -214,7 +216,7 @@ def _too_few(n_rows: int, n_needed: int, rate: float) -> InputError:
     )
 
 
-def _stand_for_site(rows: Rows, n_needed: int, is_first: bool) -> bool:
+def _stand_for_site(rows: SiteRows, n_needed: int, is_first: bool) -> bool:
     """Whether these rows are enough to replace the site's stored sample.
 
     Verdicts are mostly on unusual rows, so a few benign ones do not count towards it.
@@ -234,7 +236,7 @@ def _as_fitted(detector: ScoringPipeline) -> AdaptedModel:
     return AdaptedModel(model, detector.encoder.n_categories, detector.benign, 1.0)
 
 
-def _as_benign(pipeline: ScoringPipeline, rows: Rows) -> Dataset:
+def _as_benign(pipeline: ScoringPipeline, rows: SiteRows) -> Dataset:
     rows = rows.take(sample(np.arange(len(rows))[None], _USUAL_ROWS)[0])
     labels = np.full(len(rows), pipeline.benign, np.int32)
     classes, names = np.array(pipeline.classes), np.array(pipeline.features, object)

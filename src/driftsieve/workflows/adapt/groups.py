@@ -12,7 +12,7 @@ from driftsieve.learners.novelty import k_means
 from driftsieve.models.prototypes import Embedding, PrototypeModel
 from driftsieve.parallel import serial_blas
 from driftsieve.workflows.adapt.matching import sample
-from driftsieve.workflows.adapt.reading import Rows
+from driftsieve.workflows.adapt.reading import SiteRows
 
 _MOST_GROUPS, _MOST_CLUSTERED, _N_REASONS, _N_ENTITIES = 12, 2000, 3, 3
 _APART = 1.3  # the least distance between groups; two categories lie 1.41 apart
@@ -20,7 +20,11 @@ _APART = 1.3  # the least distance between groups; two categories lie 1.41 apart
 
 @serial_blas
 def review_groups(
-    pipeline: ScoringPipeline, embedding: Embedding, rows: Rows, scale: float, n_jobs: int | None
+    pipeline: ScoringPipeline,
+    embedding: Embedding,
+    rows: SiteRows,
+    scale: float,
+    n_jobs: int | None,
 ) -> list[dict[str, Any]]:
     """Cluster rows that `pipeline` alerts on, largest group first.
 

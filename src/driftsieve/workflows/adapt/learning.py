@@ -27,11 +27,11 @@ from driftsieve.workflows.adapt.matching import (
     once_per_copy,
     sample,
 )
-from driftsieve.workflows.adapt.reading import ATTACK, BENIGN, Rows
+from driftsieve.workflows.adapt.reading import ATTACK, BENIGN, SiteRows
 
 _TREES = Boosted(n_rounds=50, learning_rate=0.2, feature_share=0.4)
 _MOST_LEARNED, _MOST_LEARNED_CELLS, _FEWEST_LEARNED = 20_000, 2_000_000, 2000
-_N_FOLDS, _N_STRETCHES = 3, 60
+_N_FOLDS, _N_BLOCKS = 3, 60
 _VERDICT_WEIGHT = 50  # the most that a row with a verdict counts for
 # A row is normal if 2% of the site's rows lie near it. A few attacks cannot make it so.
 _N_PROTOTYPES, _NEIGHBOUR_SHARE = 1000, 0.02
@@ -78,7 +78,7 @@ class SiteTrainer:
     fitted: Calibration
     examples: Examples | None  # of the training rows; files of the first release have none
     verdicts: Examples
-    rows: Rows  # the site's, and those of `verdicts`
+    rows: SiteRows  # the site's, and those of `verdicts`
     n_categories: np.ndarray
     raisable: np.ndarray | None  # bool [features]: raising these must never lower a score
     rate: float
@@ -106,8 +106,8 @@ class SiteTrainer:
 
         is_site = self._is_site(is_known)
         trust = self._trust(own_scores[is_site])
-        is_taught = self._training_rows(learned, is_known, own_scores, trust)
-        trees, held_out = self._trees(kept, is_taught, is_known | (rows["side"] == ATTACK))
+        is_training = self._training_rows(learned, is_known, own_scores, trust)
+        trees, held_out = self._trees(kept, is_training, is_known | (rows["side"] == ATTACK))
         model = replace(
             self.start,
             trust=trust,
@@ -190,10 +190,10 @@ class SiteTrainer:
         """Bool [rows], for the trees: the normal rows but for the highest scoring, a sample of
         those taken for attacks, and those with a verdict."""
         is_suspect = scores > np.quantile(scores[self._is_site(is_known)], 1 - _SUSPECT * trust)
-        is_taught = np.isin(np.arange(len(scores)), normal_rows) & ~is_known & ~is_suspect
-        is_taught[self._learned_rows(is_known, 0.1)] = True
-        is_taught[self._learned_rows(self.rows["side"] != UNLABELLED)] = True
-        return is_taught
+        is_training = np.isin(np.arange(len(scores)), normal_rows) & ~is_known & ~is_suspect
+        is_training[self._learned_rows(is_known, 0.1)] = True
+        is_training[self._learned_rows(self.rows["side"] != UNLABELLED)] = True
+        return is_training
 
     def _unusual_weight(self, trust: float) -> float:
         if self.raisable is not None:  # an attacker could pad a row until it looks usual
@@ -320,7 +320,7 @@ class SiteTrainer:
         return float(np.interp(np.log(share), limits, (1, 0)))
 
     def _trees(
-        self, examples: Examples, is_taught: np.ndarray, is_attack: np.ndarray
+        self, examples: Examples, is_training: np.ndarray, is_attack: np.ndarray
     ) -> tuple[Model | None, np.ndarray]:
         """Boosted trees that tell known attacks from the site's rows.
 
@@ -330,7 +330,7 @@ class SiteTrainer:
         if not (n_attacks or is_attack.any()):
             return None, np.zeros(n_rows)
         has_verdict = self.rows["side"] != UNLABELLED
-        weight = np.clip(is_taught.sum() / max(2 * has_verdict.sum(), 1), 1, _VERDICT_WEIGHT)
+        weight = np.clip(is_training.sum() / max(2 * has_verdict.sum(), 1), 1, _VERDICT_WEIGHT)
         data = Dataset(
             self._matrix(np.hstack([self.rows.values, examples.attacks, examples.benign])),
             np.r_[is_attack, [ATTACK] * n_attacks, [BENIGN] * n_benign].astype(np.int32),
@@ -342,14 +342,14 @@ class SiteTrainer:
         )
         # Neighbouring rows in a log are alike, so folds are made of contiguous blocks. One extra
         # fold holds the rows that no trees learn from.
-        folds = np.r_[np.arange(n_rows) * _N_STRETCHES // n_rows, np.arange(n_attacks + n_benign)]
-        is_taught = np.r_[is_taught, np.ones(n_attacks + n_benign, bool)]
-        folds = np.where(is_taught, folds % _N_FOLDS, _N_FOLDS)
+        folds = np.r_[np.arange(n_rows) * _N_BLOCKS // n_rows, np.arange(n_attacks + n_benign)]
+        is_training = np.r_[is_training, np.ones(n_attacks + n_benign, bool)]
+        folds = np.where(is_training, folds % _N_FOLDS, _N_FOLDS)
         scores = np.empty(n_rows + n_attacks)
 
         def fit(fold: int) -> Model:
-            taught = np.flatnonzero(is_taught & (folds != fold))
-            trees = _TREES.fit(data.take_rows(taught), self.seed)
+            training = np.flatnonzero(is_training & (folds != fold))
+            trees = _TREES.fit(data.take_rows(training), self.seed)
             if len(tested := np.flatnonzero(folds[: len(scores)] == fold)):
                 scores[tested] = trees.scores(data.matrix.take_rows(tested), BENIGN)
             return trees

@@ -23,14 +23,14 @@ _FEWEST_FOR_CATEGORY = 5  # rows of the site, unless one of them has a verdict
 
 
 @dataclass(frozen=True)
-class Rows:
+class SiteRows:
     values: np.ndarray  # float32 [features, rows]
     # A line per row: its `side`, its `row` number in the input and its `entity`, if known; whether
     # it `is_drawn` into the random sample; and, under each text feature's place, its new value.
     facts: pl.DataFrame
 
     @classmethod
-    def of(cls, values: np.ndarray, side: int, is_drawn: bool) -> "Rows":
+    def of(cls, values: np.ndarray, side: int, is_drawn: bool) -> "SiteRows":
         """Rows that come from the model file and not from the input."""
         n_rows = values.shape[1]
         facts = {"side": np.full(n_rows, side, np.int8), "is_drawn": np.full(n_rows, is_drawn)}
@@ -38,7 +38,7 @@ class Rows:
         return cls(values, pl.DataFrame(facts).with_columns(**unknown))
 
     @classmethod
-    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+    def joined(cls, parts: Sequence["SiteRows"]) -> "SiteRows":
         facts = pl.concat([part.facts for part in parts], how="diagonal_relaxed")
         return cls(np.hstack([part.values for part in parts]), facts)
 
@@ -48,9 +48,9 @@ class Rows:
     def __getitem__(self, fact: str) -> np.ndarray:
         return self.facts[fact].to_numpy()
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> "SiteRows":
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return Rows(self.values.take(rows, axis=1), self.facts[rows])
+        return SiteRows(self.values.take(rows, axis=1), self.facts[rows])
 
     def matrix(self, encoder: Encoder) -> Matrix:
         return Matrix(self.values.T, encoder.n_categories)
@@ -64,7 +64,7 @@ class _Silent(Model):
 
 
 @dataclass
-class Reader:
+class SiteReader:
     """Reads sources into samples, and counts the rows that cannot be scored."""
 
     detector: Detector
@@ -74,10 +74,10 @@ class Reader:
     n_unscored: int = 0
     attack_labels: set[str] = field(default_factory=set)
 
-    def read(self, source: Any, n_drawn: int) -> list["Sample"]:
+    def read(self, source: Any, n_drawn: int) -> list["SiteSample"]:
         """A sample for the detector's first model, and one for its second, if it has one."""
         pipelines = filter(None, (self.detector, self.detector.newcomers))
-        samples = [Sample(pipeline.encoder, n_drawn) for pipeline in pipelines]
+        samples = [SiteSample(pipeline.encoder, n_drawn) for pipeline in pipelines]
         for batch in () if source is None else self._batches(source):
             self.n_unscored += batch.errors.count()
             sides, draws = self._sides(batch), self.rng.random(batch.matrix.n_rows)
@@ -109,19 +109,19 @@ class Reader:
         return np.where(labels.codes == UNLABELLED, UNLABELLED, sides).astype(np.int8)
 
 
-class Sample:
+class SiteSample:
     """One model's rows, in their order: `n_drawn` at random, and all that have a verdict."""
 
     def __init__(self, encoder: Encoder, n_drawn: int) -> None:
         self._encoder, self._n_drawn, self._limit = encoder, n_drawn, 1.0
-        self._parts: list[Rows] = []
+        self._parts: list[SiteRows] = []
         self.n_rows = 0
 
     @property
-    def rows(self) -> Rows:
+    def rows(self) -> SiteRows:
         if not self._parts:
-            return Rows.of(np.empty((len(self._encoder.names), 0), np.float32), BENIGN, False)
-        return _thinned(Rows.joined(self._parts), self._n_drawn)[0]
+            return SiteRows.of(np.empty((len(self._encoder.names), 0), np.float32), BENIGN, False)
+        return _thinned(SiteRows.joined(self._parts), self._n_drawn)[0]
 
     def add(
         self,
@@ -145,13 +145,13 @@ class Sample:
             if is_new.any():
                 text = as_text(batch.rows[spelled[encoder.names[feature]]][rows])
                 columns[str(feature)] = text.set(~is_new, None)
-        self._parts.append(Rows(values, pl.DataFrame(facts | columns)))
+        self._parts.append(SiteRows(values, pl.DataFrame(facts | columns)))
         if sum(map(len, self._parts[1:])) > self._n_drawn + MOST_VERDICTS:
-            sample, self._limit = _thinned(Rows.joined(self._parts), self._n_drawn)
+            sample, self._limit = _thinned(SiteRows.joined(self._parts), self._n_drawn)
             self._parts = [sample]
 
 
-def _thinned(rows: Rows, n_drawn: int) -> tuple[Rows, float]:
+def _thinned(rows: SiteRows, n_drawn: int) -> tuple[SiteRows, float]:
     """Cut the sample down to size. Also returns the highest draw that can still enter it."""
 
     def last_draw(draws: np.ndarray, count: int) -> float:
@@ -168,7 +168,7 @@ def _thinned(rows: Rows, n_drawn: int) -> tuple[Rows, float]:
     return rows.take(is_kept), limit
 
 
-def with_new_categories(encoder: Encoder, rows: Rows) -> tuple[Encoder, Rows]:
+def with_new_categories(encoder: Encoder, rows: SiteRows) -> tuple[Encoder, SiteRows]:
     """Add the site's text values to the vocabularies, and encode the rows again.
 
     Otherwise all values that training lacked would look alike, whether benign or an attack's.

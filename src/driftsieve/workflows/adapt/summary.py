@@ -8,14 +8,14 @@ from driftsieve.detector.pipeline import ScoringPipeline
 from driftsieve.models.adapted import AdaptedModel
 from driftsieve.workflows.adapt.groups import review_groups
 from driftsieve.workflows.adapt.learning import SiteFit
-from driftsieve.workflows.adapt.reading import Rows
+from driftsieve.workflows.adapt.reading import SiteRows
 from driftsieve.workflows.adapt.verdicts import on_site, verdicts_of
 
 
 def summarise(
     old: ScoringPipeline,
     new: ScoringPipeline,
-    rows: Rows,
+    rows: SiteRows,
     learned: SiteFit,
     n_read: int,
     n_jobs: int | None,

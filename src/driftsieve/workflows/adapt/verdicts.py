@@ -12,7 +12,7 @@ from driftsieve.data.matrix import Matrix, hash_rows
 from driftsieve.detector.examples import Examples
 from driftsieve.detector.pipeline import ScoringPipeline, Verdicts
 from driftsieve.models.adapted import AdaptedModel, VerdictRows, is_near
-from driftsieve.workflows.adapt.reading import ATTACK, BENIGN, Rows
+from driftsieve.workflows.adapt.reading import ATTACK, BENIGN, SiteRows
 
 MANY_LABELS = 2000  # more distinct rows than this are a labelled table, and not single verdicts
 
@@ -40,7 +40,7 @@ def count_verdicts(verdicts: Examples) -> int:
     return int(verdicts.attacks.shape[1] + verdicts.benign.shape[1])
 
 
-def verdicts_left(pipeline: ScoringPipeline, undo: Rows) -> Examples:
+def verdicts_left(pipeline: ScoringPipeline, undo: SiteRows) -> Examples:
     """The earlier verdicts, without those on a row of `undo` or on its near copies."""
     left = []
     for rows, held in zip(vars(verdicts_of(pipeline)).values(), _held(pipeline), strict=True):
@@ -52,7 +52,9 @@ def verdicts_left(pipeline: ScoringPipeline, undo: Rows) -> Examples:
     return Examples(*left)
 
 
-def count_overruled(rows: Rows, model: AdaptedModel, encoder: Encoder, n_jobs: int | None) -> int:
+def count_overruled(
+    rows: SiteRows, model: AdaptedModel, encoder: Encoder, n_jobs: int | None
+) -> int:
     """How many of this run's dismissed rows alert all the same."""
     dismissed = rows.take(rows["side"] == BENIGN).matrix(encoder)
     return int(is_near(model.confirmed, dismissed, n_jobs).sum()) if dismissed.n_rows else 0
@@ -67,7 +69,7 @@ def on_site(detector: ScoringPipeline, encoder: Encoder) -> Callable[[np.ndarray
 
 
 def merged_verdicts(
-    earlier: Examples, rows: Rows, classify: Callable[[np.ndarray], Verdicts]
+    earlier: Examples, rows: SiteRows, classify: Callable[[np.ndarray], Verdicts]
 ) -> Examples:
     """The earlier verdicts and the new ones. Of a large labelled table, only the rows that
     `classify` gets most wrong are kept as verdicts."""
@@ -83,7 +85,7 @@ def merged_verdicts(
     return Examples(attacks, np.ascontiguousarray(benign[:, ~is_overruled]))
 
 
-def with_verdicts(rows: Rows, verdicts: Examples) -> Rows:
+def with_verdicts(rows: SiteRows, verdicts: Examples) -> SiteRows:
     """The rows, with each verdict among them exactly once.
 
     A verdict is usually on a row that is also in the site's sample. That row takes the verdict and
@@ -100,6 +102,6 @@ def with_verdicts(rows: Rows, verdicts: Examples) -> Rows:
         is_kept &= ~(is_labelled & np.isin(hashes, open_hashes))
         sides[is_labelled] = side
         sides[open_rows[firsts[np.isin(open_hashes, own)]]] = side
-        others.append(Rows.of(values[:, ~np.isin(own, hashes)], side, is_drawn=False))
+        others.append(SiteRows.of(values[:, ~np.isin(own, hashes)], side, is_drawn=False))
     rows = replace(rows, facts=rows.facts.with_columns(side=pl.Series(sides)))
-    return Rows.joined([rows.take(is_kept), *others])
+    return SiteRows.joined([rows.take(is_kept), *others])

@@ -41,7 +41,7 @@ USUAL = ("auto", "genetic", "hibfs", "info-gain", "cfs")
 
 
 @dataclass(kw_only=True)
-class Protocol(Options):
+class CompareOptions(Options):
     """The keywords of `compare`."""
 
     method: Any = None
@@ -88,14 +88,14 @@ def compare(table: Any, methods: Any = None, **keywords: Any) -> Comparison:
     >>> [summary.method for summary in found.summaries]
     ['info-gain', 'mrmr', 'all', 'trivial']
     """
-    return plan_comparison(table, methods, Protocol(**keywords)).run()
+    return plan_comparison(table, methods, CompareOptions(**keywords)).run()
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedComparison:
     """A comparison whose table and options have passed every check."""
 
-    protocol: Protocol
+    protocol: CompareOptions
     outer: OuterFolds
     jobs: list[FoldJob]
     log: FoldCheckpoint | None
@@ -132,7 +132,7 @@ class Planned:
         )
 
 
-def plan_comparison(table: Any, methods: Any, protocol: Protocol) -> Planned:
+def plan_comparison(table: Any, methods: Any, protocol: CompareOptions) -> PlannedComparison:
     repeats, folds, rate = protocol.repeats, protocol.folds, protocol.false_alarm_rate
     if not isinstance(repeats, Integral) or repeats < 1:
         raise InputError(f"repeats must be at least 1, and whole, not {repeats!r}")
@@ -172,7 +172,7 @@ def plan_comparison(table: Any, methods: Any, protocol: Protocol) -> Planned:
             parts = partition_fold(outer, fold, periods, rate, seed)
             common = protocol.model, protocol.metric, repeat, number, seed, fold, parts, rate
             jobs += [FoldJob(name, method, *common) for name, method in contenders.items()]
-    return Planned(protocol, outer, jobs, log, unit, fold_dates(outer), prepared.left_out)
+    return PlannedComparison(protocol, outer, jobs, log, unit, fold_dates(outer), prepared.left_out)
 
 
 def _run_jobs(
@@ -229,7 +229,7 @@ def methods_with_baselines(
     if wanted.pop(TRIVIAL, TRIVIAL) != TRIVIAL or wanted.setdefault("all", "all") != "all":
         raise InputError(f"the rows 'all' and {TRIVIAL!r} are taken; choose another name")
     plain = replace(options, settings=None, checkpoint=None)
-    settings = _share_out(
+    settings = _settings_by_method(
         options.settings or {},
         {name: make_method(replace(plain, method=each), prepared) for name, each in wanted.items()},
     )
@@ -273,7 +273,7 @@ def _as_method(method: Any) -> Any:
     return method if isinstance(method, str | Method) else as_selector(method)
 
 
-def _share_out(
+def _settings_by_method(
     settings: Mapping[str, Any], methods: dict[str, Method]
 ) -> dict[str, dict[str, Any]]:
     """Each method's settings. `ROW.NAME` is for one, and overrides a bare `NAME`, which is for

@@ -10,7 +10,7 @@ from typing import Any
 from driftsieve.analysis.comparison import Comparison
 from driftsieve.analysis.ranks import Ranking
 from driftsieve.errors import InputError, listing, no_such
-from driftsieve.workflows.compare.comparison import Protocol, plan_comparison
+from driftsieve.workflows.compare.comparison import CompareOptions, plan_comparison
 from driftsieve.workflows.options import TableOptions
 
 OWN_OPTIONS = (*(each.name for each in fields(TableOptions)), "test", "folds", "period")
@@ -45,7 +45,7 @@ def compare_tables(
             raise InputError(f"{others[0]!r} cannot differ by table; {allowed} can")
     plans = {}
     for number, (name, table) in enumerate(named.items(), 1):  # all are checked before any is run
-        protocol = Protocol(**keywords | dict(per_table.get(name, {})))
+        protocol = CompareOptions(**keywords | dict(per_table.get(name, {})))
         if protocol.checkpoint is not None:
             protocol.checkpoint = f"{protocol.checkpoint}.{number}"
         with _in_table(name):

@@ -30,7 +30,7 @@ def has_new_attackers(prepared: Prepared, n_steps: int) -> bool:
     return bool(is_short.sum() >= _FAIR_SHARE * len(is_short))
 
 
-def with_short_pasts(
+def cold_start_rows(
     step: History, features: Sequence[str], prepared: Prepared, n_steps: int
 ) -> tuple[pl.DataFrame, list[str]]:
     """Recompute history with each entity's past cut into pieces of up to `n_steps`.
