@@ -213,7 +213,7 @@ def _keys(count: int) -> list[str]:
 
 
 class _Call:
-    """Dask would search plain arguments, item by item, for its own keys."""
+    """Wraps a task, since Dask would search plain arguments item by item for its own keys."""
 
     def __init__(self, work: Callable[[Any, Any], Any], token: str, item: Any) -> None:
         self.work, self.token, self.item = work, token, item
