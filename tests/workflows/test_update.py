@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import driftsieve as ds
+from driftsieve.methods.auto import refit
 from driftsieve.methods.auto.selector import DriftSelector
+from driftsieve.workflows import prepare as preparing
 from driftsieve.workflows import update
 from driftsieve.workflows.new_rows import NewRows
 from driftsieve.workflows.options import Options
@@ -86,6 +88,16 @@ def test_a_few_new_rows_are_repeated(old, first_year, table, dropped, monkeypatc
     plain = ds.fit(rows, label="verdict", time=None if dropped else "seen", **settings)
     future = table[-1500:-40]
     assert ds.evaluate(updated, future).alerts.f1 > ds.evaluate(plain, future).alerts.f1 + 0.03
+
+
+def test_under_a_limit_new_rows_count_once_and_an_unproven_swap_is_named(
+    old, first_year, table, monkeypatch, caplog
+):
+    repeats, fit = [], update.fit_prepared
+    monkeypatch.setattr(update, "fit_prepared", lambda *a: repeats.append(a[-1]) or fit(*a))
+    rows = pl.concat([first_year, table[-6:]])
+    removed = ds.update(old, rows, max_features=2).fit_result.removed
+    assert repeats == [None] and f"{removed[0]!r} made room" in caplog.text
 
 
 def test_without_later_rows_only_those_new_to_the_old_detector_count(
@@ -177,6 +189,35 @@ def test_a_few_rows_refit_without_a_search_and_bring_in_a_feature(default, stead
     f1s = [ds.evaluate(each, steady[3150:]).alerts.f1 for each in (default, new)]
     assert f1s[1] > max(0.9, f1s[0] + 0.2)
     assert ds.update(default, steady[:3150], jobs=2).score(steady).equals(new.score(steady))
+
+
+def test_a_refit_audits_only_new_columns_and_those_that_were_constant(steady, monkeypatch):
+    is_new = pl.int_range(3100) >= 3000
+    rows = steady[:3100].with_columns(id=pl.int_range(3100), note=pl.when(is_new).then("label"))
+    old = ds.fit(rows[:3000], time="seen", jobs=1)
+    audited, audit = [], preparing.audit_columns
+    monkeypatch.setattr(preparing, "audit_columns", lambda *a: audited.append(a[1]) or audit(*a))
+    rows = rows.with_columns(answer="label")
+    new = ds.update(old, rows, jobs=1)
+    assert audited == [["note", "answer"]] and not {"id", "answer"} & set(new.features)
+    ds.update(old, rows, jobs=1, max_features=2)
+    assert {"id", *old.features} <= set(audited[-1])
+
+
+def test_a_sample_of_the_old_rows_stands_for_all(default, steady, monkeypatch):
+    monkeypatch.setattr(refit, "_FEWEST_SAMPLED", 600)
+    monkeypatch.setattr(refit, "_FEWEST_BENIGN", 0)
+    rows = pl.concat([steady[:3000], *[steady[:1]] * 400])
+    data = prepare(rows, Options(time="seen")).data
+    matrix, everything = default.encoder.encode(rows), np.arange(data.n_rows)
+    sample, spared = refit.thinned(data, everything, default.model, matrix, 0)
+    kept = sample.take_rows(np.delete(everything, spared)).with_sample_weights()
+    assert 600 < kept.n_rows < 1200
+    whole = data.with_sample_weights()
+    totals = [np.bincount(each.is_attack, each.weights) for each in (kept, whole)]
+    np.testing.assert_allclose(*totals, rtol=0.15)
+    new = ds.update(default, steady[:3150], jobs=1)
+    assert new.fit_result.added == ["mark"] and ds.evaluate(new, steady[3150:]).alerts.f1 > 0.9
 
 
 def test_added_rows_are_counted_until_a_search_is_due(default, steady):

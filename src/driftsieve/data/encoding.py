@@ -23,7 +23,7 @@ from driftsieve.parallel import lazy_property
 
 MAX_VOCABULARY = 10_000  # rarer values of a column are treated as unseen
 MISSING_CATEGORY = ""
-# What one reader leaves as written and another types: Zeek's unset marks and its booleans.
+# Zeek's unset marks and booleans, which some readers convert and others leave as text.
 SYNONYMS = {"-": MISSING_CATEGORY, "(empty)": MISSING_CATEGORY, "T": "true", "F": "false"}
 _ONCE_SHARE, _FEW_VALUES, _ONCE_SHARE_OF_FEW = 0.001, 16, 0.01
 _GLANCE_ROWS, _OFFSET_ROWS, _LOSS = 32, 1000, 0.75
@@ -39,10 +39,12 @@ class Cells(NamedTuple):
 
 
 class Parsed(NamedTuple):
-    """The cells that the matrix could not hold are NaN there, and listed by feature."""
+    """A parsed table. Cells that could not be encoded are NaN in the matrix, and listed by
+    feature.
+    """
 
     matrix: Matrix
-    strays: dict[int, Cells]  # no numbers, where training had numbers
+    strays: dict[int, Cells]  # text in a column that held numbers in training
     unseen: dict[int, Cells]  # categories that training lacked
 
 
@@ -52,14 +54,19 @@ class Encoder:
     vocabularies: dict[str, list[str]]  # for the text columns; every other column is a number
     offsets: dict[str, float] = field(default_factory=dict)  # taken off before rounding to float32
     times: list[str] = field(default_factory=list)  # held as seconds since 1970
-    counts: list[str] = field(default_factory=list)  # and tokens, of sandbox runs: absent is zero
+    # sandbox counts and tokens, for which absent means zero
+    counts: list[str] = field(default_factory=list)
     closed: list[str] = field(default_factory=list)  # text in which new values were very rare
     decimal: str | None = None
     date_order: str | None = None
-    # What the training rows lacked, and the columns that stood beside the features.
+    # The features that were missing in some training row, and the table's other columns.
     with_gaps: list[str] = field(default_factory=list)
     has_empty_rows: bool = False
     other_columns: list[str] | None = None  # None if they are not known
+    n_unchosen: int = 0  # the last so many of those passed the audit, and were not selected
+    constants: list[str] = field(
+        default_factory=list
+    )  # those that the audit found to have one value
     starts: PrefixLengths | None = None  # at which sandbox runs are judged, if not at their end
     settings: dict[str, str] = field(default_factory=dict)  # that the rows were extracted with
     has_history: bool = False  # then rows say whether their past is short
@@ -84,7 +91,9 @@ class Encoder:
         return cls(table.columns, vocabularies, offsets, times, closed=closed, knows_times=True)
 
     def with_gaps_of(self, matrix: Matrix) -> "Encoder":
-        """The same, knowing what these training rows lack."""
+        """The encoder, with a record of which features are missing in some of these training
+        rows.
+        """
         if matrix.is_sparse:
             return self
         may_have_gaps = np.isnan(matrix.values.min(axis=0)) | ~np.isnan(self.blanks)
@@ -119,6 +128,14 @@ class Encoder:
     def _numberings(self) -> dict[str, "_Numbering"]:
         return {name: _Numbering(words) for name, words in self.vocabularies.items()}
 
+    @property
+    def audit_results(self) -> dict[str, bool]:
+        """Whether each column passed the audit in fitting. A constant one may yet come to vary."""
+        others, constants = self.other_columns or [], set(self.constants)
+        n_failed = len(others) - self.n_unchosen
+        known = {name: at >= n_failed for at, name in enumerate(others) if name not in constants}
+        return (known if self.n_unchosen else {}) | dict.fromkeys(self.names, True)
+
     def take(self, columns: np.ndarray) -> "Encoder":
         names = [self.names[column] for column in columns]
         kept, others = set(names), self.other_columns
@@ -132,9 +149,11 @@ class Encoder:
             vocabularies={n: self.vocabularies[n] for n in names if n in self.vocabularies},
             offsets={name: offset for name, offset in self.offsets.items() if name in kept},
             other_columns=others and [*others, *(name for name in self.names if name not in kept)],
+            n_unchosen=self.n_unchosen + len(self.names) - len(names) if others else 0,
             **facts,
         )
-        vars(taken)["_numberings"] = self._numberings  # making them outlasts a small batch
+        # building them takes longer than a small batch
+        vars(taken)["_numberings"] = self._numberings
         return taken
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -155,7 +174,11 @@ class Encoder:
     def parse(
         self, table: pl.DataFrame, decimal: str | None = None, marks: DecimalMarks | None = None
     ) -> Parsed:
-        """`decimal` replaces the fitted mark, and `marks` holds what other rows have proved."""
+        """Encode the table, and list the cells that do not fit.
+
+        `decimal` replaces the fitted decimal mark, and `marks` holds the marks that earlier rows
+        showed.
+        """
         found = match_names(self.names, table.columns)
         if missing := [name for name in self.names if name not in found]:
             raise InputError(f"the data lacks columns that the model needs: {listing(missing)}")
@@ -183,7 +206,7 @@ class Encoder:
         return Parsed(Matrix(values, self.n_categories), strays, unseen)
 
     def learn_marks(self, table: pl.DataFrame, marks: DecimalMarks) -> None:
-        """From the numeric features that this table holds as text."""
+        """Learn the decimal marks of the numeric features that this table holds as text."""
         for name, column in match_names(self.names, table.select(cs.string()).columns).items():
             if name not in self.vocabularies:
                 marks.learn(name, table[column])
@@ -209,7 +232,9 @@ class Encoder:
         return numbers, Cells(rows.to_numpy(), text.gather(rows)) if len(rows) else None
 
     def with_absent_counts(self, table: pl.DataFrame) -> pl.DataFrame:
-        """A table of sandbox runs has no column for what none of them did: that is zero."""
+        """Add zeros for sandbox counts that have no column, because no run in the table had
+        them.
+        """
         return with_absent(table, self.counts, set(self.with_gaps)) if self.counts else table
 
 
@@ -220,7 +245,7 @@ def sandbox_counts(columns: Sequence[str]) -> list[str]:
 
 
 def find_offsets(numbers: np.ndarray | pl.DataFrame) -> dict[int, float]:
-    """A middle value of each column whose values float32 would run together without one."""
+    """An offset to subtract from each column whose values are too close together for float32."""
 
     def sample(size: int) -> Any:
         return numbers[np.linspace(0, len(numbers) - 1, min(size, len(numbers))).astype(int)]
@@ -288,7 +313,7 @@ def blank_number(vocabulary: list[str]) -> float:
 
 
 def category_keys(text: pl.Series, has_case: bool) -> pl.Series:
-    """What the spellings of a category share, whichever reader typed it: `02`, `2` and `2.0`."""
+    """A key that all spellings of a category share, such as `02`, `2` and `2.0`."""
     keys = text if has_case else text.str.to_lowercase()
     keys = keys.replace({word if has_case else word.lower(): key for word, key in SYNONYMS.items()})
     if len(rows := keys.str.contains(r"^[-+.]?\d").arg_true()):
@@ -299,7 +324,7 @@ def category_keys(text: pl.Series, has_case: bool) -> pl.Series:
 
 
 class _Numbering:
-    """Text as its place in a vocabulary, found by 64-bit hash: a tenth of a cast's time."""
+    """Finds text in a vocabulary by 64-bit hash, which is ten times faster than a cast."""
 
     def __init__(self, vocabulary: list[str]) -> None:
         self._words = pl.Series(vocabulary, dtype=pl.String)
@@ -318,7 +343,9 @@ class _Numbering:
         return keys.gather(firsts).hash().to_numpy(), firsts.to_numpy().astype(np.float32)
 
     def numbers(self, column: pl.Series) -> tuple[np.ndarray, Cells | None]:
-        """Float32, and the unseen cells. Only those that do not match as they are get tidied."""
+        """Each cell's index, as float32, and the unseen cells. Only unmatched cells are
+        normalised.
+        """
         text = _untidied_text(column)
         numbers = _places(text, self._exact)
         rows = np.flatnonzero(np.isnan(numbers))

@@ -40,10 +40,12 @@ def to_table(source: Any, **reading: Any) -> pl.DataFrame:
         raise InputError(
             f"expected a polars or pandas table or a path, not {type(source).__name__}"
         )
+    names = table.columns
+    is_flat = not any(isinstance(dtype, pl.Struct) for dtype in table.dtypes)
+    if (is_flat and distinct_names(names) == names) or MALFORMED in names:  # as readers mark rows
+        return table
     columns = list(flat_columns(table))
     names = distinct_names(column.name for column in columns)
-    if names == table.columns or MALFORMED in table.columns:  # as `read_batches` marks rows
-        return table
     return pl.DataFrame(list(map(pl.Series.alias, columns, names)))
 
 

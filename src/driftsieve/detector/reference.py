@@ -18,7 +18,7 @@ NEW, SEEN, UNCHECKED = range(3)
 
 # Finer towards the ends, where the attacks often are.
 _LEVELS = np.array([1, 2.5, 5, *range(10, 100, 10), 95, 97.5, 99]) / 100
-_COMMON_VALUE = 0.07  # gets a bin to itself, while the marks last
+_COMMON_VALUE = 0.07  # a value with this share gets its own bin, while there are edges left
 _MOST_COMMON = (N_MARKS - len(_LEVELS) - 2) // 2
 _LEAST_CATEGORY_ROWS = 3
 _SAMPLE_ROWS, _SAMPLE_CELLS = (2_000, 100_000), 10_000_000
@@ -28,10 +28,10 @@ _SPARE_HASH_BITS = 24  # one new row in 16 million passes for a training row
 
 @dataclass(frozen=True)
 class RowHashes:
-    """Which rows were trained on, in under four bytes per distinct row.
+    """Remembers which rows were trained on, in under four bytes per distinct row.
 
-    Of very many rows only the lowest hashes are kept, which is a random sample that new rows can
-    be drawn into alike.
+    Of very many rows, only the lowest hashes are kept. That is a random sample, and new rows with a
+    hash in the same range can still be checked.
     """
 
     gaps: np.ndarray  # uint32: between the rising hashes
@@ -78,11 +78,11 @@ class Reference:
         classify: Callable[[Matrix], tuple[np.ndarray, ...]],
         seed: int,
     ) -> "Reference":
-        """From the training rows' selected features, those rows whose class shares are true, and
-        the detector's `classify`.
+        """Summarise the training rows' selected features.
 
-        The rows that lay out the bins are not counted in them. If they were, the categories that
-        they happen to favour would seem to dwindle in any new sample.
+        `plain_rows` are a sample with the true class shares, and `classify` is the detector's. One
+        part of the sample sets the bins and another is counted. If one part did both, categories
+        that were common in it by chance would seem to shrink in any new sample.
         """
         size = min(len(plain_rows), int(np.clip(_SAMPLE_CELLS // data.n_features, *_SAMPLE_ROWS)))
         rows = np.random.default_rng(seed).choice(plain_rows, size, replace=False)

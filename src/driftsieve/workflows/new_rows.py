@@ -1,4 +1,6 @@
-"""Which rows of an update are new to the old detector, and which of them judge its successor."""
+"""Which rows of an update are new to the old detector, and which are held out to test the new
+one.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -49,13 +51,17 @@ class NewRows:
         return bool(0 < self.is_added.sum() <= _FEW * np.count_nonzero(~self.is_added))
 
     def repeats(self) -> np.ndarray | None:
-        """A few new rows would be drowned by the old ones, so each counts several times."""
+        """How many times each row counts in training. If new rows are few, each counts several
+        times.
+        """
         n_new = int(self.is_new.sum())
         times = min(_MOST_REPEATS, int(_FEW * (self.data.n_rows - n_new) / n_new)) if n_new else 1
         return np.where(self.is_new, times, 1) if times > 1 else None
 
     def plan(self, runs: Runs | None, false_alarm_rate: float | None, seed: int) -> Plan:
-        """The first of these that the rows allow. Some new ones are judged, if there are any."""
+        """Split the rows in the first way that they allow. Some new rows are tested, if there are
+        any.
+        """
         data = self.data
         if self.are_few and not runs and (self.are_later or data.groups is None):
             with suppress(InputError):
@@ -66,14 +72,16 @@ class NewRows:
         return plan_table(replace(data, time=None), runs, false_alarm_rate, seed)
 
     def _middle(self) -> int | None:
-        """The trial judges no more than the later half of the later rows."""
+        """The median time of the later rows. No earlier row is held out."""
         if not self.are_later or self.data.time is None:
             return None
         later = np.sort(self.data.time[self.is_new])
         return int(later[len(later) // 2])
 
     def _plan_for_few(self, false_alarm_rate: float | None, seed: int) -> Plan:
-        """Added rows all teach, and none sets the threshold: picks are no sample of the traffic."""
+        """All added rows train the model. None sets the threshold, since picked rows are not
+        typical.
+        """
         data, rows = self.data, np.flatnonzero(~self.is_added)
         # Only the copies and the labels matter to a plan, and the features may be many.
         old = replace(data, matrix=Matrix.of_numbers(data.copies[:, None])).take_rows(rows)

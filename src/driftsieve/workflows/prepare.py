@@ -128,6 +128,8 @@ def _column_features(
         raise InputError(f"no column is left as a feature{hint}")
     _note_doubts([each for each in findings if not each.leaves_out])
     encoder = _learn_schema(features, table, roles, options)
+    if encoder.other_columns is not None:
+        encoder = replace(encoder, constants=[f.column for f in left_out if f.kind == "constant"])
     return encoder.encode(features), encoder, findings, left_out
 
 

@@ -1,6 +1,6 @@
 """A detector's successor, from labelled rows old and new."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,15 +14,16 @@ from driftsieve.data.dataset import Dataset
 from driftsieve.data.labels import UNLABELLED
 from driftsieve.data.matrix import Matrix
 from driftsieve.data.metadata import settings_of
-from driftsieve.data.roles import LABEL_NAMES
+from driftsieve.data.roles import LABEL_NAMES, Roles
 from driftsieve.data.sampling import RowSampler, to_seed
 from driftsieve.data.splits import require_rows
+from driftsieve.data.tokens import is_sparse
 from driftsieve.detector.calibration import benign_rows_needed
 from driftsieve.detector.detector import Detector, Verdicts
-from driftsieve.errors import InputError, notes
+from driftsieve.errors import InputError, held_notes, listing, notes
 from driftsieve.io.names import find_column, match_names, nameless
 from driftsieve.io.times import find_date_order, parse_times
-from driftsieve.methods.auto.refit import Refit, emphasis, learner_of
+from driftsieve.methods.auto.refit import Refit, emphasis, learner_of, thinned
 from driftsieve.methods.auto.selector import DriftSelector
 from driftsieve.selection.method import Method
 from driftsieve.workflows.fit import FitResult, fit_prepared, with_steps
@@ -35,14 +36,16 @@ from driftsieve.workflows.trial import is_clearly_worse
 # Rows added since the last search, as a share of all, at which it is run again. At a limit on size
 # or cost, only a search can bring a feature in.
 _SEARCH_AT, _SEARCH_AT_LIMIT = 0.2, 0.02
-# Whoever changes one of these asks for another detector.
+# If the user changes one of these, the old detector is never kept.
 _ESSENTIAL = ("method", "model", "settings", "attacker_adds")
+# With one of these, the audit may judge a column otherwise than in fitting.
+_FOR_AUDIT = ("label", "benign", "unlabelled", "use", "require", "ignore", "only")
 _FAR_FEWER = 0.1  # of the old detector's rows; then the new one has to prove itself
 
 
 @dataclass(frozen=True)
 class ChampionChallenger:
-    """Old against new, attack against benign, on rows that neither has learned from."""
+    """The old detector against the new, on rows that neither has learned from."""
 
     rows: str  # which rows those are, in words
     old: Evaluation
@@ -72,35 +75,36 @@ class UpdateResult(FitResult):
 
 
 def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
-    """A new detector, which sets out from the features of this one.
+    """Retrain a detector on newer labelled rows, keeping its features where they still work.
 
-    It learns from the rows of `table` alone, so give the old ones too. While few rows are new,
-    the default method only refits; `method="auto"` makes it search. Keywords are those of
-    `fit`; what is not given stays as the detector was fitted. The result's `fit_result` is an
-    `UpdateResult`. If held-out rows show the new detector to be clearly worse, the old one is
-    returned, unless the keywords rule it out.
+    It learns from `table` alone, so give the old rows too. If few rows are new, the default method
+    only refits the model; `method="auto"` makes it search for features again. The keywords are
+    those of `fit`, and any not given stay as the detector was fitted.
+
+    If held-out rows show that the new detector is clearly worse, the old one is returned, unless
+    the keywords rule it out. The result's `fit_result` lists the features `added` and `removed`,
+    and its `contest` compares the old detector with the new.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(3000).select("seen", "stable_3", "fading_1", "label")
+    >>> past = table.head(800)
+    >>> old = ds.fit(past, method="info-gain", max_features=1, model="linear", time="seen")
+    >>> old.features, ds.update(old, table).features
+    (['fading_1'], ['stable_3'])
     """
     false_alarm_rate = keywords.pop("false_alarm_rate", detector.false_alarm_rate)
-    prepared, method, options = _prepare(detector, table, keywords)
+    job = _plan_job(detector, table, keywords)
+    prepared, method, options, rows = job.prepared, job.method, job.options, job.rows
+    matrix, present, is_present = job.matrix, job.present, job.is_present
     if 2 * prepared.data.n_rows < detector.training.get("rows", 0):
         notes.warning(
             "the old detector learned from %s rows and the new one has only %s; give the old "
             "rows too, unless they should be forgotten",
             *(f"{count:,}" for count in (detector.training["rows"], prepared.data.n_rows)),
         )
-
-    present = match_names(detector.features, prepared.encoder.names)
-    if "start_from" in method.get_params(deep=False):
-        method = method.with_params(start_from=list(present.values()))
-    matrix = _as_old_sees(detector, prepared.table)
-    rows = NewRows.of(detector, prepared.data, matrix)
     if not rows.is_new.any():
         notes.warning("no labelled row is new to the old detector; are the new labels filled in?")
-    is_present = np.isin(prepared.data.names, list(present.values()))
-    refit = None
-    if "method" not in keywords and matrix is not None:
-        refit = _refit(detector, options, method, rows, is_present)
-    new = _successor(detector, prepared, refit or method, options, false_alarm_rate, rows)
+    new = _successor(detector, job, false_alarm_rate)
     new = with_steps(new, detector.steps, prepared, options)
     old, n_scores = detector, len(detector.calibration.benign_scores)
     if false_alarm_rate is None or benign_rows_needed(false_alarm_rate) <= n_scores:
@@ -126,13 +130,60 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
         )
     added = [name for name in new.features if name not in present.values()]
     removed = [name for name in old.features if present.get(name) not in new.features]
+    is_proven = contest is not None and contest.is_won
+    if removed and _is_limited(old, options) and rows.are_few and not is_proven:
+        notes.warning(
+            "%s made room for other features, and the new rows are too few to show that this "
+            "helps. Compare both detectors with `evaluate` on a random sample before you switch",
+            listing(removed),
+        )
     return replace(new, fit_result=UpdateResult(**found, added=added, removed=removed))
 
 
-def _prepare(
+@dataclass(frozen=True)
+class _Job:
+    """What an update has to work with."""
+
+    prepared: Prepared
+    method: Method
+    options: Options
+    present: dict[str, str]  # the old features that are candidates, and their spellings now
+    is_present: np.ndarray  # bool [candidates]
+    matrix: Matrix | None  # the rows as the old detector sees them, if it can read them
+    rows: NewRows
+
+
+def _plan_job(detector: Detector, table: Any, keywords: dict[str, Any]) -> _Job:
+    """A refit meets much the same rows as before, so it does not audit the same columns again."""
+    prepare = _read(detector, table, keywords)
+
+    def plan(audited: dict[str, bool]) -> _Job:
+        prepared, method, options = prepare(audited)
+        present = match_names(detector.features, prepared.encoder.names)
+        if "start_from" in method.get_params(deep=False):
+            method = method.with_params(start_from=list(present.values()))
+        matrix = _as_old_sees(detector, prepared.table)
+        rows = NewRows.of(detector, prepared.data, matrix)
+        is_present = np.isin(prepared.data.names, list(present.values()))
+        if "method" not in keywords and matrix is not None:
+            method = _refit(detector, options, method, rows, is_present) or method
+        return _Job(prepared, method, options, present, is_present, matrix, rows)
+
+    if not (detector.recipe.method or keywords.keys() & {*_ESSENTIAL, *_FOR_AUDIT}):
+        with held_notes() as held:
+            job = plan(detector.encoder.audit_results)
+        if isinstance(job.method, Refit):
+            for level, message in held:
+                notes.log(level, "%s", message)
+            return job
+    return plan({})
+
+
+def _read(
     detector: Detector, table: Any, keywords: dict[str, Any]
-) -> tuple[Prepared, Method, Options]:
-    """As `fit` would, with the detector's options in place of those that are not given."""
+) -> Callable[[dict[str, bool]], tuple[Prepared, Method, Options]]:
+    """What prepares the rows as `fit` would, given what is known of the audit. The detector's
+    options stand in for those that are not given."""
     given, schema = Options(**detector.recipe.with_keywords(keywords)), detector.encoder
     marks = ("label", "benign", "unlabelled", "date_order", "decimal")
     table = detector.extracted(
@@ -142,7 +193,7 @@ def _prepare(
         options = Options(**_novelty_roles(detector) | detector.recipe.with_keywords(keywords))
         prepared, method = prepare_novelty(table, options)
         settings_of(prepared.table, schema.settings, "the model was fitted with")
-        return prepared, method, options
+        return lambda audited: (prepared, method, options)
     sampler = _Sampler(detector, given)
     reading = replace(
         given, decimal=given.decimal or schema.decimal, group=given.group or detector.roles.group
@@ -154,8 +205,19 @@ def _prepare(
     time = find_column(options.time or "", table.columns)
     date_order = options.date_order or (time and find_date_order(table[time])) or schema.date_order
     reading = replace(options, decimal=decimal, date_order=date_order)
-    prepared = prepare_sample(table, sampler, reading)
-    return prepared, make_method(options, prepared), options
+
+    def prepare(audited: dict[str, bool]) -> tuple[Prepared, Method, Options]:
+        own = reading
+        if audited and not is_sparse(table):
+            roles = Roles.find(table, options.label, options.time, options.group)
+            candidates = roles.candidates(table.columns, own.ignore, own.only)
+            others = [name for name in candidates if name not in audited]
+            use = [*own.use, *filter(audited.get, candidates)]
+            own = replace(own, only=[roles.label, *others], use=use)
+        prepared = prepare_sample(table, sampler, own)
+        return prepared, make_method(options, prepared), options
+
+    return prepare
 
 
 def _novelty_roles(detector: Detector) -> dict[str, Any]:
@@ -166,23 +228,27 @@ def _novelty_roles(detector: Detector) -> dict[str, Any]:
     return roles | values | ({"label": None} if is_usual else {})
 
 
-def _successor(
-    old: Detector,
-    prepared: Prepared,
-    method: Method,
-    options: Options,
-    false_alarm_rate: float | None,
-    rows: NewRows,
-) -> Detector:
+def _successor(old: Detector, job: _Job, false_alarm_rate: float | None) -> Detector:
+    prepared, method, options, rows = job.prepared, job.method, job.options, job.rows
     if not method.needs_attacks:
         return fit_prepared(prepared, method, options, false_alarm_rate)
     data = prepared.data
     require_rows(data, MIN_ROWS, "folds and held-out rows")
     plan = rows.plan(prepared.runs, false_alarm_rate, to_seed(method.random_state))
     if not isinstance(method, Refit):
-        return fit_prepared(prepared, method, options, false_alarm_rate, plan, rows.repeats())
-    prepared = replace(prepared, data=replace(data, weights=emphasis(data, rows.is_added)))
-    new = fit_prepared(prepared, method, options, false_alarm_rate, plan, None, method.lighter())
+        # With few features, a model fits repeated hard rows only at the cost of the usual ones.
+        repeats = None if _is_limited(old, options) else rows.repeats()
+        return fit_prepared(prepared, method, options, false_alarm_rate, plan, repeats)
+    assert job.matrix is not None
+    weighted = replace(data, weights=emphasis(data, rows.is_added))
+    vars(weighted)["copies"] = data.copies
+    old_rows, seed = plan.final[~rows.is_added[plan.final]], to_seed(method.random_state)
+    weighted, spared = thinned(weighted, old_rows, old.model, job.matrix, seed)
+    final, trial = (each[~np.isin(each, spared)] for each in (plan.final, plan.trial))
+    # Only new rows can show a feature that the last update has not seen the use of.
+    stand_in = method.for_trial().with_params(may_add=bool(rows.is_new[trial].any()))
+    prepared, plan = replace(prepared, data=weighted), replace(plan, final=final, trial=trial)
+    new = fit_prepared(prepared, method, options, false_alarm_rate, plan, None, stand_in)
     times = data.time if rows.are_later else None
     since_search = {
         "added_rows": old.training.get("added_rows", 0) + int(rows.is_new.sum()),
@@ -190,6 +256,12 @@ def _successor(
         "all_features_count": len(new.features),  # no other model was fitted
     }
     return replace(new, training=new.training | since_search)
+
+
+def _is_limited(old: Detector, options: Options) -> bool:
+    """Whether a limit on size or cost left no room for another feature, and still holds."""
+    limits = options.max_features, options.max_cost
+    return bool(old.training.get("limited")) and limits != (None, None)
 
 
 def _refit(
@@ -252,7 +324,7 @@ def _roles(detector: Detector, table: pl.DataFrame, given: dict[str, Any]) -> di
 
 
 def _as_old_sees(detector: Detector, table: pl.DataFrame) -> Matrix | None:
-    """The rows in the detector's features, unless those are gone or have changed type."""
+    """The rows in the old detector's features, or None if those are gone or have changed type."""
     try:
         return detector.encoder.encode(table)
     except InputError as error:

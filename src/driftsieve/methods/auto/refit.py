@@ -1,11 +1,12 @@
 """`auto` without its search, for an update with few new rows. The rules are ours."""
 
-from dataclasses import replace
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.matrix import Matrix
 from driftsieve.learners.base import Learner
 from driftsieve.methods.auto import blends
 from driftsieve.methods.auto.fading import fading_features
@@ -25,6 +26,8 @@ _ENOUGH = 0.9  # of the importance of all features
 _MOST_GROWTH = 0.1
 _ADDED_WEIGHT, _MOST_ATTACK_WEIGHT, _LEAST_WEIGHT = 3, 3, 0.1
 _HALF_LIFE, _LEAST_HALF_LIFE = 0.05, 1000  # in rows added, as a share of the others and as a count
+_SAMPLED, _FEWEST_SAMPLED, _FEWEST_OF_CLASS = 0.25, 4000, 300  # of the distinct old rows
+_FEWEST_BENIGN = 5000  # with fewer, `fit` ends by learning from every row
 
 
 @parameters
@@ -32,20 +35,12 @@ class Refit(DriftSelector):
     """Keeps `start_from` and `learner`, and adds a few features that have come to matter."""
 
     learner: Any = None
+    may_add: bool = True
     may_widen = False
-
-    def lighter(self) -> "Refit":
-        """With the smaller members that the search validates with."""
-        padded = self.learner.detect
-        quick = dict(zip(blends.MEMBERS, blends.QUICK_MEMBERS, strict=True))
-        blend = replace(padded.learner, members=tuple(map(quick.get, padded.learner.members)))
-        return self.with_params(
-            learner=replace(self.learner, detect=replace(padded, learner=blend))
-        )
 
     def select(self, data: Dataset, run: Run) -> Choice:
         space, mask = self.space(data), np.isin(data.names, self.start_from)
-        if not space.additions(mask).any():
+        if not self.may_add or not space.additions(mask).any():
             return Choice(mask, self.learner)
         sides = data.with_sample_weights().as_binary()
         importance = _SCREEN.fit_with_importances(sides, run.seed, run.n_jobs)[1]
@@ -60,9 +55,13 @@ class Refit(DriftSelector):
         return Choice(space.fill(np.r_[np.flatnonzero(mask), wanted], size), self.learner)
 
 
+def _blend_of(model: Model) -> Any:
+    return model.detect if isinstance(model, TwoStageModel) else model
+
+
 def learner_of(model: Model) -> Learner | None:
     """What fits the default model again with the same weights, if `model` is one."""
-    blend = model.detect if isinstance(model, TwoStageModel) else model
+    blend = _blend_of(model)
     if not isinstance(blend, BlendModel):
         return None
     places: dict[Any, list[int]] = {LinearModel: [0], True: [1, 2], False: [3], NoveltyModel: [4]}
@@ -74,6 +73,52 @@ def learner_of(model: Model) -> Learner | None:
             return None
         weights[free.pop(0)] = weight
     return None if places[True] else blends.blend_learner(weights)
+
+
+class WeightedRows(Dataset):
+    """Rows whose weights are final, since a sample of them would show other copies and ages."""
+
+    def with_sample_weights(self) -> Dataset:
+        return self
+
+
+def thinned(
+    data: Dataset, rows: np.ndarray, model: Model, matrix: Matrix, seed: int
+) -> tuple[Dataset, np.ndarray]:
+    """New weights, and the part of the old `rows` that need not be learned from again.
+
+    Most old rows are easy, and a sample of them with higher weights teaches the same. Rows that
+    the old `model` finds hard, in its own `matrix` of all rows, are the likelier to be drawn. This
+    is importance sampling, as in LightGBM's GOSS (Ke et al., NeurIPS 2017).
+    """
+    rng = np.random.default_rng([seed, data.n_rows])
+    rows = rng.permutation(rows)
+    keys = data.copies[rows] * np.int64(data.n_classes) + data.y[rows]
+    _, firsts, sets = np.unique(keys, return_index=True, return_inverse=True)
+    size = max(_FEWEST_SAMPLED, _SAMPLED * len(firsts))
+    if len(firsts) < 1.5 * size or np.count_nonzero(~data.is_attack) < _FEWEST_BENIGN:
+        return data, rows[:0]
+    weights, firsts = data.with_sample_weights().weights, rows[firsts]  # one stands for its copies
+    assert weights is not None
+    totals, classes = np.bincount(sets, weights[rows]), data.y[firsts]
+    trees = [each for each in _blend_of(model).models if getattr(each, "is_boosted", False)][-1]
+    benign = data.benign if data.n_classes == 2 else 0
+    errors = np.abs(data.is_attack[firsts] - trees.scores(matrix.take_rows(firsts), benign, 1))
+    hardness = totals * np.sqrt(errors + 1e-12)
+    shares = (totals / totals.sum() + hardness / hardness.sum()) / 2
+    scale = size
+    for _ in range(20):  # chances stop at 1, so the others have to make up the size
+        scale *= size / np.minimum(scale * shares, 1).sum()
+    chances = np.maximum(scale * shares, _FEWEST_OF_CLASS / np.bincount(classes)[classes]).clip(
+        max=1
+    )
+    is_drawn = rng.random(len(firsts)) < chances
+    weights[firsts[is_drawn]] = (totals / chances)[is_drawn]
+    own: dict[str, Any] = {each.name: getattr(data, each.name) for each in fields(data)}
+    own["weights"] = weights
+    sample = WeightedRows(**own)
+    vars(sample)["copies"] = data.copies
+    return sample, np.setdiff1d(rows, firsts[is_drawn], assume_unique=True)
 
 
 def emphasis(data: Dataset, is_added: np.ndarray) -> np.ndarray:
