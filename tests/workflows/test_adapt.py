@@ -419,3 +419,24 @@ def test_a_rate_is_not_refused_for_the_sake_of_a_past_that_the_site_lacks(with_h
 def test_first_verdicts_without_the_sites_rows_are_told_what_is_missing(fitted):
     with pytest.raises(ds.InputError, match="give the site's rows too"):
         ds.adapt(fitted, verdicts=traffic(5, chat=2))
+
+
+def test_an_update_keeps_the_adaptation_and_the_verdicts(fitted, own, tmp_path):
+    dismissed, confirmed = traffic(30, scan=3), traffic(31, backup=3)
+    verdicts = pl.concat([as_verdicts(dismissed, "benign"), as_verdicts(confirmed, "theft")])
+    rows = traffic(32, web=1000, lookup=1500, scan=400, beacon=400, chat=200)
+    rows = rows.with_columns(extra=pl.col("sent").sqrt())
+    new = ds.update(ds.adapt(fitted, own, verdicts=verdicts), rows)
+    assert not new.fit_result.kept_old
+    new.save(tmp_path / "new.sieve")
+    new = ds.load(tmp_path / "new.sieve")
+    assert alerts(new, ordinary(33, 9000)) < 0.05  # most are near copies of the confirmed rows
+    assert (alerts(new, dismissed), alerts(new, confirmed)) == (0, 1)
+    assert set(new.score(traffic(34, chat=50))["predicted"]) == {"chat"}
+
+
+def test_an_update_that_is_asked_for_other_features_says_that_it_is_not_adapted(adapted, caplog):
+    rows = traffic(32, web=1000, lookup=1500, scan=400, beacon=400)
+    new = ds.update(adapted, rows.with_columns(extra=pl.col("sent").sqrt()), require="extra")
+    assert new.adaptation is None
+    assert "lack 'extra'" in caplog.text

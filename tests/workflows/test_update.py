@@ -119,6 +119,14 @@ def test_a_long_file_is_sampled_but_not_its_few_new_rows(old, first_year, table,
     assert new.fit_result.contest.new.alerts.n_rows >= 30
 
 
+def test_new_rows_without_times_are_not_sampled_away():
+    rows = ds.make_drifting(30_060, n_noise=0, n_redundant=0).drop("seen")
+    old = ds.fit(rows[:-60], method="all", model="linear", max_rows=5000)
+    new = ds.update(old, rows, max_rows=5000)
+    assert new.reference.rows.look_up(new.encoder.encode(rows[-60:])).all()
+    assert new.features == old.features
+
+
 def test_a_retired_feature_is_replaced(old, table, caplog):
     result = ds.update(old, table.drop(old.features[0])).fit_result
     assert old.features[0] in result.removed

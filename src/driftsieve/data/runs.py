@@ -116,7 +116,8 @@ def _require_starts(table: pl.DataFrame, fitted: PrefixLengths | None) -> None:
     column = start_column(table.columns)
     lengths = np.unique(_lengths(table, column)) if column else np.empty(0)
     own = PrefixLengths(column, lengths[lengths > 0].tolist()) if column else None
-    if table.height and own != fitted and not (own and fitted and own.is_within(fitted)):
+    is_known = table.height and REPORT in table.columns  # bare features do not say
+    if is_known and own != fitted and not (own and fitted and own.is_within(fitted)):
         was, are = (f"--first {each}" if each else "whole runs" for each in (fitted, own))
         raise InputError(
             f"the model was fitted on {was} and these rows are {are}; give the reports "

@@ -26,6 +26,7 @@ from driftsieve.io.times import find_date_order, parse_times
 from driftsieve.methods.auto.refit import Refit, emphasis, learner_of, thinned
 from driftsieve.methods.auto.selector import DriftSelector
 from driftsieve.selection.method import Method
+from driftsieve.workflows.adapt.successor import adapted_like
 from driftsieve.workflows.fit import FitResult, fit_prepared, with_steps
 from driftsieve.workflows.methods import is_auto, make_method
 from driftsieve.workflows.new_rows import NewRows
@@ -40,6 +41,7 @@ _SEARCH_AT, _SEARCH_AT_LIMIT = 0.2, 0.02
 _ESSENTIAL = ("method", "model", "settings", "attacker_adds")
 # With one of these, the audit may judge a column otherwise than in fitting.
 _FOR_AUDIT = ("label", "benign", "unlabelled", "use", "require", "ignore", "only")
+_IS_LATER = "__later__"
 _FAR_FEWER = 0.1  # of the old detector's rows; then the new one has to prove itself
 
 
@@ -80,6 +82,9 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     It learns from `table` alone, so give the old rows too. If few rows are new, the default method
     only refits the model; `method="auto"` makes it search for features again. The keywords are
     those of `fit`, and any not given stay as the detector was fitted.
+
+    An adapted detector stays adapted. For that it takes no new features, unless `method`, `only`,
+    `use` or `require` asks for them.
 
     If held-out rows show that the new detector is clearly worse, the old one is returned, unless
     the keywords rule it out. The result's `fit_result` lists the features `added` and `removed`,
@@ -124,11 +129,15 @@ def update(detector: Detector, table: Any, **keywords: Any) -> Detector:
     if is_unfit and is_still_wanted:
         result = UpdateResult(**found | {"spared": None}, added=[], removed=[], kept_old=True)
         return replace(old, fit_result=result)
-    if detector.site:
-        notes.warning(
-            "the new detector is not adapted; run `adapt` on it with your site's rows and verdicts"
-        )
     added = [name for name in new.features if name not in present.values()]
+    if detector.site and added:
+        notes.warning(
+            "the new detector is not adapted, since the site's rows in the old one lack %s; run "
+            "`adapt` on it with your site's rows and verdicts",
+            listing(added),
+        )
+    elif detector.site:
+        new = adapted_like(detector, new, to_seed(options.seed), options.jobs)
     removed = [name for name in old.features if present.get(name) not in new.features]
     is_proven = contest is not None and contest.is_won
     if removed and _is_limited(old, options) and rows.are_few and not is_proven:
@@ -189,11 +198,22 @@ def _read(
     table = detector.extracted(
         table, EvaluationOptions(**{k: keywords[k] for k in marks if k in keywords})
     )
+
+    def adaptable(prepared: Prepared) -> Prepared:
+        """The site's rows in an adapted detector have only its features."""
+        if not detector.site or keywords.keys() & {"method", "only", "use", "require"}:
+            return prepared
+        present = match_names(detector.features, prepared.encoder.names).values()
+        if not len(columns := np.flatnonzero(np.isin(prepared.data.names, [*present]))):
+            return prepared
+        data, encoder = prepared.data.take_columns(columns), prepared.encoder.take(columns)
+        return replace(prepared, data=data, encoder=encoder)
+
     if is_novelty(given.method):
         options = Options(**_novelty_roles(detector) | detector.recipe.with_keywords(keywords))
         prepared, method = prepare_novelty(table, options)
         settings_of(prepared.table, schema.settings, "the model was fitted with")
-        return lambda audited: (prepared, method, options)
+        return lambda audited: (adaptable(prepared), method, options)
     sampler = _Sampler(detector, given)
     reading = replace(
         given, decimal=given.decimal or schema.decimal, group=given.group or detector.roles.group
@@ -214,7 +234,7 @@ def _read(
             others = [name for name in candidates if name not in audited]
             use = [*own.use, *filter(audited.get, candidates)]
             own = replace(own, only=[roles.label, *others], use=use)
-        prepared = prepare_sample(table, sampler, own)
+        prepared = adaptable(prepare_sample(table, sampler, own))
         return prepared, make_method(options, prepared), options
 
     return prepare
@@ -288,7 +308,10 @@ def _refit(
 
 
 class _Sampler(RowSampler):
-    """Spares rows later than the detector's, which a sample of a long past would thin out."""
+    """Spares rows later than the detector's, which a sample of a long past would thin out.
+
+    Without times, those are the rows that come after as many as the detector was given.
+    """
 
     def __init__(self, detector: Detector, given: Options) -> None:
         rule = detector.label_rule(given.benign, given.unlabelled)
@@ -297,18 +320,27 @@ class _Sampler(RowSampler):
 
     def filter_batch(self, batch: pl.DataFrame, first_row: int = 0) -> pl.DataFrame:
         self._label = self._label or find_column(self._detector.roles.label, batch.columns)
+        if not (self._detector.reference and self._detector.reference.span):
+            is_labelled = super().strata(batch)[1] != UNLABELLED
+            places = (self.n_labelled if first_row else 0) + is_labelled.cumsum()
+            n_old = self._detector.training.get("labelled_rows", np.inf)
+            batch = batch.hstack([pl.Series(_IS_LATER, places > n_old)])
         return super().filter_batch(batch, first_row)
+
+    def finish(self, sifted: pl.DataFrame) -> pl.DataFrame:
+        return super().finish(sifted).drop(_IS_LATER, strict=False)
 
     def strata(self, rows: pl.DataFrame) -> tuple[list[Hashable], np.ndarray]:
         keys, codes = super().strata(rows)
         span = self._detector.reference and self._detector.reference.span
         time = find_column(self._given.time or self._detector.roles.time or "", rows.columns)
+        is_later = rows.get_column(_IS_LATER, default=pl.Series([False])).to_numpy()
         if span and time:
             order = self._given.date_order or self._detector.encoder.date_order
             with suppress(InputError):  # `prepare_sample` judges the times, on all batches together
                 times = nameless(parse_times(rows[time], date_order=order))
                 is_later = (times.dt.epoch("us") > span[1]).fill_null(False).to_numpy()
-                codes = np.where(is_later & (codes != UNLABELLED), codes + len(keys), codes)
+        codes = np.where(is_later & (codes != UNLABELLED), codes + len(keys), codes)
         return [*keys, *((key, "later") for key in keys)], codes
 
 
