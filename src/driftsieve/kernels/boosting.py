@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftsieve.kernels.cells import RUN, Cells, others_than
+from driftsieve.kernels.cells import Cells, add_row, others_than
 from driftsieve.kernels.jit import index, kernel, step
 from driftsieve.kernels.traversal import Leaves, Routes, add_leaves, encode_leaf, encode_split
 from driftsieve.kernels.vectors import (
@@ -210,12 +210,7 @@ def _count(cells: Cells, start: int, stop: int, histogram: np.ndarray, work: Scr
         coming = cells.row_starts[index(work.sample[index(min(at + 6, stop - 1))])]
         for line in range(3):
             prefetch(cells.bins, coming + 16 * line)
-        word = work.words[index(row)]
-        entry, end = cells.row_starts[index(row)], cells.row_starts[index(row + 1)]
-        while entry != end:
-            for i in range(RUN):
-                histogram[cells.bins[index(entry + i)]] += word
-            entry += RUN
+        add_row(cells, row, work.words[index(row)], histogram)
 
 
 @step

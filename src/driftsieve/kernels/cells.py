@@ -11,8 +11,8 @@ import numpy as np
 from driftsieve.kernels.jit import index, kernel, step
 from driftsieve.kernels.vectors import lowest_bit, unequal_bits
 
-RUN = 4  # a list's length is a multiple of this, which makes the end of its loop easier to predict
-SPARE_BINS = 16  # after the features' bins: they fill up lists, and a vector may reach into them
+_RUN = 4  # a list's length is a multiple of this, which makes the end of its loop easier to predict
+_SPARE_BINS = 16  # after the features' bins: they fill up lists, and a vector may reach into them
 _BLOCK = 512
 
 
@@ -27,23 +27,46 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, codes: np.ndarray) -> "Cells":
         """From uint8 [features, rows]."""
-        usual, lengths = usual_codes(codes), np.zeros(codes.shape[1], np.int32)
+        usual, lengths = _usual_codes(_some_rows(codes)), np.zeros(codes.shape[1], np.int32)
         _count_unusual(codes, usual, lengths)
         bin_starts = np.r_[0, np.cumsum(codes.max(axis=1).astype(np.int64) + 1)]
-        row_starts = np.r_[0, np.cumsum(lengths + -lengths % RUN, dtype=np.int64)]
+        row_starts = np.r_[0, np.cumsum(lengths + -lengths % _RUN, dtype=np.int64)]
         cells = cls(usual, bin_starts, row_starts, np.empty(row_starts[-1], np.uint32))
         _list_unusual(codes, cells, np.empty(_BLOCK, np.int64))
         return cells
 
     @property
     def n_bins(self) -> int:
-        return self.bin_starts[-1] + SPARE_BINS
+        return self.bin_starts[-1] + _SPARE_BINS
 
 
-def usual_codes(codes: np.ndarray) -> np.ndarray:
-    """The median of a few rows, which is the code of most rows if there is one."""
-    some = np.sort(codes[:, :: 1 + codes.shape[1] // 32], axis=1, kind="stable")
-    return some[:, some.shape[1] // 2].copy()
+NO_CELLS = Cells(
+    np.zeros(0, np.uint8), np.zeros(1, np.int64), np.zeros(1, np.int64), np.zeros(0, np.uint32)
+)
+
+
+def unusual_per_row(codes: np.ndarray) -> float:
+    """An estimate of the lists' length."""
+    some = _some_rows(codes)
+    return np.count_nonzero(some != _usual_codes(some)[:, None]) / some.shape[1]
+
+
+def _some_rows(codes: np.ndarray) -> np.ndarray:
+    return codes[:, :: 1 + codes.shape[1] // 32]
+
+
+def _usual_codes(codes: np.ndarray) -> np.ndarray:
+    """The median, which is the code of most rows if there is one."""
+    return np.sort(codes, axis=1, kind="stable")[:, codes.shape[1] // 2].copy()
+
+
+@step
+def add_row(cells: Cells, row: int, weight: int, histogram: np.ndarray) -> None:
+    entry, end = cells.row_starts[index(row)], cells.row_starts[index(row + 1)]
+    while entry != end:
+        for i in range(_RUN):
+            histogram[cells.bins[index(entry + i)]] += weight
+        entry += _RUN
 
 
 @step
@@ -71,9 +94,9 @@ def _list_unusual(codes: np.ndarray, cells: Cells, cursors: np.ndarray) -> None:
         starts = cells.row_starts[first : first + _BLOCK + 1]
         for row in range(len(starts) - 1):
             cursors[row] = starts[row]
-            for at in range(RUN if starts[row + 1] > starts[row] else 0):
-                spare = cells.bin_starts[-1] + (RUN * row + at) % SPARE_BINS
-                cells.bins[index(starts[row + 1] - RUN + at)] = spare
+            for at in range(_RUN if starts[row + 1] > starts[row] else 0):
+                spare = cells.bin_starts[-1] + (_RUN * row + at) % _SPARE_BINS
+                cells.bins[index(starts[row + 1] - _RUN + at)] = spare
         for feature in range(len(codes)):
             own, first_bin = codes[feature, first : first + _BLOCK], cells.bin_starts[feature]
             for at in range(0, len(own), 64):

@@ -20,7 +20,9 @@ class DistinctRows(NamedTuple):
     inverse: np.ndarray  # int32 [rows]: which distinct row each row became
 
     def by_column(self, n_columns: int) -> np.ndarray:
-        return np.ascontiguousarray(self.codes[:, :n_columns].T)
+        columns = np.empty((n_columns, len(self.codes)), np.uint8)
+        _unpack_words(self.codes.view(np.uint64), np.empty(_BLOCK, np.uint64), columns)
+        return columns
 
 
 def merge_rows(
@@ -104,6 +106,19 @@ def _merge_rows(
             counts[index(found)] += 1
             inverse[first + i] = found
     return n_distinct
+
+
+@kernel
+def _unpack_words(words: np.ndarray, packed: np.ndarray, columns: np.ndarray) -> None:
+    for first in range(0, len(words), _BLOCK):
+        size = min(_BLOCK, len(words) - first)
+        for word in range(words.shape[1]):
+            for i in range(size):
+                packed[i] = words[index(first + i), word]
+            for byte in range(min(8, len(columns) - 8 * word)):
+                column = columns[8 * word + byte, first:]
+                for i in range(size):
+                    column[i] = packed[i] >> np.uint64(8 * byte)
 
 
 @kernel

@@ -267,6 +267,28 @@ def lowest_bit(typing_context: Any, word: Any) -> Any:
 
 
 @intrinsic
+def short_loop(typing_context: Any) -> Any:
+    """Keeps LLVM from unrolling or vectorising the loop around it. In a loop of a few turns,
+    choosing among the versions would cost more than the work."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+    return types.void(), generate
+
+
+@intrinsic
+def peek(typing_context: Any, array: Any, place: Any) -> Any:
+    """`array[place]` of a slice, where that may lie past its end but within the whole array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cell = builder.load(_address(context, builder, array, arguments, 1))
+        return builder.extract_element(cell, _INT(0))
+
+    return array.dtype(array, types.int64), generate
+
+
+@intrinsic
 def prefetch(typing_context: Any, array: Any, place: Any) -> Any:
     """Start to bring `array[place]` into the cache. Any place is safe."""
 

@@ -13,7 +13,7 @@ from driftsieve.data.splits import Fold
 from driftsieve.errors import InputError
 from driftsieve.kernels.forest.growth import grow_trees
 from driftsieve.kernels.forest.workspace import MAX_ROWS, Rows, Workspace
-from driftsieve.kernels.rows import merge_rows
+from driftsieve.kernels.rows import DistinctRows, merge_rows
 from driftsieve.kernels.traversal import shift_leaf_rows
 from driftsieve.learners.base import FoldPredictor, Learner, Prediction
 from driftsieve.learners.shared import binned
@@ -22,6 +22,7 @@ from driftsieve.models.trees import TreeModel
 from driftsieve.parallel import thread_map
 
 _SEEDS = 1 << 62
+_FEWEST_LISTED, _MOST_LISTED = 200_000, 50_000  # rows times trees; features times classes
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,15 @@ class Forest(Learner):
     ) -> tuple[TreeModel, np.ndarray]:
         """The Gini impurity that each feature removes, in rows per tree."""
         _require_size(data.n_rows)
-        binning, codes, distinct = binned(data, n_jobs)
-        rows = Rows.of(distinct, codes.max(axis=1))
+        binning, _, distinct = binned(data, n_jobs)
+        rows = self.rows(distinct, data.n_features, data.n_classes)
         running_weight = np.r_[0, np.bincount(distinct.inverse, data.weights).cumsum()]
         votes = np.empty((0, data.n_classes), np.float32)
         n_tries, local = self.tries(data.n_features), threading.local()
 
         def grow(seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             if not hasattr(local, "work"):
-                local.work = Workspace.sized(len(rows.counts), 0, data.n_features, data.n_classes)
+                local.work = Workspace.sized(rows, 0, data.n_classes)
             work, own = local.work, rows
             work.importances[:] = 0
             if data.weights is not None:  # each tree rounds them to counts at another offset
@@ -87,6 +88,12 @@ class Forest(Learner):
     def tries(self, n_features: int) -> int:
         return min(self.n_tries or isqrt(n_features), n_features)
 
+    def rows(self, distinct: DistinctRows, n_features: int, n_classes: int) -> Rows:
+        """With lists of cells, if counting a row's list beats trying features at several depths."""
+        is_large = len(distinct.counts) * self.n_trees >= _FEWEST_LISTED
+        fits = n_features * n_classes <= _MOST_LISTED
+        return Rows.of(distinct, n_features, (2 * self.tries(n_features) - 6) * (is_large and fits))
+
     def tree_seeds(self, seed: int) -> np.ndarray:
         return np.random.default_rng(seed).integers(_SEEDS, size=self.n_trees)
 
@@ -101,7 +108,6 @@ class _ForestOnFold(FoldPredictor):
         _require_size(max(len(fold.train), len(fold.test)))
         self._y, self._seeds = data.y[fold.train], learner.tree_seeds(seed)
         self._codes = np.empty((0, 0), np.uint8)  # [slots, training rows then test rows]
-        self._highest = np.empty(0, np.uint8)  # [slots]
 
     def _append(self, columns: np.ndarray, n_jobs: int | None) -> None:
         matrix, (train, test) = self.data.matrix, self.fold
@@ -115,16 +121,15 @@ class _ForestOnFold(FoldPredictor):
 
         thread_map(encode_block, column_blocks(len(columns), matrix.n_rows), n_jobs)
         self._codes = self._extended(self._codes, codes)
-        self._highest = self._extended(self._highest, codes.max(axis=1))
 
     def predict(self, columns: np.ndarray) -> Prediction:
         slots, n_train, n_classes = self.slots[columns], len(self._y), self.data.n_classes
         train = merge_rows(self._codes, slots, 0, n_train, self._y)
         test = merge_rows(self._codes, slots, n_train, self._codes.shape[1])
         votes = np.zeros((len(test.counts), n_classes), np.float32)
-        work = Workspace.sized(len(train.counts), len(votes), len(columns), n_classes)
         n_tries, bootstrap = self.learner.tries(len(columns)), self.learner.bootstrap
-        rows, probes = (Rows.of(each, self._highest[slots]) for each in (train, test))
+        rows, probes = self.learner.rows(train, len(slots), n_classes), Rows.of(test, len(slots))
+        work = Workspace.sized(rows, len(votes), n_classes)
         grow_trees(rows, probes, self._seeds, n_tries, bootstrap, votes, work)
         return Prediction(
             lambda: (votes / np.float64(len(self._seeds))).take(test.inverse, axis=0),

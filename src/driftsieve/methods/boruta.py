@@ -10,6 +10,7 @@ from driftsieve.data.matrix import pick_rows
 from driftsieve.errors import notes
 from driftsieve.kernels.forest.growth import grow_trees
 from driftsieve.kernels.forest.workspace import Rows, Workspace
+from driftsieve.kernels.rows import merge_rows
 from driftsieve.learners.svm import even_sample
 from driftsieve.methods.info_gain import screen
 from driftsieve.models.binning import Binning
@@ -110,7 +111,7 @@ class BorutaSelector(Selector):
             codes, y = pick_rows(codes, rows), y[rows]
         copies = range(-(-_FEWEST_SHADOWS // n_features))
         codes = np.vstack([codes, *(pick_rows(codes, rng.permutation(len(y))) for _ in copies)])
-        table = Rows(codes.reshape(-1), 1, len(y), y, np.ones(len(y), np.int32), codes.max(axis=1))
+        table = Rows.of(merge_rows(codes, np.arange(len(codes)), 0, len(y), y), len(codes))
         n_tries = int(np.sqrt(len(codes)))
         n_trees = _TRIALS_PER_FEATURE * len(codes) / (n_tries * self.depth)
         seeds = rng.integers(1 << 62, size=(1 + int(n_trees / _TREES_PER_TASK), _TREES_PER_TASK))
@@ -121,6 +122,6 @@ class BorutaSelector(Selector):
 def _importances(
     rows: Rows, n_classes: int, n_tries: int, depth: int, seeds: np.ndarray
 ) -> np.ndarray:
-    work = Workspace.sized(len(rows.labels), 0, len(rows.highest), n_classes, depth)
+    work = Workspace.sized(rows, 0, n_classes, depth)
     grow_trees(rows, rows, seeds, n_tries, True, np.empty((0, n_classes), np.float32), work)
     return work.importances

@@ -7,8 +7,16 @@ the nodes it does grow are those of the whole tree.
 
 import numpy as np
 
-from driftsieve.kernels.forest.histograms import best_cut, count_lanes, take_cut
+from driftsieve.kernels.forest.few_rows import compare_lanes, rank_lanes, take_cut_of_few
+from driftsieve.kernels.forest.histograms import (
+    best_cut,
+    copy_lanes,
+    count_cells,
+    count_lanes,
+    take_cut,
+)
 from driftsieve.kernels.forest.workspace import (
+    FEW_ROWS,
     LANES,
     ROW_BITS,
     WEIGHT_SHIFT,
@@ -16,13 +24,15 @@ from driftsieve.kernels.forest.workspace import (
     Workspace,
     draw,
     fetch_ahead,
+    is_crowded,
     label_of,
-    place_of,
     poisson_draw,
+    row_of,
     weight_of,
 )
 from driftsieve.kernels.jit import index, kernel, step
 from driftsieve.kernels.traversal import Node, decode, encode_leaf, encode_split
+from driftsieve.kernels.vectors import short_loop
 
 
 @step
@@ -44,6 +54,7 @@ def _find_split(
     rows: Rows,
     bag: np.ndarray,
     start: int,
+    is_counted: bool,
     n_present: int,
     totals: np.ndarray,
     total: int,
@@ -56,7 +67,7 @@ def _find_split(
     As in scikit-learn, a constant feature uses up a try, and drawing goes on until one varies.
     """
     features, best, split = work.features, 255, -1
-    n_drawn = 0
+    n_drawn, are_few = 0, len(bag) <= min(FEW_ROWS, 8 + 4 * n_present)
     while n_drawn < len(features) and (n_drawn < n_tries or split < 0):
         n_lanes = 0
         while n_drawn < len(features) and n_lanes < LANES and (n_drawn < n_tries or not n_lanes):
@@ -67,19 +78,35 @@ def _find_split(
             feature = features[other]
             features[other] = features[index(n_drawn)]
             features[index(n_drawn)] = work.lanes[index(n_lanes)] = feature
-            n_lanes += start >= work.constant_until[index(feature)]
+            known = work.constant_in[index(feature)]
+            n_lanes += (start < known[0]) | (start >= known[1])
             n_drawn += 1
-        if n_lanes:
+        if not n_lanes:
+            continue
+        if are_few:
+            compare_lanes(rows, bag, work)
+            rank_lanes(len(bag), n_present, totals, total, work)
+        elif is_counted:
+            copy_lanes(rows, n_lanes, n_present, totals, work)
+        else:
             count_lanes(rows, bag, n_lanes, n_present, work)
         for lane in range(n_lanes):
-            found, feature = best_cut(lane, n_present, totals, total, work), work.lanes[lane]
+            feature = work.lanes[lane]
+            found = work.ranks[lane] if are_few else best_cut(lane, n_present, totals, total, work)
             if not found:
-                work.constant_until[index(feature)] = start + len(bag)
+                known = work.constant_in[index(feature)]
+                known[0], known[1] = start, start + len(bag)
             if found > best:
-                best = found | 255
-                cut = take_cut(lane, 255 - (found & 255), n_present, work)
+                best, cut = found | 255, 255 - (found & 255)
+                if not are_few:
+                    cut = take_cut(lane, cut, n_present, work)
                 split = encode_split(0, feature, cut)
+    if are_few and split >= 0:
+        node = decode(split)
+        cut = take_cut_of_few(rows, bag, node.feature, node.cut, n_present, work)
+        split = encode_split(0, node.feature, cut)
     for at in range(n_drawn):
+        short_loop()
         if features[at] >= n_drawn:
             features[index(features[at])] = features[at]
         features[at] = at
@@ -88,13 +115,25 @@ def _find_split(
 
 @step
 def _partition(rows: Rows, entries: np.ndarray, split: Node, into: np.ndarray, start: int) -> int:
-    """Fill `into` from `start` on, without a branch. Returns where the right side starts."""
-    offset = split.feature * rows.column_step
+    """Fill `into` from `start` on. Returns where the right side starts."""
+    if is_crowded(len(entries), rows):
+        column = rows.by_column[split.feature * len(rows.labels) :]
+        return _sort_sides(column, 1, entries, split.cut, into, start)
+    return _sort_sides(rows.by_row[split.feature :], rows.width, entries, split.cut, into, start)
+
+
+@step
+def _sort_sides(
+    codes: np.ndarray, row_step: int, entries: np.ndarray, cut: int, into: np.ndarray, start: int
+) -> int:
+    """Each entry is written to both ends and kept at one, which takes no branch."""
     left, right = start, start + len(entries) - 1
     for at in range(len(entries)):
-        fetch_ahead(rows, entries, at, offset)
+        short_loop()
+        if row_step != 1:
+            fetch_ahead(codes, row_step, entries, at)
         entry = into[index(left)] = into[index(right)] = entries[at]
-        goes_right = rows.codes[index(place_of(entry, rows) + offset)] > split.cut
+        goes_right = codes[index(row_of(entry) * row_step)] > cut
         left += 1 - goes_right
         right -= goes_right
     return left
@@ -115,24 +154,24 @@ def _start_tree(rows: Rows, n_probes: int, seed: int, bootstrap: bool, work: Wor
     for at in range(n_probes):
         work.probes[0, at] = at
     for feature in range(len(work.features)):
-        work.constant_until[feature] = 0
+        work.constant_in[feature, 1] = 0
     return size
 
 
 @step
-def _divide_totals(top: int, n_present: int, total: int, feature: int, work: Workspace) -> bool:
-    """The right child's totals replace the node's, and the left's go on top of them.
+def _divide_totals(
+    top: int, n_present: int, total: int, feature: int, work: Workspace
+) -> tuple[int, bool]:
+    """The lighter child's totals replace the node's, and the heavier's go on top of them.
 
-    Returns whether either child is mixed.
+    Returns the heavier side (1 is right), and whether either child is mixed.
     """
-    totals, left_totals = work.pending_totals[index(top)], work.pending_totals[index(top + 1)]
-    for label in range(len(totals)):
-        left_totals[label] = 0
+    totals, heavier = work.pending_totals[index(top)], work.pending_totals[index(top + 1)]
     n_left_classes = n_right_classes = n_left = squares_left = squares_right = squares = 0
     for i in range(n_present):
-        own = index(work.present[i])
-        left = left_totals[own] = work.best_left[i]
-        right = totals[own] = totals[own] - left
+        short_loop()
+        left = work.best_left[index(work.present[i])]
+        right = totals[index(work.present[i])] - left
         n_left_classes += left > 0
         n_right_classes += right > 0
         n_left += left
@@ -141,7 +180,15 @@ def _divide_totals(top: int, n_present: int, total: int, feature: int, work: Wor
         squares += (left + right) ** 2
     purity = squares_left / n_left + squares_right / (total - n_left)
     work.importances[index(feature)] += purity - squares / total
-    return n_left_classes > 1 or n_right_classes > 1
+    side = int(2 * n_left < total)
+    for label in range(len(totals)):
+        heavier[label] = 0
+    for i in range(n_present):
+        short_loop()
+        own = index(work.present[i])
+        heavier[own] = totals[own] - work.best_left[own] if side else work.best_left[own]
+        totals[own] -= heavier[own]
+    return side, n_left_classes > 1 or n_right_classes > 1
 
 
 @kernel
@@ -165,29 +212,39 @@ def grow_trees(
     for seed in seeds:
         n_nodes, n_leaves, top, node, depth = 1, 0, 0, 0, 0
         start, stop = 0, _start_tree(rows, n_probes, seed, bootstrap, work)
-        first, last = 0, n_probes
+        first, last, sibling = 0, n_probes, work.bag[0, :0]
         while True:
             totals, side = work.pending_totals[index(top)], depth & 1
             bag, here = work.bag[side, start:stop], work.probes[side, first:last]
             n_present = total = 0
             for label in range(n_classes if first < last or not n_probes else 0):
+                short_loop()
                 present[index(n_present)] = label
                 n_present += totals[label] > 0
                 total += totals[label]
-            found = -1
+            found, is_counted = -1, False
             if n_present > 1 and depth < work.max_depth:
-                found = _find_split(rows, bag, start, n_present, totals, total, n_tries, seed, work)
+                is_counted = count_cells(rows, bag, sibling, n_present, n_tries, work)
+                found = _find_split(
+                    rows, bag, start, is_counted, n_present, totals, total, n_tries, seed, work
+                )
 
             if found >= 0:
                 split, middle = decode(found), start
-                if _divide_totals(top, n_present, total, split.feature, work):
+                heavier, is_mixed = _divide_totals(top, n_present, total, split.feature, work)
+                if is_mixed:
                     middle = _partition(rows, bag, split, work.bag[1 - side], start)
                 between = _partition(probes, here, split, work.probes[1 - side], first)
                 work.nodes[index(node)] = encode_split(n_nodes, split.feature, split.cut)
-                waiting = pending[index(top)]  # the right child; the left one goes next
-                waiting[0], waiting[1], waiting[2] = n_nodes + 1, draw(seed, 2), depth + 1
-                waiting[3], waiting[4], waiting[5], waiting[6] = middle, stop, between, last
-                node, seed, depth, stop, last = n_nodes, draw(seed, 1), depth + 1, middle, between
+                waiting = pending[index(top)]  # the lighter child; the heavier one goes next
+                waiting[0], waiting[1] = n_nodes + 1 - heavier, draw(seed, 2 - heavier)
+                waiting[2] = depth = depth + 1
+                node, seed = n_nodes + heavier, draw(seed, 1 + heavier)
+                waiting[3], waiting[4] = (start, middle) if heavier else (middle, stop)
+                waiting[5], waiting[6] = (first, between) if heavier else (between, last)
+                start, stop = (middle, stop) if heavier else (start, middle)
+                first, last = (between, last) if heavier else (first, between)
+                sibling = work.bag[1 - side, waiting[3] : waiting[4] if is_counted else 0]
                 n_nodes += 2
                 top += 1
                 continue
@@ -195,13 +252,16 @@ def grow_trees(
             if n_present == 1:
                 work.nodes[index(node)] = encode_leaf(present[0])
                 for probe in here:
-                    votes[index(probe), index(present[0])] += np.float32(1)
+                    short_loop()
+                    work.verdicts[index(probe)] = present[0]
             elif n_present:
                 work.nodes[index(node)] = encode_leaf(n_classes + n_leaves)
                 for label in range(n_classes):
                     share = work.leaves[n_leaves, label] = np.float32(totals[label] / total)
                     for at in range(len(here) if share else 0):
                         votes[index(here[at]), label] += share
+                for probe in here:
+                    work.verdicts[index(probe)] = -1
                 n_leaves += 1
             if top == 0:
                 break
@@ -209,4 +269,8 @@ def grow_trees(
             waiting = pending[index(top)]
             node, seed, depth = waiting[0], waiting[1], waiting[2]
             start, stop, first, last = waiting[3], waiting[4], waiting[5], waiting[6]
+            sibling = sibling[:0]
+        for probe in range(n_probes):  # in order, since `votes` may outgrow the cache
+            if work.verdicts[probe] >= 0:
+                votes[probe, index(work.verdicts[probe])] += np.float32(1)
     return n_nodes, n_leaves

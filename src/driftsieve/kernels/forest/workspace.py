@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftsieve.kernels.cells import NO_CELLS, Cells, unusual_per_row
 from driftsieve.kernels.jit import index, step
 from driftsieve.kernels.rows import DistinctRows
-from driftsieve.kernels.vectors import prefetch
+from driftsieve.kernels.vectors import peek, prefetch
 
 # A row in the bag is one int64: weight, class, row number. Partitioning then moves one word.
 ROW_BITS, CLASS_BITS = 26, 10
@@ -18,29 +19,33 @@ WEIGHT_SHIFT = ROW_BITS + CLASS_BITS
 LANES = 4  # features counted in one pass over a node's rows, which is written out for four
 CLASS_STRIDE = LANES * 256 + 16  # the padding keeps classes in different cache sets
 SUMS_STRIDE = 256 + 16
+FEW_ROWS = 64
 MAX_DEPTH = 10_000
-_CACHED = 1 << 21  # bytes
+_CROWD = 24  # a node with one in so many of all rows is read by column
 _AHEAD = 24  # rows, which outlast a trip to memory
 _TABLED_COUNTS, _QUANTILES = 16, 1024
 _GOLDEN = np.int64(0x9E3779B97F4A7C15 - (1 << 64))
 
 
 class Rows(NamedTuple):
-    """Merged rows, where row r of column c is `codes[r * row_step + c * column_step]`."""
+    """Merged rows. Many of them are read faster by column, and scattered ones by row."""
 
-    codes: np.ndarray  # uint8, flat
-    row_step: int
-    column_step: int
+    by_column: np.ndarray  # uint8 [columns, rows], flat
+    by_row: np.ndarray  # uint8 [rows, width], flat
+    width: int
     labels: np.ndarray
     counts: np.ndarray
     highest: np.ndarray  # uint8 [columns]: no code is above this
+    cells: Cells  # of no rows, unless few cells are unusual
 
     @classmethod
-    def of(cls, rows: DistinctRows, highest: np.ndarray) -> "Rows":
-        n_rows, width = rows.codes.shape
-        if width <= 128:  # a row is a cache line or two; wider ones are read faster by column
-            return cls(rows.codes.reshape(-1), width, 1, rows.labels, rows.counts, highest)
-        return cls(rows.codes.T.flatten(), 1, n_rows, rows.labels, rows.counts, highest)
+    def of(cls, rows: DistinctRows, n_columns: int, most_unusual: float = 0) -> "Rows":
+        """The cells are listed if fewer than `most_unusual` of a row are unusual."""
+        columns, cells = rows.by_column(n_columns), NO_CELLS
+        if most_unusual > 0 and unusual_per_row(columns) < most_unusual:
+            cells = Cells.of(columns)
+        layouts = columns.ravel(), rows.codes.ravel(), rows.codes.shape[1]
+        return cls(*layouts, rows.labels, rows.counts, columns.max(axis=1, initial=0), cells)
 
 
 class Workspace(NamedTuple):
@@ -51,14 +56,18 @@ class Workspace(NamedTuple):
     importances: np.ndarray  # the Gini impurity that each feature has removed, over all trees
     bag: np.ndarray  # int64 [2, rows]: nodes of even depth use the first, the others the second
     probes: np.ndarray  # likewise
+    verdicts: np.ndarray  # int16 [probes]: the class of each one's leaf, or -1 for a mixed leaf
     histogram: np.ndarray  # weight per (class, lane, code); all zero between nodes
     blocks: np.ndarray  # for each lane, a bit per block of codes that its rows fall in
     sums: np.ndarray
+    cell_counts: np.ndarray  # int32 [classes, bins]: the weight of a node's unusual cells
+    few_codes: np.ndarray  # per (lane, row)
+    ranks: np.ndarray  # of each lane's best cut
     features: np.ndarray  # shuffled in place, and put back after each node
-    constant_until: np.ndarray  # a feature is known to be constant up to this place in the bag
+    constant_in: np.ndarray  # [features, 2]: a range of the bag in which it is known to be constant
     lanes: np.ndarray
     present: np.ndarray  # the classes of a node
-    best_left: np.ndarray
+    best_left: np.ndarray  # the weight per class on the left of the best cut
     pending: np.ndarray  # stack of nodes: id, seed, depth, bag range, probe range
     pending_totals: np.ndarray  # their weight per class
     poisson: np.ndarray
@@ -67,20 +76,25 @@ class Workspace(NamedTuple):
 
     @classmethod
     def sized(
-        cls, n_rows: int, n_probes: int, n_features: int, n_classes: int, max_depth: int = MAX_DEPTH
+        cls, rows: Rows, n_probes: int, n_classes: int, max_depth: int = MAX_DEPTH
     ) -> "Workspace":
+        n_rows, n_features = len(rows.labels), len(rows.highest)
         depth = min(n_rows, max_depth) + 2
         return cls(
             np.empty(2 * n_rows, np.int64),
             np.empty((n_rows // 2 + 1, n_classes), np.float32),
             np.zeros(n_features),
-            np.empty((2, n_rows + 1), np.int64),
-            np.empty((2, n_probes), np.int64),
+            np.empty((2, n_rows + _AHEAD), np.int64),
+            np.empty((2, n_probes + _AHEAD), np.int64),
+            np.empty(n_probes, np.int16),
             _aligned_zeros(n_classes * CLASS_STRIDE),
             np.zeros(LANES, np.int64),
             _aligned_zeros(n_classes * SUMS_STRIDE),
+            np.empty((n_classes, rows.cells.n_bins), np.int32),
+            _aligned_zeros(LANES * FEW_ROWS),
+            np.empty(LANES, np.int64),
             np.arange(n_features, dtype=np.int64),
-            np.empty(n_features, np.int64),
+            np.empty((n_features, 2), np.int64),
             np.zeros(LANES, np.int64),
             np.empty(n_classes + 1, np.int64),
             np.empty(n_classes, np.int64),
@@ -108,16 +122,23 @@ def weight_of(entry: int) -> int:
 
 
 @step
-def place_of(entry: int, rows: Rows) -> int:
-    """Where the row's codes start."""
-    return (entry & (MAX_ROWS - 1)) * rows.row_step
+def row_of(entry: int) -> int:
+    return entry & (MAX_ROWS - 1)
 
 
 @step
-def fetch_ahead(rows: Rows, entries: np.ndarray, at: int, offset: int) -> None:
-    """A node's rows lie scattered over a long table, where each would be a wait for memory."""
-    if len(rows.codes) > _CACHED and at + _AHEAD < len(entries):
-        prefetch(rows.codes, place_of(entries[index(at + _AHEAD)], rows) + offset)
+def is_crowded(n_rows: int, rows: Rows) -> bool:
+    """Whether a node's rows take fewer cache lines by column than by row."""
+    return n_rows * max(_CROWD, rows.width // 2) > len(rows.labels)
+
+
+@step
+def fetch_ahead(codes: np.ndarray, row_step: int, entries: np.ndarray, at: int) -> None:
+    """Each of a node's scattered rows would be a wait for memory.
+
+    A bag has room after its last entry for this look ahead.
+    """
+    prefetch(codes, row_of(peek(entries, at + _AHEAD)) * row_step)
 
 
 @cache
