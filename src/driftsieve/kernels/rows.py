@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftsieve.kernels.jit import index, kernel
+from driftsieve.kernels.vectors import prefetch
 from driftsieve.parallel import thread_map
 
 _BLOCK = 256
@@ -84,8 +85,10 @@ def _merge_rows(
                 mixed = (hashes[i] * _GOLDEN + packed[i]) * _GOLDEN
                 hashes[i] = mixed ^ (mixed >> np.uint64(32))
         for i in range(size):
-            label = labels[first + i]
-            slot = np.int64((hashes[i] * _GOLDEN) >> np.uint64(32))
+            hashes[i] = (hashes[i] * _GOLDEN) >> np.uint64(32) & np.uint64(len(table) - 1)
+            prefetch(table, np.int64(hashes[i]))
+        for i in range(size):
+            label, slot = labels[first + i], np.int64(hashes[i])
             while True:
                 slot &= len(table) - 1
                 found = table[index(slot)]

@@ -278,14 +278,14 @@ def short_loop(typing_context: Any) -> Any:
 
 
 @intrinsic
-def peek(typing_context: Any, array: Any, place: Any) -> Any:
-    """`array[place]` of a slice, where that may lie past its end but within the whole array."""
+def store_word(typing_context: Any, array: Any, start: Any, word: Any) -> Any:
+    """As the 8 bytes at `array[start:]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        cell = builder.load(_address(context, builder, array, arguments, 1))
-        return builder.extract_element(cell, _INT(0))
+        address = _address(context, builder, array, arguments, 8)
+        builder.store(builder.bitcast(arguments[2], ir.VectorType(ir.IntType(8), 8)), address, 1)
 
-    return array.dtype(array, types.int64), generate
+    return types.void(array, types.int64, types.uint64), generate
 
 
 @intrinsic

@@ -52,7 +52,7 @@ class Forest(Learner):
 
         def grow(seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             if not hasattr(local, "work"):
-                local.work = Workspace.sized(rows, 0, data.n_classes)
+                local.work = Workspace.sized(rows, None, data.n_classes)
             work, own = local.work, rows
             work.importances[:] = 0
             if data.weights is not None:  # each tree rounds them to counts at another offset
@@ -115,11 +115,12 @@ class _ForestOnFold(FoldPredictor):
 
         def encode_block(block: slice) -> None:
             part = matrix.take_columns(columns[block])
-            binning, own = Binning.fit(part.take_rows(train), self._y, self.data.n_classes, 1)
+            binning, own = Binning.fit(part.take_rows(train), self._y, self.data.n_classes, n_jobs)
             codes[block, : len(train)] = own
-            codes[block, len(train) :] = binning.codes(part.take_rows(test))
+            codes[block, len(train) :] = binning.codes(part.take_rows(test), n_jobs)
 
-        thread_map(encode_block, column_blocks(len(columns), matrix.n_rows), n_jobs)
+        # An array in rows is read whole for each block, so even a long one gives several columns.
+        thread_map(encode_block, column_blocks(len(columns), min(matrix.n_rows, 1 << 15)), n_jobs)
         self._codes = self._extended(self._codes, codes)
 
     def predict(self, columns: np.ndarray) -> Prediction:
@@ -129,7 +130,7 @@ class _ForestOnFold(FoldPredictor):
         votes = np.zeros((len(test.counts), n_classes), np.float32)
         n_tries, bootstrap = self.learner.tries(len(columns)), self.learner.bootstrap
         rows, probes = self.learner.rows(train, len(slots), n_classes), Rows.of(test, len(slots))
-        work = Workspace.sized(rows, len(votes), n_classes)
+        work = Workspace.sized(rows, probes, n_classes)
         grow_trees(rows, probes, self._seeds, n_tries, bootstrap, votes, work)
         return Prediction(
             lambda: (votes / np.float64(len(self._seeds))).take(test.inverse, axis=0),

@@ -122,6 +122,6 @@ class BorutaSelector(Selector):
 def _importances(
     rows: Rows, n_classes: int, n_tries: int, depth: int, seeds: np.ndarray
 ) -> np.ndarray:
-    work = Workspace.sized(rows, 0, n_classes, depth)
+    work = Workspace.sized(rows, None, n_classes, depth)
     grow_trees(rows, rows, seeds, n_tries, True, np.empty((0, n_classes), np.float32), work)
     return work.importances

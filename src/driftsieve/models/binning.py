@@ -14,6 +14,7 @@ from driftsieve.parallel import thread_map
 # Among many categories, one that is seldom seen would be ranked by its own rows' labels.
 _MANY_CATEGORIES, _RARE = 32, 5  # so the rarest are pooled
 _SCARCE, _FOLDS = 100, 5  # and where categories must share codes, other folds place a scarce one
+_SAMPLED_PER_CLASS = 50_000
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,11 @@ class Binning:
     ) -> tuple["Binning", np.ndarray]:
         """The binning, and the codes to learn from, uint8 [features, rows]."""
         counts = np.bincount(y, minlength=n_classes)
-        codes = _empty_codes(matrix)
+        codes, sample = _empty_codes(matrix), _sample(y, counts)
 
         def fit_block(block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             part, own = matrix.take_columns(block), codes[block]
-            sizes, edges, missing = find_edges(tally(part.values, y, n_classes), counts)
+            sizes, edges, missing = _edges(part, y, counts, sample)
             numbers = np.zeros(part.n_features, bool)  # categories are put right below
             cls(numbers, np.r_[0, np.cumsum(sizes)], edges, missing)._encode(part, own, n_jobs)
             if not part.is_category.any():
@@ -85,6 +86,26 @@ class Binning:
         expect(self.starts[0] == 0 and (sizes >= 0).all(), "bins")
         expect(self.is_category == (n_categories > 0), "bins")
         expect(np.where(self.is_category, sizes == n_categories, sizes <= MAX_EDGES), "bins")
+
+
+def _sample(y: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
+    """Of a long table: rows at random, with all those of the rare classes."""
+    chances = np.minimum(_SAMPLED_PER_CLASS / np.maximum(counts, 1), 1)
+    if 4 * chances @ counts > len(y):
+        return None
+    return np.flatnonzero(np.random.default_rng(0).random(len(y)) < chances[y])
+
+
+def _edges(
+    matrix: Matrix, y: np.ndarray, counts: np.ndarray, sample: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A sample serves if it fills all bins. Else rare values that it lacks could have their own."""
+    if sample is not None and not matrix.is_sparse and not np.isnan(matrix.values).any():
+        some = tally(matrix.take_rows(sample).values, y[sample], len(counts))
+        found = find_edges(some, np.bincount(y[sample], minlength=len(counts)))
+        if (found[0] >= MAX_EDGES - 1).all():
+            return found
+    return find_edges(tally(matrix.values, y, len(counts)), counts)
 
 
 def _empty_codes(matrix: Matrix) -> np.ndarray:

@@ -32,7 +32,7 @@ def compare_lanes(rows: Rows, entries: np.ndarray, work: Workspace) -> None:
         short_loop()
         row = row_of(entries[at]) * rows.width
         for lane in range(LANES):
-            codes[index(lane * FEW_ROWS + at)] = rows.by_row[index(row + work.lanes[lane])]
+            codes[index(lane * FEW_ROWS + at)] = work.near_rows[index(row + work.lanes[lane])]
     for first in range(0, len(entries), WIDTH):
         for at in range(len(entries)):
             short_loop()
@@ -83,7 +83,7 @@ def take_cut_of_few(
     following = 255
     for entry in entries:
         short_loop()
-        code = np.int64(rows.by_row[index(row_of(entry) * rows.width + feature)])
+        code = np.int64(work.near_rows[index(row_of(entry) * rows.width + feature)])
         is_left = code <= cut
         work.best_left[index(label_of(entry))] += weight_of(entry) * is_left
         following = min(following, code + 256 * is_left)

@@ -23,8 +23,7 @@ from driftsieve.kernels.forest.workspace import (
     Rows,
     Workspace,
     draw,
-    fetch_ahead,
-    is_crowded,
+    gather,
     label_of,
     poisson_draw,
     row_of,
@@ -92,7 +91,12 @@ def _find_split(
             count_lanes(rows, bag, n_lanes, n_present, work)
         for lane in range(n_lanes):
             feature = work.lanes[lane]
-            found = work.ranks[lane] if are_few else best_cut(lane, n_present, totals, total, work)
+            if are_few:
+                found = work.ranks[lane]
+            elif n_present == 2:  # which is compiled without the loops over classes
+                found = best_cut(lane, 2, totals, total, work)
+            else:
+                found = best_cut(lane, n_present, totals, total, work)
             if not found:
                 known = work.constant_in[index(feature)]
                 known[0], known[1] = start, start + len(bag)
@@ -114,12 +118,28 @@ def _find_split(
 
 
 @step
-def _partition(rows: Rows, entries: np.ndarray, split: Node, into: np.ndarray, start: int) -> int:
+def _keep_near(rows: Rows, entries: np.ndarray, near: np.ndarray, depth: int, limit: int) -> int:
+    """Gather the rows of the first node on a path that is not crowded.
+
+    Nodes deeper than `limit` have theirs in `near` already. Returns the limit for the next node.
+    """
+    if depth > limit:
+        return limit
+    if len(entries) > rows.crowd:
+        return depth + 1
+    gather(rows, entries, near)
+    return depth
+
+
+@step
+def _partition(
+    rows: Rows, near: np.ndarray, entries: np.ndarray, split: Node, into: np.ndarray, start: int
+) -> int:
     """Fill `into` from `start` on. Returns where the right side starts."""
-    if is_crowded(len(entries), rows):
+    if len(entries) > rows.crowd:
         column = rows.by_column[split.feature * len(rows.labels) :]
         return _sort_sides(column, 1, entries, split.cut, into, start)
-    return _sort_sides(rows.by_row[split.feature :], rows.width, entries, split.cut, into, start)
+    return _sort_sides(near[split.feature :], rows.width, entries, split.cut, into, start)
 
 
 @step
@@ -130,8 +150,6 @@ def _sort_sides(
     left, right = start, start + len(entries) - 1
     for at in range(len(entries)):
         short_loop()
-        if row_step != 1:
-            fetch_ahead(codes, row_step, entries, at)
         entry = into[index(left)] = into[index(right)] = entries[at]
         goes_right = codes[index(row_of(entry) * row_step)] > cut
         left += 1 - goes_right
@@ -152,7 +170,7 @@ def _start_tree(rows: Rows, n_probes: int, seed: int, bootstrap: bool, work: Wor
     for entry in work.bag[0, :size]:
         totals[index(label_of(entry))] += weight_of(entry)
     for at in range(n_probes):
-        work.probes[0, at] = at
+        work.probes[0, at] = at << WEIGHT_SHIFT | at
     for feature in range(len(work.features)):
         work.constant_in[feature, 1] = 0
     return size
@@ -213,6 +231,7 @@ def grow_trees(
         n_nodes, n_leaves, top, node, depth = 1, 0, 0, 0, 0
         start, stop = 0, _start_tree(rows, n_probes, seed, bootstrap, work)
         first, last, sibling = 0, n_probes, work.bag[0, :0]
+        rows_depth = probes_depth = 0
         while True:
             totals, side = work.pending_totals[index(top)], depth & 1
             bag, here = work.bag[side, start:stop], work.probes[side, first:last]
@@ -224,6 +243,8 @@ def grow_trees(
                 total += totals[label]
             found, is_counted = -1, False
             if n_present > 1 and depth < work.max_depth:
+                rows_depth = _keep_near(rows, bag, work.near_rows, depth, rows_depth)
+                probes_depth = _keep_near(probes, here, work.near_probes, depth, probes_depth)
                 is_counted = count_cells(rows, bag, sibling, n_present, n_tries, work)
                 found = _find_split(
                     rows, bag, start, is_counted, n_present, totals, total, n_tries, seed, work
@@ -233,8 +254,10 @@ def grow_trees(
                 split, middle = decode(found), start
                 heavier, is_mixed = _divide_totals(top, n_present, total, split.feature, work)
                 if is_mixed:
-                    middle = _partition(rows, bag, split, work.bag[1 - side], start)
-                between = _partition(probes, here, split, work.probes[1 - side], first)
+                    middle = _partition(rows, work.near_rows, bag, split, work.bag[1 - side], start)
+                between = _partition(
+                    probes, work.near_probes, here, split, work.probes[1 - side], first
+                )
                 work.nodes[index(node)] = encode_split(n_nodes, split.feature, split.cut)
                 waiting = pending[index(top)]  # the lighter child; the heavier one goes next
                 waiting[0], waiting[1] = n_nodes + 1 - heavier, draw(seed, 2 - heavier)
@@ -253,15 +276,15 @@ def grow_trees(
                 work.nodes[index(node)] = encode_leaf(present[0])
                 for probe in here:
                     short_loop()
-                    work.verdicts[index(probe)] = present[0]
+                    work.verdicts[index(weight_of(probe))] = present[0]
             elif n_present:
                 work.nodes[index(node)] = encode_leaf(n_classes + n_leaves)
                 for label in range(n_classes):
                     share = work.leaves[n_leaves, label] = np.float32(totals[label] / total)
                     for at in range(len(here) if share else 0):
-                        votes[index(here[at]), label] += share
+                        votes[index(weight_of(here[at])), label] += share
                 for probe in here:
-                    work.verdicts[index(probe)] = -1
+                    work.verdicts[index(weight_of(probe))] = -1
                 n_leaves += 1
             if top == 0:
                 break

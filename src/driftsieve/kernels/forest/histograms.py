@@ -14,8 +14,6 @@ from driftsieve.kernels.forest.workspace import (
     SUMS_STRIDE,
     Rows,
     Workspace,
-    fetch_ahead,
-    is_crowded,
     label_of,
     row_of,
     weight_of,
@@ -47,12 +45,13 @@ def count_lanes(
     rows: Rows, entries: np.ndarray, n_lanes: int, n_present: int, work: Workspace
 ) -> None:
     """Add a node's rows to the histogram of each lane's feature, and note the blocks to visit."""
-    is_sparse = len(entries) < _ROWS_PER_CLASS * n_present
+    is_crowded = len(entries) > rows.crowd
+    is_sparse = not is_crowded and len(entries) < _ROWS_PER_CLASS * n_present
     # Each call is compiled for its own constants.
     if is_sparse:
-        _count(rows.by_row, rows.width, 1, entries, n_lanes, True, work)
-    elif not is_crowded(len(entries), rows):
-        _count(rows.by_row, rows.width, 1, entries, n_lanes, False, work)
+        _count(work.near_rows, rows.width, 1, entries, n_lanes, True, work)
+    elif not is_crowded:
+        _count(work.near_rows, rows.width, 1, entries, n_lanes, False, work)
     elif n_lanes < LANES:
         _count(rows.by_column, 1, len(rows.labels), entries, n_lanes, False, work)
     else:
@@ -81,7 +80,7 @@ def count_cells(
     `sibling` is empty unless the counts are now those of the node's parent. Where splits peel off
     few rows at a time, a large node then costs only those.
     """
-    if not len(rows.cells.bins) or len(entries) < _ROWS_PER_CLASS * n_present:
+    if not len(rows.cells.bins) or len(entries) <= rows.crowd:
         return False
     if 0 < len(sibling) < len(entries):
         _add_cells(rows.cells, sibling, -1, work)
@@ -139,8 +138,6 @@ def _count(
     blocks0 = blocks1 = blocks2 = blocks3 = 0
     for at in range(len(entries)):
         short_loop()
-        if column_step == 1 and not is_sparse:
-            fetch_ahead(codes, row_step, entries, at)
         entry = entries[at]
         row, base, weight = (
             row_of(entry) * row_step,

@@ -9,7 +9,7 @@ import numpy as np
 from driftsieve.kernels.cells import NO_CELLS, Cells, unusual_per_row
 from driftsieve.kernels.jit import index, step
 from driftsieve.kernels.rows import DistinctRows
-from driftsieve.kernels.vectors import peek, prefetch
+from driftsieve.kernels.vectors import prefetch, short_loop, store_word
 
 # A row in the bag is one int64: weight, class, row number. Partitioning then moves one word.
 ROW_BITS, CLASS_BITS = 26, 10
@@ -21,18 +21,20 @@ CLASS_STRIDE = LANES * 256 + 16  # the padding keeps classes in different cache 
 SUMS_STRIDE = 256 + 16
 FEW_ROWS = 64
 MAX_DEPTH = 10_000
-_CROWD = 24  # a node with one in so many of all rows is read by column
+_CROWD = 24  # a node with one in so many of all rows is crowded, or fewer if they are wide
 _AHEAD = 24  # rows, which outlast a trip to memory
 _TABLED_COUNTS, _QUANTILES = 16, 1024
 _GOLDEN = np.int64(0x9E3779B97F4A7C15 - (1 << 64))
 
 
 class Rows(NamedTuple):
-    """Merged rows. Many of them are read faster by column, and scattered ones by row."""
+    """Merged rows. A crowded node reads them by column. Any other has its rows gathered side by
+    side, where they stay in the cache for all the nodes below it."""
 
     by_column: np.ndarray  # uint8 [columns, rows], flat
-    by_row: np.ndarray  # uint8 [rows, width], flat
-    width: int
+    by_row: np.ndarray  # uint64 [rows, words]
+    width: int  # of a row, in bytes
+    crowd: int  # a node with more rows is crowded
     labels: np.ndarray
     counts: np.ndarray
     highest: np.ndarray  # uint8 [columns]: no code is above this
@@ -44,7 +46,9 @@ class Rows(NamedTuple):
         columns, cells = rows.by_column(n_columns), NO_CELLS
         if most_unusual > 0 and unusual_per_row(columns) < most_unusual:
             cells = Cells.of(columns)
-        layouts = columns.ravel(), rows.codes.ravel(), rows.codes.shape[1]
+        n_rows, width = rows.codes.shape
+        crowd = max(FEW_ROWS, n_rows // max(_CROWD, width // 2))
+        layouts = columns.ravel(), rows.codes.view(np.uint64), width, crowd
         return cls(*layouts, rows.labels, rows.counts, columns.max(axis=1, initial=0), cells)
 
 
@@ -55,7 +59,9 @@ class Workspace(NamedTuple):
     leaves: np.ndarray  # float32 [mixed leaves, classes]
     importances: np.ndarray  # the Gini impurity that each feature has removed, over all trees
     bag: np.ndarray  # int64 [2, rows]: nodes of even depth use the first, the others the second
-    probes: np.ndarray  # likewise
+    probes: np.ndarray  # likewise; a probe's number takes the place of the weight
+    near_rows: np.ndarray  # uint8 [crowd, width], flat: the gathered rows
+    near_probes: np.ndarray
     verdicts: np.ndarray  # int16 [probes]: the class of each one's leaf, or -1 for a mixed leaf
     histogram: np.ndarray  # weight per (class, lane, code); all zero between nodes
     blocks: np.ndarray  # for each lane, a bit per block of codes that its rows fall in
@@ -76,16 +82,19 @@ class Workspace(NamedTuple):
 
     @classmethod
     def sized(
-        cls, rows: Rows, n_probes: int, n_classes: int, max_depth: int = MAX_DEPTH
+        cls, rows: Rows, probes: Rows | None, n_classes: int, max_depth: int = MAX_DEPTH
     ) -> "Workspace":
         n_rows, n_features = len(rows.labels), len(rows.highest)
+        n_probes, near = (len(probes.labels), probes.crowd) if probes else (0, 0)
         depth = min(n_rows, max_depth) + 2
         return cls(
             np.empty(2 * n_rows, np.int64),
             np.empty((n_rows // 2 + 1, n_classes), np.float32),
             np.zeros(n_features),
-            np.empty((2, n_rows + _AHEAD), np.int64),
-            np.empty((2, n_probes + _AHEAD), np.int64),
+            np.empty((2, n_rows + 1), np.int64),
+            np.empty((2, n_probes), np.int64),
+            np.empty(rows.crowd * rows.width, np.uint8),
+            np.empty(near * rows.width, np.uint8),
             np.empty(n_probes, np.int16),
             _aligned_zeros(n_classes * CLASS_STRIDE),
             np.zeros(LANES, np.int64),
@@ -127,18 +136,18 @@ def row_of(entry: int) -> int:
 
 
 @step
-def is_crowded(n_rows: int, rows: Rows) -> bool:
-    """Whether a node's rows take fewer cache lines by column than by row."""
-    return n_rows * max(_CROWD, rows.width // 2) > len(rows.labels)
-
-
-@step
-def fetch_ahead(codes: np.ndarray, row_step: int, entries: np.ndarray, at: int) -> None:
-    """Each of a node's scattered rows would be a wait for memory.
-
-    A bag has room after its last entry for this look ahead.
-    """
-    prefetch(codes, row_of(peek(entries, at + _AHEAD)) * row_step)
+def gather(rows: Rows, entries: np.ndarray, near: np.ndarray) -> None:
+    """Copy the entries' rows into `near`, and number them by their places there."""
+    n_words = rows.by_row.shape[1]
+    for at in range(len(entries)):
+        coming = row_of(entries[index(min(at + _AHEAD, len(entries) - 1))])
+        prefetch(rows.by_row, coming * n_words)
+        prefetch(rows.by_row, coming * n_words + n_words - 1)
+        row = row_of(entries[at])
+        for word in range(n_words):
+            short_loop()
+            store_word(near, at * rows.width + 8 * word, rows.by_row[index(row), word])
+        entries[at] += at - row
 
 
 @cache
