@@ -219,6 +219,9 @@ def _to_columns(
             found = columns[column, first : min(first + tile, stop)]
             at = offsets[column] + first * row_step
             for i in range(len(found)):
+                if row_step > 1:  # the cell that the next tile needs
+                    prefetch(cells, at + (i + tile) * row_step)
                 cell = np.float32(cells[index(at + i * row_step)])
-                cell = largest if cell > largest else -largest if cell < -largest else cell
+                cell = largest if cell > largest else cell
+                cell = -largest if cell < -largest else cell
                 found[i] = cell + np.float32(0)

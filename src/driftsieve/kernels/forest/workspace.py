@@ -21,7 +21,7 @@ CLASS_STRIDE = LANES * 256 + 16  # the padding keeps classes in different cache 
 SUMS_STRIDE = 256 + 16
 FEW_ROWS = 64
 MAX_DEPTH = 10_000
-_CROWD = 24  # a node with one in so many of all rows is crowded, or fewer if they are wide
+_CROWD = 40  # a node with one in so many of all rows is crowded, or fewer if they are wide
 _AHEAD = 24  # rows, which outlast a trip to memory
 _TABLED_COUNTS, _QUANTILES = 16, 1024
 _GOLDEN = np.int64(0x9E3779B97F4A7C15 - (1 << 64))
@@ -141,7 +141,9 @@ def gather(rows: Rows, entries: np.ndarray, near: np.ndarray) -> None:
     n_words = rows.by_row.shape[1]
     for at in range(len(entries)):
         coming = row_of(entries[index(min(at + _AHEAD, len(entries) - 1))])
-        prefetch(rows.by_row, coming * n_words)
+        for word in range(0, n_words, 8):
+            short_loop()
+            prefetch(rows.by_row, coming * n_words + word)
         prefetch(rows.by_row, coming * n_words + n_words - 1)
         row = row_of(entries[at])
         for word in range(n_words):
