@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import polars as pl
 import pytest
@@ -11,7 +13,11 @@ from sklearn.metrics import f1_score
 import driftsieve as ds
 from driftsieve.data.arrays import to_dataset, to_matrix
 from driftsieve.data.splits import Fold
+from driftsieve.kernels.forest.growth import grow_trees
+from driftsieve.kernels.forest.workspace import FEW_ROWS, Rows, Workspace
 from driftsieve.learners.forest import Forest
+from driftsieve.learners.shared import binned
+from driftsieve.models.binning import Binning
 
 
 def coarse_rows(seed, n_rows, n_features, n_classes):
@@ -60,6 +66,28 @@ def test_scoring_a_subset_gives_exactly_the_fitted_forest(seed, n_features, n_cl
     model = forest.fit(subset.take_rows(fold.train), seed)
     expected = model.probabilities(subset.matrix.take_rows(fold.test))
     assert (predictor.predict(columns).probabilities == expected).all()
+
+
+@given(st.integers(0, 999), st.sampled_from([3, 20]), st.integers(2, 9))
+def test_every_way_of_counting_grows_the_same_tree(seed, n_features, n_classes):
+    data = coarse_rows(seed, 2000, n_features, n_classes)
+    distinct, votes, trees = binned(data, 1)[2], np.empty((0, data.n_classes), np.float32), []
+    for most_unusual, crowd in product([0, np.inf], [FEW_ROWS, 300, 2000]):
+        rows = Rows.of(distinct, n_features, most_unusual)._replace(crowd=crowd)
+        work = Workspace.sized(rows, None, data.n_classes)
+        n_nodes, _ = grow_trees(rows, rows, np.array([seed]), 3, True, votes, work)
+        trees.append(work.nodes[:n_nodes].tolist())
+    assert trees == trees[:1] * 6
+
+
+def test_a_long_columns_edges_come_from_a_sample_only_if_nothing_is_lost(monkeypatch):
+    monkeypatch.setattr("driftsieve.models.binning._SAMPLED_PER_CLASS", 2000)
+    rng, y = np.random.default_rng(0), (np.arange(200_000) % 100 == 0).astype(np.int32)
+    X = np.c_[rng.normal(size=(len(y), 2)), y * 2]
+    X[7, 1:] = np.nan, 3
+    binning, codes = Binning.fit(to_matrix(X, None), y, 2, 1)
+    assert np.bincount(codes[0]).max() < len(y) / 50
+    assert binning.missing_codes[1] == 0 and len(np.unique(codes[2])) == 3
 
 
 def test_prediction_is_a_plain_walk_down_each_tree():

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from driftsieve.kernels.cells import others_than
 from driftsieve.kernels.jit import index, kernel
+from driftsieve.kernels.vectors import lowest_bit
 
 MAX_COLUMNS = 1 << 15
 _SIGN = 1 << 31
@@ -31,8 +33,8 @@ def tally(values: Any, labels: np.ndarray, n_classes: int) -> Tally:
     n_columns = values.shape[1]
     totals = np.bincount(labels, minlength=n_classes)
     if isinstance(values, np.ndarray):
-        keys = np.empty(values.size + 1, np.int64)
-        keys = keys[: _dense_keys(values.T.view(np.uint32), labels, keys)]
+        keys, is_filled = np.empty(values.size, np.int64), np.empty(len(labels), np.uint8)
+        keys = keys[: _dense_keys(values.T.view(np.uint32), labels, is_filled, keys)]
     else:
         keys = np.empty(values.nnz, np.int64)
         starts = values.indptr.astype(np.int64)
@@ -59,13 +61,20 @@ def _key(column: int, bits: int, label: int) -> int:
 
 
 @kernel
-def _dense_keys(bits: np.ndarray, labels: np.ndarray, keys: np.ndarray) -> int:
+def _dense_keys(
+    bits: np.ndarray, labels: np.ndarray, is_filled: np.ndarray, keys: np.ndarray
+) -> int:
     n_keys = 0
     for column in range(bits.shape[0]):
         for row in range(bits.shape[1]):
-            cell = np.int64(bits[column, row])
-            keys[index(n_keys)] = _key(column, cell, labels[row])
-            n_keys += cell & (_SIGN - 1) != 0
+            is_filled[row] = bits[column, row] & (_SIGN - 1) != 0
+        for first in range(0, bits.shape[1], 64):
+            filled = others_than(0, is_filled, first)
+            while filled:
+                at = index(first + lowest_bit(filled))
+                filled &= filled - 1
+                keys[index(n_keys)] = _key(column, np.int64(bits[column, at]), labels[at])
+                n_keys += 1
     return n_keys
 
 

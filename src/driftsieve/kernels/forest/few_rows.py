@@ -83,7 +83,7 @@ def take_cut_of_few(
     following = 255
     for entry in entries:
         short_loop()
-        code = np.int64(work.near_rows[index(row_of(entry) * rows.width + feature)])
+        code = int(np.int64(work.near_rows[index(row_of(entry) * rows.width + feature)]))
         is_left = code <= cut
         work.best_left[index(label_of(entry))] += weight_of(entry) * is_left
         following = min(following, code + 256 * is_left)
