@@ -34,9 +34,8 @@ def main(given):
         for title, ignored in LEFT_OUT.items():
             figures, chosen = [], Counter()
             for seed in range(given.seeds):
-                detector = ds.fit(
-                    train.drop(ignored), label="label", false_alarm_rate=RATE, seed=seed
-                )
+                options = {"false_alarm_rate": RATE, "use": [] if ignored else [RARITY]}
+                detector = ds.fit(train.drop(ignored), label="label", seed=seed, **options)
                 verdicts = detector.score(test)
                 alerts, scores = verdicts["alert"].to_numpy(), verdicts["score"].to_numpy()
                 rates = [alerts[side].mean() if side.any() else np.nan for side in (truth, ~truth)]

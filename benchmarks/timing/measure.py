@@ -29,6 +29,7 @@ POOLS = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON
 PRELOADED = ["benchmarks.timing.measure", "benchmarks.inputs.shapes", "driftsieve.estimators"]
 PRELOADED += ["driftsieve.workflows.fit", "lightgbm", "pandas", "sklearnex.ensemble", "xgboost"]
 MOST_REPEATS, SECONDS_TO_FILL = 15, 1.0  # quick rows are repeated more often
+COLD_SECONDS = 1.0  # a first run may import more, which a bound must not count
 SETTLING_SECONDS = 0.02  # thread pools spin for a while after their work
 
 
@@ -94,7 +95,7 @@ class _Side:
             start = self._clock()
             self.pipe.send("run")
             while not self.pipe.poll(0.1):
-                if limit and self._clock() - start > limit:
+                if limit and self._clock() - start > limit + COLD_SECONDS:
                     return Figures(limit, is_bound=True)
             self._receive()  # it has run
             return self._receive()

@@ -64,9 +64,8 @@ class Command(Work):
     def once(self, by_cpu):
         arguments = self.run() if callable(self.run) else self.run
         launch = [sys.executable, "-S", Path(__file__).with_name("launch.py"), sys.executable]
-        # Imports come from bytecode, as after `pip install`.
-        bytecode = {"PYTHONPYCACHEPREFIX": str(kept() / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
-        command, environment = [*launch, *map(str, arguments)], os.environ | bytecode
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as after `pip install`
+        command = [*launch, *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
         if done.returncode:
             raise RuntimeError(done.stderr.strip().splitlines()[-1])
