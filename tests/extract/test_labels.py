@@ -173,3 +173,16 @@ def test_a_reply_has_the_label_of_its_flow_and_icmp_matches_no_port(put):
 def test_any_log_with_addresses_can_be_labelled(put):
     log = put("dns.tsv", "ts\tuid\tid.orig_h\tid.resp_h\tquery", "1.0\tC1\t10.0.0.1\t10.0.0.2\ta")
     assert extract_labels(log, put("r.csv", "source,class", "10.0.0.1,c2"))["label"][0] == "c2"
+
+
+@given(st.lists(st.tuples(st.integers(0, 63), st.integers(26, 32)), min_size=1, max_size=6))
+def test_of_nested_and_scattered_blocks_the_first_wins(tmp_path_factory, starts):
+    blocks = [
+        ipaddress.ip_network(f"10.0.0.{start}/{bits}", strict=False) for start, bits in starts
+    ]
+    rules = tmp_path_factory.mktemp("rules") / "rules.csv"
+    rules.write_text("address,class\n" + "".join(f"{b},c{at}\n" for at, b in enumerate(blocks)))
+    ends = [ipaddress.ip_address(f"10.0.0.{last}") for last in range(66)]
+    flows = pl.DataFrame({"source": "9.0.0.1", "destination": [*map(str, ends), None]})
+    expected = [next((f"c{at}" for at, b in enumerate(blocks) if e in b), "benign") for e in ends]
+    assert extract_labels(flows, rules)["label"].to_list() == [*expected, "unknown"]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from driftsieve.data.frames import cluster_for, to_table
@@ -9,7 +10,7 @@ from driftsieve.errors import InputError, listing, notes
 from driftsieve.extract.common import BENIGN, UNKNOWN, Summary, class_counts, find_fields
 from driftsieve.extract.flows.pairing import Pairing
 from driftsieve.extract.flows.records import Fields, Records, flow_table
-from driftsieve.extract.rules import read_rules, typed_field
+from driftsieve.extract.rules import read_rules, rows_in_blocks, typed_field
 from driftsieve.io.layouts import flow_layout
 from driftsieve.io.names import distinct_names, find_column
 from driftsieve.io.source import Source
@@ -46,20 +47,24 @@ def extract_labels(
     needed = sorted({name for rule in parsed for name in rule.condition.meta.root_names()})
     fields = _typed_fields(flows, needed, date_order)
 
-    winner = pl.repeat(None, len(flows), dtype=pl.Int32, eager=True)
-    doubtful = pl.repeat(False, len(flows), eager=True)
+    # A long list of addresses concerns few flows, so its rules look only at those.
+    rows = rows_in_blocks(fields, parsed)
+    scopes = {True: (rows.to_numpy(), fields[rows]), False: (np.arange(len(flows)), fields)}
+    winner, doubtful = np.full(len(flows), len(parsed)), np.zeros(len(flows), bool)
     n_matches = []
     for index, rule in enumerate(parsed):
-        matches = fields.select(rule.condition).to_series()
-        n_matches.append(int(matches.sum()))
-        doubtful |= matches.is_null()
-        if n_matches[-1]:
-            winner = winner.set(matches.fill_null(False) & winner.is_null(), index)
+        places, scope = scopes[rule.block is not None]
+        matches = scope.select(rule.condition).to_series()
+        found = places[matches.arg_true().to_numpy()]
+        winner[found] = np.minimum(winner[found], index)
+        n_matches.append(len(found))
+        if matches.has_nulls():
+            doubtful[places] |= matches.is_null().to_numpy()
     if not any(n_matches):
         raise InputError(f"{rules}: no rule matches any of {len(flows):,} flows{_span(fields)}")
 
-    classes = pl.Series("label", [rule.label for rule in parsed])
-    labels = classes.gather(winner).set(winner.is_null() & doubtful, UNKNOWN).fill_null(otherwise)
+    classes = pl.Series("label", [*(rule.label for rule in parsed), otherwise, UNKNOWN])
+    labels = classes.gather(winner + (doubtful & (winner == len(parsed))))
     if idle := [number for number, count in enumerate(n_matches, 1) if not count]:
         notes.warning("%s: these rules match no flow: %s", rules, listing(idle))
     if summary is not None:

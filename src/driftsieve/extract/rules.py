@@ -4,6 +4,7 @@ import ipaddress
 import re
 import socket
 from datetime import datetime, time, timedelta
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -24,6 +25,7 @@ _IPV4_IN_IPV6 = 0xFFFF << 32  # so that one range test serves both families
 class Rule(NamedTuple):
     label: str | None
     condition: pl.Expr  # over columns that `typed_field` gives
+    block: tuple[int, int] | None  # the lowest and highest address, between which an end must lie
 
 
 def typed_field(field: str, values: pl.Series, date_order: str | None = None) -> pl.Series:
@@ -92,7 +94,8 @@ def _parse_rule(cells: dict[str, Any]) -> Rule:
         conditions.append(pl.col("time").is_between(start, end))
     if not conditions:
         raise ValueError("the rule has no address, port or time")
-    return Rule(cells.get("class"), pl.all_horizontal(conditions))
+    blocks = (_bounds(cells[end]) for end in ("source", "destination", "address") if end in cells)
+    return Rule(cells.get("class"), pl.all_horizontal(conditions), next(blocks, None))
 
 
 def _port_range(cell: str) -> tuple[int, int]:
@@ -103,10 +106,26 @@ def _port_range(cell: str) -> tuple[int, int]:
     return low, high
 
 
-def _within(end: str, block: str) -> pl.Expr:
+def _bounds(block: str) -> tuple[int, int]:
     network = ipaddress.ip_network(block, strict=False)
     offset = _IPV4_IN_IPV6 if network.version == 4 else 0
-    low, high = (pl.lit(offset + int(network[place]), pl.UInt128) for place in (0, -1))
-    within = pl.col(end).is_between(low, high)
-    is_wider_than_ipv4 = network.num_addresses > 2**32
+    return offset + int(network[0]), offset + int(network[-1])
+
+
+def _within(end: str, block: str) -> pl.Expr:
+    low, high = _bounds(block)
+    within = pl.col(end).is_between(pl.lit(low, pl.UInt128), pl.lit(high, pl.UInt128))
+    is_wider_than_ipv4 = high - low >= 2**32
     return within & ~_within(end, "0.0.0.0/0") if is_wider_than_ipv4 else within
+
+
+def rows_in_blocks(fields: pl.DataFrame, rules: list[Rule]) -> pl.Series:
+    """The flows with an end that is unknown or in some rule's block. It can match no others."""
+    blocks = sorted(rule.block for rule in rules if rule.block)
+    lows = pl.Series([low for low, _ in blocks], dtype=pl.UInt128)
+    # How far the blocks that start at or before an address reach.
+    reach = pl.Series([None, *accumulate((high for _, high in blocks), max)], dtype=pl.UInt128)
+    is_near = pl.repeat(False, fields.height, eager=True)
+    for end in (fields[name] for name in ("source", "destination") if name in fields):
+        is_near |= end.is_null() | (end <= reach.gather(lows.search_sorted(end, "right")))
+    return is_near.arg_true()
