@@ -42,6 +42,7 @@ _ESSENTIAL = ("method", "model", "settings", "attacker_adds")
 # With one of these, the audit may judge a column otherwise than in fitting.
 _FOR_AUDIT = ("label", "benign", "unlabelled", "use", "require", "ignore", "only")
 _IS_LATER = "__later__"
+_REFERENCE_ROWS = 10_000  # the fewest that a refit on a sample describes for `drift`
 _FAR_FEWER = 0.1  # of the old detector's rows; then the new one has to prove itself
 
 
@@ -268,6 +269,10 @@ def _successor(old: Detector, job: _Job, false_alarm_rate: float | None) -> Dete
     # Only new rows can show a feature that the last update has not seen the use of.
     stand_in = method.for_trial().with_params(may_add=bool(rows.is_new[trial].any()))
     prepared, plan = replace(prepared, data=weighted), replace(plan, final=final, trial=trial)
+    size = max(_REFERENCE_ROWS, len(final))
+    if len(spared) and len(prepared.plain_rows) > size:
+        drawn = np.random.default_rng(seed).choice(prepared.plain_rows, size, replace=False)
+        prepared = replace(prepared, plain_rows=drawn)
     new = fit_prepared(prepared, method, options, false_alarm_rate, plan, None, stand_in)
     times = data.time if rows.are_later else None
     since_search = {
