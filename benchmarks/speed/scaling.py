@@ -11,8 +11,8 @@ from benchmarks.inputs.reports import many_reports
 from benchmarks.timing.row import Row, Work, kept, made, scratch
 
 # The rows and columns of the smaller table. A search is slow, so it gets fewer rows.
-SEARCHED = {"rows": (600, 12), "columns": (600, 12)}
-SCORED = {"rows": (10_000, 12), "columns": (2000, 20)}
+SEARCHED = {"rows": (3000, 12), "columns": (1000, 20)}
+SCORED = {"rows": (10_000, 12), "columns": (4000, 20)}
 FLOWS, REPORTS = 15_000, 8
 
 

@@ -82,6 +82,18 @@ class WeightedRows(Dataset):
         return self
 
 
+class _RepeatedSelection(Matrix):
+    """Keeps its latest selection of columns, which `fit` asks for several times in a row."""
+
+    def take_columns(self, columns: np.ndarray | slice) -> Matrix:
+        if isinstance(columns, slice):
+            return super().take_columns(columns)
+        latest = vars(self).get("_latest")
+        if latest is None or not np.array_equal(latest[0], columns):
+            latest = vars(self)["_latest"] = columns, super().take_columns(columns)
+        return latest[1]
+
+
 def thinned(
     data: Dataset, rows: np.ndarray, model: Model, matrix: Matrix, seed: int
 ) -> tuple[Dataset, np.ndarray]:
@@ -115,7 +127,10 @@ def thinned(
     is_drawn = rng.random(len(firsts)) < chances
     weights[firsts[is_drawn]] = (totals / chances)[is_drawn]
     own: dict[str, Any] = {each.name: getattr(data, each.name) for each in fields(data)}
-    own["weights"] = weights
+    own |= {
+        "weights": weights,
+        "matrix": _RepeatedSelection(data.matrix.values, data.matrix.n_categories),
+    }
     sample = WeightedRows(**own)
     vars(sample)["copies"] = data.copies
     return sample, np.setdiff1d(rows, firsts[is_drawn], assume_unique=True)
