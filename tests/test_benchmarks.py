@@ -28,7 +28,7 @@ def test_every_study_imports_and_is_listed(module):
 
 def test_every_line_of_the_summary_has_rows(module):
     names = module("speed").all_rows()
-    groups = module("timing.sets").SETS["headline"]
+    groups = [group for groups in module("timing.sets").SETS.values() for group in groups]
     assert [group.title for group in groups if not any(map(group.holds, names))] == []
 
 
