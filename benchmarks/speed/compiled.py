@@ -5,6 +5,7 @@ import numpy as np
 from benchmarks.inputs.tables import load, split
 from benchmarks.speed.detectors import fitted
 from benchmarks.timing.row import Work, kept, made, rows, threads
+from driftsieve.data.arrays import to_matrix
 from driftsieve.kernels.traversal import decode
 
 
@@ -48,8 +49,21 @@ def as_treelite(model, sign):
     return builder.commit()
 
 
+def trees_and_array(name):
+    """With only the columns that the trees use."""
+    detector, table = detector_and_table(name)
+    model, used = detector.model.on_used_features
+    return model, np.ascontiguousarray(detector.encoder.encode(table).values[:, used])
+
+
 def ours(name):
-    """From a data frame to verdicts."""
+    """From a ready array to scores, as for the peer."""
+    model, X = trees_and_array(name)
+    return Work(lambda: model.probabilities(to_matrix(X, None), threads()))
+
+
+def from_frame(name):
+    """More work than the peer's: from a data frame, with checks of its cells, to verdicts."""
     detector, table = detector_and_table(name)
     return Work(lambda: detector.score(table))
 
@@ -61,8 +75,7 @@ def by_tl2cgen(name):
     import tl2cgen
 
     detector, table = detector_and_table(name)
-    model, used = detector.model.on_used_features
-    X = np.ascontiguousarray(detector.encoder.encode(table).values[:, used])
+    model, X = trees_and_array(name)
 
     def compile_to(path):
         trees, branches = as_treelite(model, 1 - 2 * detector.benign), path.with_suffix(".json")
@@ -80,4 +93,8 @@ def by_tl2cgen(name):
     return Work(predict)
 
 
-ROWS = [*rows("compiled", ["floats", "nsl-kdd", "mlran"], ours, {"tl2cgen": by_tl2cgen}, goal=3)]
+INPUTS, PEERS = ["floats", "nsl-kdd", "mlran"], {"tl2cgen": by_tl2cgen}
+ROWS = [
+    *rows("compiled", INPUTS, ours, PEERS, goal=3),
+    *rows("compiled-from-frame", INPUTS, from_frame, PEERS, goal=None),
+]

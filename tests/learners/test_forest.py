@@ -72,12 +72,12 @@ def test_scoring_a_subset_gives_exactly_the_fitted_forest(seed, n_features, n_cl
 def test_every_way_of_counting_grows_the_same_tree(seed, n_features, n_classes):
     data = coarse_rows(seed, 2000, n_features, n_classes)
     distinct, votes, trees = binned(data, 1)[2], np.empty((0, data.n_classes), np.float32), []
-    for most_unusual, crowd in product([0, np.inf], [FEW_ROWS, 300, 2000]):
-        rows = Rows.of(distinct, n_features, most_unusual)._replace(crowd=crowd)
+    for most_unusual, crowd, few in product([0, np.inf], [FEW_ROWS, 300, 2000], [0, FEW_ROWS]):
+        rows = Rows.of(distinct, n_features, most_unusual)._replace(crowd=crowd, few=few)
         work = Workspace.sized(rows, None, data.n_classes)
         n_nodes, _ = grow_trees(rows, rows, np.array([seed]), 3, True, votes, work)
         trees.append(work.nodes[:n_nodes].tolist())
-    assert trees == trees[:1] * 6
+    assert trees == trees[:1] * 12
 
 
 def test_a_long_columns_edges_come_from_a_sample_only_if_nothing_is_lost(monkeypatch):

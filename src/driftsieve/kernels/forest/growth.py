@@ -16,7 +16,6 @@ from driftsieve.kernels.forest.histograms import (
     take_cut,
 )
 from driftsieve.kernels.forest.workspace import (
-    FEW_ROWS,
     LANES,
     ROW_BITS,
     WEIGHT_SHIFT,
@@ -66,7 +65,7 @@ def _find_split(
     As in scikit-learn, a constant feature uses up a try, and drawing goes on until one varies.
     """
     features, best, split = work.features, 255, -1
-    n_drawn, are_few = 0, len(bag) <= min(FEW_ROWS, 8 + 4 * n_present)
+    n_drawn, are_few = 0, len(bag) <= min(rows.few, 8 + 4 * n_present)
     while n_drawn < len(features) and (n_drawn < n_tries or split < 0):
         n_lanes = 0
         while n_drawn < len(features) and n_lanes < LANES and (n_drawn < n_tries or not n_lanes):

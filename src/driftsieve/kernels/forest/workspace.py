@@ -9,7 +9,7 @@ import numpy as np
 from driftsieve.kernels.cells import NO_CELLS, Cells, unusual_per_row
 from driftsieve.kernels.jit import index, step
 from driftsieve.kernels.rows import DistinctRows
-from driftsieve.kernels.vectors import prefetch, short_loop, store_word
+from driftsieve.kernels.vectors import WIDTH, prefetch, short_loop, store_word
 
 # A row in the bag is one int64: weight, class, row number. Partitioning then moves one word.
 ROW_BITS, CLASS_BITS = 26, 10
@@ -35,6 +35,7 @@ class Rows(NamedTuple):
     by_row: np.ndarray  # uint64 [rows, words]
     width: int  # of a row, in bytes
     crowd: int  # a node with more rows is crowded
+    few: int  # up to so many rows may do without a histogram, unless codes are few and it is short
     labels: np.ndarray
     counts: np.ndarray
     highest: np.ndarray  # uint8 [columns]: no code is above this
@@ -48,8 +49,10 @@ class Rows(NamedTuple):
             cells = Cells.of(columns)
         n_rows, width = rows.codes.shape
         crowd = max(FEW_ROWS, n_rows // max(_CROWD, width // 2))
-        layouts = columns.ravel(), rows.codes.view(np.uint64), width, crowd
-        return cls(*layouts, rows.labels, rows.counts, columns.max(axis=1, initial=0), cells)
+        highest = columns.max(axis=1, initial=0)
+        few = FEW_ROWS if highest.max(initial=0) >= WIDTH else 0
+        layouts = columns.ravel(), rows.codes.view(np.uint64), width, crowd, few
+        return cls(*layouts, rows.labels, rows.counts, highest, cells)
 
 
 class Workspace(NamedTuple):
