@@ -10,7 +10,7 @@ from driftsieve.parallel import thread_map
 
 _BLOCK = 256
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_TILE, _WIDE_TILE = 64, 16  # rows at a time, which have to fit the nearest cache
+_TILE, _WIDE_TILE = 64, 4  # rows at a time; the processor follows only so many long rows
 _CELLS_PER_TASK = 1 << 20
 
 
@@ -213,7 +213,7 @@ def _to_columns(
     largest: np.float32,
     columns: np.ndarray,
 ) -> None:
-    tile = stop - start if row_step == 1 else _TILE if row_step < 128 else _WIDE_TILE
+    tile = stop - start if row_step == 1 else _TILE if row_step < 2048 else _WIDE_TILE
     for first in range(start, stop, tile):
         for column in range(len(columns)):
             found = columns[column, first : min(first + tile, stop)]

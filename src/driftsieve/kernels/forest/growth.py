@@ -3,6 +3,9 @@
 The same kernel fits a forest and scores a subset. Given probe rows, it votes for them as it goes
 and grows only the nodes that one of them reaches. Each node's random draws come from its path, so
 the nodes it does grow are those of the whole tree.
+
+A node's split is found in one of three ways, all with one result: by comparing its few rows with
+each other, by counting its rows into histograms, or from its parent's counts of unusual cells.
 """
 
 import numpy as np

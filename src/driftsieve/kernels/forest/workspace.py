@@ -21,7 +21,7 @@ CLASS_STRIDE = LANES * 256 + 16  # the padding keeps classes in different cache 
 SUMS_STRIDE = 256 + 16
 FEW_ROWS = 64
 MAX_DEPTH = 10_000
-_CROWD = 40  # a node with one in so many of all rows is crowded, or fewer if they are wide
+_CROWD = 40  # a node is crowded if it has one row in so many; wide rows lower that share
 _AHEAD = 24  # rows, which outlast a trip to memory
 _TABLED_COUNTS, _QUANTILES = 16, 1024
 _GOLDEN = np.int64(0x9E3779B97F4A7C15 - (1 << 64))
@@ -35,7 +35,7 @@ class Rows(NamedTuple):
     by_row: np.ndarray  # uint64 [rows, words]
     width: int  # of a row, in bytes
     crowd: int  # a node with more rows is crowded
-    few: int  # up to so many rows may do without a histogram, unless codes are few and it is short
+    few: int  # the most rows for `few_rows`; 0 if each histogram is one vector, which is quicker
     labels: np.ndarray
     counts: np.ndarray
     highest: np.ndarray  # uint8 [columns]: no code is above this
@@ -90,6 +90,8 @@ class Workspace(NamedTuple):
         n_rows, n_features = len(rows.labels), len(rows.highest)
         n_probes, near = (len(probes.labels), probes.crowd) if probes else (0, 0)
         depth = min(n_rows, max_depth) + 2
+        n_cells, n_sums = n_classes * CLASS_STRIDE, n_classes * SUMS_STRIDE
+        vectors = _aligned_zeros(n_cells + n_sums + LANES * FEW_ROWS)
         return cls(
             np.empty(2 * n_rows, np.int64),
             np.empty((n_rows // 2 + 1, n_classes), np.float32),
@@ -99,11 +101,11 @@ class Workspace(NamedTuple):
             np.empty(rows.crowd * rows.width, np.uint8),
             np.empty(near * rows.width, np.uint8),
             np.empty(n_probes, np.int16),
-            _aligned_zeros(n_classes * CLASS_STRIDE),
+            vectors[:n_cells],
             np.zeros(LANES, np.int64),
-            _aligned_zeros(n_classes * SUMS_STRIDE),
+            vectors[n_cells : n_cells + n_sums],
             np.empty((n_classes, rows.cells.n_bins), np.int32),
-            _aligned_zeros(LANES * FEW_ROWS),
+            vectors[n_cells + n_sums :],
             np.empty(LANES, np.int64),
             np.arange(n_features, dtype=np.int64),
             np.empty((n_features, 2), np.int64),
