@@ -26,11 +26,14 @@ def demo(
 ) -> None:
     """Run everything on synthetic data, from raw logs to incidents, and write a report."""
     folder = _make_folder(output)
+    from driftsieve.io.write import write_table
+    from driftsieve.live.verdicts import as_cells
     from driftsieve.report.page import write_report
     from driftsieve.workflows.demo import FALSE_ALARM_RATE, N_AGENTS, run_on_logs, run_on_table
 
     rate = f"--false-alarm-rate {FALSE_ALARM_RATE}"
     logs = run_on_logs(folder)
+    write_table(as_cells(logs.incidents), folder / "incidents.csv")
     if not as_json:
         say(f"All data here is synthetic. To repeat a command, go to {folder}")
         say()

@@ -14,7 +14,6 @@ from driftsieve.detector.policy.triage import find_incidents
 from driftsieve.errors import muted_notes
 from driftsieve.extract.labels import extract_labels
 from driftsieve.io.write import write_table
-from driftsieve.live.verdicts import as_cells
 from driftsieve.synthetic import flows, make_drifting
 from driftsieve.workflows.adapt.adaptation import adapt
 from driftsieve.workflows.fit import fit
@@ -46,7 +45,7 @@ class MethodResult:
 def run_on_logs(folder: Path) -> LogsResult:
     """Fit on an office's Zeek log, find incidents, and adapt to new benign traffic.
 
-    The logs, the detectors and the incidents are left in `folder`.
+    The logs and the detectors are left in `folder`.
     """
     flows.write(folder / "week1", 7)
     flows.write(folder / "today", 1, first_day=7)
@@ -64,7 +63,6 @@ def run_on_logs(folder: Path) -> LogsResult:
         detector.save(folder / "office.sieve")
         incidents = find_incidents(detector, folder / "today" / "conn.log")
         incidents = incidents.sort("score", descending=True)
-        write_table(as_cells(incidents), folder / "incidents.csv")
         adapted = adapt(detector, changed)
         adapted.save(folder / "office-2.sieve")
         before, after = evaluate(detector, last), evaluate(adapted, last)
