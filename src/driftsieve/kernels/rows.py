@@ -1,4 +1,4 @@
-"""Kernels over whole rows: turning them into columns, merging equal ones, dealing them to folds."""
+"""Kernels over whole rows: transposing them, merging equal ones, and assigning them to folds."""
 
 from typing import NamedTuple
 

@@ -177,7 +177,7 @@ def _add_group_values(n_groups: int, scratch: Routes, sums: np.ndarray) -> None:
 
 @step
 def _walk(codes: np.ndarray, stride: int, n_rows: int, tree: np.ndarray, scratch: Routes) -> None:
-    """Take the rest of the way. All rows make one step in turn, so no branch depends on them."""
+    """Walk the remaining rows to their leaves. They step in turn, so no branch depends on a row."""
     reached, walkers, n_walking = scratch.reached, scratch.walkers, 0
     for row in range(n_rows):
         start = reached[row] = scratch.group_nodes[scratch.groups[row]]

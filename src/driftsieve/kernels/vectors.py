@@ -128,7 +128,7 @@ def store(typing_context: Any, array: Any, start: Any, values: Any) -> Any:
 
 @intrinsic
 def spread(typing_context: Any, value: Any) -> Any:
-    """A vector of one number."""
+    """Broadcast one number to a vector."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _repeated(builder, arguments[0], WIDTH)
