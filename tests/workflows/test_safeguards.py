@@ -143,3 +143,20 @@ def test_a_small_table_is_learned_whole_and_keeps_its_budget():
         assert detector.model is not detector.fit_result.calibrated
         rates.append(ds.evaluate(detector, table[12_000:]).alerts.false_alarm_rate)
     assert 0.005 < np.mean(rates) <= 0.02
+
+
+def creeping(n_rows, start, stop, seed):
+    """Benign rows that move towards the attacks as time passes."""
+    rng, age = np.random.default_rng(seed), np.linspace(start, stop, n_rows)
+    y = rng.random(n_rows) < 0.2
+    values = {"size": rng.normal(size=n_rows) + np.where(y, 4, age), "label": y}
+    return pl.DataFrame(values | {"seen": 1_600_000_000 + np.arange(n_rows) * 600})
+
+
+def test_the_saved_threshold_allows_for_false_alarms_that_rose_within_the_table():
+    options = {"time": "seen", "false_alarm_rate": 0.02, "method": "all", "model": "linear"}
+    detector = ds.fit(creeping(20_000, 0, 1, 0), **options)
+    assert detector.fit_result.held_out.figures()["false_alarm_rate"] > 0.03
+    later = creeping(20_000, 1, 1.25, 1).filter(~pl.col("label"))
+    assert detector.score(later)["alert"].mean() < 0.03
+    assert not ds.fit(creeping(20_000, 0, 0, 0), **options).calibration.spent

@@ -27,7 +27,8 @@ class Calibration:
     benign_scores: np.ndarray  # float64, rising
     attack_scores: np.ndarray
     is_presumed: bool = False  # the benign rows are a site's own, which nobody has labelled
-    spent: float = 0.0  # the share of the budget that goes to rows which alert at any threshold
+    # The share of the budget that is set aside, for false alarms that these rows do not show.
+    spent: float = 0.0
 
     @classmethod
     def of(

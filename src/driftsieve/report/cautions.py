@@ -17,6 +17,11 @@ _MUCH_AUC = 0.05
 def of_detector(detector: "Detector") -> list[str]:
     training = detector.training
     cautions = _over_budget(training["held_out"], detector.false_alarm_rate)
+    if detector.calibration.spent and not detector.calibration.is_presumed:
+        cautions.append(
+            "False alarms rose in the latest period. To leave room for that, the saved threshold "
+            f"uses only {1 - detector.calibration.spent:.0%} of the budget on rows like today's."
+        )
     cautions += _against_all_features(training)
     if detector.calibration.is_presumed and not detector.adaptation:
         cautions.append(

@@ -210,6 +210,8 @@ def fit_prepared(
     """
     data, searches = prepared.data, stand_in is None
     run = method.start(data, job="fit", model=options.model, false_alarm_rate=false_alarm_rate)
+    # The rows of a given plan may have been picked for being hard, and then foretell nothing.
+    is_forecast = plan is None and method.needs_attacks and data.time is not None
     if method.needs_attacks:
         require_rows(data, MIN_ROWS, "folds and held-out rows")
         plan = plan or plan_table(data, prepared.runs, false_alarm_rate, run.seed)
@@ -305,6 +307,9 @@ def fit_prepared(
         detector = trial.completed(
             detector, final, _repeated(data, np.arange(data.n_rows), repeats)
         )
+    if is_forecast:
+        calibration = replace(detector.calibration, spent=trial.reserve(outcomes))
+        detector = replace(detector, calibration=calibration)
     judge = partial(detector.classify, jobs=run.n_jobs)
     return replace(
         detector,

@@ -26,6 +26,7 @@ from driftsieve.workflows.prepare import Prepared
 
 _FEWEST_RIVALS, _MOST_RIVAL_CELLS = 500, 100_000_000
 _MATERIAL, _SURE = 0.04, 2.5  # a clear loss is beyond this share of attacks, and standard errors
+_MOST_RESERVED = 0.75  # a greater excess is a sudden change, which the final model has learned
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,21 @@ class Trial:
         n_others = np.bincount(np.delete(copies, tested), minlength=len(copies))
         is_unseen = n_others[copies[tested]] == 0
         return self.evaluation(verdicts, is_unseen) if is_unseen.any() else None
+
+    def reserve(self, verdicts: Verdicts) -> float:
+        """The share of the false-alarm budget to set aside, if the later rows clearly broke it.
+
+        Benign rows that changed within the table will go on changing, by about as much.
+        """
+        rate, is_attack = self.false_alarm_rate, self.prepared.data.is_attack
+        alarms = verdicts.alert[~is_attack[self.plan.tested]]
+        if rate is None or not len(alarms) or self.prepared.runs:
+            return 0.0
+        n_calibrating = max(1, np.count_nonzero(~is_attack[self.plan.tests[0][0]]))
+        noise = np.sqrt(rate * (1 / len(alarms) + 1 / n_calibrating))
+        if alarms.mean() <= rate + _SURE * noise:
+            return 0.0
+        return min(float(1 - rate / alarms.mean()), _MOST_RESERVED)
 
     def padding(self, trained: Trained, verdicts: Verdicts) -> dict[str, float] | None:
         """How easily a model of flags is evaded, unless the user has said what can be added."""
