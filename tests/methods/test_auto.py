@@ -8,7 +8,9 @@ import driftsieve as ds
 from driftsieve.data.arrays import to_dataset
 from driftsieve.learners.composite import unwrapped
 from driftsieve.methods.auto.fading import fading_features
+from driftsieve.methods.auto.selector import DriftSelector
 from driftsieve.methods.auto.validation import choose_learner
+from driftsieve.methods.outside import ResizedSelector
 from driftsieve.search.run import Run
 
 
@@ -183,3 +185,11 @@ def test_a_limit_on_cost_does_not_pass_max_evaluations(most):
     run = selector.start(data)
     selector.select(data, run)
     assert run.evaluations <= most
+
+
+def test_a_larger_size_is_filled_with_the_features_dropped_last():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 12))
+    y = X[:, 0] + X[:, 10] * X[:, 11] > 0  # alone, the last two tell nothing
+    selector = ResizedSelector(selector=DriftSelector(max_features=1), max_features=3)
+    assert np.flatnonzero(selector.choose(to_dataset(X, y)[0], Run())).tolist() == [0, 10, 11]

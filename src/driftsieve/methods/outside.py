@@ -76,14 +76,18 @@ def _merits(selector: Any, mask: np.ndarray) -> np.ndarray:
 
 @parameters
 class ResizedSelector(Selector):
-    """Another selector's choice, cut or filled up to `max_features` by information gain."""
+    """Another selector's choice, cut or filled up to `max_features` by information gain.
+
+    The selector's own runners-up come first, if it names any.
+    """
 
     selector: Any = None
 
     def choose(self, data: Dataset, run: Run) -> np.ndarray:
-        is_chosen = self.selector.choose(data, run)
-        ranking = descending(information_gain(data, run.n_jobs))
-        return self.space(data).fill(ranking[descending(is_chosen[ranking].astype(int))])
+        choice = self.selector.select(data, run)
+        by_gain = descending(information_gain(data, run.n_jobs))
+        ranking = np.r_[by_gain[choice.mask[by_gain]], choice.runners_up, by_gain]
+        return self.space(data).fill(ranking[np.sort(np.unique(ranking, return_index=True)[1])])
 
 
 @parameters

@@ -44,6 +44,7 @@ class Choice:
     curve: list[dict[str, Any]] = field(default_factory=list)  # quality against size and cost
     fading: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # set aside
     searched_rows: int | None = None  # if the search took a sample
+    runners_up: np.ndarray = field(default_factory=lambda: np.arange(0))  # features, the best first
 
 
 @dataclass(frozen=True)

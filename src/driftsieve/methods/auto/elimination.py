@@ -33,15 +33,16 @@ class Elimination:
         start: Validated,
         space: Space,
         is_present: np.ndarray,
-        is_informative: np.ndarray,
+        gains: np.ndarray,
     ) -> None:
         self._validation, self._space, self._steps = validation, space, [start]
         self._favour = np.where(is_present, _PRESENT_BONUS, 1)
+        self._by_gain = descending(gains)
         self._voices = start.weights.copy()
         self._voices[:-1] += _LEAST_VOICE  # all but novelty
         self._importance = self._voices @ start.importances[-1]
         # Only what tells the classes apart by itself could stand in for another feature.
-        self._insurance = self._importance * is_informative
+        self._insurance = self._importance * (gains > 0)
         self._least_insured = _INSURED_FOR_NOVELTY if start.weights[-1] else _INSURED
         if validation.data.raisable is not None:
             self._least_insured = _INSURED_IF_RAISABLE
@@ -102,6 +103,11 @@ class Elimination:
             }
             for step, before in zip(steps, smaller, strict=False)
         ]
+
+    def survival_order(self) -> np.ndarray:
+        """The features, from those that the most steps kept, and among equals by importance."""
+        n_steps = np.sum([step.mask for step in self._steps], axis=0)
+        return np.lexsort((-self._importance, -n_steps))
 
     def _may_go_on(self, run: Run, n_more: int = 1) -> bool:
         is_within = len(self._steps) + n_more <= (run.max_evaluations or np.inf)
@@ -173,7 +179,12 @@ class Elimination:
         # Under a limit on cost, neither merit per cost nor plain merit is always the better guide.
         tries_both = space.max_cost < np.inf and self._may_go_on(run, 2)
         favours = [self._favour, self._favour / space.prices][: 1 + tries_both]
-        masks = [prune(validation, start, space, favour, run) for favour in favours]
+        masks = [prune(validation.data, start, space, favour, run) for favour in favours]
+        # A broad feature looks needless while all the narrow ones are there, and so goes early.
+        # The strongest by themselves therefore get a second chance against those that are left.
+        leaders = space.fill(self._by_gain[self._steps[0].mask[self._by_gain]])
+        pairs = zip(masks, favours, strict=True)
+        masks = [prune(validation.data, mask | leaders, space, by, run) for mask, by in pairs]
         if len(masks) == 1:
             return masks[0]
         return max(masks, key=lambda mask: validation.validate(mask, run, False).quality.mean())

@@ -13,6 +13,7 @@ from driftsieve.models.design import Design
 from driftsieve.selection.base import default_folds
 
 _MOST_BENIGN, _MOST_ATTACKS = 20_000, 6_000
+_FULL_WIDTH, _LEAST_SCALE = 400, 0.35  # a wider table gives fewer rows, down to this share
 _THIN = 0.25
 _FOLDS, _ATTACK_CLUSTERS = 3, 12
 _MOST_DEDUPLICATED = 500_000
@@ -31,7 +32,7 @@ class Sample:
         if is_thinned:
             data = data.take_rows(_thin(data, np.arange(data.n_rows), 10, rng))
         rows, copies = _distinct_per_period(data)
-        kept = _thin(data, rows, 1, rng)
+        kept = _thin(data, rows, np.clip(_FULL_WIDTH / data.n_features, _LEAST_SCALE, 1), rng)
         kept = kept[np.argsort(rows[kept])]
         sample = data.take_rows(rows[kept])
         sample = replace(sample, weights=sample.recency_weights() * np.sqrt(copies[kept]))
@@ -51,7 +52,7 @@ def _distinct_per_period(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     return rows, copies
 
 
-def _thin(data: Dataset, rows: np.ndarray, scale: int, rng: np.random.Generator) -> np.ndarray:
+def _thin(data: Dataset, rows: np.ndarray, scale: float, rng: np.random.Generator) -> np.ndarray:
     """Places in `rows`. The attack classes share their allowance equally, as far as they can."""
     y = data.y[rows]
     counts = np.bincount(y, minlength=data.n_classes)

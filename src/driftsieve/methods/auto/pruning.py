@@ -5,17 +5,13 @@ is room for insurance. Here a feature's merit is its permutation importance, tim
 share of its variance that the others do not explain.
 """
 
-from functools import partial
-
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
 from driftsieve.data.matrix import Matrix
-from driftsieve.data.splits import Fold
 from driftsieve.learners.boosted import Boosted
 from driftsieve.learners.composite import Blend, balanced_sides
 from driftsieve.learners.linear import Linear
-from driftsieve.methods.auto.validation import Validation
 from driftsieve.models.binning import Binning
 from driftsieve.parallel import thread_map
 from driftsieve.search.run import Run
@@ -28,17 +24,13 @@ _MOST_ROWS, _DROPPED_AT_ONCE = 6000, 0.1
 
 
 def prune(
-    validation: Validation, mask: np.ndarray, space: Space, favour: np.ndarray, run: Run
+    data: Dataset, mask: np.ndarray, space: Space, favour: np.ndarray, run: Run
 ) -> np.ndarray:
     """An allowed part of `mask`. `favour` [features] multiplies each one's merit."""
     held, dropped = np.flatnonzero(mask), []
-    # New attacks and groups show what carries over. Earlier periods only show the past.
-    folds = validation.folds if validation.data.time is None else validation.folds[-1:]
+    products = _cross_products(data.take_columns(held))
     while not space.allows(mask) and run.clock.remaining:
-        data = validation.data.take_columns(held)
-        losses = thread_map(partial(_losses, data, run), folds, run.n_jobs)
-        merits = np.maximum(np.mean(losses, axis=0), 0) * favour[held]
-        products = _cross_products(data)
+        merits = np.maximum(_losses(data.take_columns(held), run), 0) * favour[held]
         for _ in range(max(1, int(_DROPPED_AT_ONCE * len(held)))):
             # One at a time, since a feature is no longer redundant once its twin has gone.
             unexplained = 1 / (np.linalg.inv(products).diagonal() * products.diagonal())
@@ -52,10 +44,10 @@ def prune(
     return space.fill(np.r_[held, dropped[::-1]].astype(np.intp))
 
 
-def _losses(data: Dataset, run: Run, fold: Fold) -> np.ndarray:
-    """The rise in log loss as each feature is shuffled, on the test rows if there are any."""
-    model, rng = _JUDGE.fit(balanced_sides(data.take_rows(fold.train)), run.seed), run.rng()
-    some = data.take_rows(rng.permutation(fold.test if len(fold.test) else fold.train)[:_MOST_ROWS])
+def _losses(data: Dataset, run: Run) -> np.ndarray:
+    """The rise in log loss on the training rows as each feature is shuffled."""
+    model, rng = _JUDGE.fit(balanced_sides(data), run.seed, run.n_jobs), run.rng()
+    some = data.take_rows(rng.permutation(data.n_rows)[:_MOST_ROWS])
     values, order = some.matrix.by_column(), rng.permutation(some.n_rows)
 
     def loss(shuffled: list[int]) -> float:

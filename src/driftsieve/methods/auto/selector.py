@@ -104,8 +104,9 @@ class DriftSelector(Selector):
             start = lasting if is_fading.any() else start
 
         validation = validation.after(start)
-        elimination = Elimination(validation, start, room, is_present[pool], gains[pool] > 0)
+        elimination = Elimination(validation, start, room, is_present[pool], gains[pool])
         choice = replace(choice, fading=whole(is_fading))
         for mask, chosen in elimination.improvements(run):
             curve = elimination.curve(chosen)
+            choice = replace(choice, runners_up=pool[elimination.survival_order()])
             yield replace(choice, mask=whole(mask), learner=chosen.learner, curve=curve)
