@@ -18,6 +18,14 @@ def table():
     return pl.DataFrame({"x": np.random.default_rng(0).normal(4.0 * is_attack), "label": labels})
 
 
+def test_fit_reports_the_precision_of_the_table(table):
+    detector = ds.fit(table, method="all", **OPTIONS)
+    figures, true = detector.training["held_out"], ds.evaluate(detector, table).figures()
+    assert figures["attacks"] / figures["rows"] > 0.15
+    for name in ("precision", "f1", "average_precision"):
+        assert figures[name] == pytest.approx(true[name], abs=0.04)
+
+
 def test_compare_tests_at_the_shares_of_the_table(table):
     runs = ds.compare(table, "all", folds=2, repeats=1, **OPTIONS).runs
     precisions = [run.figures["precision"] for run in runs if run.method == "all"]

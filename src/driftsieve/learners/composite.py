@@ -42,7 +42,10 @@ class Blend(Learner):
 
 @dataclass(frozen=True)
 class TwoStage(Learner):
-    """Learning all attacks as one class costs one fit, and carries over better to new attacks."""
+    """Detects attacks as one class, and then names them.
+
+    That takes one fit to detect, and generalises better to new attacks.
+    """
 
     detect: Learner
     name: Learner
@@ -101,7 +104,9 @@ def unwrapped(learner: Learner) -> Learner:
 
 
 def balanced_sides(data: Dataset) -> Dataset:
-    """Attack against benign, with rare attack classes repeated so that floods do not drown them."""
+    """The rows as attack against benign. Rare attack classes are repeated, so that they count
+    too.
+    """
     counts = np.delete(data.class_counts, data.benign)
     usual = min(counts[counts > 0].mean(), _USUAL_CLASS)
     repeats = np.clip(usual // np.maximum(data.class_counts, 1), 1, _MOST_REPEATS).astype(np.int64)

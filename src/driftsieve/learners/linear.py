@@ -67,7 +67,9 @@ def _with_directions(design: Design, data: Dataset) -> tuple[Design, np.ndarray 
 
 
 def distinct_rows(data: Dataset, apart: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """One row for each set of copies with one label and `apart`, and what they weigh together."""
+    """One row for each set of copies that share a label and `apart`, and each set's total
+    weight.
+    """
     keys = data.copies.astype(np.int64) * data.n_classes + data.y
     if apart is not None:
         keys = keys * (int(apart.max()) + 1) + apart

@@ -1,4 +1,4 @@
-"""Which rows of a training table teach, which set the threshold, and which give the figures."""
+"""Which rows train the model, which set the threshold, and which give the figures."""
 
 import math
 from dataclasses import dataclass
@@ -73,7 +73,7 @@ def plan_table(
 
 
 def _plan_at_random(data: Dataset, share: float, need: int, seed: int) -> Plan:
-    """Groups and copies are dealt whole, so `need` benign rows may take more than the share."""
+    """Groups and copies stay together, so `need` benign rows may take more than the share."""
     for wider in np.linspace(share, _MOST_HELD_OUT, _WIDENINGS):
         is_held = partition(data, [1 - wider, wider], seed) == 1
         if np.count_nonzero(is_held & ~data.is_attack) >= need:

@@ -74,7 +74,9 @@ class Trial:
     def evaluation(self, verdicts: Verdicts, rows: np.ndarray | slice = slice(None)) -> Evaluation:
         data = self.prepared.data
         outcomes = data.y[self.plan.tested[rows]], verdicts.predicted[rows], verdicts.score[rows]
-        return Evaluation.of(data.classes.tolist(), data.benign, *outcomes)
+        if (weights := self.prepared.weights) is not None:
+            weights = weights[self.plan.tested[rows]]
+        return Evaluation.of(data.classes.tolist(), data.benign, *outcomes, weights)
 
     def by_period(self, verdicts: Verdicts) -> Evaluation:
         """The evaluation with its periods, if there are times, and each one's mean credibility."""

@@ -26,17 +26,26 @@ _MOST_FADING_LOSS = 0.1  # in quality on the latest fold; beyond it they are not
 
 @parameters
 class DriftSelector(Selector):
-    """The smallest subset that is shown to lose nothing, within `max_features` if that is given.
+    """The default method, `auto`: finds a small set of features that will hold on future data.
 
-    Subsets are judged on later periods with `time`, else on other `groups`, else on kinds of
-    attack hidden from training. Features that fade with time are set aside. The rest are dropped
-    a share at a time, by their importance to the default model.
+    Subsets are tested on rows that are unlike their training rows: on later periods if `fit` is
+    given `time`, else on other `groups`, else on kinds of attack hidden from training. Features
+    that weaken with time are set aside. Of the rest, the least important to the default model are
+    dropped step by step. It keeps the smallest subset that detects as well as all of them, within
+    `max_features` if that is given.
 
     start_from : list of names
-        A present subset, whose features are kept in preference to others of like importance.
+        The features now in use. They are preferred to others of similar importance.
 
-    After `fit`, `curve_` has cost and quality by the size of the subset, and `fading_`
-    marks the features set aside.
+    After `fit`, `curve_` has the cost and quality of each size of subset, and `fading_` marks the
+    features set aside.
+
+    >>> import driftsieve as ds
+    >>> table = ds.make_drifting(3000)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> selector = ds.DriftSelector(max_features=4).fit(X, y, time=table["seen"])
+    >>> [name for name in selector.get_feature_names_out() if name.startswith("fading")]
+    []
     """
 
     start_from: Any = None
