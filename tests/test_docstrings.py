@@ -34,8 +34,6 @@ def examples():
 
 @pytest.mark.parametrize("name", list(public_names()))
 def test_help_on_a_public_name_shows_an_example_of_it(name):
-    if name in ("DriftSelector", "StrategySelector"):
-        pytest.xfail("it has no example yet")
     owner, _, method = name.partition(".")
     shown = getattr(getattr(ds, owner), method) if method else getattr(ds, owner)
     found = doctest.DocTestParser().get_examples(shown.__doc__ or "")

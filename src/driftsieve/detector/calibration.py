@@ -1,4 +1,4 @@
-"""Scores of rows that chose neither the features nor the model: thresholds and credibility."""
+"""Thresholds and credibility, from the scores of held-out rows."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ OWN_DECISION = 0.5  # attack more likely than benign
 _MARGIN = 1e-4  # in log-odds
 _TIED = 1e-6  # quiet scores this close, as a share, differ only by rounding
 _ROUNDED_UP = 1 + 1e-15  # `score_one` adds in another order, which must not break a tie
-SLACK, _CONFIDENCE = 1.5, 0.95  # the promise: within 1.5x of the rate, 19 times in 20
+# The guarantee: with 95% confidence, the false-alarm rate is within 1.5 times the one asked.
+SLACK, _CONFIDENCE = 1.5, 0.95
 # Unlabelled rows hold some attacks, which score highest. So more of them may alert than the rate
 # says, as long as the promise would hold without any.
 _UNLABELLED_EXCESS = 1.35
@@ -34,8 +35,12 @@ class Calibration:
     def of(
         cls, scores: np.ndarray, is_attack: np.ndarray, out_of_fold: np.ndarray | None = None
     ) -> "Calibration":
-        """A model that knows a user's other days scores the held-out ones too low. So they are
-        raised, rank by rank, to the latest of the `out_of_fold` benign scores."""
+        """From the held-out scores.
+
+        A model that has seen a user's other days scores that user's held-out days too low. So
+        benign scores are raised, rank by rank, to the latest `out_of_fold` scores, which come from
+        models that never saw the user.
+        """
         benign = np.sort(scores[~is_attack])
         if out_of_fold is not None and len(benign):
             latest = np.sort(out_of_fold[-len(benign) :])
@@ -65,7 +70,7 @@ class Calibration:
         return has_tail and (false_alarm_rate or 1) * n_rows < _FEWEST_COUNTED
 
     def require(self, false_alarm_rate: float) -> None:
-        """Refuse a rate that these rows cannot promise."""
+        """Refuse a rate that is too low to guarantee with this many rows."""
         n_rows, need = len(self.benign_scores), benign_rows_needed(false_alarm_rate)
         if self.is_presumed:
             if n_rows < (need := site_rows_needed(false_alarm_rate)):
@@ -80,7 +85,11 @@ class Calibration:
             )
 
     def credibility(self, scores: np.ndarray, alert: np.ndarray) -> np.ndarray:
-        """The conformal p-value of each verdict: the share of its side's rows that fit it worse."""
+        """Each verdict's conformal p-value.
+
+        For an alert it is the share of held-out attacks that score no higher. For a quiet row it is
+        the share of held-out benign rows that score no lower.
+        """
         benign, attack = self.benign_scores, self.attack_scores
         credibility = np.empty(len(scores))
         n_worse = np.searchsorted(attack, scores[alert], side="right")
@@ -104,7 +113,7 @@ class Calibration:
 
 
 def benign_rows_needed(false_alarm_rate: float) -> int:
-    """The fewest rows whose highest score keeps the promise."""
+    """The fewest benign rows that can guarantee this rate, with their top score as threshold."""
     if not (isinstance(false_alarm_rate, Real) and 0 < false_alarm_rate <= 0.5):
         raise InputError(
             f"the false-alarm rate is a share above 0 and up to 0.5 (0.01 is 1%), "
@@ -132,7 +141,8 @@ def _tail_quantile(scores: np.ndarray, rate: float) -> float:
     if not (mean := excesses.mean()):
         return float(highest[0])
     weighted = (excesses * np.linspace(1, 0, n_tail)).mean()
-    # A few rows cannot show that the tail ends, and a heavy one would be an attack's.
+    # The shape is limited: a few rows cannot show that the tail ends, and a heavy tail would come
+    # from attacks.
     shape = float(np.clip(2 - mean / max(mean - 2 * weighted, _TIED), -0.25, 0.1)) or _TIED
     rarity = n_tail / len(scores) / rate
     quantile = odds[0] + mean * (1 - shape) * (rarity**shape - 1) / shape
@@ -140,10 +150,11 @@ def _tail_quantile(scores: np.ndarray, rate: float) -> float:
 
 
 def _alarms_allowed(n_rows: int, rate: float, excess: float = 1) -> int:
-    """How many of the benign rows may lie above the threshold.
+    """How many of the n benign rows may lie above the threshold.
 
-    With k above it, the rate on new rows averages (k + 1) / (n + 1), and passes a limit p with the
-    chance that Binomial(n, p) is at most k. Both are bounded, the first by `excess` times the rate.
+    With k above it, the expected rate on new rows is (k + 1) / (n + 1), which must be within
+    `excess` times the rate. The true rate exceeds p with probability P(Binomial(n, p) <= k), which
+    must be within 5% for p = SLACK * rate.
     """
     limit = SLACK * rate
     counts = np.arange(1, max(1, int(excess * rate * (n_rows + 1) + 1e-9)))

@@ -58,7 +58,10 @@ def as_selector(given: Any) -> Selector:
 
 
 def _merits(selector: Any, mask: np.ndarray) -> np.ndarray:
-    """A model inside a selector has seen either all the features or the chosen ones."""
+    """A merit per feature, from the selector's scores or its model's weights.
+
+    That model may have been fitted on all the features, or on the chosen ones.
+    """
     model: Any = getattr(selector, "estimator_", None)
     merits = np.zeros(len(mask))
     if hasattr(selector, "scores_"):
@@ -92,7 +95,7 @@ class ResizedSelector(Selector):
 
 @parameters
 class StrategySelector(Selector):
-    """Runs an ask/tell `Strategy` on the fast scorer, with budgets and checkpoints.
+    """Makes a selector of your own search, with the fast scorer, budgets and checkpoints.
 
     A proposal that is empty or breaks `max_features`, `require` or `max_cost` is repaired at
     random, and `tell` receives the subsets that were really scored.
@@ -102,6 +105,15 @@ class StrategySelector(Selector):
         their merits. A ready `Strategy` is copied for each fit. By default, 100 random subsets.
     model, n_trees, cv, metric
         As in `SubsetScorer`. Three folds by default.
+
+    >>> import numpy as np
+    >>> import driftsieve as ds
+    >>> def each_alone(space, rng):
+    ...     yield np.eye(space.n_features, dtype=bool)
+    >>> table = ds.make_drifting(500)
+    >>> X, y = table.drop("seen", "label"), table["label"]
+    >>> ds.StrategySelector(strategy=each_alone).fit_transform(X, y).shape
+    (500, 1)
     """
 
     strategy: Any = None

@@ -1,6 +1,5 @@
 """Models made of other models."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,16 +69,8 @@ class BlendModel(Model, kind="blend"):
 
 
 def blend(members: list[np.ndarray], weights: np.ndarray, floors: np.ndarray) -> np.ndarray:
-    return softmax(next(blended_logs(members, weights[None], floors)))
-
-
-def blended_logs(
-    members: list[np.ndarray], weightings: np.ndarray, floors: np.ndarray
-) -> Iterator[np.ndarray]:
-    """What `blend` takes the softmax of, for each row of weights."""
-    logs = [np.log(each + floor) for each, floor in zip(members, floors, strict=True)]
-    for weights in weightings:
-        yield np.sum([weight * each for weight, each in zip(weights, logs, strict=True)], axis=0)
+    terms = zip(members, weights, floors, strict=True)
+    return softmax(np.sum([weight * np.log(each + floor) for each, weight, floor in terms], axis=0))
 
 
 @dataclass(frozen=True)

@@ -122,7 +122,7 @@ def _against_all_features(training: Mapping[str, Any]) -> list[str]:
 
 
 def _over_budget(figures: Mapping[str, Any], asked: float | None) -> list[str]:
-    """Only where the excess is beyond the noise of counting, by two standard deviations."""
+    """Warn if false alarms exceed the budget by more than two standard deviations of chance."""
     from driftsieve.detector.calibration import SLACK  # brings numpy, which --help does without
 
     rate, n_benign = figures["false_alarm_rate"], figures["rows"] - figures["attacks"]

@@ -129,7 +129,8 @@ def _column_features(
     _note_doubts([each for each in findings if not each.leaves_out])
     encoder = _learn_schema(features, table, roles, options)
     if encoder.other_columns is not None:
-        encoder = replace(encoder, constants=[f.column for f in left_out if f.kind == "constant"])
+        constants = [str(each.column) for each in left_out if each.kind == "constant"]
+        encoder = replace(encoder, constants=constants)
     return encoder.encode(features), encoder, findings, left_out
 
 

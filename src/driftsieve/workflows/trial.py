@@ -112,7 +112,7 @@ class Trial:
         alarms = verdicts.alert[~is_attack[self.plan.tested]]
         if rate is None or not len(alarms) or self.prepared.runs:
             return 0.0
-        n_calibrating = max(1, np.count_nonzero(~is_attack[self.plan.tests[0][0]]))
+        n_calibrating = max(1, int((~is_attack[self.plan.tests[0][0]]).sum()))
         noise = np.sqrt(rate * (1 / len(alarms) + 1 / n_calibrating))
         if alarms.mean() <= rate + _SURE * noise:
             return 0.0

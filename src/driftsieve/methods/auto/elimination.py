@@ -136,7 +136,8 @@ class Elimination:
 
     def _insured_sizes(self, step: Validated) -> list[np.ndarray]:
         """The masks of up to three further steps, by this step's ranking."""
-        sizes, masks = [], step.masks
+        sizes: list[np.ndarray] = []
+        masks = step.masks
         while len(sizes) < 3:
             masks, before = self._fewer(replace(step, masks=masks)), masks
             if (masks[-1] == before[-1]).all() or self._insured(masks[-1]) < self._least_insured:

@@ -72,22 +72,20 @@ class Validation:
     folds: list[Fold]  # the last trains on all rows, and tests none
     candidates: np.ndarray
     seed: int
+    n_tested_attacks: int  # by all folds, so that a quick search asks for no more proof
 
     @classmethod
     def of(cls, data: Dataset, seed: int, is_quick: bool = False) -> "Validation":
         folds, whole = shifted_folds(data, seed), Fold(np.arange(data.n_rows), np.arange(0))
+        tested = np.unique(np.concatenate([test for _, test in folds]))
         folds = folds[::-3] if is_quick else folds  # with the latest period, which comes last
-        return cls(data, [*folds, whole], blends.candidates_for(data), seed)
+        n_attacks = int(data.is_attack[tested].sum())
+        return cls(data, [*folds, whole], blends.candidates_for(data), seed, n_attacks)
 
     def after(self, start: Validated) -> "Validation":
         """Without novelty, if that has no part with all features."""
         is_kept = (self.candidates[:, -1] == 0) | (start.weights[-1] > 0)
         return replace(self, candidates=self.candidates[is_kept])
-
-    @property
-    def n_tested_attacks(self) -> int:
-        tested = np.unique(np.concatenate([test for _, test in self.folds]))
-        return int(self.data.is_attack[tested].sum())
 
     def shows_noise(self, step: Validated) -> bool:
         """Even the better folds are near chance, and on rows enough to be sure of that."""
@@ -117,10 +115,9 @@ class Validation:
         (train, test), subset = self.folds[task[0]], self.data.take_columns(task[1])
         training = SharedRows.of(balanced_sides(subset.take_rows(train)))
         has_novelty = self.candidates[:, -1].any()
-        used = slice(None if has_novelty else -1)
-        fits = [
-            each.fit_with_importances(training, self.seed) for each in blends.QUICK_MEMBERS[used]
-        ]
+        n_members = len(blends.MEMBERS) - (not has_novelty)
+        members = blends.QUICK_MEMBERS[:n_members]
+        fits = [each.fit_with_importances(training, self.seed) for each in members]
         shares = np.array([owed / max(owed.sum(), 1e-30) for _, owed in fits]).round(7)
         if not len(test):
             return {"importances": shares.tolist()}
@@ -128,7 +125,7 @@ class Validation:
         tested, figures = subset.take_rows(test), []
         chances = [model.probabilities(tested.matrix) for model, _ in fits]
         classes = tested.y[tested.is_attack]
-        for scores in self.candidates[:, used] @ blends.log_odds(chances):
+        for scores in self.candidates[:, :n_members] @ blends.log_odds(chances):
             rates = alarm_rates(tested.is_attack, scores)
             quality = quality_of(rates, classes, tested.n_rows - len(classes))
             figures.append([quality, float(np.mean(rates <= 0.01)), float(1 - rates.mean())])
