@@ -26,9 +26,10 @@ SETS = {
         Group("Default `fit`, on synthetic tables", "`RFECV` with LightGBM", "python-fit"),
         Group("Scoring subsets with a forest", "scikit-learn-intelex", "forest-subsets"),
         Group("Scoring a table with boosted trees", "the same trees by tl2cgen", "compiled"),
+        Group("The same from a data frame, with its checks", "the same", "compiled-from-frame"),
         Group("`score_one`", "LightGBM's `Booster.predict`", "score-one"),
         Group("`adapt`", "refitting LightGBM", "adapt"),
-        Group("A period of `replay`", "refitting LightGBM", "replay"),
+        Group("The first month of a `replay`", "refitting LightGBM", "replay"),
         Group("Ten times the rows or columns", "the same command on a tenth", "scale-*"),
     ],
     "headline": [

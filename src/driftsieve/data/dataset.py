@@ -66,20 +66,30 @@ class Dataset:
             digest.update(self.raisable.tobytes())
         return digest.hexdigest()
 
+    def take(self, rows: np.ndarray, columns: np.ndarray) -> "Dataset":
+        matrix = self.matrix.take(rows, columns)
+        return self._of_rows(rows, matrix)._of_columns(columns, matrix)
+
     def take_rows(self, rows: np.ndarray) -> "Dataset":
+        return self._of_rows(rows, self.matrix.take_rows(rows))
+
+    def take_columns(self, columns: np.ndarray) -> "Dataset":
+        return self._of_columns(columns, self.matrix.take_columns(columns))
+
+    def _of_rows(self, rows: np.ndarray, matrix: Matrix) -> "Dataset":
         return replace(
             self,
-            matrix=self.matrix.take_rows(rows),
+            matrix=matrix,
             y=self.y[rows],
             time=None if self.time is None else self.time[rows],
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
         )
 
-    def take_columns(self, columns: np.ndarray) -> "Dataset":
+    def _of_columns(self, columns: np.ndarray, matrix: Matrix) -> "Dataset":
         return replace(
             self,
-            matrix=self.matrix.take_columns(columns),
+            matrix=matrix,
             names=self.names[columns],
             raisable=None if self.raisable is None else self.raisable[columns],
         )

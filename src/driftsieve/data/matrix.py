@@ -12,6 +12,7 @@ from driftsieve.parallel import lazy_property
 # Infinite and larger values become this, so that they stay the extremes and sums stay finite.
 LARGEST = np.float32(1e30)
 _BLOCK_CELLS = 1 << 18
+_LONG_COLUMN = 4096  # rows, from which a call for each column costs less than a copy
 _NATIVE_TYPES = (np.float32, np.float64, np.int64, np.int32, np.uint8, np.bool_)
 
 
@@ -76,6 +77,16 @@ class Matrix:
             columns = slice(columns[0], columns[-1] + 1)  # a run of columns needs no copy
         values = self.values[:, columns] if self.is_sparse else self.values.T[columns].T
         return Matrix(values, self.n_categories[columns])
+
+    def take(self, rows: np.ndarray, columns: np.ndarray) -> "Matrix":
+        """Some rows of some columns, without first copying those columns whole."""
+        if self.is_sparse or self.n_rows < _LONG_COLUMN:
+            return self.take_columns(columns).take_rows(rows)
+        rows = np.arange(self.n_rows).take(rows)  # checked once, as in `pick_rows`
+        picked = np.empty((len(columns), len(rows)), np.float32)
+        for column, out in zip(columns, picked, strict=True):
+            self.values[:, column].take(rows, out=out, mode="wrap")
+        return Matrix(picked.T, self.n_categories[columns])
 
     def by_column(self) -> np.ndarray:
         """Dense float32 [features, rows], each feature's values side by side in memory."""

@@ -157,7 +157,9 @@ def _caught_shares(rates: np.ndarray, n_benign: int) -> np.ndarray:
 def alarm_rates(is_attack: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """For each attack, the lowest false-alarm rate at which it is caught. Ties count half."""
     benign, attacks = np.sort(scores[~is_attack]), scores[is_attack]
-    n_below = (np.searchsorted(benign, attacks) + np.searchsorted(benign, attacks, "right")) / 2
+    order, n_below = np.argsort(attacks), np.empty(len(attacks))
+    attacks = attacks[order]  # searching for rising values is several times as fast
+    n_below[order] = (benign.searchsorted(attacks) + benign.searchsorted(attacks, "right")) / 2
     return (len(benign) - n_below + 0.5) / (len(benign) + 1)
 
 

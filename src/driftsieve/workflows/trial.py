@@ -39,7 +39,7 @@ class Trial:
     def detector(self, trained: Trained, calibration: np.ndarray) -> Detector:
         """With its threshold from the `calibration` rows."""
         data = self.prepared.data
-        matrix = data.matrix.take_columns(trained.columns).take_rows(calibration)
+        matrix = data.matrix.take(calibration, trained.columns)
         model, learner = trained.model, trained.learner
         if isinstance(learner, Prototypes) and isinstance(model, PrototypeModel):
             scores = left_out_scores(model, matrix, self.run.n_jobs)
@@ -65,10 +65,12 @@ class Trial:
 
     def verdicts(self, trained: Trained) -> Verdicts:
         """On `plan.tested`."""
-        matrix, parts = self.prepared.data.matrix.take_columns(trained.columns), []
+        matrix, parts = self.prepared.data.matrix, []
         for calibration, test in self.plan.tests:
             detector = self.detector(trained, calibration)
-            parts.append(detector.classify(matrix.take_rows(test), jobs=self.run.n_jobs))
+            parts.append(
+                detector.classify(matrix.take(test, trained.columns), jobs=self.run.n_jobs)
+            )
         return Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
 
     def evaluation(self, verdicts: Verdicts, rows: np.ndarray | slice = slice(None)) -> Evaluation:

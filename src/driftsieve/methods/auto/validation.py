@@ -112,8 +112,8 @@ class Validation:
 
     def _measure(self, task: tuple[int, np.ndarray]) -> dict[str, Any]:
         """One fold's part of a `Validated`, in the types that a checkpoint can hold."""
-        (train, test), subset = self.folds[task[0]], self.data.take_columns(task[1])
-        training = SharedRows.of(balanced_sides(subset.take_rows(train)))
+        (train, test), columns = self.folds[task[0]], task[1]
+        training = SharedRows.of(balanced_sides(self.data.take(train, columns)))
         has_novelty = self.candidates[:, -1].any()
         n_members = len(blends.MEMBERS) - (not has_novelty)
         members = blends.QUICK_MEMBERS[:n_members]
@@ -122,7 +122,7 @@ class Validation:
         if not len(test):
             return {"importances": shares.tolist()}
 
-        tested, figures = subset.take_rows(test), []
+        tested, figures = self.data.take(test, columns), []
         chances = [model.probabilities(tested.matrix) for model, _ in fits]
         classes = tested.y[tested.is_attack]
         for scores in self.candidates[:, :n_members] @ blends.log_odds(chances):
