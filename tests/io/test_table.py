@@ -73,6 +73,12 @@ def test_unrelated_files_are_refused(write):
         read_table([write(TEXT, "1.csv"), write("c,d\n1,2\n", "2.csv")])
 
 
+def test_files_of_runs_may_differ_in_most_tokens(write):
+    texts = ["id,label,API:A,API:B,API:C\n1,x,1,1,1\n", "label,API:D,API:E,API:F\ny,1,1,1\n"]
+    table = read_table([write(text, f"{n}.csv") for n, text in enumerate(texts)])
+    assert table["label"].to_list() == ["x", "y"]
+
+
 def test_a_folder_gives_its_tables_in_order(write, tmp_path, caplog):
     for day in (10, 2):
         write(f"day,k\n{day},x\n", f"day{day}.csv")

@@ -45,7 +45,9 @@ def check_alike(parts: Sequence[tuple[Reading, pl.DataFrame]]) -> None:
         told.add(reading)
         n_shared = len(expected.intersection(frame.columns))
         difference = f"its columns differ from those that {first.name} starts with"
-        if 2 * n_shared < min(len(expected), frame.width):
+        # Runs differ in their tokens, so those that only one file has are no sign of another table.
+        n_lacking = len(expected.intersection(differing))
+        if n_shared < min(n_lacking, len(differing) - n_lacking):
             raise reading.error(f"{difference}: {listing(differing)}")
         if not reading.zero_columns:
             notes.warning(
