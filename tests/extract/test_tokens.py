@@ -201,7 +201,7 @@ def test_tables_of_other_features_are_refused_and_not_read_as_zeros(folder):
     assert detector.score(folder)["alert"].sum() == 40
     others = [{}, {"tokens": True}, {"tokens": True, "sparse": True}]
     for table in (ds.extract_sandbox(folder, **each) for each in others):
-        with pytest.raises(InputError, match="lacks columns"):
+        with pytest.raises(InputError, match=r"lacks columns.*give --signatures"):
             detector.score(table)
     with pytest.raises(InputError, match="lacks columns"):
         detector.score(signed.drop("report", *detector.features[:1]))

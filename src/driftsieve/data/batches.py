@@ -22,7 +22,7 @@ from driftsieve.io.folders import list_files
 from driftsieve.io.layouts import layout_of
 from driftsieve.io.names import MALFORMED, expand_columns, match_names
 from driftsieve.io.reading import Reading, Request
-from driftsieve.io.sandbox.columns import Features
+from driftsieve.io.sandbox.columns import SIGNATURE, Features
 from driftsieve.io.sandbox.tables import SequenceReader
 from driftsieve.io.table import read_parts, read_request
 
@@ -282,6 +282,8 @@ def _require_columns(
         layout = layout_of(encoder.names)
         is_of_flows = (layout and layout.holds == "flows") or "packets_received" in features
         hint = "; a model fitted with --extract flows reads any sensor's logs" * bool(is_of_flows)
+        if all(name.startswith(SIGNATURE) for name in features):
+            hint = "; give --signatures to `extract sandbox`"
         raise InputError(f"the data lacks columns that the model needs: {listing(features)}{hint}")
     if is_stream(source):
         raise InputError(f"no column {listing(lacking)} in the stream")
