@@ -153,6 +153,28 @@ def test_insiders_caught_their_delays_and_false_alerts(flagger):
     assert np.isnan(undated.false_alerts_per_1000_per_day)
 
 
+def test_the_hosts_of_flows_are_named_by_their_column():
+    flows = pl.DataFrame(
+        {
+            "ts": np.arange(300) + 1.7e9,
+            "id.orig_h": ["10.0.0.1", "10.0.0.2"] * 150,
+            "id.orig_p": 40_000,
+            "id.resp_h": "10.0.0.9",
+            "id.resp_p": [80, 23] * 150,
+            "proto": "tcp",
+            "duration": 1.0,
+            "orig_ip_bytes": np.arange(300) % 7 + 40,
+            "resp_ip_bytes": 40,
+            "orig_pkts": 1,
+            "resp_pkts": 1,
+            "conn_state": "SF",
+            "label": ["benign", "scan"] * 150,
+        }
+    )
+    detector = ds.fit(flows, extract="flows", method="all", model="naive-bayes")
+    assert ds.evaluate(detector, flows).entities.column == "source"
+
+
 def test_an_id_is_one_entity_whatever_its_type(flagger, tmp_path):
     for name, ids in (("a", [7, 8]), ("b", [7.0, None])):
         table = pl.DataFrame({"flag": [1, 0], "label": ["insider", "normal"], "user": ids})

@@ -32,13 +32,14 @@ class Entities:
 class EntityAccumulator:
     """Keeps one line of counts per entity, however many rows it has."""
 
-    def __init__(self, column: str) -> None:
-        self._column = column
+    def __init__(self) -> None:
+        self._column = ""
         self._lines: list[pl.DataFrame] = []
         self._days: set[int] = set()
 
-    def add(self, rows: pl.DataFrame) -> None:
-        """`rows` has `entity`, `time`, `is_attack` and `alert`."""
+    def add(self, rows: pl.DataFrame, column: str) -> None:
+        """`rows` has `time`, `is_attack`, `alert` and `entity`, which was read from `column`."""
+        self._column = column
         rows = rows.drop_nulls("entity")
         is_attack, alert, time = pl.col("is_attack"), pl.col("alert"), pl.col("time").dt.epoch("us")
         lines = rows.select(

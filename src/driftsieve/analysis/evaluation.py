@@ -136,7 +136,7 @@ class EvaluationAccumulator:
         self._classes = Classes(detector, reading.benign, reading.unlabelled)
         self._outcomes = ScoreCounts()
         self._parts: dict[str, ScoreCounts] = defaultdict(ScoreCounts)
-        self._entities = EntityAccumulator(reading.group or detector.roles.group or "")
+        self._entities = EntityAccumulator()
         self._starts, self._rejections = EarlinessAccumulator(), RejectionAccumulator()
         self._windows: list[pl.DataFrame] = []
         self._span = detector.reference and detector.reference.span
@@ -177,7 +177,7 @@ class EvaluationAccumulator:
             is_attack, alert = rows["is_attack"].to_numpy(), rows["alert"].to_numpy()
             self._evasion.add(batch.matrix, np.flatnonzero(is_labelled), is_attack, alert)
         if batch.entities is not None:
-            self._entities.add(rows)
+            self._entities.add(rows, batch.entities.name)
         if rows["time"].count():
             self._add_times(rows)
         if hasattr(self._detector.model, "parts"):
