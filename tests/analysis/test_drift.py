@@ -92,6 +92,13 @@ def test_the_feature_that_moved_is_named(steady, change, values):
     assert values in (None, result.shifts[0].values)
 
 
+def test_a_range_does_not_start_below_zero_if_no_value_does():
+    sizes = np.r_[[0, 500], np.arange(98) * 1000 + 2000].repeat(10)
+    table = pl.DataFrame({"bytes": sizes, "label": np.where(sizes > 60_000, "attack", "benign")})
+    (shift,) = ds.drift(fitted(table), pl.DataFrame({"bytes": [0] * 200})).shifts
+    assert shift.moved and shift.values.endswith(" or less")
+
+
 def test_fading_features_are_named_and_periods_show_the_decay(forest, drifting):
     result = ds.drift(forest, drifting[1], period="quarter")
     assert sorted(result.features) == [f"fading_{n}" for n in range(1, 5)]

@@ -85,12 +85,13 @@ class ShiftTest:
             )
             event = next(proven, None)
             at = feature, int(orders[feature, 0] if event is None else event)
-            values = self._say(*at, is_whole[feature])
+            is_any_lower = any(olds[1 : at[1]]) or any(news[1 : at[1]])
+            values = self._say(*at, is_whole[feature], is_any_lower)
             shares = float(before[at]), float(after[at])
             shifts.append(Shift(name, event is not None, float(effects[at]), values, *shares))
         return sorted(shifts, key=lambda shift: (not shift.moved, -shift.effect))
 
-    def _say(self, feature: int, event: int, is_whole: bool) -> str:
+    def _say(self, feature: int, event: int, is_whole: bool, is_any_lower: bool) -> str:
         is_run, place = divmod(event, self._old.shape[1] // 2)
         marks = self._marks[feature][self._marks[feature] != NO_MARK].tolist()
         vocabulary = self._encoder.vocabularies.get(self._encoder.names[feature])
@@ -102,6 +103,9 @@ class ShiftTest:
         offset = self._encoder.offsets.get(self._encoder.names[feature], 0)
         low, high = [-inf, *(mark + offset for mark in marks), inf][place - 1 : place + 1]
         high = inf if is_run else high
+        # The bin around zero reaches below it, which reads oddly for bytes or a share.
+        if low < 0 < high < inf and not is_any_lower and not (is_whole and low > -1):
+            low = -inf
         if is_whole and np.ceil(low) < np.ceil(high):
             return _say_range(np.ceil(low) + 0, np.ceil(high) - 1, "{:.15g} or less", ".15g")
         form = ".15g" if offset else "g"
