@@ -81,6 +81,14 @@ def test_killed_runs_lose_nothing(watch, latest, site, windows_model, tmp_path):
     assert latest(map(json.loads, lines)) == whole
 
 
+def test_a_run_says_how_many_events_went_to_the_file(cli, site, tmp_path):
+    path = tmp_path / "events.jsonl"
+    command = ["watch", site / "flows.sieve", site / "conn.log", "--state", tmp_path / "state"]
+    first, again = (cli(*command, "--once", "-o", path) for _ in range(2))
+    assert f"{path}: {len(path.read_text().splitlines()):,}\n" in first.err
+    assert f"{path}: 0\n" in again.err and not first.out
+
+
 def test_events_that_were_not_taken_come_again(latest, site, tmp_path, monkeypatch):
     monkeypatch.setattr(follow, "BLOCK_BYTES", 30_000)
     monkeypatch.setattr(watcher, "_SAVING_SHARE", 1)

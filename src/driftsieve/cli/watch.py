@@ -20,7 +20,7 @@ from driftsieve.cli.options import (
     shared_options,
     written,
 )
-from driftsieve.errors import InputError
+from driftsieve.errors import InputError, notes
 
 _STATE = "A folder for what watch remembers: its place in each log, and the incidents."
 _WATCHING = {
@@ -75,10 +75,12 @@ def watch(
     if output != "-":
         check_event_file(output, [model_file, *paths, *filter(None, [keywords.get("allow")])])
         keywords["output"] = output
+    n_events = 0
     with closing(event_batches(model_file, paths, state, **keywords)) as batches:
         for events in batches:
             if output != "-":
                 append_events(events, output)
+                n_events += len(events)
                 continue
             is_delivered = False
             with writing_out():
@@ -88,6 +90,8 @@ def watch(
                 is_delivered = True
             if not is_delivered:  # the reader has gone, and the next run gives them again
                 return
+    if output != "-":
+        notes.info("Events appended to %s: %s", output, f"{n_events:,}")
 
 
 @shared_options(_LISTING)
