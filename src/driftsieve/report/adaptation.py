@@ -20,7 +20,8 @@ def summary(detector: "Detector") -> list[str]:
     ]
     if found["dismissed"] or found["confirmed"]:
         lines.append(
-            f"Verdicts: {found['dismissed']:,} dismissed, {found['confirmed']:,} confirmed."
+            f"Verdicts: {found['dismissed']:,} dismissed, {found['confirmed']:,} confirmed. "
+            "Any labels in the site's rows count too."
         )
     return lines
 

@@ -291,7 +291,10 @@ class _InsiderRun(Run):
         if self._answers:
             days = self._labelled(days, self._answers)
         elif self._wanted is None:
-            notes.info("the days have no labels; --answers gives them, if you know of incidents")
+            notes.info(
+                "the days have no labels. Put known incidents in answers/ beside the logs, or give "
+                "--answers to `fit` or `extract insider`; `fit --method novelty` needs none"
+            )
         # The first day's spelling, so that later logs never rename anyone.
         names = pl.concat([self._names, days.select("user", "name")])
         names = names.unique("user", keep="first", maintain_order=True)
