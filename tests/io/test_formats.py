@@ -317,6 +317,12 @@ def test_random_tables_come_back(form, data):
     assert [cell for batch in batches for cell in batch[last]] == table[last].to_list()
 
 
+def test_commas_in_quoted_lines_do_not_outvote_the_separator(tmp_path):
+    table = pl.DataFrame({"id": range(3), "note": ["a,b\nc,d\ne,f"] * 3})
+    table.write_csv(tmp_path / "notes.csv", separator=";")
+    assert read_table(tmp_path / "notes.csv").equals(table)
+
+
 @given(
     start=st.sampled_from(["", "a,b\n1,2\n", ARFF, "#fields\ta\tb\n", '{"a":1}\n', "1 1:1\n", "["]),
     rest=st.text("a1 ,;.:\t\r\n\"'{}[]#-\\\0", max_size=40),

@@ -24,7 +24,7 @@ def demo(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run everything on synthetic data, from raw logs to incidents, and write a report."""
+    """Try it on synthetic data, from raw logs to incidents."""
     folder = _make_folder(output)
     from driftsieve.io.write import write_table
     from driftsieve.live.verdicts import as_cells

@@ -114,15 +114,19 @@ def _without_footer(block: Block) -> Block:
 
 
 def _split(block: Block) -> tuple[Dialect, list[Row]]:
-    """The separator that gives most rows one width, and the first rows split by it."""
+    """The separator that gives most lines one width, and the first rows split by it."""
     best: tuple[Dialect, list[Row]] | None = None
-    most = 0
+    most = 0.0
     for separator in _SEPARATORS:
         if block.data.find(separator, 0, _SAMPLE_BYTES) >= 0:
             rows = _sample(block, Dialect(separator))
-            widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-            agreeing = max(widths.values(), default=0)
-            if agreeing > most and 3 * widths.total() >= len(rows):
+            # Lines count, since a wrong separator makes several rows of a quoted line break.
+            lines: Counter[int] = Counter()
+            for row in rows:
+                lines[len(row.cells)] += 1 + "".join(row.cells).count("\n")
+            n_lines, n_unsplit = max(1, lines.total()), lines.pop(1, 0)
+            agreeing = max(lines.values(), default=0) / n_lines
+            if agreeing > most and 3 * n_unsplit <= 2 * n_lines:
                 best, most = (Dialect(separator), rows), agreeing
     if best:
         return best
