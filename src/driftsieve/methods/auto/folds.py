@@ -13,7 +13,7 @@ from driftsieve.models.design import Design
 from driftsieve.selection.base import default_folds
 
 _MOST_BENIGN, _MOST_ATTACKS = 20_000, 6_000
-_FULL_WIDTH, _LEAST_SCALE = 400, 0.35  # a wider table gives fewer rows, down to this share
+_FULL_WIDTH, _LEAST_SCALE = 400, 0.35  # a quick search takes fewer rows of a wider table
 _THIN = 0.25
 _FOLDS, _ATTACK_CLUSTERS = 3, 12
 _MOST_DEDUPLICATED = 500_000
@@ -27,12 +27,13 @@ class Sample:
     is_thinned: bool
 
     @classmethod
-    def of(cls, data: Dataset, rng: np.random.Generator) -> "Sample":
+    def of(cls, data: Dataset, rng: np.random.Generator, is_quick: bool = False) -> "Sample":
         is_thinned = data.n_rows > _MOST_DEDUPLICATED
         if is_thinned:
             data = data.take_rows(_thin(data, np.arange(data.n_rows), 10, rng))
         rows, copies = _distinct_per_period(data)
-        kept = _thin(data, rows, np.clip(_FULL_WIDTH / data.n_features, _LEAST_SCALE, 1), rng)
+        scale = np.clip(_FULL_WIDTH / data.n_features, _LEAST_SCALE, 1) if is_quick else 1
+        kept = _thin(data, rows, scale, rng)
         kept = kept[np.argsort(rows[kept])]
         sample = data.take_rows(rows[kept])
         sample = replace(sample, weights=sample.recency_weights() * np.sqrt(copies[kept]))

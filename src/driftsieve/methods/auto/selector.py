@@ -81,7 +81,7 @@ class DriftSelector(Selector):
 
     def _improvements(self, data: Dataset, space: Space, run: Run) -> Iterator[Choice]:
         """Better and better choices, so that there is one to keep whenever the search stops."""
-        sample = Sample.of(data, run.rng())
+        sample = Sample.of(data, run.rng(), self.is_trial)
         is_present = np.isin(data.names, () if self.start_from is None else self.start_from)
         gains = information_gain(sample.data.as_binary(), run.n_jobs)
         ranking = descending(gains + is_present)
