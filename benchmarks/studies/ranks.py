@@ -29,7 +29,7 @@ from driftsieve.workflows.compare.folds import against_test
 from driftsieve.workflows.methods import METHODS
 from driftsieve.workflows.prepare import Options, prepare
 
-SIZES, RATE, SEEDS = (16, 32), 0.01, 1
+SIZES, RATE, SEEDS = (16, 32), 0.01, 3
 NAMES = [*SELECTORS, "vote"]
 CASES = [name for name in DESIGN if name != "luflow"]  # its ten columns leave nothing to choose
 MODELS = {"forest": Forest(), "boosted": Boosted(), "linear": Linear()}
