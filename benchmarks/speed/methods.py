@@ -125,6 +125,17 @@ def mrmr(train):
     return picks
 
 
+@peer
+def mrmr_by_package(train):
+    import pandas as pd
+    from feature_engine.selection import MRMR
+
+    table = pd.DataFrame(train.X).add_prefix("x")
+    is_discrete = (table.nunique() <= 2).to_numpy()
+    selector = MRMR(max_features=SIZE, discrete_features=is_discrete, random_state=0)
+    return np.flatnonzero(~table.columns.isin(selector.fit(table, train.y).features_to_drop_))
+
+
 def boruta(forest):
     @peer
     def side(train):
@@ -267,7 +278,7 @@ ROWS = [
     *per_subset("naive-bayes"),
     *method("mifs", {"mutual_info_classif": peer(most_informative)}, **SIZED),
     *method("hibfs", {"mutual_info_classif and RFECV": filter_and_rfe}, **SIZED),
-    *method("mrmr", {"NumPy": mrmr}, threads=1, **SIZED),
+    *method("mrmr", {"NumPy": mrmr, "feature-engine": mrmr_by_package}, threads=1, **SIZED),
     *method(
         "boruta", {f"BorutaPy on {k}": boruta(v) for k, v in FORESTS.items()}, n_rounds=N_ROUNDS
     ),
