@@ -214,7 +214,7 @@ def test_a_refit_audits_only_new_columns_and_those_that_were_constant(steady, mo
 
 def test_a_sample_of_the_old_rows_stands_for_all(default, steady, monkeypatch):
     monkeypatch.setattr(refit, "_FEWEST_SAMPLED", 600)
-    monkeypatch.setattr(refit, "_FEWEST_BENIGN", 0)
+    monkeypatch.setattr(refit.blends, "FEW_BENIGN", 0)
     rows = pl.concat([steady[:3000], *[steady[:1]] * 400])
     data = prepare(rows, Options(time="seen")).data
     matrix, everything = default.encoder.encode(rows), np.arange(data.n_rows)

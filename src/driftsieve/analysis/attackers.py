@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftsieve.data.matrix import Matrix
+from driftsieve.data.matrix import Matrix, pick_rows
 from driftsieve.detector.pipeline import ScoringPipeline
 from driftsieve.detector.reasons import scores_and_log_odds
 
@@ -103,7 +103,7 @@ class QueryingAttacker:
         outputs, size = np.full((2, *tried.shape), np.inf), 1 + _BLOCK_CELLS // len(rows)
         for first in range(0, len(owners), size):
             block = owners[first : first + size], places[first : first + size]
-            changed = rows.take(block[0], axis=1)
+            changed = pick_rows(rows, block[0])
             changed[features[block], np.arange(len(block[0]))] = levels[block]
             outputs[:, *block] = self._outputs(changed)
         return outputs

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
-from driftsieve.data.matrix import Matrix, number_copies
+from driftsieve.data.matrix import Matrix, number_copies, pick_rows
 from driftsieve.models.base import Model, attack_score
 from driftsieve.models.composite import TwoStageModel
 
@@ -77,7 +77,7 @@ def contributions(
         after = np.empty((2, len(rows)))
         for first in range(0, len(rows), size):
             block = slice(first, first + size)
-            walked = values.take(rows[block], axis=1)
+            walked = pick_rows(values, rows[block])
             after[:, block] = outputs(np.where(turns <= steps[block], walked, baseline[:, None]))
         before = np.where(np.diff(rows, prepend=-1) > 0, start, np.roll(after, 1, axis=1))
         sums[:, rows, order[steps]] += after - before

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftsieve.data.dataset import Dataset
+from driftsieve.data.matrix import pick_rows
 from driftsieve.errors import InputError
 from driftsieve.learners.svm import SquaredHinge, even_sample
 from driftsieve.memory import require_memory
@@ -113,7 +114,7 @@ def eliminate(
     targets = [1] if n_classes == 2 else range(n_classes)
     if len(y) * len(targets) > _MAX_ROWS:
         rows, stands_for = even_sample(y, max(_MAX_ROWS // len(targets), 2 * n_classes), rng)
-        terms, y, costs = terms.take(rows, axis=1), y[rows], C * stands_for
+        terms, y, costs = pick_rows(terms, rows), y[rows], C * stands_for
     machines = [SquaredHinge(y == target, costs, penalty) for target in targets]
     left, gone = np.arange(n_features), np.empty(0, np.int64)
     while len(left):

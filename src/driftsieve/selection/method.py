@@ -112,6 +112,10 @@ class Method:
         vars(twin).update({"client": self.client} | changes)
         return twin
 
+    def for_trial(self) -> Self:
+        """The method for a run that is only measured, which may be a quicker one."""
+        return self
+
     def __getstate__(self) -> dict[str, Any]:
         """A live client cannot be copied, and so travels as its address."""
         return vars(self) | {"client": address_of(self.client)}

@@ -29,7 +29,7 @@ from driftsieve.errors import InputError, muted_notes, notes
 from driftsieve.extract.chain import STEP_OPTIONS, Extraction, plan_steps
 from driftsieve.extract.history import History
 from driftsieve.extract.step import Step
-from driftsieve.methods.auto.selector import DriftSelector
+from driftsieve.methods.auto.blends import FEW_BENIGN
 from driftsieve.methods.novelty import USUAL_RATE
 from driftsieve.models.base import Model
 from driftsieve.selection.base import Selector
@@ -43,7 +43,6 @@ from driftsieve.workflows.prepare import MIN_ROWS, Prepared, prepare
 from driftsieve.workflows.trial import Trial, is_clearly_worse
 
 _TRIAL_TIME = 0.3  # its share of the budget, when a final search follows
-_FEW_BENIGN = 5000  # with fewer benign rows, the default model needs the held-out ones too
 
 
 @dataclass(frozen=True)
@@ -223,8 +222,7 @@ def fit_prepared(
     trial_rows, deadline = teaching(data, plan.trial, repeats), run.clock.deadline
     if runs_twice := len(plan.trial) < len(plan.final):
         run.clock.deadline = time.monotonic() + _TRIAL_TIME * run.clock.remaining
-        if searches and isinstance(method, DriftSelector):
-            stand_in = method.for_trial()
+        stand_in = stand_in or method.for_trial()
     tried = final = train(stand_in or method, options.model, trial_rows, run)
     run.clock.deadline = deadline
 
@@ -297,7 +295,7 @@ def fit_prepared(
     n_apart = len(plan.calibration) - len(detector.calibration.benign_scores)
     if prepared.is_presumed and not prepared.runs and n_apart:
         notes.warning("%s rows came in a burst, far from all others, and count as attacks", n_apart)
-    is_small = np.count_nonzero(~data.is_attack) < _FEW_BENIGN
+    is_small = np.count_nonzero(~data.is_attack) < FEW_BENIGN
     if (
         is_auto(options.model)
         and isinstance(method, Selector)

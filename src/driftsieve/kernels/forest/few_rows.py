@@ -6,7 +6,7 @@ gives the weight on their left directly. The result is exactly that of `histogra
 
 import numpy as np
 
-from driftsieve.kernels.forest.histograms import cut_ranks, skew_of
+from driftsieve.kernels.forest.histograms import cut_ranks, skew_of, sum_classes
 from driftsieve.kernels.forest.workspace import (
     CLASS_STRIDE,
     FEW_ROWS,
@@ -48,16 +48,12 @@ def rank_lanes(
     n_rows: int, n_present: int, totals: np.ndarray, total: int, work: Workspace
 ) -> None:
     """Put what `histograms.best_cut` would give in `ranks`, and clear the histogram."""
-    histogram, last_class = work.histogram, work.present[n_present - 1] * CLASS_STRIDE
+    histogram = work.histogram
     for lane in range(LANES):
         best = spread(0)
         for first in range(0, n_rows, WIDTH):
             cells = lane * 256 + first
-            n_left = load(histogram, last_class + cells)
-            store(histogram, last_class + cells, spread(0))
-            for i in range(n_present - 1):
-                short_loop()
-                n_left = n_left + load(histogram, work.present[i] * CLASS_STRIDE + cells)
+            n_left = sum_classes(cells, n_present, work)
             skews = squares = spread(0.0)
             for i in range(n_present - 1):
                 short_loop()

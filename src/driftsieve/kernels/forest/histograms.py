@@ -183,6 +183,18 @@ def cut_ranks(skews: Any, squares: Any, n_left: Any, total: int, tags: Any) -> A
 
 
 @step
+def sum_classes(cells: int, n_present: int, work: Workspace) -> Any:
+    """A vector of the histogram, summed over the classes. The last class's part is cleared."""
+    histogram, last_class = work.histogram, work.present[n_present - 1] * CLASS_STRIDE
+    weights = load(histogram, last_class + cells)
+    store(histogram, last_class + cells, spread(0))
+    for i in range(n_present - 1):
+        short_loop()
+        weights = weights + load(histogram, work.present[i] * CLASS_STRIDE + cells)
+    return weights
+
+
+@step
 def best_cut(lane: int, n_present: int, totals: np.ndarray, total: int, work: Workspace) -> int:
     """`rank << 8 | 255 - code` of the cut that removes most Gini impurity; 0 if there is none.
 
@@ -190,18 +202,13 @@ def best_cut(lane: int, n_present: int, totals: np.ndarray, total: int, work: Wo
     classes together, and then of each but the last.
     """
     histogram, sums, blocks = work.histogram, work.sums, work.blocks[lane]
-    last_class = work.present[n_present - 1] * CLASS_STRIDE
     best = n_left = spread(0)
     before = 256  # the running sums of a class end in a 0
     while blocks:
         first = 16 * lowest_bit(blocks)
         blocks &= blocks - 1
         cells = lane * 256 + first
-        weights = load(histogram, last_class + cells)
-        store(histogram, last_class + cells, spread(0))
-        for i in range(n_present - 1):
-            short_loop()
-            weights = weights + load(histogram, work.present[i] * CLASS_STRIDE + cells)
+        weights = sum_classes(cells, n_present, work)
         n_left = spread_last(n_left) + running_sums(weights)
         store(sums, first, n_left)
         skews = squares = spread(0.0)

@@ -15,6 +15,7 @@ from driftsieve.learners.linear import Linear
 from driftsieve.learners.novelty import Novelty
 from driftsieve.learners.padding import Padded, is_of_flags
 
+FEW_BENIGN = 5000  # with fewer benign rows, the model is fitted again with the held-out ones
 _QUICK_TREES = 32
 # The first boosted trees try few features per split, and so spread their trust over redundant
 # ones. The second try many, and so find a rare class's few marks.

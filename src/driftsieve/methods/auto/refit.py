@@ -27,7 +27,6 @@ _MOST_GROWTH = 0.1
 _ADDED_WEIGHT, _MOST_ATTACK_WEIGHT, _LEAST_WEIGHT = 3, 3, 0.1
 _HALF_LIFE, _LEAST_HALF_LIFE = 0.05, 1000  # in rows added, as a share of the others and as a count
 _SAMPLED, _FEWEST_SAMPLED, _FEWEST_OF_CLASS = 0.25, 4000, 300  # of the distinct old rows
-_FEWEST_BENIGN = 5000  # with fewer, `fit` ends by learning from every row
 
 
 @parameters
@@ -82,18 +81,6 @@ class WeightedRows(Dataset):
         return self
 
 
-class _RepeatedSelection(Matrix):
-    """Keeps its latest selection of columns, which `fit` asks for several times in a row."""
-
-    def take_columns(self, columns: np.ndarray | slice) -> Matrix:
-        if isinstance(columns, slice):
-            return super().take_columns(columns)
-        latest = vars(self).get("_latest")
-        if latest is None or not np.array_equal(latest[0], columns):
-            latest = vars(self)["_latest"] = columns, super().take_columns(columns)
-        return latest[1]
-
-
 def thinned(
     data: Dataset, rows: np.ndarray, model: Model, matrix: Matrix, seed: int
 ) -> tuple[Dataset, np.ndarray]:
@@ -108,7 +95,7 @@ def thinned(
     keys = data.copies[rows] * np.int64(data.n_classes) + data.y[rows]
     _, firsts, sets = np.unique(keys, return_index=True, return_inverse=True)
     size = max(_FEWEST_SAMPLED, _SAMPLED * len(firsts))
-    if len(firsts) < 1.5 * size or np.count_nonzero(~data.is_attack) < _FEWEST_BENIGN:
+    if len(firsts) < 1.5 * size or np.count_nonzero(~data.is_attack) < blends.FEW_BENIGN:
         return data, rows[:0]
     weights, firsts = data.with_sample_weights().weights, rows[firsts]  # one stands for its copies
     assert weights is not None
@@ -127,10 +114,7 @@ def thinned(
     is_drawn = rng.random(len(firsts)) < chances
     weights[firsts[is_drawn]] = (totals / chances)[is_drawn]
     own: dict[str, Any] = {each.name: getattr(data, each.name) for each in fields(data)}
-    own |= {
-        "weights": weights,
-        "matrix": _RepeatedSelection(data.matrix.values, data.matrix.n_categories),
-    }
+    own["weights"] = weights
     sample = WeightedRows(**own)
     vars(sample)["copies"] = data.copies
     return sample, np.setdiff1d(rows, firsts[is_drawn], assume_unique=True)

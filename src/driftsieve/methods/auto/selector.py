@@ -53,8 +53,7 @@ class DriftSelector(Selector):
     is_trial = False
 
     def for_trial(self) -> Self:
-        """A quicker search and model, for a run that is only measured: a third of the folds, and
-        the smaller members."""
+        """With a third of the folds, and the smaller members."""
         return self.with_params(is_trial=True)
 
     def train(self, data: Dataset, run: Run, choose: PickLearner) -> Trained:

@@ -81,7 +81,7 @@ def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
     finished = time.perf_counter()
     if run.clock.interrupted:
         raise KeyboardInterrupt
-    test = data.take_columns(trained.columns).take_rows(job.fold.test)
+    test = data.take(job.fold.test, trained.columns)
     probabilities = np.zeros((test.n_rows, test.n_classes))
     probabilities[:, known] = trained.model.probabilities(test.matrix, run.n_jobs)
     seconds = {
@@ -92,7 +92,7 @@ def _measure(data: Dataset, job: FoldJob) -> dict[str, Any]:
 
     threshold, predicted = None, probabilities.argmax(axis=1).astype(np.int32)
     if job.false_alarm_rate is not None:
-        matrix = data.matrix.take_columns(trained.columns).take_rows(held)
+        matrix = data.matrix.take(held, trained.columns)
         scores = trained.model.scores(matrix, training.benign, run.n_jobs)
         calibration = Calibration.of(scores, data.is_attack[held], trained.out_of_fold)
         threshold = calibration.threshold(job.false_alarm_rate)
